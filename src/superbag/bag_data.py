@@ -1,0 +1,70 @@
+"""A data set: bags with their labels, names and origin."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from superbag.bags import Array, Bags
+
+
+@dataclass(frozen=True, eq=False)
+class BagData:
+    """What a reader returns.
+
+    Attributes
+    ----------
+    bags : Bags
+        A sequence of (n_i, d) arrays; ``bags.feature_names`` names the columns, if the source does.
+    y : array or None
+        One label per bag, an (N, K) 0/1 matrix, or None for unlabelled bags.
+    bag_ids : array of str
+    label_names : tuple of str, optional
+        The columns of a label matrix.
+    groups : array of str, optional
+        Bags of one group, such as a patient, are kept in one fold.
+    is_test : bool array, optional
+        An official split, used in place of folds.
+    blocks : tuple of int, optional
+        Sizes of consecutive groups of features, for ``BagScaler``.
+    instance_labels : bool array of shape (T, K), optional
+        The true classes of each instance. They are for evaluation only, never for training.
+    instance_names : array of str, optional
+        What each instance is, for explanations: a box, a tile, a passage.
+    images, boxes : optional
+        Each bag's picture, and each instance's (left, top, right, bottom) pixels in it.
+    recipe : dict
+        How the features were made, as JSON values. A model file keeps it, to treat new files alike.
+    refit : callable, optional
+        Set where features depend on the data, as with a vocabulary. It takes the indices of the
+        training bags and returns all the bags, with features fitted on those alone.
+    """
+
+    bags: Bags
+    y: Array | None
+    bag_ids: Array
+    label_names: tuple[str, ...] | None = None
+    groups: Array | None = field(default=None, repr=False)
+    is_test: Array | None = field(default=None, repr=False)
+    blocks: tuple[int, ...] | None = None
+    instance_labels: Array | None = field(default=None, repr=False)
+    instance_names: Array | None = field(default=None, repr=False)
+    images: tuple[Path, ...] | None = field(default=None, repr=False)
+    boxes: Array | None = field(default=None, repr=False)
+    recipe: dict[str, Any] = field(default_factory=dict, repr=False)
+    refit: Callable[[Array], Bags] | None = field(default=None, repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the instances, their grouping and the labels."""
+        digest = hashlib.sha256(repr((self.bags.instances.shape, self.bags.instances.dtype.str)).encode())
+        for array in (self.bags.instances, self.bags.offsets):
+            digest.update(np.ascontiguousarray(array).data)
+        digest.update(repr(None if self.y is None else self.y.tolist()).encode())
+        return digest.hexdigest()

@@ -1,0 +1,241 @@
+"""Ragged bags, held as one instance array plus offsets, and the one gate that input passes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from superbag.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+BagsLike: TypeAlias = Any  # whatever check_bags accepts
+
+_ROWS_PER_CHECK = 65_536
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bags(Sequence):
+    """A sequence of ``(n_i, d)`` arrays: bag ``i`` is ``instances[offsets[i]:offsets[i + 1]]``.
+
+    ``instances`` may be memory-mapped; a bag or a slice of bags is a view of it.
+
+    Examples
+    --------
+    >>> bags = Bags(np.zeros((5, 2)), np.array([0, 2, 5]))
+    >>> [bag.shape for bag in bags]
+    [(2, 2), (3, 2)]
+    """
+
+    instances: Array
+    offsets: Array
+    feature_names: tuple[str, ...] | None = None
+
+    @classmethod
+    def from_sizes(cls, instances: Array, sizes: Any, feature_names: tuple[str, ...] | None = None) -> Bags:
+        """Cut consecutive rows into bags of the given sizes."""
+        return cls(instances, np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64), feature_names)
+
+    @property
+    def n_features(self) -> int:
+        return self.instances.shape[1]
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def owners(self) -> Array:
+        """The bag of each instance."""
+        return np.repeat(np.arange(len(self)), self.sizes)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __repr__(self) -> str:
+        return f"Bags({len(self)} bags, {len(self.instances)} instances, {self.n_features} features)"
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | np.integer):
+            index = range(len(self))[key]
+            return self.instances[self.offsets[index] : self.offsets[index + 1]]
+        if isinstance(key, slice) and key.step in (None, 1):
+            start, stop, _ = key.indices(len(self))
+            offsets = self.offsets[start : max(start, stop) + 1]
+            return Bags(self.instances[offsets[0] : offsets[-1]], offsets - offsets[0], self.feature_names)
+        return Bags.from_sizes(self.instances[self.rows(key)], self.sizes[key], self.feature_names)
+
+    def rows(self, chosen: Any) -> Array:
+        """The rows of ``instances`` that the chosen bags (indices or a mask) hold, in that order."""
+        sizes = self.sizes[chosen]
+        return np.repeat(self.offsets[:-1][chosen] - (np.cumsum(sizes) - sizes), sizes) + np.arange(
+            sizes.sum()
+        )
+
+    def with_instances(self, instances: Array) -> Bags:
+        """The same grouping over other features."""
+        return Bags(instances, self.offsets)
+
+    def split(self, values: Array) -> list[Array]:
+        """Cut an array that has a row per instance into one array per bag."""
+        return np.split(values, self.offsets[1:-1])
+
+    def sum(self, values: Array) -> Array:
+        """Add up an array that has a row per instance within each bag."""
+        count = len(self.instances)
+        ones = np.ones(count, values.dtype)
+        return sparse.csr_array((ones, np.arange(count), self.offsets), shape=(len(self), count)) @ values
+
+    def mean(self, values: Array) -> Array:
+        """Average an array that has a row per instance within each bag."""
+        return (self.sum(values).T / self.sizes.astype(values.dtype)).T
+
+    def spans(self, max_instances: int) -> Iterator[slice]:
+        """Runs of whole bags, each with at most ``max_instances`` instances unless it is one bag."""
+        start = 0
+        while start < len(self):
+            stop = int(np.searchsorted(self.offsets, self.offsets[start] + max_instances, side="right")) - 1
+            yield slice(start, stop := max(stop, start + 1))
+            start = stop
+
+
+def check_bags(
+    bags: BagsLike,
+    *,
+    n_features: int | None = None,
+    feature_names: Sequence[str] | None = None,
+    bag_ids: Sequence[str] | None = None,
+) -> Bags:
+    """Turn a user's bags into finite float32 or float64 :class:`Bags`, or name the bag that is wrong.
+
+    Parameters
+    ----------
+    bags : sequence of (n_i, d) arrays, nested lists, DataFrames or sparse matrices; or a 3-D array
+    n_features : int, optional
+        The width that a fitted model expects.
+    feature_names : sequence of str, optional
+        The columns that a fitted model expects. Bags with named columns are matched to them by name.
+    bag_ids : sequence of str, optional
+        What messages call the bags; their positions by default.
+    """
+    if not isinstance(bags, Bags):
+        bags = _stack(bags, bag_ids)
+    bags = _check_layout(bags, bag_ids)
+    if feature_names is not None and bags.feature_names is not None:
+        bags = _select_columns(bags, tuple(feature_names))
+    if n_features is not None and bags.n_features != n_features:
+        raise InputError(f"{_called(0, bag_ids)} has {bags.n_features} features; expected {n_features}.")
+    _check_finite(bags, bag_ids)
+    return bags
+
+
+def _called(index: int, bag_ids: Sequence[str] | None) -> str:
+    return f"bag {index}" if bag_ids is None else f"bag {str(bag_ids[index])!r}"
+
+
+def _stack(bags: BagsLike, bag_ids: Sequence[str] | None) -> Bags:
+    is_flat = getattr(bags, "ndim", None) == 2
+    if is_flat or isinstance(bags, str | bytes | Mapping) or not hasattr(bags, "__iter__"):
+        advice = " For a table with a row per instance, use read_bags." if is_flat else ""
+        raise InputError(
+            "Expected a sequence of bags, each an (n_instances, n_features) array; "
+            f"got {'one 2-D ' if is_flat else ''}{type(bags).__name__}.{advice}"
+        )
+    arrays: list[Array] = []
+    names = None
+    for index, bag in enumerate(bags):
+        called = _called(index, bag_ids)
+        array = _as_matrix(bag, called)
+        if arrays and array.shape[1] != arrays[0].shape[1]:
+            raise InputError(
+                f"{called} has {array.shape[1]} features, but {_called(0, bag_ids)} has {arrays[0].shape[1]}."
+            )
+        if hasattr(bag, "columns") and all(isinstance(column, str) for column in bag.columns):
+            names = names or tuple(bag.columns)
+            array = array[:, _positions(tuple(bag.columns), names, called)]
+        arrays.append(array)
+    if not arrays:
+        raise InputError("There are no bags.")
+    dtype = np.float32 if all(array.dtype == np.float32 for array in arrays) else np.float64
+    return Bags.from_sizes(np.concatenate(arrays, dtype=dtype), [len(array) for array in arrays], names)
+
+
+def _as_matrix(bag: Any, called: str) -> Array:
+    try:
+        array = bag.toarray() if sparse.issparse(bag) else np.asarray(bag)
+        if array.dtype.kind in "cmM":
+            raise TypeError(f"its values are of type {array.dtype}")
+        if array.dtype.kind not in "fiub":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{called} is not a rectangular array of real numbers: {error}") from error
+    if array.size == 0:
+        raise InputError(f"{called} is empty: a bag needs at least one instance and one feature.")
+    if array.ndim != 2:
+        raise InputError(f"{called} has shape {array.shape}; expected (n_instances, n_features).")
+    return array
+
+
+def _check_layout(bags: Bags, bag_ids: Sequence[str] | None) -> Bags:
+    if len(bags) < 1:
+        raise InputError("There are no bags.")
+    if bags.instances.ndim != 2 or bags.n_features == 0:
+        raise InputError(
+            f"The instances have shape {bags.instances.shape}; expected (n_instances, n_features)."
+        )
+    if bags.offsets[0] != 0 or bags.offsets[-1] != len(bags.instances) or bags.sizes.min() < 0:
+        raise InputError(f"Offsets must rise from 0 to the number of instances, {len(bags.instances)}.")
+    if bags.sizes.min() == 0:
+        raise InputError(f"{_called(int(bags.sizes.argmin()), bag_ids)} is empty: it needs an instance.")
+    if bags.instances.dtype not in (np.float32, np.float64):
+        return replace(bags, instances=bags.instances.astype(np.float64))
+    return bags
+
+
+def _positions(present: tuple[str, ...], wanted: tuple[str, ...], called: str) -> Any:
+    if present == wanted:
+        return slice(None)
+    position = {name: index for index, name in enumerate(present)}
+    if missing := [name for name in wanted if name not in position]:
+        raise InputError(f"{called} lacks {len(missing)} of the expected feature columns: {missing[:10]}.")
+    if len(position) < len(present):
+        raise InputError(f"{called} repeats a column name, so its columns cannot be matched by name.")
+    return [position[name] for name in wanted]
+
+
+def _select_columns(bags: Bags, wanted: tuple[str, ...]) -> Bags:
+    columns = _positions(bags.feature_names or (), wanted, "The data")
+    return Bags(bags.instances[:, columns], bags.offsets, wanted)
+
+
+def _check_finite(bags: Bags, bag_ids: Sequence[str] | None) -> None:
+    for start in range(0, len(bags.instances), _ROWS_PER_CHECK):
+        finite = np.isfinite(bags.instances[start : start + _ROWS_PER_CHECK])
+        if not finite.all():
+            row, column = np.argwhere(~finite)[0] + (start, 0)
+            bag = int(bags.owners[row])
+            what = "a missing value (NaN)" if np.isnan(bags.instances[row, column]) else "infinity"
+            feature = repr(bags.feature_names[column]) if bags.feature_names else column
+            raise InputError(
+                f"{_called(bag, bag_ids)} holds {what} at instance {row - bags.offsets[bag]}, feature {feature}."
+            )
+
+
+def content_keys(instances: Array) -> Array:
+    """A number per row that depends on the row's values alone, so that equal rows get equal keys."""
+    direction = np.random.default_rng(0).uniform(1, 2, instances.shape[1])
+    return np.einsum("ij,j->i", instances, direction)
+
+
+def sample(count: int, limit: int, rng: np.random.Generator | None = None) -> Array:
+    """Rising indices of at most ``limit`` of ``count`` items: drawn by ``rng``, or evenly spaced."""
+    if count <= limit:
+        return np.arange(count)
+    if rng is None:
+        return np.arange(limit) * count // limit
+    return np.sort(rng.choice(count, limit, replace=False))

@@ -1,0 +1,215 @@
+"""The instance-to-bag table, and the bag distances that derive from it."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+from superbag.bags import Array, Bags, BagsLike, check_bags, content_keys
+from superbag.errors import InputError
+from superbag.resources import require_memory, thread_count, thread_map
+
+__all__ = ["instance_to_bag"]
+
+# One tile of the product. Long feature vectors need large tiles to repay BLAS's packing;
+# short ones are bound by memory and need a tile that stays in the cache.
+_LARGE_TILE, _SMALL_TILE, _FEW_FEATURES = (1024, 1024), (128, 256), 32
+_WORTH_THREADS = 20_000_000
+
+
+def instance_to_bag(instances: Array, bags: BagsLike) -> Array:
+    """Squared Euclidean distance from each instance to its nearest neighbour in each bag (Eq. 2).
+
+    Parameters
+    ----------
+    instances : array of shape (n_instances, d)
+    bags : sequence of (n_i, d) arrays
+
+    Returns
+    -------
+    array of shape (n_bags, n_instances)
+        float32 if both arguments are float32, otherwise float64.
+
+    Examples
+    --------
+    >>> instance_to_bag([[0, 0], [4, 0]], [[[1, 0], [4, 2]], [[0, 3]]]).tolist()
+    [[1.0, 4.0], [9.0, 25.0]]
+    """
+    try:
+        probes = check_bags([instances])
+    except InputError as error:
+        raise InputError(str(error).replace("bag 0", "`instances`")) from error
+    return nearest_table(probes.instances, check_bags(bags, n_features=probes.n_features))
+
+
+def nearest_table(probes: Array, bags: Bags) -> Array:
+    """:func:`instance_to_bag` for input that has passed the gate."""
+    return _search(probes, bags, with_rows=False)[0]
+
+
+def nearest_rows(probes: Array, bags: Bags) -> tuple[Array, Array]:
+    """The table, and for each entry the row of ``bags.instances`` that attains it (the first of equals)."""
+    return _search(probes, bags, with_rows=True)
+
+
+def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array]:
+    dtype = np.result_type(probes, bags.instances)
+    cells = len(bags) * len(probes)
+    require_memory(
+        cells * (dtype.itemsize + 4 * with_rows), f"A table of {len(bags)} x {len(probes)} distances"
+    )
+    if len(bags.instances) > 10_000 and (repeats := _repeats(probes)) is not None:
+        distinct, copies = repeats
+        table, rows = _search(probes[distinct], bags, with_rows=with_rows)
+        return table.take(copies, axis=1), rows.take(copies, axis=1) if with_rows else rows
+
+    table = np.empty((len(bags), len(probes)), dtype)
+    rows = np.empty(table.shape if with_rows else (0, 0), np.int32)
+    if cells == 0:
+        return table, rows
+    # Centred, or |s|^2 - 2 s.x + |x|^2 cancels; on the probes, so that a bag's row ignores the other bags.
+    centre = probes.mean(axis=0, dtype=float).astype(dtype)
+    doubled, probe_norms = _centre(probes, centre, -2.0)
+    height, width = _SMALL_TILE if bags.n_features <= _FEW_FEATURES else _LARGE_TILE
+
+    def fill(span: slice) -> None:
+        offsets = bags.offsets[span.start : span.stop + 1]
+        block, norms = _centre(bags.instances[offsets[0] : offsets[-1]], centre, 1.0)
+        _fill(block, norms, offsets, doubled, probe_norms, table[span], rows[span], height, width)
+
+    spans = list(bags.spans(_share(len(bags.instances), _LARGE_TILE[0])))
+    if len(bags.instances) * probes.size < _WORTH_THREADS:
+        for span in spans:
+            fill(span)
+    else:
+        thread_map(fill, spans)
+    return table, rows
+
+
+def _share(count: int, largest: int) -> int:
+    """Instances per task: at most ``largest``, and such that the threads get equal numbers of tasks."""
+    threads = thread_count()
+    return -(-count // (threads * -(-count // (threads * largest))))
+
+
+def _repeats(probes: Array) -> tuple[Array, Array] | None:
+    """The distinct rows and each row's place among them, if most rows are copies, as tokens are."""
+    _, distinct, copies = np.unique(content_keys(probes), return_index=True, return_inverse=True)
+    if 2 * len(distinct) < len(probes) and np.array_equal(probes[distinct][copies], probes):
+        return distinct, copies
+    return None
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _centre(points: Array, centre: Array, factor: float) -> tuple[Array, Array]:
+    """``factor * (points - centre)``, and the squared lengths of ``points - centre``."""
+    moved = np.empty(points.shape, centre.dtype)
+    norms = np.empty(len(points), centre.dtype)
+    for row in range(len(points)):
+        total = 0.0
+        for column in range(len(centre)):
+            value = points[row, column] - centre[column]
+            moved[row, column] = factor * value
+            total += value * value
+        norms[row] = total
+    return moved, norms
+
+
+@njit(cache=True, nogil=True)
+def _fill(
+    block: Array,
+    norms: Array,
+    offsets: Array,
+    doubled: Array,
+    probe_norms: Array,
+    table: Array,
+    rows: Array,
+    height: int,
+    width: int,
+) -> None:
+    """Fill the table's rows for a run of bags, one BLAS tile at a time. A bag may straddle tiles."""
+    buffer = np.empty(min(height, len(block)) * min(width, len(doubled)), block.dtype)
+    running = np.empty(width, block.dtype)
+    for left in range(0, len(doubled), width):
+        right = min(left + width, len(doubled))
+        best = running[: right - left]
+        best[:] = np.inf
+        bag = 0
+        for top in range(0, len(block), height):
+            bottom = min(top + height, len(block))
+            product = buffer[: (bottom - top) * (right - left)].reshape((bottom - top, right - left))
+            np.dot(block[top:bottom], doubled[left:right].T, product)
+            for row in range(top, bottom):
+                if rows.size:
+                    _lower_and_record(
+                        best, product[row - top], norms[row], rows[bag, left:right], offsets[0] + row
+                    )
+                else:
+                    _lower(best, product[row - top], norms[row])
+                if offsets[0] + row + 1 == offsets[bag + 1]:
+                    _flush(best, probe_norms[left:right], table[bag, left:right])
+                    bag += 1
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _lower(best: Array, products: Array, norm: float) -> None:
+    for j in range(len(best)):
+        value = products[j] + norm
+        best[j] = value if value < best[j] else best[j]
+
+
+@njit(cache=True, nogil=True)
+def _lower_and_record(best: Array, products: Array, norm: float, where: Array, row: int) -> None:
+    for j in range(len(best)):
+        value = products[j] + norm
+        is_nearer = value < best[j] or best[j] == np.inf  # so that overflow still records a valid row
+        where[j] = row if is_nearer else where[j]
+        best[j] = value if is_nearer else best[j]
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _flush(best: Array, probe_norms: Array, out: Array) -> None:
+    zero = best.dtype.type(0)
+    for j in range(len(best)):
+        value = best[j] + probe_norms[j]
+        out[j] = value if value > zero else zero
+        best[j] = np.inf
+
+
+@njit(cache=True, nogil=True)
+def _reduce_columns(table: Array, offsets: Array, largest: bool) -> Array:
+    reduced = np.empty((len(table), len(offsets) - 1), table.dtype)
+    for row in range(len(table)):
+        for bag in range(len(offsets) - 1):
+            value = table[row, offsets[bag]]
+            for j in range(offsets[bag] + 1, offsets[bag + 1]):
+                value = max(value, table[row, j]) if largest else min(value, table[row, j])
+            reduced[row, bag] = value
+    return reduced
+
+
+def _directed(first: Bags, second: Bags, *, largest: bool) -> Array:
+    """Smallest or largest distance from an instance of each second bag to each first bag."""
+    parts = (second[span] for span in second.spans(4096))
+    return np.hstack([_reduce_columns(nearest_table(p.instances, first), p.offsets, largest) for p in parts])
+
+
+def minimal_hausdorff(first: Bags, second: Bags) -> Array:
+    """Euclidean distance between the closest two instances, for each pair of bags."""
+    require_memory(24 * len(first) * len(second), "The matrix of bag distances")
+    return np.sqrt(_directed(first, second, largest=False))
+
+
+def maximal_hausdorff(first: Bags, second: Bags) -> Array:
+    """The farthest that an instance of either bag is from the other bag, for each pair of bags."""
+    require_memory(32 * len(first) * len(second), "The matrix of bag distances")
+    forward = _directed(first, second, largest=True)
+    backward = forward if first is second else _directed(second, first, largest=True)
+    return np.sqrt(np.maximum(forward, backward.T))
+
+
+def typical_distance(table: Array) -> float:
+    """The median positive entry of evenly spaced rows and columns of a table: the unit of widths."""
+    entries = table[:: max(1, len(table) // 128), :: max(1, table.shape[1] // 1024)]
+    positive = entries[entries > 1e-6 * entries.mean()]  # rounding leaves a copy at not quite 0
+    return float(np.median(positive)) if positive.size else 1.0

@@ -1,0 +1,5 @@
+"""The one exception for mistakes that a user can mend."""
+
+
+class InputError(ValueError):
+    """Bad data, a bad file or a bad setting. The message names the cause."""

@@ -1,0 +1,60 @@
+"""Labels in the user's form, and as the (N, K) matrix that every method learns from."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from superbag.bags import Array
+from superbag.errors import InputError
+
+
+def check_labels(y: Any, n_bags: int) -> Array:
+    """Return ``y`` as 1-D labels or an (N, K) 0/1 matrix. A single column counts as 1-D labels."""
+    if y is None:
+        raise InputError("Labels are required: one per bag, or an (n_bags, n_labels) 0/1 matrix.")
+    try:
+        labels = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    except ValueError as error:
+        raise InputError(
+            "Label lists of unequal length: give an (n_bags, n_labels) 0/1 matrix (see MultiLabelBinarizer)."
+        ) from error
+    if labels.dtype.kind == "U" and labels.ndim == 1 and not all(isinstance(label, str) for label in y):
+        labels = np.array(list(y), dtype=object)  # NumPy would turn 1 and NaN into text
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim not in (1, 2):
+        raise InputError(f"Labels have shape {labels.shape}; expected (n_bags,) or (n_bags, n_labels).")
+    if len(labels) != n_bags:
+        raise InputError(f"There are {n_bags} bags but {len(labels)} labels.")
+    if (missing := pd.isna(labels)).any():
+        raise InputError(f"The label of bag {np.argwhere(missing)[0, 0]} is missing.")
+    if labels.ndim == 2 and (odd := (labels != 0) & (labels != 1)).any():
+        bag, column = np.argwhere(odd)[0]
+        raise InputError(f"A label matrix holds 0 and 1 only, but bag {bag} has {labels[bag, column]}.")
+    return labels
+
+
+def encode_labels(labels: Array) -> tuple[Array, Array]:
+    """The sorted classes of checked labels, and the (N, K) boolean matrix ``Y`` of both papers."""
+    if labels.ndim == 2:
+        return np.arange(labels.shape[1]), labels.astype(bool)
+    codes, classes = pd.factorize(labels, sort=True)
+    return np.asarray(classes, dtype=labels.dtype), codes[:, None] == np.arange(len(classes))
+
+
+def deal_folds(Y: Array, n_folds: int, rng: np.random.Generator) -> Array:
+    """A shuffled fold number per bag, spreading the bags of each rarest label evenly over the folds.
+
+    It works for any class sizes, and renaming the classes does not change it.
+    """
+    order = rng.permutation(len(Y))
+    shuffled = Y[order]
+    rank = shuffled.sum(axis=0) * len(Y) + shuffled.argmax(axis=0)
+    stratum = np.where(shuffled, rank, rank.max() + 1).min(axis=1)
+    folds = np.empty(len(Y), dtype=np.int64)
+    folds[order[np.argsort(stratum, kind="stable")]] = np.arange(len(Y)) % n_folds
+    return folds

@@ -1,0 +1,1 @@
+"""The class-to-bag family: estimators, solvers and decision rules."""

@@ -1,0 +1,90 @@
+"""The parameterised class-to-bag distance that all seven methods learn a case of."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from superbag.bags import Array, Bags, sample
+from superbag.distances import nearest_table, typical_distance
+from superbag.resources import thread_map
+
+
+def transform_instances(instances: Array, transform: Array) -> Array:
+    """Apply L, where M = LL': a (d, r) matrix, or the (d,) diagonal of one."""
+    transform = transform.astype(instances.dtype, copy=False)
+    return instances * transform if transform.ndim == 1 else instances @ transform
+
+
+def saturate(table: Array, width: float) -> Array:
+    """``width * (1 - exp(-d / width))``: d itself for near neighbours, at most ``width`` for far ones."""
+    if np.isinf(width):
+        return table
+    saturated = table * (-1 / width)
+    np.exp(saturated, out=saturated)
+    saturated -= 1
+    saturated *= -width
+    return saturated
+
+
+@dataclass(frozen=True, eq=False)
+class ClassDistance:
+    """D(S_k, X) = sum_j w_jk min over x in X of (s_j - x)' M_k (s_j - x): M3I Eq. 5, ISD Eq. 4 and 13.
+
+    Attributes
+    ----------
+    instances : array of shape (T, d)
+        The training instances s_j.
+    weights : array of shape (T, K)
+        w_jk, which is 0 outside super-bag k.
+    transforms : array of shape (K, d, r) or (K, d), optional
+        L_k, where M_k = L_k L_k'. The identity if None.
+    width : float
+        Where elementary distances saturate; infinite in both papers.
+    """
+
+    instances: Array
+    weights: Array
+    transforms: Array | None = None
+    width: float = np.inf
+
+    def members(self, k: int) -> Array:
+        return np.flatnonzero(self.weights[:, k])
+
+    def in_class_space(self, k: int, bags: Bags) -> tuple[Array, Bags]:
+        """Super-bag k and the bags, in the space where M_k is Euclidean."""
+        probes = self.instances[self.members(k)]
+        if self.transforms is None:
+            return probes, bags
+        transform = self.transforms[k]
+        moved = bags.with_instances(transform_instances(bags.instances, transform))
+        return transform_instances(probes, transform), moved
+
+    def elementary(self, k: int, bags: Bags, table: Array | None = None) -> Array:
+        """(N, m_k): Eq. 2 for super-bag k, unsaturated. ``table`` is the Euclidean one, if it is at hand."""
+        if self.transforms is None and table is not None:
+            return table.take(self.members(k), axis=1)
+        return nearest_table(*self.in_class_space(k, bags))
+
+    def __call__(self, bags: Bags, table: Array | None = None) -> Array:
+        """(N, K) distances; NaN for a class whose super-bag is empty."""
+        if self.transforms is None:
+            table = nearest_table(self.instances, bags) if table is None else table
+            distances = saturate(table, self.width) @ self.weights.astype(table.dtype, copy=False)
+        else:
+            distances = np.column_stack(
+                thread_map(lambda k: self._column(k, bags), range(len(self.transforms)))
+            )
+        return np.where(self.weights.any(axis=0), distances.astype(float), np.nan)
+
+    def _column(self, k: int, bags: Bags) -> Array:
+        table = saturate(self.elementary(k, bags), self.width)
+        return table @ self.weights[self.members(k), k].astype(table.dtype)
+
+    def typical(self, bags: Bags) -> float:
+        """The median elementary distance to a few of the bags."""
+        few = bags[sample(len(bags), 64)]
+        if self.transforms is None:
+            return typical_distance(nearest_table(self.instances[sample(len(self.instances), 2048)], few))
+        return typical_distance(np.hstack([self.elementary(k, few) for k in range(len(self.transforms))]))

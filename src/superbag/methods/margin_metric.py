@@ -1,0 +1,78 @@
+"""M3I Eq. 7: a positive semidefinite metric per class by maximum margin, for fixed neighbours."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from superbag.bags import Array
+from superbag.methods.lbfgs import minimise
+from superbag.methods.moments import Moments
+from superbag.methods.triplets import IGNORED, POSITIVE, BestPoint, Solution, hinge, smoothing_schedule
+from superbag.resources import thread_map
+
+_WORTH_THREADS = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class MetricProblem:
+    """Minimise (sum of distances from each bag's own classes) + C * (sum of slacks) over M_k = L_k L_k'.
+
+    Writing M = LL' keeps each metric positive semidefinite without an eigendecomposition.
+    """
+
+    moments: Sequence[Moments]
+    roles: Array
+
+    def _per_class(self, method: str, transforms: Array, *more: Array) -> Array:
+        def apply(k: int) -> Array:
+            return getattr(self.moments[k], method)(transforms[k], *(values[k] for values in more))
+
+        classes = range(len(self.moments))
+        is_large = transforms.size * len(self.roles) > _WORTH_THREADS
+        return np.stack(thread_map(apply, classes) if is_large else [apply(k) for k in classes])
+
+    def distances(self, transforms: Array) -> Array:
+        return np.ascontiguousarray(self._per_class("distances", transforms).T, dtype=float)
+
+    def objective(self, transforms: Array, C: float, smoothing: float) -> tuple[float, float, Array]:
+        """The exact objective, the one with a rounded hinge, and the latter's gradient in L."""
+        distances, own = self.distances(transforms), self.roles == POSITIVE
+        exact, rounded, slopes = hinge(distances, self.roles, smoothing)
+        pull = float(distances[own].sum())
+        return (
+            pull + C * exact,
+            pull + C * rounded,
+            self._per_class("gradient", transforms, (own + C * slopes).T),
+        )
+
+    def at_margin_scale(self, transforms: Array) -> Array:
+        """Rescale each class's metric so that its mean distance is the margin, 1."""
+        known = self.roles != IGNORED
+        means = (self.distances(transforms) * known).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+        return (transforms.T / np.sqrt(np.where(means > 1e-30, means, 1)).astype(transforms.dtype)).T
+
+    def solve(self, start: Array, C: float, max_iter: int) -> Solution:
+        """L-BFGS on ever sharper roundings of the hinge."""
+        # Each L_k is optimised in units of its starting size, which differs by class in the summed distance.
+        sizes = np.sqrt((start**2).sum(axis=tuple(range(1, start.ndim)), keepdims=True))
+        sizes[sizes == 0] = 1
+        best = BestPoint(start)
+
+        def evaluate(smoothing: float, points: Array, _: Array) -> tuple[Array, Array]:
+            transforms = points.reshape(start.shape) * sizes
+            exact, rounded, gradient = self.objective(transforms, C, smoothing)
+            best.offer(transforms, exact)
+            gradient *= sizes / ((1 + C) * len(self.roles))
+            return np.array([rounded / ((1 + C) * len(self.roles))]), gradient.reshape(1, -1)
+
+        points = (start / sizes).reshape(1, -1)
+        for smoothing, steps in smoothing_schedule(max_iter):
+            first_step = 0.2 * np.sqrt(len(start))
+            points, _, converged = minimise(
+                partial(evaluate, smoothing), points, max_iter=steps, tol=1e-6, first_step=first_step
+            )
+        return Solution(best.point, best.objectives, converged)

@@ -1,0 +1,102 @@
+"""With neighbours fixed, a class's distance to bag i is <M, G_i>, where G_i is a sum of outer products.
+
+A d x d matrix per (bag, class) would not fit in memory. These classes hold what is needed to apply G.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numba import njit
+
+from superbag.bags import Array, Bags
+
+
+class Moments(Protocol):
+    def distances(self, transform: Array) -> Array:
+        """<LL', G_i> for each bag i."""
+
+    def gradient(self, transform: Array, slopes: Array) -> Array:
+        """The gradient in L of sum_i slopes_i <LL', G_i>."""
+
+
+@dataclass(frozen=True, eq=False)
+class FullMoments:
+    """G_i = factor_i * (shared + the sum over x in bag i of x v_x'), symmetrised."""
+
+    bags: Bags
+    partners: Array
+    shared: Array
+    factors: Array
+
+    def distances(self, transform: Array) -> Array:
+        metric = transform @ transform.T
+        per_instance = np.einsum("ij,ij->i", self.bags.instances @ metric, self.partners)
+        return (
+            np.add.reduceat(per_instance, self.bags.offsets[:-1]) + np.vdot(metric, self.shared)
+        ) * self.factors
+
+    def gradient(self, transform: Array, slopes: Array) -> Array:
+        slopes = (slopes * self.factors).astype(transform.dtype)
+        per_instance = slopes[self.bags.owners]
+        rows = np.flatnonzero(per_instance)  # most bags violate no margin of this class
+        weighted = self.partners[rows]
+        weighted *= per_instance[rows, None]
+        total = self.bags.instances[rows].T @ weighted + slopes.sum() * self.shared
+        return (total + total.T) @ transform
+
+
+@dataclass(frozen=True, eq=False)
+class DiagonalMoments:
+    """The diagonal of each G_i, which is all that a diagonal metric meets."""
+
+    diagonals: Array
+
+    @classmethod
+    def of(cls, full: FullMoments) -> DiagonalMoments:
+        sums = full.bags.sum(full.bags.instances * full.partners) + np.diag(full.shared)
+        return cls(sums * full.factors[:, None].astype(sums.dtype))
+
+    def distances(self, transform: Array) -> Array:
+        return self.diagonals @ transform**2
+
+    def gradient(self, transform: Array, slopes: Array) -> Array:
+        return 2 * transform * (slopes.astype(transform.dtype) @ self.diagonals)
+
+
+def class_to_bag_moments(probes: Array, bags: Bags, neighbours: Array, factors: Array) -> FullMoments:
+    """G_i = sum_j (s_j - x_ij)(s_j - x_ij)', where x_ij is row ``neighbours[i, j]`` of the instances.
+
+    Expanding the square and grouping by x gives v_x = (count of s_j that chose x) x - 2 (their sum).
+    """
+    return FullMoments(
+        bags, _partners(probes, bags.instances, bags.offsets, neighbours), probes.T @ probes, factors
+    )
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _partners(probes: Array, instances: Array, offsets: Array, neighbours: Array) -> Array:
+    counts = np.zeros(len(instances), np.int64)
+    favourites = np.empty(len(neighbours), np.int64)
+    for bag in range(len(neighbours)):
+        for row in neighbours[bag]:
+            counts[row] += 1
+        favourites[bag] = offsets[bag] + counts[offsets[bag] : offsets[bag + 1]].argmax()
+    # The most chosen instance of a bag gets its sum by subtraction, which saves most of the additions.
+    sums = np.zeros_like(instances)
+    for start in range(0, len(probes), 128):  # these probes stay in the cache
+        for bag in range(len(neighbours)):
+            for j in range(start, min(start + 128, len(probes))):
+                if neighbours[bag, j] != favourites[bag]:
+                    target, probe = sums[neighbours[bag, j]], probes[j]
+                    for column in range(len(probe)):
+                        target[column] += probe[column]
+    total = probes.sum(axis=0)
+    for bag in range(len(neighbours)):
+        sums[favourites[bag]] = total - sums[offsets[bag] : offsets[bag + 1]].sum(axis=0)
+    for row in range(len(sums)):
+        for column in range(sums.shape[1]):
+            sums[row, column] = counts[row] * instances[row, column] - 2 * sums[row, column]
+    return sums

@@ -1,0 +1,127 @@
+"""ISD's Algorithm 1: a projection and significance coefficients for one class, by robust regression."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy.linalg import lapack
+
+from superbag.bags import Array, Bags
+
+SMOOTHING = 1e-8  # residuals reach exactly 0, where |r|^(p - 2) is infinite
+
+# (projected instances, offsets) -> coefficients
+SimplexSolver = Callable[[Array, Array], Array]
+
+
+class Regression(NamedTuple):
+    projection: Array  # w_k
+    significance: Array  # s_ik, bag after bag
+    objectives: list[float]
+    converged: bool
+
+
+@njit(cache=True, nogil=True)
+def simplex_weights(projected: Array, offsets: Array) -> Array:
+    """ISD Eq. 8 in closed form: for each bag, the s on the simplex that brings s'z nearest the target 1.
+
+    If the target lies outside the bag's z, the extreme instance takes all the weight. Inside, many s are
+    optimal: we move from uniform weights toward the extreme instance until s'z is 1. Instances that tie
+    for the extreme share alike.
+    """
+    weights = np.empty(len(projected))
+    for bag in range(len(offsets) - 1):
+        z, s = projected[offsets[bag] : offsets[bag + 1]], weights[offsets[bag] : offsets[bag + 1]]
+        mean, slack = z.mean(), 1e-12 * max(z.max(), -z.min())
+        extreme = z.max() if mean < 1 else z.min()
+        share = min(1.0, (1 - mean) / (extreme - mean)) if abs(extreme - mean) > slack else 0.0
+        ties = 0
+        for value in z:
+            ties += abs(value - extreme) <= slack
+        for j in range(len(z)):
+            s[j] = (1 - share) / len(z) + (share / ties if abs(z[j] - extreme) <= slack else 0.0)
+    return weights
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _pool(instances: Array, offsets: Array, weights: Array, factors: Array) -> Array:
+    """A row ``factor_i * X_i s_i`` per bag."""
+    pooled = np.zeros((len(offsets) - 1, instances.shape[1]))
+    for bag in range(len(pooled)):
+        for row in range(offsets[bag], offsets[bag + 1]):
+            weight = weights[row] * factors[bag]
+            if weight != 0:
+                for column in range(instances.shape[1]):
+                    pooled[bag, column] += weight * instances[row, column]
+    return pooled
+
+
+def _ridge(rows: Array, targets: Array, gamma: float) -> Array:
+    """Minimise |rows w - targets|^2 + gamma |w|^2, in the smaller of the primal and the dual."""
+    is_dual = len(rows) < rows.shape[1]
+    gram = rows @ rows.T if is_dual else rows.T @ rows
+    gram.flat[:: len(gram) + 1] += gamma
+    _, solution, failed = lapack.dposv(
+        gram.T, targets if is_dual else rows.T @ targets, lower=1, overwrite_a=1
+    )
+    if failed:  # gamma vanished in rounding beside the data
+        left, singular, right = np.linalg.svd(rows, full_matrices=False)
+        return right.T @ (singular / (singular**2 + gamma) * (left.T @ targets))
+    return rows.T @ solution if is_dual else solution
+
+
+def regress(
+    bags: Bags,
+    gamma: float,
+    *,
+    p: float,
+    max_iter: int,
+    tol: float,
+    smoothing: float = SMOOTHING,
+    solve_simplex: SimplexSolver = simplex_weights,
+) -> Regression:
+    """Minimise ISD Eq. 6, sum_i (r_i^2 + smoothing)^(p/2) + gamma |w|^2, over one class's own bags.
+
+    Starts from uniform coefficients and D = I. Stops when an iteration lowers the objective by less
+    than ``tol * p / 2`` per bag: the objective's whole range is proportional to p.
+    """
+    instances, offsets = bags.instances, bags.offsets
+    significance = 1 / bags.sizes[bags.owners]
+    root_d = np.ones(len(bags))
+    objectives: list[float] = []
+    while True:
+        w = _ridge(_pool(instances, offsets, significance, root_d), root_d, gamma)
+        projected = instances @ w
+        significance = solve_simplex(projected, offsets)
+        squares = (np.add.reduceat(projected * significance, offsets[:-1]) - 1) ** 2 + smoothing
+        root_d = np.sqrt(p / 2 * squares ** (p / 2 - 1))
+        objectives.append(float((squares ** (p / 2)).sum() + gamma * w @ w))
+        converged = len(objectives) > 1 and objectives[-2] - objectives[-1] < tol * p / 2 * len(bags)
+        if converged or len(objectives) == max_iter:
+            return Regression(w, significance, objectives, converged)
+
+
+def regress_against(
+    bags: Bags,
+    others: Array,
+    gammas: Sequence[float],
+    solve: Callable[[Bags, float], Regression],
+    *,
+    p: float,
+) -> Iterator[Regression]:
+    """Eq. 6 with an intercept b and the other bags: it gains (p/2) sum_n (w' mean_n + b)^2, for each gamma.
+
+    A negative label holds for every instance of a bag, so those bags need neither coefficients nor a
+    robust loss. Their term is a quadratic penalty on (w, b); whitening by it gives Eq. 6 back, with
+    gamma = 1, and one eigendecomposition serves every gamma. ``others`` holds their mean instances.
+    """
+    centre = others.mean(axis=0) if len(others) else np.zeros(bags.n_features)
+    variances, axes = np.linalg.eigh((others - centre).T @ (others - centre))
+    rotated = np.column_stack([(bags.instances - centre) @ axes, np.ones(len(bags.instances))])
+    for gamma in gammas:
+        penalty = np.append(p / 2 * np.maximum(variances, 0) + gamma, p / 2 * max(len(others), 1))
+        fitted = solve(bags.with_instances(rotated / np.sqrt(penalty)), 1.0)
+        yield fitted._replace(projection=axes @ (fitted.projection / np.sqrt(penalty))[:-1])

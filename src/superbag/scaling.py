@@ -1,0 +1,82 @@
+"""Feature scaling for bags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from superbag.bags import Array, Bags, BagsLike, check_bags
+from superbag.errors import InputError
+from superbag.parameters import check_parameters, one_of
+
+SCALES = ("standard", "minmax", "l2", "none")
+_ROWS_PER_PASS = 65_536
+
+
+class BagScaler(TransformerMixin, BaseEstimator):
+    """Scale every instance of every bag, by statistics of the training instances.
+
+    Parameters
+    ----------
+    scale : {"standard", "minmax", "l2", "none"}, default="standard"
+        Zero mean and unit variance; the range [0, 1]; unit length per instance; or unchanged.
+        A constant feature is only shifted, and a zero instance stays zero.
+    blocks : sequence of int, optional
+        Sizes of consecutive groups of features, such as a histogram and a few moments. After
+        "standard" or "minmax", each group is divided by the root of its size, so that a long group
+        does not dominate the distances.
+
+    Examples
+    --------
+    >>> BagScaler("minmax").fit_transform([[[0, 5], [2, 5]], [[4, 5]]])[0].tolist()
+    [[0.0, 0.0], [0.5, 0.0]]
+    """
+
+    def __init__(self, scale: str = "standard", *, blocks: Sequence[int] | None = None) -> None:
+        self.scale = scale
+        self.blocks = blocks
+
+    def fit(self, bags: BagsLike, y: Any = None) -> Self:
+        """Learn ``offset_`` and ``divisor_``, one value per feature."""
+        check_parameters(self, {"scale": one_of(*SCALES)})
+        checked = check_bags(bags)
+        self.n_features_in_ = checked.n_features
+        self.feature_names_ = checked.feature_names
+        self.offset_, self.divisor_ = np.zeros(checked.n_features), np.ones(checked.n_features)
+        if self.scale in ("standard", "minmax"):
+            self._fit_statistics(checked.instances)
+        return self
+
+    def _fit_statistics(self, instances: Array) -> None:
+        low, high = instances.min(axis=0).astype(float), instances.max(axis=0).astype(float)
+        self.offset_, spread = low, high - low
+        if self.scale == "standard":
+            self.offset_ = instances.mean(axis=0, dtype=float)
+            parts = np.array_split(instances, len(instances) // _ROWS_PER_PASS + 1)
+            spread = np.sqrt(sum(((part - self.offset_) ** 2).sum(axis=0) for part in parts) / len(instances))
+        # A feature that varies by rounding alone is constant too.
+        varies = high - low > 4 * np.finfo(instances.dtype).eps * np.maximum(abs(low), abs(high))
+        self.divisor_ = np.where(varies, spread, 1.0)
+        if self.blocks is not None:
+            if sum(self.blocks) != len(low) or min(self.blocks) < 1:
+                raise InputError(
+                    f"blocks={list(self.blocks)} must be positive and add up to {len(low)} features."
+                )
+            self.divisor_ *= np.sqrt(np.repeat(self.blocks, self.blocks))
+
+    def transform(self, bags: BagsLike) -> Bags:
+        """Return scaled bags of the same floating-point type."""
+        check_is_fitted(self)
+        checked = check_bags(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
+        instances = checked.instances
+        if self.scale == "l2":
+            lengths = np.sqrt(np.einsum("ij,ij->i", instances, instances))
+            instances = instances / np.where(lengths > 0, lengths, 1)[:, None]
+        elif self.scale != "none":
+            instances = instances - self.offset_.astype(instances.dtype)
+            instances /= self.divisor_.astype(instances.dtype)
+        return Bags(instances, checked.offsets, self.feature_names_)
