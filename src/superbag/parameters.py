@@ -43,6 +43,7 @@ def optional(rule: Rule) -> Rule:
 POSITIVE = Rule("a positive number", _is_positive)
 GRID = Rule("a positive number, or a list of them to choose from", lambda v: _is_positive(v) or _is_grid(v))
 SEED = optional(at_least(0))
+FLAG = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
 
 
 def check_parameters(estimator: Any, rules: Mapping[str, Rule]) -> None:

@@ -76,6 +76,11 @@ class SuperBags:
         return self.Y[self.bags.owners]
 
     @cached_property
+    def means(self) -> Array:
+        """(N, d): each bag's mean instance."""
+        return self.bags.mean(self.bags.instances)
+
+    @cached_property
     def table(self) -> Array:
         """(N, T): the distance from each instance to each bag, shared by all who train on this set."""
         table = nearest_table(self.bags.instances, self.bags)

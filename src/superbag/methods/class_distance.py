@@ -61,21 +61,22 @@ class ClassDistance:
         moved = bags.with_instances(transform_instances(bags.instances, transform))
         return transform_instances(probes, transform), moved
 
-    def elementary(self, k: int, bags: Bags, table: Array | None = None) -> Array:
-        """(N, m_k): Eq. 2 for super-bag k, unsaturated. ``table`` is the Euclidean one, if it is at hand."""
-        if self.transforms is None and table is not None:
-            return table.take(self.members(k), axis=1)
+    def elementary(self, k: int, bags: Bags) -> Array:
+        """(N, m_k): Eq. 2 for super-bag k, unsaturated."""
         return nearest_table(*self.in_class_space(k, bags))
 
-    def __call__(self, bags: Bags, table: Array | None = None) -> Array:
+    def __call__(self, bags: Bags) -> Array:
         """(N, K) distances; NaN for a class whose super-bag is empty."""
         if self.transforms is None:
-            table = nearest_table(self.instances, bags) if table is None else table
-            distances = saturate(table, self.width) @ self.weights.astype(table.dtype, copy=False)
-        else:
-            distances = np.column_stack(
-                thread_map(lambda k: self._column(k, bags), range(len(self.transforms)))
-            )
+            return self.from_table(nearest_table(self.instances, bags))
+        columns = thread_map(lambda k: self._column(k, bags), range(len(self.transforms)))
+        return self._mark_empty(np.column_stack(columns))
+
+    def from_table(self, table: Array) -> Array:
+        """The distances of a Euclidean model, given the table of its instances."""
+        return self._mark_empty(saturate(table, self.width) @ self.weights.astype(table.dtype, copy=False))
+
+    def _mark_empty(self, distances: Array) -> Array:
         return np.where(self.weights.any(axis=0), distances.astype(float), np.nan)
 
     def _column(self, k: int, bags: Bags) -> Array:

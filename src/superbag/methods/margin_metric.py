@@ -12,7 +12,7 @@ from superbag.bags import Array
 from superbag.methods.lbfgs import minimise
 from superbag.methods.moments import Moments
 from superbag.methods.triplets import IGNORED, POSITIVE, BestPoint, Solution, hinge, smoothing_schedule
-from superbag.resources import thread_map
+from superbag.resources import GIB, thread_map
 
 _WORTH_THREADS = 5_000_000
 
@@ -76,3 +76,8 @@ class MetricProblem:
                 partial(evaluate, smoothing), points, max_iter=steps, tol=1e-6, first_step=first_step
             )
         return Solution(best.point, best.objectives, converged)
+
+
+def is_too_large_for_full_metrics(n_classes: int, n_features: int, budget: float) -> bool:
+    """Whether L-BFGS's state, about twenty copies of the K matrices in float32, exceeds ``budget`` GiB."""
+    return 20 * 4 * n_classes * n_features**2 > budget * GIB

@@ -1,0 +1,191 @@
+"""What the seven class-to-bag methods share: staged fitting with inner folds, and the decision rule."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from superbag.bags import Array, Bags, BagsLike
+from superbag.methods.class_distance import ClassDistance, saturate
+from superbag.methods.decision import LogisticRule, mean_thresholds, ranking_error
+from superbag.methods.explanation import Explainable
+from superbag.parameters import GRID, POSITIVE, Rule, as_grid, one_of
+from superbag.prototypes import Prototypes
+from superbag.super_bags import SuperBags
+
+WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0, float("inf"))
+
+
+class Steps(NamedTuple):
+    """The departures from the papers that a variant makes."""
+
+    normalise: bool = False  # each class's weights add up to 1
+    hold_out: bool = False  # no training bag is measured against its own instances
+    logistic: bool = False  # labels come from a logistic model on the K distances
+    saturate: bool = False  # elementary distances level off at a chosen width
+
+
+# The middle three add one departure at a time, for C2B's ablation.
+VARIANTS = {
+    name: Steps(*[True] * count)
+    for count, name in enumerate(["paper", "normalised", "held-out", "logistic", "calibrated"])
+}
+
+# A class distance, and the attributes that its fit gives the estimator
+Learned = tuple[ClassDistance, dict[str, Any]]
+
+
+class Stage(NamedTuple):
+    """One learning step. ``path(fitting, distance, grid)`` refines a distance on the masked bags, per value."""
+
+    parameter: str
+    grid: list[float]
+    path: Callable[[Array, ClassDistance, list[float]], Iterator[Learned]]
+
+
+class ClassToBag(Explainable):
+    """Base class of :class:`C2B`, :class:`ISD` and :class:`M3I`, which differ only in their stages.
+
+    Attributes
+    ----------
+    significance_ : array of shape (n_instances, K)
+        The weight of each training instance, in the order given, in each class; 0 outside its super-bags.
+    thresholds_ : array of shape (K,)
+        The mean distance from each class to its own bags (ISD Eq. 16). The "paper" variant predicts a
+        label below it; "calibrated" measures it on held-out bags and does not use it.
+    """
+
+    variant: str
+    width: Any
+    cv: int
+    memory_budget: float
+    _rules: ClassVar[dict[str, Rule]] = {
+        "variant": one_of("paper", "calibrated"),
+        "width": GRID,
+        "memory_budget": POSITIVE,
+    }
+
+    def _stages(self, prototypes: Prototypes) -> list[Stage]:
+        raise NotImplementedError
+
+    def _saturation(self, prototypes: Prototypes) -> list[Stage]:
+        if not VARIANTS[self.variant].saturate:
+            return []
+        return [Stage("width", as_grid(self.width), partial(_widths, prototypes))]
+
+    def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
+        steps = VARIANTS[self.variant]
+        is_bounded = steps.normalise  # a sample estimates a mean, but not the papers' sum
+        prototypes = (
+            Prototypes.within(train, self.memory_budget, rng) if is_bounded else Prototypes.every(train)
+        )
+        stages = self._stages(prototypes)
+        needs_folds = steps.hold_out or any(len(stage.grid) > 1 for stage in stages)
+        folds = train.held_out(self.cv, rng) if needs_folds else []
+        everything = np.ones(len(train.bags), dtype=bool)
+        final = self._uniform(prototypes, everything)
+        inner = [self._uniform(prototypes, ~held) for held in folds]
+        distances = _held_out_distances(prototypes, folds, inner) if folds and not stages else None
+        attributes: dict[str, Any] = {}
+        for stage in stages:
+            value = stage.grid[0]
+            if folds:
+                value, inner, distances = self._choose(prototypes, stage, folds, inner)
+            final, learned = next(stage.path(everything, final, [value]))
+            attributes |= learned
+            self.best_params_[stage.parameter] = value
+
+        if distances is None or not steps.hold_out:
+            distances = _training_distances(prototypes, final, everything)
+        self._distance, self._origins = final, prototypes.origins
+        self._rule = LogisticRule.fit(distances, train.Y, train.multilabel) if steps.logistic else None
+        self.thresholds_ = self._all_classes(mean_thresholds(distances, train.Y), 0)
+        self._report(prototypes, attributes)
+
+    def _report(self, prototypes: Prototypes, attributes: dict[str, Any]) -> None:
+        """Set the readable attributes from what the final stages learned."""
+        significance = attributes.get("significance")
+        if significance is None:
+            significance = prototypes.train.membership.astype(float)
+            significance[prototypes.rows] *= attributes.get("weights", 1)
+        self.significance_ = self._all_classes(prototypes.train.in_input_order(significance), 0)
+
+    def _uniform(self, prototypes: Prototypes, fitting: Array) -> ClassDistance:
+        """Eq. 3: every instance of a super-bag counts alike."""
+        members = (prototypes.train.Y & fitting[:, None])[prototypes.owners]
+        return ClassDistance(prototypes.instances, self._normalised(members.astype(float)))
+
+    def _normalised(self, weights: Array) -> Array:
+        if not VARIANTS[self.variant].normalise:
+            return weights
+        totals = weights.sum(axis=0)
+        return weights / np.where(totals > 0, totals, 1)
+
+    def _choose(
+        self, prototypes: Prototypes, stage: Stage, folds: list[Array], inner: list[ClassDistance]
+    ) -> tuple[float, list[ClassDistance], Array]:
+        """The best value of a stage on the inner folds, with its inner models and held-out distances."""
+        train = prototypes.train
+        paths = [stage.path(~held, start, stage.grid) for held, start in zip(folds, inner, strict=True)]
+        best: tuple[float, Any] | None = None
+        for value in stage.grid:
+            models = [next(path)[0] for path in paths]
+            distances = _held_out_distances(prototypes, folds, models)
+            if len(stage.grid) == 1:
+                loss = 0.0
+            elif VARIANTS[self.variant].logistic:
+                loss = LogisticRule.fit(distances, train.Y, train.multilabel).loss
+            else:
+                loss = ranking_error(-distances, train.Y)
+            if best is None or loss < best[0]:
+                best = loss, (value, models, distances)
+        assert best is not None
+        return best[1]
+
+    def class_distances(self, bags: BagsLike) -> Array:
+        """(N, K) distances from each class to each bag; infinite for a label that had no training bag."""
+        return self._all_classes(self._in_batches(lambda batch: self._distance(batch), bags), np.inf)
+
+    def _scores(self, bags: Bags) -> Array:
+        distances = self._distance(bags)
+        return -distances if self._rule is None else self._rule(distances)
+
+    def _label_sets(self, scores: Array) -> Array:
+        if self._rule is None:
+            return -scores < self.thresholds_[self._seen]
+        return super()._label_sets(scores)
+
+    def _influence(self, bags: Bags, k: int) -> Array:
+        """An instance's weight times how much nearer it is than the super-bag's weighted mean."""
+        members = self._distance.members(k)
+        weights = self._distance.weights[members, k]
+        table = saturate(self._distance.elementary(k, bags), self._distance.width)
+        influence = np.full((len(bags), len(self._origins)), -np.inf)
+        influence[:, members] = weights * ((table @ weights / weights.sum())[:, None] - table)
+        return influence
+
+
+def _widths(
+    prototypes: Prototypes, fitting: Array, distance: ClassDistance, grid: list[float]
+) -> Iterator[Learned]:
+    unit = distance.typical(prototypes.train.bags)
+    return ((replace(distance, width=width * unit), {}) for width in grid)
+
+
+def _training_distances(prototypes: Prototypes, distance: ClassDistance, chosen: Array) -> Array:
+    bags, rows = prototypes.train.bags, np.flatnonzero(chosen)
+    if distance.transforms is not None:
+        return distance(bags[rows])
+    parts = np.array_split(rows, len(rows) * len(prototypes.rows) // 2**22 + 1)
+    return np.concatenate([distance.from_table(prototypes.table[part]) for part in parts])
+
+
+def _held_out_distances(prototypes: Prototypes, folds: list[Array], models: list[ClassDistance]) -> Array:
+    distances = np.empty(prototypes.train.Y.shape)
+    for held, model in zip(folds, models, strict=True):
+        distances[held] = _training_distances(prototypes, model, held)
+    return distances

@@ -1,0 +1,184 @@
+"""M3I's two learning stages: they turn training bags into Eq. 7 and Eq. 10, and solutions into distances."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from superbag.bags import Array, Bags, sample
+from superbag.distances import nearest_rows
+from superbag.methods.class_distance import ClassDistance, saturate
+from superbag.methods.family import Learned
+from superbag.methods.margin_metric import MetricProblem, is_too_large_for_full_metrics
+from superbag.methods.margin_weights import WeightProblem
+from superbag.methods.moments import DiagonalMoments, Moments, class_to_bag_moments
+from superbag.methods.triplets import IGNORED, Solution
+from superbag.prototypes import Prototypes
+from superbag.resources import GIB, thread_map
+
+# Multiply-adds that a solver may spend by default. They make run time predictable on any data.
+_METRIC_WORK, _WEIGHT_WORK = 3e9, 2e8
+_CALIBRATED_METRIC_STEPS = 8
+_CALIBRATED_WEIGHT_STEPS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class _MarginStage:
+    prototypes: Prototypes
+    calibrated: bool
+    solver: str
+    max_iter: int | None
+    memory_budget: float
+
+    def _anchors(self, fitting: Array, floats_per_bag: float) -> Array:
+        """The bags whose margins count: all that are fitted, or as many as the budget holds."""
+        rows = np.flatnonzero(fitting)
+        return rows[sample(len(rows), max(32, int(self.memory_budget * GIB / (4 * max(floats_per_bag, 1)))))]
+
+    def _roles_and_factors(self, distance: ClassDistance, anchors: Array) -> tuple[Array, Array]:
+        """Each class's role for each anchor, and what its sum over the super-bag is multiplied by.
+
+        A bag's own instances add 0 to the sum, so leaving them out changes only the divisor.
+        """
+        members = distance.weights > 0
+        counts = np.tile(members.sum(axis=0), (len(self.prototypes.train.bags), 1))
+        if self.calibrated:
+            np.subtract.at(counts, self.prototypes.owners, members)
+        counts = counts[anchors]
+        roles = np.where(counts > 0, self.prototypes.train.Y[anchors], IGNORED).astype(np.int8)
+        return roles, 1 / np.maximum(counts, 1) if self.calibrated else np.ones(counts.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class MetricStage(_MarginStage):
+    """Eq. 7, with all weights at their prior."""
+
+    metric: str
+    n_rounds: int
+
+    def __call__(self, fitting: Array, start: ClassDistance, grid: list[float]) -> Iterator[Learned]:
+        return iter(
+            self._solve_all(fitting, start, grid)
+        )  # eagerly, so that one fold's moments live at a time
+
+    def _solve_all(self, fitting: Array, start: ClassDistance, grid: list[float]) -> list[Learned]:
+        bags = self.prototypes.train.bags
+        n_classes, d = start.weights.shape[1], bags.n_features
+        diagonal = self.metric == "diagonal" or (
+            self.metric == "auto" and is_too_large_for_full_metrics(n_classes, d, self.memory_budget)
+        )
+        anchors = self._anchors(fitting, n_classes * d * (4 if diagonal else bags.sizes.mean()))
+        roles, factors = self._roles_and_factors(start, anchors)
+        identity = np.ones((n_classes, d)) if diagonal else np.tile(np.eye(d), (n_classes, 1, 1))
+        # float32 for speed, on centred data of unit size so that nothing cancels or overflows.
+        centre = start.instances.mean(axis=0)
+        unit = float(np.sqrt(start.instances.var(axis=0).sum())) or 1.0
+        small = replace(start, instances=((start.instances - centre) / unit).astype(np.float32))
+        anchored = bags[anchors]
+        anchored = anchored.with_instances(((anchored.instances - centre) / unit).astype(np.float32))
+        work = n_classes * (len(anchors) * d if diagonal else 2 * (len(anchored.instances) + d) * d * d)
+        steps = _CALIBRATED_METRIC_STEPS if self.calibrated else int(np.clip(_METRIC_WORK / work, 8, 1000))
+
+        def problem_under(transforms: Array | None) -> MetricProblem:
+            distance = replace(small, transforms=transforms)
+            per_class = thread_map(
+                lambda k: _moments(distance, k, anchored, factors[:, k], diagonal), range(n_classes)
+            )
+            return MetricProblem(per_class, roles)
+
+        def solve(transforms: Array | None, C: float) -> Solution:
+            if self.solver == "cvxpy":
+                return _solve_literally(
+                    replace(small, transforms=transforms), anchored, roles, factors, C, diagonal
+                )
+            if transforms is None:
+                return euclidean.solve(
+                    euclidean.at_margin_scale(identity.astype(np.float32)), C, self.max_iter or steps
+                )
+            return problem_under(transforms).solve(transforms, C, self.max_iter or steps)
+
+        euclidean = problem_under(None)
+        learned = []
+        for C in grid:
+            solution = solve(None, C)
+            for _ in range(self.n_rounds - 1):
+                solution = solve(solution.point, C)
+            learned.append((replace(start, transforms=solution.point / unit), {"metric_solution": solution}))
+        return learned
+
+
+def _neighbours(distance: ClassDistance, k: int, bags: Bags) -> tuple[Array, Array]:
+    return distance.instances[distance.members(k)], nearest_rows(*distance.in_class_space(k, bags))[1]
+
+
+def _moments(distance: ClassDistance, k: int, bags: Bags, factors: Array, diagonal: bool) -> Moments:
+    probes, rows = _neighbours(distance, k, bags)
+    full = class_to_bag_moments(probes, bags, rows, factors)
+    return DiagonalMoments.of(full) if diagonal else full
+
+
+def _solve_literally(
+    distance: ClassDistance, bags: Bags, roles: Array, factors: Array, C: float, diagonal: bool
+) -> Solution:
+    from superbag.methods import convex
+
+    pairs = [_neighbours(distance, k, bags) for k in range(roles.shape[1])]
+    differences = [
+        (probes - bags.instances[rows]) * np.sqrt(factor)[:, None, None]
+        for (probes, rows), factor in zip(pairs, factors.T, strict=True)
+    ]
+    return convex.solve_metrics(differences, roles, C, diagonal=diagonal)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightStage(_MarginStage):
+    """Eq. 10, with the metrics fixed."""
+
+    def __call__(self, fitting: Array, start: ClassDistance, grid: list[float]) -> Iterator[Learned]:
+        classes, rows = np.nonzero(start.weights.T)
+        problem = self._problem(start, self._anchors(fitting, len(rows)))
+        steps = int(np.clip(_WEIGHT_WORK / max(problem.table.size, 1), 40, 4000))
+        learned = []
+        for C in grid:
+            if self.calibrated:
+                # A weight moves a mean by 1/m_k, and a bag has many triplets: this makes C mean the same on any data.
+                triplets = ((problem.roles == 1).sum(axis=1) * (problem.roles == 0).sum(axis=1)).mean()
+                C *= (len(rows) / start.weights.shape[1]) ** 2 / max(triplets, 1)
+            if self.solver == "cvxpy":
+                from superbag.methods import convex
+
+                solution = convex.solve_weights(problem, C)
+            else:
+                solution = problem.solve(
+                    C, self.max_iter or (_CALIBRATED_WEIGHT_STEPS if self.calibrated else steps)
+                )
+            weights = np.zeros_like(start.weights)
+            weights[rows, classes] = solution.point
+            learned.append(
+                (
+                    replace(start, weights=start.weights * weights),
+                    {"weights": weights, "weight_solution": solution},
+                )
+            )
+        return iter(learned)
+
+    def _problem(self, distance: ClassDistance, anchors: Array) -> WeightProblem:
+        roles, factors = self._roles_and_factors(distance, anchors)
+        edges = np.concatenate([[0], np.cumsum((distance.weights > 0).sum(axis=0))])
+        # Large tables are bound by memory traffic, which float32 halves.
+        table = np.empty((len(anchors), edges[-1]), np.float32 if len(anchors) * edges[-1] > 10**6 else float)
+        anchored = self.prototypes.train.bags[anchors]
+
+        def fill(k: int) -> None:
+            if distance.transforms is None:
+                part = self.prototypes.table[np.ix_(anchors, distance.members(k))]
+            else:
+                part = distance.elementary(k, anchored)
+            table[:, edges[k] : edges[k + 1]] = saturate(part, distance.width) * factors[:, [k]].astype(
+                part.dtype
+            )
+
+        thread_map(fill, range(len(edges) - 1))
+        return WeightProblem(table, edges, roles)

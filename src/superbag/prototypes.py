@@ -1,0 +1,78 @@
+"""The training instances that a model measures bags against: all of them, or a bounded sample."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from superbag.bags import Array
+from superbag.distances import nearest_table
+from superbag.resources import GIB
+from superbag.super_bags import SuperBags
+
+_FEWEST, _MOST = 64, 4096
+
+
+class PrototypeWarning(UserWarning):
+    """The training set was too large to keep every instance."""
+
+
+@dataclass(frozen=True, eq=False)
+class Prototypes:
+    """The rows ``rows`` of the training instances."""
+
+    train: SuperBags
+    rows: Array
+
+    @classmethod
+    def every(cls, train: SuperBags) -> Prototypes:
+        return cls(train, np.arange(len(train.bags.instances)))
+
+    @classmethod
+    def within(cls, train: SuperBags, budget: float, rng: np.random.Generator) -> Prototypes:
+        """Every instance if their table fits in ``budget`` GiB, else a sample in which each class has a share."""
+        total = len(train.bags.instances)
+        affordable = budget * GIB / (len(train.bags) * train.bags.instances.itemsize)
+        count = int(np.clip(affordable, max(_FEWEST, 4 * train.Y.shape[1]), max(_MOST, 4 * train.Y.shape[1])))
+        if max(affordable, count) >= total:
+            return cls.every(train)
+        priority = rng.random(total)
+        quota = count // (4 * train.Y.shape[1])
+        for members in train.membership.T:
+            rows = np.flatnonzero(members)
+            priority[rows[np.argsort(priority[rows])[:quota]]] -= 1
+        warnings.warn(
+            f"Measuring bags against {count} prototypes of the {total} training instances, to stay within "
+            f"memory_budget={budget:g} GiB.",
+            PrototypeWarning,
+            stacklevel=2,
+        )
+        return cls(train, np.sort(np.argpartition(priority, count)[:count]))
+
+    @property
+    def is_complete(self) -> bool:
+        return len(self.rows) == len(self.train.bags.instances)
+
+    @cached_property
+    def instances(self) -> Array:
+        return self.train.bags.instances if self.is_complete else self.train.bags.instances[self.rows]
+
+    @cached_property
+    def owners(self) -> Array:
+        return self.train.bags.owners[self.rows]
+
+    @cached_property
+    def table(self) -> Array:
+        """(N, P): the distance from each prototype to each training bag."""
+        return self.train.table if self.is_complete else nearest_table(self.instances, self.train.bags)
+
+    @property
+    def origins(self) -> Array:
+        """(P, 2): each prototype's bag and its place in that bag, as the user gave them."""
+        train = self.train
+        starts = np.concatenate([[0], np.cumsum(train.bags.sizes[np.argsort(train.bag_order)])])
+        bags = train.bag_order[self.owners]
+        return np.column_stack([bags, train.instance_order[self.rows] - starts[bags]])
