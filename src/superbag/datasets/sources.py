@@ -1,0 +1,113 @@
+"""Where a data set's files are: in ``SUPERBAG_DATA``, else in the download cache."""
+
+from __future__ import annotations
+
+import csv
+import os
+import tarfile
+import tempfile
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+import pooch
+
+from superbag.errors import InputError
+from superbag.features.cache import cache_folder, file_digest
+
+
+class MissingDataError(InputError):
+    """A data set's files are neither on this machine nor to be downloaded."""
+
+
+@dataclass(frozen=True)
+class Source:
+    path: str  # below SUPERBAG_DATA
+    checksum: str  # "algorithm:digest"; a file that has none is never downloaded
+    url: str
+
+    @property
+    def is_archive(self) -> bool:
+        """Whether ``path`` is a folder that the download unpacks to."""
+        return self.url.endswith(".tar")
+
+
+def sources_in(folder: str) -> tuple[Source, ...]:
+    """The rows of ``sources.tsv`` that belong to one folder."""
+    lines = resources.files(__package__).joinpath("sources.tsv").read_text("utf-8").splitlines()
+    return tuple(
+        Source(**row) for row in csv.DictReader(lines, delimiter="\t") if row["path"].startswith(f"{folder}/")
+    )
+
+
+def fetch(name: str, sources: tuple[Source, ...], *, download: bool) -> list[Path]:
+    """A checked local path for each source of the named data set."""
+    missing = [source for source in sources if _find(source) is None]
+    if unchecked := [source for source in missing if not source.checksum]:
+        raise _missing(name, unchecked, "it has no known checksum, so it is not downloaded")
+    if missing and not download:
+        raise _missing(name, missing, "downloading is turned off")
+    for done, source in enumerate(missing):
+        try:
+            _download(source)
+        except OSError as error:  # the errors of requests too
+            raise _missing(name, missing[done:], f"the download failed ({type(error).__name__})") from error
+    return [_verified(source) for source in sources]
+
+
+def _data_folder() -> Path | None:
+    return Path(folder).expanduser() if (folder := os.environ.get("SUPERBAG_DATA")) else None
+
+
+def _download_folder() -> Path:
+    return cache_folder() / "downloads"
+
+
+def _find(source: Source) -> Path | None:
+    candidates = (folder / source.path for folder in (_data_folder(), _download_folder()) if folder)
+    return next((path for path in candidates if path.exists()), None)
+
+
+def _verified(source: Source) -> Path:
+    path = _find(source)
+    assert path is not None
+    if source.checksum and not source.is_archive:
+        algorithm, expected = source.checksum.split(":")
+        if not path.is_file() or file_digest(path, algorithm) != expected:
+            raise InputError(
+                f"{path} is damaged or is another file: its {algorithm} checksum should be {expected}. "
+                f"Delete it, or replace it with {source.url}"
+            )
+    return path
+
+
+def _download(source: Source) -> None:
+    target = _download_folder() / source.path
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        try:
+            fetched = Path(
+                pooch.retrieve(source.url, source.checksum, target.name, scratch, progressbar=True)
+            )
+        except ValueError as error:
+            raise InputError(
+                f"The download of {source.path} from {source.url} is corrupt: its checksum is wrong. "
+                "Nothing was kept. Try again, or put a good copy in the folder SUPERBAG_DATA."
+            ) from error
+        if source.is_archive:
+            with tarfile.open(fetched) as archive:
+                archive.extractall(Path(scratch, "unpacked"), filter="data")
+            fetched = Path(scratch, "unpacked", source.path)
+        fetched.replace(target)
+
+
+def _missing(name: str, sources: list[Source], reason: str) -> MissingDataError:
+    folder = _data_folder()
+    root = folder or Path("$SUPERBAG_DATA")
+    steps = [
+        f"  {'unpack' if file.is_archive else 'save'} {file.url} as {root / file.path}" for file in sources
+    ]
+    advice = "To supply it" if folder else "To supply it, set SUPERBAG_DATA to a folder of your choice, and"
+    return MissingDataError(
+        "\n".join([f"A file of the data set {name!r} is missing, and {reason}. {advice}:", *steps])
+    )

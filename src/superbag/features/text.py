@@ -1,0 +1,134 @@
+"""Documents as bags: an instance per passage."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer
+
+from superbag.bag_data import BagData
+from superbag.bags import Array, Bags
+from superbag.errors import InputError
+from superbag.features.cache import Entry, cached_map
+from superbag.features.embeddings import Embedder
+from superbag.features.passages import Passage, cut_passages
+from superbag.features.recipe import Recipe, settle_recipe
+from superbag.labels import check_labels
+from superbag.resources import require_memory
+
+_DOCUMENTS_PER_BATCH = 128
+_NAME_LENGTH = 200
+
+
+def bags_from_documents(
+    texts: Sequence[str],
+    bag_ids: Sequence[str] | Array,
+    y: Any,
+    *,
+    label_names: Sequence[str] | None = None,
+    embedding: str | Path | None = None,
+    recipe: Mapping[str, Any] | None = None,
+    n_words: int = 1000,
+) -> BagData:
+    """A bag per document. Its first instance is the whole document, and overlapping passages follow.
+
+    Parameters
+    ----------
+    y : labels, a 0/1 matrix whose columns are ``label_names``, or None
+    embedding : str or path, optional
+        A text encoder's name or folder. Without one, features are counts of word stems.
+    recipe : dict, optional
+        ``BagData.recipe`` of the training documents, to give new ones the same features.
+    n_words : int
+        How many stems to count: those that occur in the most documents.
+
+    Examples
+    --------
+    >>> data = bags_from_documents(["Oil prices rose.", "The price of wheat"], ["a", "b"], ["oil", "grain"])
+    >>> data.bags.feature_names
+    ('oil', 'price', 'rose', 'wheat')
+    """
+    ids = np.array(bag_ids, dtype=str)
+    _check_documents(texts, ids)
+    labels = None if y is None else check_labels(y, len(ids))
+    settled = settle_recipe("documents", recipe, embedding=embedding)
+    documents = [cut_passages(text) for text in texts]
+    refit = None
+    if settled.embedding is not None:
+        bags = _embed(documents, Embedder(settled.embedding), settled)
+    elif settled.vocabulary:
+        bags = _StemCounts.of(documents, settled.vocabulary).select(np.arange(len(settled.vocabulary)))
+    else:
+        refit = partial(_StemCounts.of(documents).commonest, n_words)
+        bags = refit(np.arange(len(documents)))
+        settled = settled.model_copy(update={"vocabulary": bags.feature_names})
+    return BagData(
+        bags,
+        labels,
+        ids,
+        label_names=None if label_names is None else tuple(label_names),
+        instance_names=np.array([name for passages in documents for name in _names(passages)], dtype=object),
+        recipe=settled.as_json(),
+        refit=refit,
+    )
+
+
+def _check_documents(texts: Sequence[str], bag_ids: Array) -> None:
+    if isinstance(texts, str) or len(texts) == 0:
+        raise InputError("Expected a sequence of documents, with at least one in it.")
+    if len(texts) != len(bag_ids):
+        raise InputError(f"There are {len(texts)} documents but {len(bag_ids)} bag ids.")
+    for bag_id, text in zip(bag_ids.tolist(), texts, strict=True):
+        if not isinstance(text, str) or not text.strip():
+            raise InputError(f"Document {bag_id!r} holds no text.")
+
+
+def _names(passages: list[Passage]) -> list[str]:
+    texts = [passage.text for passage in passages[1:]]
+    return ["whole document", *(text[:_NAME_LENGTH] + "..." * (len(text) > _NAME_LENGTH) for text in texts)]
+
+
+@dataclass(frozen=True)
+class _StemCounts:
+    """Sparse counts of every stem in every passage, from which any vocabulary is a choice of columns."""
+
+    counts: sparse.csr_matrix
+    stems: Array
+    offsets: Array
+
+    @classmethod
+    def of(cls, documents: list[list[Passage]], vocabulary: Sequence[str] | None = None) -> _StemCounts:
+        stems = [passage.stems for passages in documents for passage in passages]
+        if vocabulary is None and not any(stems):
+            raise InputError("The documents hold no words but English stop words.")
+        counter = CountVectorizer(analyzer=list, vocabulary=vocabulary, dtype=np.float32)
+        counts = counter.fit_transform(stems)
+        return cls(counts, counter.get_feature_names_out(), np.cumsum([0, *map(len, documents)]))
+
+    def commonest(self, n_words: int, training: Array) -> Bags:
+        """All the bags, over the stems that occur in the most training documents."""
+        frequency = self.counts[self.offsets[:-1][training]].getnnz(axis=0)
+        ranked = np.argsort(-frequency, kind="stable")[:n_words]
+        return self.select(np.sort(ranked[frequency[ranked] > 0]))
+
+    def select(self, columns: Array) -> Bags:
+        require_memory(4 * self.counts.shape[0] * len(columns), "Counting the words of these documents")
+        return Bags(self.counts[:, columns].toarray(), self.offsets, tuple(self.stems[columns]))
+
+
+def _embed(documents: list[list[Passage]], embedder: Embedder, recipe: Recipe) -> Bags:
+    def compute(batch: list[list[Passage]]) -> list[Entry]:
+        vectors = embedder.embed_passages([passage.text for passages in batch for passage in passages])
+        return [{"features": bag} for bag in Bags.from_sizes(vectors, list(map(len, batch)))]
+
+    keys = [(recipe.cache_key, passages[0].text) for passages in documents]
+    entries = cached_map(compute, documents, keys, batch_size=_DOCUMENTS_PER_BATCH, unit="document")
+    return Bags.from_sizes(
+        np.concatenate([entry["features"] for entry in entries]), list(map(len, documents))
+    )

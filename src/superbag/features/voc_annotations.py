@@ -1,0 +1,89 @@
+"""PASCAL VOC annotation files."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from pathlib import Path, PureWindowsPath
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException, ElementTree
+
+from superbag.errors import InputError
+from superbag.features.regions import Box
+
+MAX_ANNOTATION_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Annotation:
+    path: Path
+    picture_name: str
+    size: tuple[int, int] | None
+    boxes: tuple[Box, ...]
+    classes: tuple[str, ...]  # one per box; empty text where the file names none
+
+
+def read_annotation(path: Path) -> Annotation:
+    """The objects of one picture, difficult ones included, and without their parts."""
+    try:
+        if path.stat().st_size > MAX_ANNOTATION_BYTES:
+            raise InputError(f"{path} is over {MAX_ANNOTATION_BYTES >> 20} MiB, too large for an annotation.")
+        content = path.read_bytes()
+        root = _parse(content, path)
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    if root.tag != "annotation":
+        raise InputError(
+            f"{path} is not a VOC annotation: its root is <{root.tag}>, not <annotation>. "
+            "Export the annotations in PASCAL VOC format, one file per picture."
+        )
+    objects = root.findall("object")
+    return Annotation(
+        path,
+        PureWindowsPath(root.findtext("filename", "").strip()).name,
+        _size(root),
+        tuple(_box(element, f"{path}: object {number}") for number, element in enumerate(objects, start=1)),
+        tuple(element.findtext("name", "").strip() for element in objects),
+    )
+
+
+def _parse(content: bytes, path: Path) -> Element:
+    try:
+        return ElementTree.fromstring(content)
+    except DefusedXmlException as error:
+        raise InputError(f"{path} declares XML entities, which are refused.") from error
+    except (ParseError, ValueError, LookupError) as error:
+        raise InputError(f"{path} is not well-formed XML: {error}.") from error
+
+
+def _size(root: Element) -> tuple[int, int] | None:
+    width, height = (root.findtext(f"size/{side}", "").strip() for side in ("width", "height"))
+    if width.isdecimal() and height.isdecimal() and int(width) and int(height):  # some tools write 0 x 0
+        return int(width), int(height)
+    return None
+
+
+def _box(element: Element, called: str) -> Box:
+    if (corners := element.find("bndbox")) is None:
+        raise InputError(f"{called} has no <bndbox>. Polygons and masks are not read: export VOC boxes.")
+    xmin, ymin, xmax, ymax = (_coordinate(corners, tag, called) for tag in ("xmin", "ymin", "xmax", "ymax"))
+    if xmin > xmax or ymin > ymax:
+        raise InputError(
+            f"{called} has a minimum above its maximum: x {xmin:g} to {xmax:g}, y {ymin:g} to {ymax:g}."
+        )
+    if 0 < xmax < 1 and 0 < ymax < 1:
+        raise InputError(f"{called} has coordinates below 1. Give pixels, not fractions of the picture.")
+    # VOC counts from 1 and includes both ends; other tools start at 0.
+    return max(round(xmin) - 1, 0), max(round(ymin) - 1, 0), round(xmax), round(ymax)
+
+
+def _coordinate(corners: Element, tag: str, called: str) -> float:
+    text = corners.findtext(tag, "")
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{called} needs a number in <{tag}>, and has {text!r}.")
+    return value
