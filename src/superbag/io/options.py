@@ -1,0 +1,52 @@
+"""The options that the readers share; ``read_bags`` documents them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from superbag.errors import InputError
+from superbag.io.files import FilePath, listed
+
+Names: TypeAlias = str | int | Sequence[str | int] | None
+
+_CHOICES = {
+    "on_label_conflict": ("error", "max", "majority", "first", "union"),
+    "impute": ("mean", "median", "zero"),
+    "decimal": (".", ","),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    bag_column: str | int | None = None
+    label_columns: Names = None
+    ignore_columns: Names = None
+    label_file: FilePath | None = None
+    label_separator: str | None = None
+    group_column: str | int | None = None
+    on_label_conflict: str = "error"
+    impute: str | None = None
+    decimal: str | None = None
+    sheet: str | int | None = None
+    labelled: bool = True
+    recipe: dict[str, Any] | None = None
+    embedding: Any = None
+    text_column: str | int | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            value = getattr(self, name)
+            if value != getattr(ReadOptions, name) and value not in choices:
+                raise InputError(f"{name}= must be one of {listed(choices)}; got {value!r}.")
+
+    def remembered(self, part: str) -> dict[str, Any]:
+        """One part of the recipe, empty if there is none."""
+        return (self.recipe or {}).get(part) or {}
+
+
+def as_names(names: Names) -> list[str]:
+    if names is None:
+        return []
+    return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]
