@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,13 @@ from superbag.io.files import FilePath, blaming, decoding, listed, text_lines
 from superbag.io.imputation import complete
 from superbag.io.long_tables import bags_from_table, instance_name_column
 from superbag.io.options import ReadOptions
-from superbag.io.table import Table, stack_rows
+from superbag.io.table import Row, Table, stack_rows
 
 
 def read_arff(path: FilePath, label_file: FilePath | None = None, **options: Any) -> BagData:
     """``label_file`` is Mulan XML or a table of labels; XML of the same name beside the file is found."""
     path = Path(path)
-    if label_file is None and not options.get("label_columns") and path.with_suffix(".xml").is_file():
+    if label_file is None and path.with_suffix(".xml").is_file():
         label_file = path.with_suffix(".xml")
     is_mulan = label_file is not None and Path(label_file).suffix.lower() == ".xml"
     settings = ReadOptions(label_file=None if is_mulan else label_file, **options)
@@ -37,7 +38,8 @@ def read_arff(path: FilePath, label_file: FilePath | None = None, **options: Any
             names = read_mulan_labels(label_file)
             if settings.labelled and (absent := [name for name in names if table.find(name) is None]):
                 raise InputError(f"{label_file} names labels that are not attributes: {listed(absent)}.")
-            found = [table.names[column] for column in sorted(table.find_all(names))]
+            defaults = replace(defaults, labels=sorted(table.find_all(names)))
+            found = [table.names[column] for column in defaults.labels]
             settings = replace(settings, label_columns=settings.label_columns or found)
         return complete(bags_from_table(table, settings, defaults), settings)
 
@@ -82,7 +84,7 @@ def _relational(arff: Arff) -> tuple[Table, Defaults]:
     if repeated := [bag for bag, count in Counter(row[0] for row in arff.rows).items() if count > 1]:
         raise InputError(f"More than one bag has the id {listed(repeated)}.")
 
-    def instances() -> Any:
+    def instances() -> Iterator[Row]:
         for line, cells in zip(arff.lines, arff.rows, strict=True):
             with blaming(f"line {line}, bag {cells[0]!r}"):
                 texts = [text.strip() for text in (cells[position] or "").split("\n") if text.strip()]

@@ -1,4 +1,4 @@
-"""Bags from UCI's C4.5 pair of files: ``.names`` declares the columns of ``.data``, whose last is the class."""
+"""Bags from C4.5 files: ``.names`` declares the columns of ``.data``, whose last is the class."""
 
 from __future__ import annotations
 

@@ -15,7 +15,6 @@ from superbag.io.table import Table
 BAG_NAMES = ("bag", "bag_id", "bag_name")
 LABEL_NAMES = ("label", "labels", "class", "bag_label")
 _INSTANCE_NAMES = ("instance", "instance_id", "instance_name")
-_INSTANCE_LABEL_NAMES = ("instance_label",)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -63,7 +62,9 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
     taken: dict[int, str] = {}
 
     def claim(option: str) -> list[int]:
-        columns = named_columns(table, getattr(options, option), option)
+        names = getattr(options, option)
+        may_lack = option == "label_columns" and not options.labelled
+        columns = table.find_all(as_names(names)) if may_lack else named_columns(table, names, option)
         for column in columns:
             if taken.setdefault(column, option) != option:
                 raise InputError(f"{taken[column]}= and {option}= both name {table.names[column]!r}.")
@@ -96,7 +97,13 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
             "Name the labels with label_columns=, or give a label_file=. "
             f"The columns are {listed(table.names, 12)}."
         )
-    spare = {*taken, *group, *instance, *table.find_all(_INSTANCE_LABEL_NAMES)}
+    if not text and recipe.get("text_column"):
+        raise InputError(
+            f"It lacks the column {recipe['text_column'][0]!r}. Name the text with text_column=."
+        )
+    # Ids and labels that were not chosen would still give the answer away as features.
+    spare = {*taken, *group, *instance, *table.find_all((*BAG_NAMES, *LABEL_NAMES, "instance_label"))}
+    spare.update(defaults.labels if table.has_header else ())
     features, names = ([], None) if text else _features(table, spare, recipe.get("features"))
     chosen = {
         "bag_column": bag,

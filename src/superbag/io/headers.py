@@ -1,4 +1,4 @@
-"""From the rows of a text file or a sheet to a table: past titles and empty rows, with or without a header."""
+"""From the rows of a text file or a sheet to a table, past titles and empty rows."""
 
 from __future__ import annotations
 

@@ -34,25 +34,31 @@ def read_label_file(path: FilePath, bag_ids: Iterable[str], **options: Any) -> L
     An id matches with or without its folder and file extension. Rows of other bags are passed over.
     ``options`` are those of ``read_bags``, such as ``label_columns=`` and ``label_separator=``.
     """
-    return _read(Path(path), [str(bag) for bag in bag_ids], ReadOptions(**options))[0]
+    return label_file_contents([str(bag) for bag in bag_ids], ReadOptions(label_file=path, **options))[0]
 
 
 def with_label_file(data: BagData, options: ReadOptions) -> BagData:
     """``data`` with the labels, and any groups, of ``options.label_file``."""
     if options.label_file is None:
         return data
-    (y, names), groups = _read(Path(options.label_file), data.bag_ids.tolist(), replace(options, sheet=None))
+    (y, names), groups = label_file_contents(data.bag_ids.tolist(), options)
     return replace(data, y=y, label_names=names, groups=data.groups if groups is None else groups)
 
 
-def _read(path: Path, bag_ids: list[str], options: ReadOptions) -> tuple[Labels, Array | None]:
-    matcher = _Matcher(bag_ids)
+def label_file_contents(bag_ids: list[str], options: ReadOptions) -> tuple[Labels, Array | None]:
+    """The labels and the groups in ``options.label_file``."""
+    path, matcher = Path(str(options.label_file)), _Matcher(bag_ids)
 
     def is_data(rows: list[Sequence[str]]) -> bool:
         return any(matcher.find(cell.strip()) >= 0 for cell in rows[0][:1])
 
     with blaming(f"label file {path}"):
-        known = [*as_names(options.bag_column), *as_names(options.label_columns), *_ID_NAMES, *LABEL_NAMES]
+        known = [
+            *as_names(options.bag_column or options.label_key),
+            *as_names(options.label_columns),
+            *_ID_NAMES,
+            *LABEL_NAMES,
+        ]
         table = load_table(path, [name for name in known if not name.isdigit()], is_data, options)
         id_column = _id_column(table, options, matcher)
         owners = np.array([matcher.find(text) for text in table.texts(id_column)])
@@ -100,7 +106,8 @@ class _Matcher:
 def _id_column(table: Table, options: ReadOptions, matcher: _Matcher) -> int:
     if options.bag_column is not None:
         return table.require(options.bag_column, "bag_column")
-    candidates = table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [0]
+    shared = as_names(options.label_key) if table.has_header else []
+    candidates = table.find_all(shared) or table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [0]
     return max(
         candidates, key=lambda column: len({matcher.find(text) for text in table.texts(column)} - {-1})
     )

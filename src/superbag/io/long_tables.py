@@ -32,18 +32,11 @@ def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> B
         names = None if roles.instance is None else table.texts(roles.instance).astype(str)[grouping.order]
         bags = grouping.bags(rows, roles.feature_names)
         data = BagData(bags, y, grouping.bag_ids, label_names, instance_names=names)
+    elif options.from_documents is None:
+        raise InputError("A text column is read by read_bags.")
     else:
-        from superbag.features.text import bags_from_documents
-
-        passages = grouping.bags(table.texts(roles.text))
-        data = bags_from_documents(
-            ["\n\n".join(texts) for texts in passages],
-            grouping.bag_ids,
-            y,
-            label_names=label_names,
-            embedding=options.embedding,
-            recipe=options.recipe,
-        )
+        texts = ["\n\n".join(paragraphs) for paragraphs in grouping.bags(table.texts(roles.text))]
+        data = options.from_documents(texts, grouping.bag_ids, y, label_names=label_names)
     groups = None if roles.group is None else grouping.groups(table, roles.group)
     columns = {**roles.recipe, "label_separator": options.label_separator}
     data = replace(data, groups=groups, recipe={**data.recipe, "columns": columns})
@@ -68,7 +61,9 @@ def _share_options(table: Table, options: ReadOptions) -> tuple[ReadOptions, Rea
     for_labels = replace(
         options,
         bag_column=None,
+        sheet=None,
         ignore_columns=None,
+        label_key=None if options.bag_column is None else str(options.bag_column),
         group_column=None if has_groups else options.group_column,
     )
     return for_table, for_labels

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from superbag.bag_data import BagData
 from superbag.errors import InputError
 from superbag.io.files import FilePath, listed
 
@@ -32,8 +33,10 @@ class ReadOptions:
     sheet: str | int | None = None
     labelled: bool = True
     recipe: dict[str, Any] | None = None
-    embedding: Any = None
     text_column: str | int | None = None
+    label_key: str | None = None  # what the data calls its bag column, to look for in a label file
+    # (texts, bag_ids, y, label_names=) -> BagData, for a text column
+    from_documents: Callable[..., BagData] | None = None
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
