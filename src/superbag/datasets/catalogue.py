@@ -10,12 +10,16 @@ from os import PathLike
 from typing import Any
 
 from superbag.bag_data import BagData
+from superbag.datasets.corel5k import read_corel5k, read_corel5k_tokens
 from superbag.datasets.digits import make_digits
 from superbag.datasets.reuters import rebuild_reuters
 from superbag.datasets.sources import Source, fetch, sources_in
 from superbag.datasets.voc import read_voc
 from superbag.errors import InputError
 from superbag.features.embeddings import PICTURE_MODEL, TEXT_MODEL
+from superbag.io.arff import read_arff
+from superbag.io.mat import read_mat
+from superbag.io.tables import read_table
 from superbag.parameters import Rule, at_least, optional
 
 _OPTION_RULES = {
@@ -45,6 +49,18 @@ class Dataset:
 
 DATASETS: dict[str, Dataset] = {
     "digits": Dataset(make_digits),
+    "musk1": Dataset(read_table, sources_in("musk1")),
+    "musk2": Dataset(read_table, sources_in("musk2")),
+    "elephant": Dataset(read_mat, sources_in("elephant")),
+    "fox": Dataset(read_mat, sources_in("fox")),
+    "tiger": Dataset(read_mat, sources_in("tiger")),
+    "reuters": Dataset(read_mat, sources_in("reuters")),
+    "scene": Dataset(read_mat, sources_in("scene")),
+    "corel20": Dataset(read_mat, sources_in("corel20")),
+    "birds": Dataset(read_arff, sources_in("birds")),
+    "msrcv2": Dataset(read_mat, sources_in("msrcv2")),
+    "corel5k": Dataset(read_corel5k, sources_in("corel5k")),
+    "corel5k_tokens": Dataset(read_corel5k_tokens, sources_in("corel5k_tokens")),
     "voc": Dataset(read_voc, sources_in("VOCdevkit")),
     "voc_deep": Dataset(partial(read_voc, embedding=PICTURE_MODEL), sources_in("VOCdevkit")),
     "reuters_raw": Dataset(rebuild_reuters, sources_in("reuters21578")),

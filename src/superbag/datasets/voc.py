@@ -10,6 +10,7 @@ import numpy as np
 from superbag.bag_data import BagData
 from superbag.bags import Array
 from superbag.errors import InputError
+from superbag.features.folders import Contents
 from superbag.features.recipe import settle_recipe
 from superbag.features.voc_annotations import read_annotation
 from superbag.features.voc_folder import bags_from_annotations, class_matrix, find_pictures, with_objects
@@ -37,7 +38,7 @@ def read_voc(
     annotations = [annotations[index] for index in chosen]
     return bags_from_annotations(
         annotations,
-        find_pictures(folder / "JPEGImages", annotations),
+        find_pictures(Contents.of(folder / "JPEGImages"), annotations),
         [annotation.path.stem for annotation in annotations],
         settle_recipe("pictures", None, regions="boxes", embedding=embedding),
     )

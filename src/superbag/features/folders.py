@@ -3,23 +3,76 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from superbag.errors import InputError
+from superbag.features.pictures import PICTURE_SUFFIXES
+from superbag.io import limits
+from superbag.io.files import FilePath, blaming
 
-def visible_files(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
-    """Files at any depth, in name order, without what systems and archivers leave behind."""
-    visited = set()
-    for parent, children, names in os.walk(folder, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:  # a link back up
-            children.clear()
-            continue
-        visited.add(real)
-        children[:] = sorted(filter(_is_visible, children))
-        for name in sorted(filter(_is_visible, names)):
-            if os.path.splitext(name)[1].lower() in suffixes:
-                yield Path(parent, name)
+_KINDS = {
+    **dict.fromkeys(PICTURE_SUFFIXES, "pictures"),
+    ".xml": "xml",
+    **dict.fromkeys((".txt", ".md"), "documents"),
+    **dict.fromkeys((".npy", ".h5", ".hdf5"), "arrays"),
+    **dict.fromkeys((".heic", ".avif", ".dcm", ".svs", ".pdf", ".doc", ".docx", ".rtf", ".html"), "unread"),
+}
+# Left by archivers and file servers, or the parts of a VOC folder that are neither pictures nor boxes.
+_PASSED_OVER = {"__MACOSX", "@eaDir", "lost+found", "ImageSets", "SegmentationClass", "SegmentationObject"}
+_NOTICES = ("readme", "license", "licence")
+
+
+@dataclass(frozen=True)
+class Contents:
+    """The files at any depth of a folder, by kind and in name order, without hidden ones."""
+
+    folder: Path
+    pictures: list[Path] = field(default_factory=list)
+    xml: list[Path] = field(default_factory=list)
+    documents: list[Path] = field(default_factory=list)
+    arrays: list[Path] = field(default_factory=list)
+    unread: list[Path] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, folder: Path, without: FilePath | None = None) -> Contents:
+        contents = cls(folder)
+        excluded = None if without is None else os.path.abspath(without)
+        with blaming(folder):
+            for count, file in enumerate(_walk(folder), start=1):
+                limits.check_count(count, limits.MAX_BAG_FILES, "or more files")
+                kind = _KINDS.get(file.suffix.lower())
+                is_notice = file.parent == folder and file.name.lower().partition(".")[0] in _NOTICES
+                if kind and not is_notice and os.path.abspath(file) != excluded:
+                    getattr(contents, kind).append(file)
+        return contents
+
+    @property
+    def is_mostly_documents(self) -> bool:
+        """A text file that shares a picture's stem is its caption or its labels, and does not count."""
+        stems = {picture.stem for picture in self.pictures}
+        own = sum(document.stem not in stems for document in self.documents)
+        return own > max(len(self.pictures), len(self.xml))
+
+    def ids(self, files: Sequence[Path]) -> list[str]:
+        return [file.relative_to(self.folder).as_posix() for file in files]
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    for parent, children, names in os.walk(folder, onerror=_raise, followlinks=True):
+        above = {os.path.realpath(path) for path in (Path(parent), *Path(parent).parents)}
+        children[:] = sorted(  # a link back up would never end
+            name
+            for name in filter(_is_visible, children)
+            if os.path.realpath(Path(parent, name)) not in above
+        )
+        yield from (Path(parent, name) for name in sorted(filter(_is_visible, names)))
+
+
+def _raise(error: OSError) -> None:
+    raise InputError(f"{error.filename} cannot be listed: {error.strerror}.") from error
 
 
 def _is_visible(name: str) -> bool:
-    return not name.startswith((".", "~$")) and name not in ("__MACOSX", "@eaDir")
+    return not name.startswith((".", "~$")) and name not in _PASSED_OVER

@@ -19,7 +19,10 @@ from superbag.features.embeddings import Embedder
 from superbag.features.pictures import open_picture
 from superbag.features.recipe import Recipe
 from superbag.features.regions import Box, Region
+from superbag.io import limits
+from superbag.io.files import blaming
 
+MAX_PICTURE_BYTES = 1024 * limits.MIB
 _PICTURES_PER_WORKER = 32
 
 
@@ -63,10 +66,9 @@ def bags_from_pictures(pictures: Sequence[Picture], bag_ids: Sequence[str], reci
 
 
 def _digest(path: Path) -> str:
-    try:
+    with blaming(path):
+        limits.check_file_size(path, MAX_PICTURE_BYTES)
         return file_digest(path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
 
 
 def _describe_batch(cut: str | None, pictures: list[Picture]) -> list[Entry]:

@@ -16,7 +16,7 @@ VERSION = 1
 
 
 class Recipe(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True)
 
     kind: Literal["pictures", "documents"]
     version: int = VERSION

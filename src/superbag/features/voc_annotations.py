@@ -5,14 +5,18 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
 from superbag.errors import InputError
 from superbag.features.regions import Box
+from superbag.io import limits
+from superbag.io.files import blaming, decoding
 
-MAX_ANNOTATION_BYTES = 16 * 2**20
+
+class ForeignXmlError(InputError):
+    """Sound XML that is not a VOC annotation."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +30,10 @@ class Annotation:
 
 def read_annotation(path: Path) -> Annotation:
     """The objects of one picture, difficult ones included, and without their parts."""
-    try:
-        if path.stat().st_size > MAX_ANNOTATION_BYTES:
-            raise InputError(f"{path} is over {MAX_ANNOTATION_BYTES >> 20} MiB, too large for an annotation.")
-        content = path.read_bytes()
-        root = _parse(content, path)
-    except OSError as error:
-        raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+    with blaming(path):
+        root = _parse(path)
     if root.tag != "annotation":
-        raise InputError(
+        raise ForeignXmlError(
             f"{path} is not a VOC annotation: its root is <{root.tag}>, not <annotation>. "
             "Export the annotations in PASCAL VOC format, one file per picture."
         )
@@ -48,13 +47,13 @@ def read_annotation(path: Path) -> Annotation:
     )
 
 
-def _parse(content: bytes, path: Path) -> Element:
-    try:
-        return ElementTree.fromstring(content)
-    except DefusedXmlException as error:
-        raise InputError(f"{path} declares XML entities, which are refused.") from error
-    except (ParseError, ValueError, LookupError) as error:
-        raise InputError(f"{path} is not well-formed XML: {error}.") from error
+def _parse(path: Path) -> Element:
+    limits.check_file_size(path, limits.MAX_XML_BYTES)
+    with decoding("XML"):
+        try:
+            return ElementTree.parse(path).getroot()
+        except DefusedXmlException as error:
+            raise InputError("It declares XML entities, which are not allowed.") from error
 
 
 def _size(root: Element) -> tuple[int, int] | None:

@@ -13,13 +13,10 @@ import numpy as np
 from superbag.bag_data import BagData
 from superbag.bags import Array
 from superbag.errors import InputError
-from superbag.features.folders import visible_files
+from superbag.features.folders import Contents
 from superbag.features.images import Picture, bags_from_pictures
-from superbag.features.pictures import PICTURE_SUFFIXES
 from superbag.features.recipe import Recipe
 from superbag.features.voc_annotations import Annotation
-
-_MASK_FOLDERS = {"SegmentationClass", "SegmentationObject"}
 
 
 def with_objects(annotations: Sequence[Annotation]) -> list[Annotation]:
@@ -45,13 +42,17 @@ def class_matrix(annotations: Sequence[Annotation]) -> tuple[tuple[str, ...], Ar
     )
 
 
-def find_pictures(folder: Path, annotations: Sequence[Annotation]) -> list[Path]:
+def find_pictures(found: Contents, annotations: Sequence[Annotation]) -> list[Path]:
     """Each annotation's picture: the nearest one of the same stem, else the one that it names."""
     by_stem = defaultdict(list)
-    for path in visible_files(folder, PICTURE_SUFFIXES):
-        if path.parent.name not in _MASK_FOLDERS:
-            by_stem[path.stem.lower()].append(path)
-    return [_picture_of(annotation, by_stem, folder) for annotation in annotations]
+    for path in found.pictures:
+        by_stem[path.stem.lower()].append(path)
+    described: dict[Path, Path] = {}
+    for annotation in annotations:
+        picture = _picture_of(annotation, by_stem, found.folder)
+        if described.setdefault(picture, annotation.path) != annotation.path:
+            raise InputError(f"{described[picture]} and {annotation.path} both describe {picture}.")
+    return list(described)
 
 
 def _picture_of(annotation: Annotation, by_stem: dict[str, list[Path]], folder: Path) -> Path:
