@@ -43,10 +43,10 @@ def sources_in(folder: str) -> tuple[Source, ...]:
 def fetch(name: str, sources: tuple[Source, ...], *, download: bool) -> list[Path]:
     """A checked local path for each source of the named data set."""
     missing = [source for source in sources if _find(source) is None]
-    if unchecked := [source for source in missing if not source.checksum]:
-        raise _missing(name, unchecked, "it has no known checksum, so it is not downloaded")
     if missing and not download:
         raise _missing(name, missing, "downloading is turned off")
+    if unchecked := [source for source in missing if not source.checksum]:
+        raise _missing(name, unchecked, "a file that has no known checksum is not downloaded")
     for done, source in enumerate(missing):
         try:
             _download(source)
@@ -109,5 +109,5 @@ def _missing(name: str, sources: list[Source], reason: str) -> MissingDataError:
     ]
     advice = "To supply it" if folder else "To supply it, set SUPERBAG_DATA to a folder of your choice, and"
     return MissingDataError(
-        "\n".join([f"A file of the data set {name!r} is missing, and {reason}. {advice}:", *steps])
+        "\n".join([f"The data set {name!r} is not all here, and {reason}. {advice}:", *steps])
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,10 @@ def bags_from_documents(
     >>> data.bags.feature_names
     ('oil', 'price', 'rose', 'wheat')
     """
-    ids = np.array(bag_ids, dtype=str)
+    ids = np.array(list(bag_ids), dtype=str)
     _check_documents(texts, ids)
+    if not isinstance(n_words, Integral) or n_words < 1:
+        raise InputError(f"n_words must be a positive integer; got {n_words!r}.")
     labels = None if y is None else check_labels(y, len(ids))
     settled = settle_recipe("documents", recipe, embedding=embedding)
     documents = [cut_passages(text) for text in texts]

@@ -71,7 +71,7 @@ def _box(element: Element, called: str) -> Box:
         raise InputError(
             f"{called} has a minimum above its maximum: x {xmin:g} to {xmax:g}, y {ymin:g} to {ymax:g}."
         )
-    if 0 < xmax < 1 and 0 < ymax < 1:
+    if max(xmax, ymax) <= 1 and any(value % 1 for value in (xmin, ymin, xmax, ymax)):
         raise InputError(f"{called} has coordinates below 1. Give pixels, not fractions of the picture.")
     # VOC counts from 1 and includes both ends; other tools start at 0.
     return max(round(xmin) - 1, 0), max(round(ymin) - 1, 0), round(xmax), round(ymax)
