@@ -1,0 +1,82 @@
+"""Each instance's nearest neighbour in each class's super-bag."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numba import njit
+
+from superbag.bags import Array, Bags
+from superbag.baselines.geometry import instance_spacing
+from superbag.distances import nearest_rows
+
+_TIE = 1e-7  # of the typical distance
+_CELLS_PER_PASS = 10_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class ClassPools:
+    """The training instances by class.
+
+    Each has one more coordinate than a query, tiny and rising with its row, so that the first of equally
+    near instances wins however the distances round.
+    """
+
+    lifted: Bags
+    Y: Array
+
+    @classmethod
+    def of(cls, bags: Bags, Y: Array) -> Self:
+        lift = np.sqrt(np.linspace(0, _TIE * instance_spacing(bags), len(bags.instances)))
+        return cls(bags.with_instances(np.column_stack([bags.instances, lift])), Y)
+
+    def neighbours(self, bags: Bags, own: Array | None = None) -> Array:
+        """(K, instances) rows of the training instances.
+
+        ``own`` says which training bag each of ``bags`` is. That bag is left out, and a class that has no
+        other bag gets the row -1.
+        """
+        found = np.empty((self.Y.shape[1], len(bags.instances)), np.int64)
+        left_out = np.full(len(bags.instances), -1) if own is None else own[bags.owners]
+        step = max(1, _CELLS_PER_PASS // len(self.Y))
+        for start in range(0, len(bags.instances), step):
+            part = slice(start, start + step)
+            probes = np.pad(bags.instances[part].astype(np.float64), ((0, 0), (0, 1)))
+            found[:, part] = _nearest_by_class(*nearest_rows(probes, self.lifted), self.Y, left_out[part])
+        return found
+
+    def residuals(self, bags: Bags, rows: Array) -> Array:
+        """Each instance less its neighbour in one class."""
+        residuals = self.lifted.instances[rows, :-1]
+        return np.subtract(bags.instances, residuals, out=residuals)
+
+    def squared_lengths(self, bags: Bags, neighbours: Array) -> Array:
+        """(instances, K): the squared lengths of the residuals."""
+        return _squared_lengths(np.asarray(bags.instances), self.lifted.instances, neighbours)
+
+
+@njit(cache=True, nogil=True)
+def _nearest_by_class(table: Array, rows: Array, Y: Array, left_out: Array) -> Array:
+    found = np.full((Y.shape[1], table.shape[1]), -1)
+    for label in range(len(found)):
+        least, where = np.full(table.shape[1], np.inf), found[label]
+        for bag in np.flatnonzero(Y[:, label]):
+            for j in range(len(least)):
+                is_nearer = (table[bag, j] < least[j]) & (left_out[j] != bag)
+                where[j] = rows[bag, j] if is_nearer else where[j]
+                least[j] = table[bag, j] if is_nearer else least[j]
+    return found
+
+
+@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+def _squared_lengths(instances: Array, pool: Array, neighbours: Array) -> Array:
+    lengths = np.empty((len(instances), len(neighbours)))
+    for row, instance in enumerate(instances):
+        for label in range(len(neighbours)):
+            neighbour, total = pool[neighbours[label, row]], 0.0
+            for f in range(len(instance)):
+                total += (instance[f] - neighbour[f]) ** 2
+            lengths[row, label] = total
+    return lengths

@@ -1,0 +1,149 @@
+"""The Diverse Density model and its objectives, for many starting points at once.
+
+A concept is a point t and a scale s per feature, held side by side in one row. An instance x is at
+distance e = sum_f s_f^2 (x_f - t_f)^2 from it, and belongs to it with probability exp(-e).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self, TypeAlias
+
+import numpy as np
+from numba import njit
+
+from superbag.bags import Array, Bags
+from superbag.baselines.geometry import instance_spacing
+from superbag.methods.lbfgs import minimise
+from superbag.resources import thread_map
+
+# (starting concepts, the (N, starts) labels that each is to explain) -> (concepts, their losses)
+Climb: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+
+NEAREST = 1e-4  # a start may repeat an instance of a negative bag, whose loss would be infinite
+_FAR = 15.0  # beyond it a bag's probability is the sum of its instances', to rounding
+_START_DISTANCE = 8.0  # between typical instances, under the starting scales
+_WORK = 8e10  # starts x iterations x instances x (features + _OVERHEAD)
+_OVERHEAD = 48  # an instance's exponentials cost as much as this many features
+_CELLS_PER_BATCH = 1_000_000
+
+
+def expand(instances: Array) -> Array:
+    """Rows (x^2, x, 1), in which every concept's distance is linear."""
+    return np.hstack([instances**2, instances, np.ones((len(instances), 1), instances.dtype)])
+
+
+def concept_distances(expanded: Array, concepts: Array) -> Array:
+    """(instances, concepts): the distances e."""
+    points, scales = np.hsplit(concepts, 2)
+    weights = scales**2
+    constants = np.vecdot(weights, points**2)[:, None]
+    return expanded @ np.hstack([weights, -2 * weights * points, constants]).T
+
+
+@njit(cache=True, nogil=True)
+def bag_minima(distances: Array, offsets: Array) -> Array:
+    """(bags, concepts): the distance of each bag's nearest instance."""
+    minima = np.full((len(offsets) - 1, distances.shape[1]), np.inf, distances.dtype)
+    for bag in range(len(minima)):
+        least = minima[bag]
+        for row in range(offsets[bag], offsets[bag + 1]):
+            for column in range(len(least)):
+                least[column] = min(least[column], distances[row, column])
+    return minima
+
+
+def log_misses(distances: Array, bags: Bags, shifts: Array) -> tuple[Array, Array]:
+    """Each instance's probability and each bag's log P(none belongs), at distances less ``shifts``."""
+    exponents = np.repeat(shifts, bags.sizes, axis=0)
+    exponents -= distances
+    probabilities = np.exp(np.clip(exponents, -45, -NEAREST, out=exponents), out=exponents)
+    return probabilities, bags.sum(np.log1p(-probabilities))
+
+
+def far_shifts(distances: Array, bags: Bags) -> Array:
+    """What to take off a distant bag's distances, and off its log probability, so that neither underflows."""
+    return np.maximum(bag_minima(distances, bags.offsets) - _FAR, 0)
+
+
+def noisy_or_loss(expanded: Array, bags: Bags, concepts: Array, positive: Array) -> tuple[Array, Array]:
+    """Each concept's negative log Diverse Density, and its gradient. ``positive`` is (bags, concepts)."""
+    distances = concept_distances(expanded, concepts)
+    shifts = far_shifts(distances, bags) * positive
+    probabilities, misses = log_misses(distances, bags, shifts)
+    hits = -np.expm1(misses)
+    losses = np.where(positive, shifts - np.log(hits), -misses).sum(axis=0, dtype=float)
+    slopes = np.repeat(np.where(positive, np.exp(np.maximum(misses, -20)) / hits, -1), bags.sizes, axis=0)
+    slopes *= probabilities
+    slopes /= 1 - probabilities
+    points, scales = np.hsplit(concepts, 2)
+    squares, sums, totals = np.hsplit(slopes.T @ expanded, [points.shape[1], concepts.shape[1]])
+    pull = totals * points - sums
+    return losses, 2 * np.hstack([scales**2 * pull, scales * (squares + points * (pull - sums))])
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Coordinates without the constant features, in which a feature typically has unit variance."""
+
+    columns: Array
+    centre: Array
+    unit: float
+
+    @classmethod
+    def of(cls, bags: Bags) -> Self:
+        varies = np.ptp(bags.instances, axis=0) > 0
+        columns = np.flatnonzero(varies) if varies.any() else np.arange(1)
+        unit = np.sqrt(instance_spacing(bags) / (2 * len(columns)))
+        return cls(columns, bags.instances.mean(axis=0, dtype=float)[columns], float(unit))
+
+    def place(self, bags: Bags) -> Array:
+        return (bags.instances.take(self.columns, axis=1) - self.centre) / self.unit
+
+    def distances(self, bags: Bags, concepts: Array) -> Array:
+        return concept_distances(expand(self.place(bags)), concepts)
+
+
+class ConceptSearch:
+    """Training bags in a :class:`Frame`, and the search for concepts from their instances."""
+
+    def __init__(self, bags: Bags, max_iter: int) -> None:
+        self.frame = Frame.of(bags)
+        self.bags = bags.with_instances(self.frame.place(bags).astype(np.float32))
+        self.max_iter = max_iter
+
+    @cached_property
+    def expanded(self) -> Array:
+        return expand(self.bags.instances)
+
+    def climb(self, starts: Array, positive: Array) -> tuple[Array, Array]:
+        """Raise the Diverse Density from each start."""
+
+        def objective(concepts: Array, which: Array) -> tuple[Array, Array]:
+            return noisy_or_loss(self.expanded, self.bags, concepts, positive.take(which, axis=1))
+
+        return minimise(objective, starts, max_iter=self.max_iter, tol=1e-4, first_step=0.1)[:2]
+
+    def run(
+        self, climb: Climb, Y: Array, n_starts: int, rng: np.random.Generator
+    ) -> list[tuple[Array, Array]]:
+        """For each label, the concepts and losses reached from instances of its positive bags.
+
+        A label gets ``n_starts`` random starts, or its share of a fixed amount of work, but at least two.
+        """
+        count, width = self.bags.instances.shape
+        affordable = int(_WORK / (Y.shape[1] * self.max_iter * count * (width + _OVERHEAD)))
+        # Weighted sampling without replacement, so that a large bag does not supply all the starts.
+        order = np.argsort(rng.exponential(size=count) * self.bags.sizes[self.bags.owners])
+        rows = [order[column[self.bags.owners[order]]][: min(n_starts, max(2, affordable))] for column in Y.T]
+        labels = np.repeat(np.arange(len(rows)), [len(each) for each in rows])
+        points = self.bags.instances[np.concatenate(rows)]
+        starts = np.hstack([points, np.full_like(points, np.sqrt(_START_DISTANCE / (2 * width)))])
+        batches = np.array_split(
+            np.arange(len(starts)), 1 + len(starts) // max(32, _CELLS_PER_BATCH // count)
+        )
+        results = thread_map(lambda batch: climb(starts[batch], Y[:, labels[batch]]), batches)
+        concepts, losses = (np.concatenate(part, dtype=float) for part in zip(*results, strict=True))
+        return [(concepts[labels == label], losses[labels == label]) for label in range(len(rows))]
