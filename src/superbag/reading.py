@@ -49,7 +49,7 @@ def read_bags(
     labelled: bool = True,
     recipe: dict[str, Any] | None = None,
     regions: str | None = None,
-    embedding: FilePath | None = None,
+    embedding: str | Path | None = None,
     text_column: str | int | None = None,
 ) -> BagData:
     """Read bags and their labels from a file, a folder or a DataFrame.

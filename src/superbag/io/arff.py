@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from defusedxml import DefusedXmlException, ElementTree
+from defusedxml import ElementTree
 
 from superbag.bag_data import BagData
 from superbag.errors import InputError
 from superbag.io import limits
 from superbag.io.arff_syntax import Arff, Attribute, parse_lines, parse_row
 from superbag.io.columns import Defaults
-from superbag.io.files import FilePath, blaming, decoding, listed, text_lines
+from superbag.io.files import FilePath, blaming, decoding, listed, sibling, text_lines
 from superbag.io.imputation import complete
 from superbag.io.long_tables import bags_from_table, instance_name_column
 from superbag.io.options import ReadOptions
@@ -26,8 +26,8 @@ from superbag.io.table import Row, Table, stack_rows
 def read_arff(path: FilePath, label_file: FilePath | None = None, **options: Any) -> BagData:
     """``label_file`` is Mulan XML or a table of labels; XML of the same name beside the file is found."""
     path = Path(path)
-    if label_file is None and path.with_suffix(".xml").is_file():
-        label_file = path.with_suffix(".xml")
+    if label_file is None and sibling(path, ".xml").is_file():
+        label_file = sibling(path, ".xml")
     is_mulan = label_file is not None and Path(label_file).suffix.lower() == ".xml"
     settings = ReadOptions(label_file=None if is_mulan else label_file, **options)
     with blaming(path):
@@ -48,10 +48,7 @@ def read_mulan_labels(path: FilePath) -> list[str]:
     """The names in a Mulan label file, nested ones too."""
     with blaming(path), decoding("XML"):
         limits.check_file_size(Path(path), limits.MAX_XML_BYTES)
-        try:
-            root = ElementTree.parse(path).getroot()
-        except DefusedXmlException as error:
-            raise InputError("It declares XML entities, which are not allowed.") from error
+        root = ElementTree.parse(path).getroot()
         names = [item.get("name") for item in root.iter() if item.tag.rpartition("}")[2] == "label"]
         if not names or not all(names):
             raise InputError('It is not a Mulan label file, which lists <label name="..."/> elements.')

@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import re
+import unicodedata
+import warnings
+from collections import Counter
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -39,7 +43,9 @@ def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions
     if separator is None:
         _refuse_lists(name, list(spellings))
     recode, classes = _classes(list(spellings))
-    return classes[_one_per_bag(name, recode[codes], classes, grouping, rule)], None
+    y = classes[_one_per_bag(name, recode[codes], classes, grouping, rule)]
+    _warn_of_near_twins(name, np.unique(y))
+    return y, None
 
 
 def typed_classes(names: list[str]) -> Array:
@@ -73,15 +79,27 @@ def _classes(spellings: list[str]) -> tuple[Array, Array]:
 
 
 def _refuse_lists(name: str, spellings: list[str]) -> None:
-    whole = set(spellings)
-    for text in spellings:
-        for mark in ";|,":
-            parts = {part.strip() for part in text.split(mark)}
-            if mark in text and (mark != "," or parts & whole):
+    """A label is taken for a list if one of its parts turns up in another label too."""
+    for mark in ";|,":
+        parts = {text: {part.strip() for part in text.split(mark)} - {""} for text in spellings}
+        # Commas also occur in names that share a part: "carcinoma, ductal" and "carcinoma, lobular".
+        uses = Counter(part for text in spellings for part in parts[text] if mark != "," or part == text)
+        for text in spellings:
+            if mark in text and any(uses[part] > (mark != ",") for part in parts[text]):
                 raise InputError(
                     f"The label {text!r} in column {name!r} looks like a list. Pass label_separator={mark!r} "
                     "to split it, or label_separator='' to keep it as one class."
                 )
+
+
+def _warn_of_near_twins(name: str, classes: Iterable[object]) -> None:
+    """Only a warning, as genotypes such as AA and Aa do differ."""
+    seen: dict[str, str] = {}
+    for label in map(str, classes):
+        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
+        if twin != label:
+            warnings.warn(f"{twin!r} and {label!r} in column {name!r} count as two classes.", stacklevel=2)
+            return
 
 
 def _one_per_bag(name: str, codes: Array, classes: Array, grouping: Grouping, rule: str) -> Array:
@@ -89,7 +107,7 @@ def _one_per_bag(name: str, codes: Array, classes: Array, grouping: Grouping, ru
     rows = pd.DataFrame({"bag": grouping.owners, "code": codes})[codes >= 0]
     votes = rows.groupby(["bag", "code"], sort=False).size().reset_index(name="votes")
     if len(unlabelled := np.setdiff1d(np.arange(len(grouping.bag_ids)), votes["bag"])):
-        raise InputError(f"Bag {listed(grouping.bag_ids[unlabelled], 3)} has no label in column {name!r}.")
+        raise InputError(f"Column {name!r} has no label for bag {listed(grouping.bag_ids[unlabelled], 3)}.")
     if rule == "majority":
         votes = votes[votes["votes"] == votes.groupby("bag")["votes"].transform("max")]
     if rule in ("error", "majority") and (repeated := votes["bag"].duplicated()).any():
@@ -131,6 +149,7 @@ def _label_sets(
         raise InputError(f"Column {name!r} holds no labels.")
     limits.check_count(len(position), limits.MAX_LABELS, "labels")
     limits.check_values(len(grouping.bag_ids) * len(position))
+    _warn_of_near_twins(name, position)
     owners = grouping.owners
     if rule not in ("union", "max"):
         recode, distinct = pd.factorize(np.array([LIST_JOINER.join(labels) for labels in sets], dtype=object))

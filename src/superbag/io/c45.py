@@ -10,7 +10,7 @@ from typing import Any
 from superbag.bag_data import BagData
 from superbag.errors import InputError
 from superbag.io.columns import Defaults
-from superbag.io.files import FilePath, blaming, text_lines
+from superbag.io.files import FilePath, blaming, sibling, text_lines
 from superbag.io.imputation import complete
 from superbag.io.long_tables import bags_from_table, instance_name_column
 from superbag.io.options import ReadOptions, as_names
@@ -22,9 +22,9 @@ _DECLARATION = re.compile(r"([^:]+):(.*)")
 def read_c45(path: FilePath, **options: Any) -> BagData:
     """Read the pair that ``path`` is one of. The first attribute, unless it is continuous, names the bag."""
     path = Path(path)
-    data_path = path.with_suffix(".data") if path.suffix.lower() == ".names" else path
-    with blaming(path.with_suffix(".names")):
-        names, kinds = _declarations(path.with_suffix(".names"))
+    data_path, names_path = sibling(path, ".data"), sibling(path, ".names")
+    with blaming(names_path):
+        names, kinds = _declarations(names_path)
     ignored = [name for name, kind in zip(names, kinds, strict=True) if kind == "ignore"]
     options["ignore_columns"] = [*as_names(options.get("ignore_columns")), *ignored]
     settings = ReadOptions(**options)

@@ -8,6 +8,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TypeAlias
 
+from defusedxml import DefusedXmlException
+
 from superbag.errors import InputError
 from superbag.io import limits
 
@@ -35,7 +37,9 @@ def decoding(kind: str) -> Iterator[None]:
     except (InputError, FileNotFoundError, PermissionError):
         raise
     except Exception as error:
-        raise InputError(f"It is damaged or is not {kind} ({error or type(error).__name__}).") from error
+        if any(isinstance(cause, DefusedXmlException) for cause in (error, error.__cause__)):
+            raise InputError("It declares XML entities, which are not allowed.") from error
+        raise InputError(f"It is damaged or is not {kind} ({str(error) or type(error).__name__}).") from error
 
 
 def text_lines(path: Path) -> Iterator[str]:
@@ -52,6 +56,12 @@ def text_lines(path: Path) -> Iterator[str]:
         raise InputError(
             f"It is not UTF-8 text (byte 0x{error.object[error.start]:02x}). {_SAVE_AS_UTF8}"
         ) from error
+
+
+def sibling(path: Path, suffix: str) -> Path:
+    """The file of the same name with another extension, in lower or upper case."""
+    upper = path.with_suffix(suffix.upper())
+    return upper if upper.exists() and not path.with_suffix(suffix).exists() else path.with_suffix(suffix)
 
 
 def listed(names: Iterable[object], most: int = 8) -> str:

@@ -14,7 +14,7 @@ from superbag.io.table import Row, Table, name_key, stack_rows
 DataTest: TypeAlias = Callable[[list[Sequence[str]]], bool]  # do these first rows start without a header?
 
 HEAD_ROWS = 60
-_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+\u2212]?(\d[\d.,' \xa0\u202f]*|[.,]\d+)([eE][-+]?\d+)?")
 
 
 def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
@@ -37,7 +37,9 @@ def starts_with_instance(rows: list[Sequence[str]]) -> bool:
     """Whether the first row reads as label, bag id and features, and not as the names of those."""
     first = [cell.strip() for cell in rows[0]]
     features = [cell for cell in first[2:] or first[1:] if cell.lower() not in MISSING]
-    if not features or not all(map(_is_number, features)):
+    is_numeric = features and all(map(_is_number, features))
+    # A bad cell does not make a header of a row of numbers.
+    if not is_numeric and 2 * sum(map(_is_number, first)) <= len(first):
         return False
     if len(rows) > 1 and any(
         _is_number(below) and not _is_number(above) and above

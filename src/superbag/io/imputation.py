@@ -12,6 +12,8 @@ from superbag.bags import Array, Bags, check_bags
 from superbag.errors import InputError
 from superbag.io.options import ReadOptions
 
+IMPUTE_ADVICE = "Fill it in, or pass impute= (mean, median or zero)."
+
 
 def complete(data: BagData, options: ReadOptions) -> BagData:
     """``data`` with finite float features. A recipe's fill values come before ``options.impute``."""
@@ -35,7 +37,7 @@ def complete(data: BagData, options: ReadOptions) -> BagData:
     except InputError as error:
         if "missing value" not in str(error):
             raise
-        raise InputError(f"{error} Fill it in, or pass impute= (mean, median or zero).") from error
+        raise InputError(f"{error} {IMPUTE_ADVICE}") from error
 
 
 def _in_order(bags: Bags, names: list[str]) -> Bags:

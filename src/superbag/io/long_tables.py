@@ -13,6 +13,7 @@ from superbag.errors import InputError
 from superbag.io.bag_labels import bag_labels
 from superbag.io.columns import Defaults, Roles, assign_roles
 from superbag.io.grouping import Grouping
+from superbag.io.imputation import IMPUTE_ADVICE
 from superbag.io.label_files import with_label_file
 from superbag.io.numbers import feature_matrix
 from superbag.io.options import ReadOptions, as_names
@@ -29,6 +30,12 @@ def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> B
     y, label_names = _labels(table, roles, grouping, options)
     if roles.text is None:
         rows = feature_matrix(table, roles.features, options.decimal, grouping.bag_of)
+        if not (options.impute or options.remembered("imputation")) and np.isnan(rows).any():
+            row, feature = divmod(int(np.isnan(rows).argmax()), rows.shape[1])
+            raise InputError(
+                f"Bag {grouping.bag_of(row)!r} has a missing value at "
+                f"{table.place(row, roles.features[feature])}. {IMPUTE_ADVICE}"
+            )
         names = None if roles.instance is None else table.texts(roles.instance).astype(str)[grouping.order]
         bags = grouping.bags(rows, roles.feature_names)
         data = BagData(bags, y, grouping.bag_ids, label_names, instance_names=names)

@@ -77,7 +77,11 @@ class Table:
     def texts(self, column: int) -> Array:
         """A column as trimmed text, with "" for an empty cell."""
         cells = pc.utf8_trim(self.columns[column].cast(pa.large_string()), " \t\r\n\xa0")
-        return pc.fill_null(cells, "").to_numpy(zero_copy_only=False)
+        cells = pc.fill_null(cells, "")
+        distinct = pc.unique(cells)
+        # One letter can be typed as one code point or as two; they look the same.
+        composed = np.array([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()], object)
+        return composed[pc.index_in(cells, distinct).to_numpy()]
 
     def place(self, row: int, column: int) -> str:
         return f"{self.line_word} {self.lines[row]}, column {self.names[column]!r}"
