@@ -222,7 +222,8 @@ def _check_finite(bags: Bags, bag_ids: Sequence[str] | None) -> None:
             what = "a missing value (NaN)" if np.isnan(bags.instances[row, column]) else "infinity"
             feature = repr(bags.feature_names[column]) if bags.feature_names else column
             raise InputError(
-                f"{_called(bag, bag_ids)} holds {what} at instance {row - bags.offsets[bag]}, feature {feature}."
+                f"{_called(bag, bag_ids)} holds {what} at instance {row - bags.offsets[bag]}, "
+                f"feature {feature}."
             )
 
 

@@ -32,11 +32,18 @@ class Prototypes:
         return cls(train, np.arange(len(train.bags.instances)))
 
     @classmethod
-    def within(cls, train: SuperBags, budget: float, rng: np.random.Generator) -> Prototypes:
-        """Every instance if their table fits in ``budget`` GiB, else a sample in which each class has a share."""
+    def within(
+        cls, train: SuperBags, budget: float, rng: np.random.Generator, *, streamed: bool = False
+    ) -> Prototypes:
+        """Every instance if their table fits in ``budget`` GiB, else a sample with a share for each class.
+
+        A ``streamed`` learner holds no table, but a few float64 matrices of prototypes x prototypes.
+        """
         total = len(train.bags.instances)
         affordable = budget * GIB / (len(train.bags) * train.bags.instances.itemsize)
-        count = int(np.clip(affordable, max(_FEWEST, 4 * train.Y.shape[1]), max(_MOST, 4 * train.Y.shape[1])))
+        if streamed:
+            affordable = min(np.sqrt(budget * GIB / 64), _MOST)
+        count = max(int(np.clip(affordable, _FEWEST, _MOST)), 4 * train.Y.shape[1])
         if max(affordable, count) >= total:
             return cls.every(train)
         priority = rng.random(total)

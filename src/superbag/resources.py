@@ -55,7 +55,7 @@ def require_memory(n_bytes: float, purpose: str) -> None:
         available = min(available, int(limit) - psutil.Process().memory_info().rss)
     if n_bytes > available:
         raise InputError(
-            f"{purpose} needs about {n_bytes / GIB:.1f} GiB of memory, and {available / GIB:.1f} GiB are free. "
+            f"{purpose} needs about {n_bytes / GIB:.1f} GiB of memory; {available / GIB:.1f} GiB are free. "
             "Use fewer bags or float32, or a method whose memory is bounded: auto, kernel-c2b, or calibrated "
             "c2b or isd."
         )

@@ -17,6 +17,12 @@ SCALES = ("standard", "minmax", "l2", "none")
 _ROWS_PER_PASS = 65_536
 
 
+def unit_length(instances: Array) -> Array:
+    """Each row divided by its length; a zero row stays zero."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", instances, instances))
+    return instances / np.where(lengths > 0, lengths, 1)[:, None]
+
+
 class BagScaler(TransformerMixin, BaseEstimator):
     """Scale every instance of every bag, by statistics of the training instances.
 
@@ -74,8 +80,7 @@ class BagScaler(TransformerMixin, BaseEstimator):
         checked = check_bags(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
         instances = checked.instances
         if self.scale == "l2":
-            lengths = np.sqrt(np.einsum("ij,ij->i", instances, instances))
-            instances = instances / np.where(lengths > 0, lengths, 1)[:, None]
+            instances = unit_length(instances)
         elif self.scale != "none":
             instances = instances - self.offset_.astype(instances.dtype)
             instances /= self.divisor_.astype(instances.dtype)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -33,6 +33,8 @@ class SuperBags:
         The type of a multi-label ``y``; None if each bag has one class.
     bag_order, instance_order : int arrays
         Where each sorted bag and instance stood in the input.
+    memo : dict
+        Costly steps that one method leaves for the next that trains on this set.
     """
 
     bags: Bags
@@ -42,6 +44,7 @@ class SuperBags:
     label_dtype: str | None
     bag_order: Array
     instance_order: Array
+    memo: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def build(cls, bags: BagsLike, y: Any) -> SuperBags:

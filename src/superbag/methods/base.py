@@ -44,6 +44,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         self.best_params_: dict[str, Any] = {}
         self._seen = train.seen
         self._label_dtype = train.label_dtype
+        self._always_labelled = bool(train.Y.any(axis=1).all())
         self._fit(train, np.random.default_rng(getattr(self, "random_state", 0)))
         return self
 
@@ -58,9 +59,9 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _label_sets(self, scores: Array) -> Array:
-        """The multi-label rule: by default every positive score, else the top one (the T-criterion)."""
+        """The multi-label rule: every positive score; and the top one, if no training bag lacked a label."""
         chosen = scores > 0
-        chosen[np.arange(len(scores)), scores.argmax(axis=1)] = True
+        chosen[np.arange(len(scores)), scores.argmax(axis=1)] |= self._always_labelled
         return chosen
 
     def decision_function(self, bags: BagsLike) -> Array:

@@ -42,12 +42,15 @@ class ClassDistance:
         L_k, where M_k = L_k L_k'. The identity if None.
     width : float
         Where elementary distances saturate; infinite in both papers.
+    baseline : array of shape (K,), optional
+        What a decision subtracts from D, where learned weights have shifted it.
     """
 
     instances: Array
     weights: Array
     transforms: Array | None = None
     width: float = np.inf
+    baseline: Array | float = 0.0
 
     def members(self, k: int) -> Array:
         return np.flatnonzero(self.weights[:, k])

@@ -41,7 +41,7 @@ def simplex_weights(projected: Array, offsets: Array) -> Array:
 
 
 def solve_metrics(differences: list[Array], roles: Array, C: float, *, diagonal: bool) -> Solution:
-    """M3I Eq. 7. ``differences[k][i, j]`` is s_j less its neighbour in bag i, times the root of its weight."""
+    """M3I Eq. 7. ``differences[k][i, j]`` is s_j less its neighbour in bag i, times its weight's root."""
     d = differences[0].shape[2]
     metrics = [
         cp.diag(cp.Variable(d, nonneg=True)) if diagonal else cp.Variable((d, d), PSD=True)

@@ -1,8 +1,8 @@
-"""What the seven class-to-bag methods share: staged fitting with inner folds, and the decision rule."""
+"""What the seven class-to-bag methods share: their variants, the order of fitting, and the decision rule."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
@@ -11,8 +11,9 @@ import numpy as np
 
 from superbag.bags import Array, Bags, BagsLike
 from superbag.methods.class_distance import ClassDistance, saturate
-from superbag.methods.decision import LogisticRule, mean_thresholds, ranking_error
+from superbag.methods.decision import LogisticRule, mean_thresholds
 from superbag.methods.explanation import Explainable
+from superbag.methods.stages import Learned, Progress, Search, Stage, training_distances
 from superbag.parameters import GRID, POSITIVE, Rule, as_grid, one_of
 from superbag.prototypes import Prototypes
 from superbag.super_bags import SuperBags
@@ -34,17 +35,6 @@ VARIANTS = {
     name: Steps(*[True] * count)
     for count, name in enumerate(["paper", "normalised", "held-out", "logistic", "calibrated"])
 }
-
-# A class distance, and the attributes that its fit gives the estimator
-Learned = tuple[ClassDistance, dict[str, Any]]
-
-
-class Stage(NamedTuple):
-    """One learning step. ``path(fitting, distance, grid)`` refines a distance on the masked bags, per value."""
-
-    parameter: str
-    grid: list[float]
-    path: Callable[[Array, ClassDistance, list[float]], Iterator[Learned]]
 
 
 class ClassToBag(Explainable):
@@ -87,23 +77,21 @@ class ClassToBag(Explainable):
         needs_folds = steps.hold_out or any(len(stage.grid) > 1 for stage in stages)
         folds = train.held_out(self.cv, rng) if needs_folds else []
         everything = np.ones(len(train.bags), dtype=bool)
-        final = self._uniform(prototypes, everything)
         inner = [self._uniform(prototypes, ~held) for held in folds]
-        distances = _held_out_distances(prototypes, folds, inner) if folds and not stages else None
-        attributes: dict[str, Any] = {}
+        progress = Progress(self._uniform(prototypes, everything), inner, None, {}, {})
+        search = Search(prototypes, folds, steps.logistic, steps.hold_out)
         for stage in stages:
-            value = stage.grid[0]
-            if folds:
-                value, inner, distances = self._choose(prototypes, stage, folds, inner)
-            final, learned = next(stage.path(everything, final, [value]))
-            attributes |= learned
-            self.best_params_[stage.parameter] = value
-
-        if distances is None or not steps.hold_out:
-            distances = _training_distances(prototypes, final, everything)
+            progress = search.advance(progress, stage, is_last=stage is stages[-1])
+        final, inner, distances, self.best_params_, attributes = progress
+        if not steps.hold_out:
+            distances = training_distances(prototypes, final, everything)
+        elif distances is None:
+            distances = np.empty(train.Y.shape)
+            for held, model in zip(folds, inner, strict=True):
+                distances[held] = training_distances(prototypes, model, held)
         self._distance, self._origins = final, prototypes.origins
         self._rule = LogisticRule.fit(distances, train.Y, train.multilabel) if steps.logistic else None
-        self.thresholds_ = self._all_classes(mean_thresholds(distances, train.Y), 0)
+        self.thresholds_ = self._all_classes(mean_thresholds(distances, train.Y) + final.baseline, 0)
         self._report(prototypes, attributes)
 
     def _report(self, prototypes: Prototypes, attributes: dict[str, Any]) -> None:
@@ -125,34 +113,13 @@ class ClassToBag(Explainable):
         totals = weights.sum(axis=0)
         return weights / np.where(totals > 0, totals, 1)
 
-    def _choose(
-        self, prototypes: Prototypes, stage: Stage, folds: list[Array], inner: list[ClassDistance]
-    ) -> tuple[float, list[ClassDistance], Array]:
-        """The best value of a stage on the inner folds, with its inner models and held-out distances."""
-        train = prototypes.train
-        paths = [stage.path(~held, start, stage.grid) for held, start in zip(folds, inner, strict=True)]
-        best: tuple[float, Any] | None = None
-        for value in stage.grid:
-            models = [next(path)[0] for path in paths]
-            distances = _held_out_distances(prototypes, folds, models)
-            if len(stage.grid) == 1:
-                loss = 0.0
-            elif VARIANTS[self.variant].logistic:
-                loss = LogisticRule.fit(distances, train.Y, train.multilabel).loss
-            else:
-                loss = ranking_error(-distances, train.Y)
-            if best is None or loss < best[0]:
-                best = loss, (value, models, distances)
-        assert best is not None
-        return best[1]
-
     def class_distances(self, bags: BagsLike) -> Array:
         """(N, K) distances from each class to each bag; infinite for a label that had no training bag."""
         return self._all_classes(self._in_batches(lambda batch: self._distance(batch), bags), np.inf)
 
     def _scores(self, bags: Bags) -> Array:
         distances = self._distance(bags)
-        return -distances if self._rule is None else self._rule(distances)
+        return -distances if self._rule is None else self._rule(distances - self._distance.baseline)
 
     def _label_sets(self, scores: Array) -> Array:
         if self._rule is None:
@@ -174,18 +141,3 @@ def _widths(
 ) -> Iterator[Learned]:
     unit = distance.typical(prototypes.train.bags)
     return ((replace(distance, width=width * unit), {}) for width in grid)
-
-
-def _training_distances(prototypes: Prototypes, distance: ClassDistance, chosen: Array) -> Array:
-    bags, rows = prototypes.train.bags, np.flatnonzero(chosen)
-    if distance.transforms is not None:
-        return distance(bags[rows])
-    parts = np.array_split(rows, len(rows) * len(prototypes.rows) // 2**22 + 1)
-    return np.concatenate([distance.from_table(prototypes.table[part]) for part in parts])
-
-
-def _held_out_distances(prototypes: Prototypes, folds: list[Array], models: list[ClassDistance]) -> Array:
-    distances = np.empty(prototypes.train.Y.shape)
-    for held, model in zip(folds, models, strict=True):
-        distances[held] = _training_distances(prototypes, model, held)
-    return distances

@@ -13,8 +13,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from superbag.bags import Array
 from superbag.methods.class_distance import ClassDistance
-from superbag.methods.family import WIDTHS, ClassToBag, Learned, Stage
+from superbag.methods.family import WIDTHS, ClassToBag
 from superbag.methods.regression import SMOOTHING, Regression, regress, regress_against, simplex_weights
+from superbag.methods.stages import Learned, Stage
 from superbag.parameters import FLAG, GRID, POSITIVE, Rule, as_grid, at_least, one_of, up_to
 from superbag.prototypes import Prototypes
 from superbag.resources import single_threaded_blas

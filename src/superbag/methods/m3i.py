@@ -10,13 +10,17 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from superbag.bags import Array
-from superbag.methods.family import WIDTHS, ClassToBag, Stage
+from superbag.methods.family import ClassToBag
 from superbag.methods.margin_stages import MetricStage, WeightStage
+from superbag.methods.stages import Stage
 from superbag.parameters import GRID, Rule, as_grid, at_least, one_of, optional
 from superbag.prototypes import Prototypes
 
 METRIC_CS = (1.0, 10.0)
-WEIGHT_CS = (0.01, 0.1, 1.0)
+_ENOUGH_BAGS = 280
+WEIGHT_CS = (1.0, 10.0, 100.0)
+# The width is chosen before the weights, which have little to work with under a narrow one.
+WIDTHS = (0.5, 1.0, 2.0, float("inf"))
 
 
 class M3I(ClassToBag):
@@ -108,7 +112,16 @@ class M3I(ClassToBag):
 
     def _stages(self, prototypes: Prototypes) -> list[Stage]:
         shared = prototypes, self.variant == "calibrated", self.solver, self.max_iter, self.memory_budget
-        metric = Stage("metric_C", as_grid(self.metric_C), MetricStage(*shared, self.metric, self.n_rounds))
+        # C2B-M and M3I begin alike, unless a random seed makes their inner folds differ.
+        later = ("learn", "weight_C", "width")
+        key = repr({name: value for name, value in self.get_params().items() if name not in later})
+        metric = Stage(
+            "metric_C",
+            as_grid(self.metric_C),
+            MetricStage(*shared, self.metric, self.n_rounds),
+            enough_bags=_ENOUGH_BAGS,
+            key=None if self.random_state is None else key,
+        )
         weights = Stage("weight_C", as_grid(self.weight_C), WeightStage(*shared))
         return (
             [metric] * (self.learn != "weights")

@@ -10,11 +10,11 @@ import numpy as np
 from superbag.bags import Array, Bags, sample
 from superbag.distances import nearest_rows
 from superbag.methods.class_distance import ClassDistance, saturate
-from superbag.methods.family import Learned
 from superbag.methods.margin_metric import MetricProblem, is_too_large_for_full_metrics
 from superbag.methods.margin_weights import WeightProblem
 from superbag.methods.moments import DiagonalMoments, Moments, class_to_bag_moments
-from superbag.methods.triplets import IGNORED, Solution
+from superbag.methods.stages import Learned
+from superbag.methods.triplets import IGNORED, NEGATIVE, POSITIVE, Solution
 from superbag.prototypes import Prototypes
 from superbag.resources import GIB, thread_map
 
@@ -137,48 +137,72 @@ class WeightStage(_MarginStage):
     """Eq. 10, with the metrics fixed."""
 
     def __call__(self, fitting: Array, start: ClassDistance, grid: list[float]) -> Iterator[Learned]:
-        classes, rows = np.nonzero(start.weights.T)
-        problem = self._problem(start, self._anchors(fitting, len(rows)))
+        anchors = self._anchors(fitting, np.count_nonzero(start.weights))
+        problem = self._problem(start, anchors)
+        if self.calibrated:
+            return iter(self._calibrated(start, anchors, problem, grid))
         steps = int(np.clip(_WEIGHT_WORK / max(problem.table.size, 1), 40, 4000))
-        learned = []
-        for C in grid:
-            if self.calibrated:
-                # A weight moves a mean by 1/m_k, and a bag has many triplets: this makes C mean the same on any data.
-                triplets = ((problem.roles == 1).sum(axis=1) * (problem.roles == 0).sum(axis=1)).mean()
-                C *= (len(rows) / start.weights.shape[1]) ** 2 / max(triplets, 1)
-            if self.solver == "cvxpy":
-                from superbag.methods import convex
+        solutions = [self._solve(problem, C, steps) for C in grid]
+        return (_weighted(start, solution.point, solution) for solution in solutions)
 
-                solution = convex.solve_weights(problem, C)
-            else:
-                solution = problem.solve(
-                    C, self.max_iter or (_CALIBRATED_WEIGHT_STEPS if self.calibrated else steps)
-                )
-            weights = np.zeros_like(start.weights)
-            weights[rows, classes] = solution.point
-            learned.append(
-                (
-                    replace(start, weights=start.weights * weights),
-                    {"weights": weights, "weight_solution": solution},
-                )
-            )
-        return iter(learned)
+    def _solve(self, problem: WeightProblem, C: float, steps: int) -> Solution:
+        if self.solver == "cvxpy":
+            from superbag.methods import convex
+
+            return convex.solve_weights(problem, C)
+        return problem.solve(C, self.max_iter or steps)
 
     def _problem(self, distance: ClassDistance, anchors: Array) -> WeightProblem:
-        roles, factors = self._roles_and_factors(distance, anchors)
-        edges = np.concatenate([[0], np.cumsum((distance.weights > 0).sum(axis=0))])
+        """The calibrated table has one more column per class, for its bias."""
+        counts = (distance.weights > 0).sum(axis=0)
+        edges = np.concatenate([[0], np.cumsum(counts + self.calibrated)])
         # Large tables are bound by memory traffic, which float32 halves.
-        table = np.empty((len(anchors), edges[-1]), np.float32 if len(anchors) * edges[-1] > 10**6 else float)
+        table = np.zeros((len(anchors), edges[-1]), np.float32 if len(anchors) * edges[-1] > 10**6 else float)
         anchored = self.prototypes.train.bags[anchors]
 
         def fill(k: int) -> None:
             if distance.transforms is None:
-                part = self.prototypes.table[np.ix_(anchors, distance.members(k))]
+                part = self.prototypes.table[anchors[:, None], distance.members(k)]
             else:
                 part = distance.elementary(k, anchored)
-            table[:, edges[k] : edges[k + 1]] = saturate(part, distance.width) * factors[:, [k]].astype(
-                part.dtype
-            )
+            table[:, edges[k] : edges[k] + counts[k]] = saturate(part, distance.width)
 
-        thread_map(fill, range(len(edges) - 1))
-        return WeightProblem(table, edges, roles)
+        thread_map(fill, range(len(counts)))
+        return WeightProblem(table, edges, self._roles_and_factors(distance, anchors)[0])
+
+    def _calibrated(
+        self, start: ClassDistance, anchors: Array, problem: WeightProblem, grid: list[float]
+    ) -> list[Learned]:
+        """Solve on centred distances in units of their spread, so that C means the same on any data."""
+        table, edges = problem.table, problem.edges
+        counts = np.diff(edges) - 1
+        is_weight = np.ones(edges[-1], dtype=bool)
+        is_weight[edges[1:] - 1] = False
+        classes, rows = np.nonzero(start.weights.T)
+        owners = self.prototypes.owners[rows]
+        anchored = np.isin(owners, anchors)
+        own = np.searchsorted(anchors, owners[anchored]), np.flatnonzero(is_weight)[anchored]
+        means = table.sum(axis=0) / max(len(table) - 1, 1)
+        table -= means
+        table[own] = 0  # a bag's own instances tell nothing about it
+        spread = float(np.sqrt(np.einsum("ij,ij->i", table, table).mean() / edges[-1])) or 1.0
+        table *= (1 / (spread * np.repeat(np.maximum(counts, 1), counts + 1))).astype(table.dtype)
+        bias = 1 / np.sqrt(counts.mean())  # as long as the rest of a class's row
+        table[:, ~is_weight] = bias
+        triplets = ((problem.roles == POSITIVE).sum(axis=1) * (problem.roles == NEGATIVE).sum(axis=1)).mean()
+        learned = []
+        for C in grid:
+            solution = self._solve(
+                problem, C * counts.mean() / np.sqrt(max(triplets, 1)), _CALIBRATED_WEIGHT_STEPS
+            )
+            distance, attributes = _weighted(start, solution.point[is_weight], solution)
+            baseline = np.bincount(classes, distance.weights[rows, classes] * means[is_weight], len(counts))
+            biases = spread * bias * solution.point[~is_weight]
+            learned.append((replace(distance, baseline=baseline - biases + biases.mean()), attributes))
+        return learned
+
+
+def _weighted(start: ClassDistance, point: Array, solution: Solution) -> Learned:
+    weights = np.zeros_like(start.weights)
+    weights.T[start.weights.T > 0] = point
+    return replace(start, weights=start.weights * weights), {"weights": weights, "weight_solution": solution}
