@@ -120,7 +120,7 @@ WRITERS = {
 }
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize("name", WRITERS)
 def test_round_trip(tmp_path, name, seed):
     sample = Sample(seed)

@@ -136,6 +136,15 @@ def test_composed_and_decomposed_letters_are_one_id(write):
     assert data.bags.sizes.tolist() == [2]
 
 
+def test_column_of_vectors(tmp_path):
+    frame = pd.DataFrame({"bag": ["a", "b"], "label": [0, 1], "v": [[1.0, 2.0], [3.0, 4.0]]})
+    frame.to_parquet(tmp_path / "t.parquet")
+    bags = read_bags(tmp_path / "t.parquet").bags
+    assert (bags.feature_names, bags.instances.tolist()) == (("v[0]", "v[1]"), [[1, 2], [3, 4]])
+    with pytest.raises(InputError, match="'v' are not all vectors of 2"):
+        read_bags(frame.assign(v=[[1.0, 2.0], [3.0]]))
+
+
 def test_float32_stays_float32():
     frame = pd.DataFrame({"bag": [1.0, 2.0], "label": [True, False], "x": np.ones(2, np.float32)})
     data = read_bags(frame)
@@ -164,6 +173,8 @@ def test_float32_stays_float32():
         ("bag,label,class,x\na,1,2,3\n", "'label', 'class'.*label_columns="),
         ("molecule,label,x\na,1,2\n", "bag_column=.*'molecule'"),
         ("active,molecule,0,1\nyes,a,2.5,3\n", "bag_column="),
+        ("kind,sample,400,410,420\na,s1,1,2,3\n", "bag_column="),
+        ("bag,label,x\n" + "".join(f"{n},{n}.25,1\n" for n in range(60)), "measurements, not classes"),
         ("bag,active,x\na,1,2\n", "label_columns=.*label_file="),
         ("1,1,#DIV/0!,2,3\n0,2,1,2,3\n", "'#DIV/0!' at line 1, column '3'"),
         ("1,1,,,,\n0,2,1,2,3,4\n", "Line 1 is mostly empty"),

@@ -25,6 +25,8 @@ from superbag.io.table import LIST_JOINER
 Labels: TypeAlias = tuple[Array, tuple[str, ...] | None]  # y, and the names of its columns if it has any
 
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0{0,2}|\.0*)?")
+_FRACTION = re.compile(r"-?(0|[1-9]\d*)[.,]0*[1-9]\d*")
+_MAX_FRACTIONAL_CLASSES = 50
 _FLAGS = {"0": 0, "-1": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 
 
@@ -42,6 +44,11 @@ def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions
         return _label_sets(name, codes, list(spellings), grouping, separator, rule)
     if separator is None:
         _refuse_lists(name, list(spellings))
+    if len(fractions := list(filter(_FRACTION.fullmatch, spellings))) > _MAX_FRACTIONAL_CLASSES:
+        raise InputError(
+            f"Column {name!r} holds measurements, not classes: {listed(fractions, 3)}. "
+            "Turn them into classes, for example by a threshold."
+        )
     recode, classes = _classes(list(spellings))
     y = classes[_one_per_bag(name, recode[codes], classes, grouping, rule)]
     _warn_of_near_twins(name, np.unique(y))

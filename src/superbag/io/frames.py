@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from superbag.bags import Array
 from superbag.errors import InputError
 from superbag.io import limits
 from superbag.io.files import decoding
@@ -29,7 +30,7 @@ def parquet_table(path: Path) -> Table:
 
 
 def frame_table(frame: pd.DataFrame) -> Table:
-    """Named index levels count as columns."""
+    """Named index levels count as columns, and a column of vectors as many."""
     if frame.columns.nlevels > 1:
         raise InputError("Its columns have several levels of names. Flatten them to one.")
     limits.check_count(frame.shape[1], limits.MAX_COLUMNS, "columns")
@@ -41,9 +42,32 @@ def frame_table(frame: pd.DataFrame) -> Table:
         frame = frame[filled]
     names, columns = [], []
     for number, (name, series) in enumerate(frame.items(), 1):
-        names.append(str(name).strip() if has_header else str(number))
-        columns.append(_column(series))
+        called = str(name).strip() if has_header else str(number)
+        if (vectors := _vectors(series, called)) is None:
+            names.append(called)
+            columns.append(_column(series))
+        else:
+            names.extend(f"{called}[{index}]" for index in range(vectors.shape[1]))
+            columns.extend(map(pa.array, vectors.T))
     return Table(names, columns, np.flatnonzero(filled) + 1, has_header, "row")
+
+
+def _vectors(series: pd.Series, name: str) -> Array | None:
+    """The matrix in a column whose cells are vectors of floats, such as embeddings."""
+    first = next(iter(series), None) if series.dtype == object else None
+    if (
+        not isinstance(first, list | np.ndarray)
+        or not len(first)
+        or not isinstance(first[0], float | np.floating)
+    ):
+        return None
+    try:
+        matrix = np.stack(series.tolist())
+        return matrix.astype(np.float32 if matrix.dtype in (np.float16, np.float32) else np.float64)
+    except ValueError as error:
+        raise InputError(
+            f"The cells of column {name!r} are not all vectors of {len(first)} numbers."
+        ) from error
 
 
 def _column(series: pd.Series) -> Any:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import TypeAlias
 
+import numpy as np
+
 from superbag.errors import InputError
 from superbag.io.numbers import MISSING
 from superbag.io.table import Row, Table, name_key, stack_rows
@@ -46,12 +48,19 @@ def starts_with_instance(rows: list[Sequence[str]]) -> bool:
         for above, below in zip(first[:2], rows[1], strict=False)
     ):
         return False
-    # pandas and R number the columns that have no name.
-    counted = [[str(number + start) for number in range(len(first))] for start in (0, 1)]
-    is_counting = first in counted or (
-        not any(map(_is_number, first[:2])) and any(features == run[: len(features)] for run in counted)
-    )
-    return not (is_counting and len(features) > 1)
+    if any(first == [str(number + start) for number in range(len(first))] for start in (0, 1)):
+        return len(first) < 4  # pandas and R number the columns that have no name
+    # Features may be named by numbers in order, such as wavelengths, after two names that are no class.
+    is_named = not any(map(_is_number, first[:2])) and all(row[0].strip() != first[0] for row in rows[1:])
+    return not (is_named and len(features) > 1 and _are_in_order(features))
+
+
+def _are_in_order(cells: list[str]) -> bool:
+    try:
+        steps = np.diff([float(cell.replace(",", ".")) for cell in cells])
+    except ValueError:
+        return False
+    return bool((steps > 0).all() or (len(steps) > 2 and (steps < 0).all()))
 
 
 def table_from_rows(
