@@ -1,0 +1,48 @@
+"""Writing files whole or not at all, and CSV that is safe to open in a spreadsheet."""
+
+from __future__ import annotations
+
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+
+
+@contextmanager
+def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A temporary sibling of ``path``, with the same suffix, that replaces it if the block succeeds."""
+    target = Path(path)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # Not tempfile, whose files only their owner can read.
+    temporary = target.with_name(f".partial-{uuid.uuid4().hex}{target.suffix}")
+    try:
+        yield temporary
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
+    """Write ``frame`` without its index. Text that a spreadsheet would run gets a leading apostrophe."""
+    inert = frame.rename(columns=_inert)
+    for position, dtype in enumerate(frame.dtypes):
+        if dtype.kind == "O":
+            inert.isetitem(position, frame.iloc[:, position].astype(object).map(_inert))
+    with atomic_path(path) as temporary:
+        # With this line ending, a cell that holds either of its characters is quoted.
+        inert.to_csv(temporary, index=False, lineterminator="\r\n")
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, str) and _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell):
+        return f"'{cell}"
+    return cell
