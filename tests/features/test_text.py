@@ -23,6 +23,10 @@ def test_windows_overlap_by_half_and_skip_stop_words(count, windows):
     assert all(passage.text.split()[-1] == passage.stems[-1] for passage in passages if count)
 
 
+def test_chinese_characters_count_as_words():
+    assert cut_passages("oil\u77f3\u6cb9 2024")[0].stems == ["oil", "\u77f3", "\u6cb9"]
+
+
 def test_instances_count_stems():
     data = bags_from_documents(TEXTS, "abc", [0, 1, 1])
     assert data.bags.feature_names == ("oil", "price", "wheat", "zebra")
