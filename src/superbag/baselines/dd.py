@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from math import ceil
 from typing import ClassVar
 
 import numpy as np
 
 from superbag.bags import Array, Bags
-from superbag.baselines.density import Climb, ConceptSearch, far_shifts, log_misses
+from superbag.baselines.density import ConceptSearch, Found, far_shifts, log_misses
 from superbag.methods.base import BagClassifier
 from superbag.parameters import Rule, at_least
 from superbag.super_bags import SuperBags
+
+_HEAT_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # of the iterations, and of the starts
 
 
 class DiverseDensity(BagClassifier):
@@ -21,11 +24,11 @@ class DiverseDensity(BagClassifier):
 
     Parameters
     ----------
-    n_starts : int, default=30
+    n_starts : int, default=50
         Random instances of positive bags to start from, per label; the lowest training loss wins. Large
         problems get fewer.
     max_iter : int, default=100
-        L-BFGS iterations from each start.
+        L-BFGS iterations. After the first tenth, only the best fifth of the starts go on.
     random_state : int or None, default=0
 
     Examples
@@ -37,20 +40,27 @@ class DiverseDensity(BagClassifier):
 
     _rules: ClassVar[dict[str, Rule]] = {"n_starts": at_least(1), "max_iter": at_least(1)}
 
-    def __init__(self, *, n_starts: int = 30, max_iter: int = 100, random_state: int | None = 0) -> None:
+    def __init__(self, *, n_starts: int = 50, max_iter: int = 100, random_state: int | None = 0) -> None:
         self.n_starts = n_starts
         self.max_iter = max_iter
         self.random_state = random_state
 
-    def _climb(self, search: ConceptSearch) -> Climb:
-        return search.climb
-
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        search = ConceptSearch(train.bags, self.max_iter)
-        found = search.run(self._climb(search), train.targets, self.n_starts, rng)
+        search = ConceptSearch(train.bags, train.targets)
         self._frame = search.frame
-        self._concepts = np.stack([concepts[losses.argmin()] for concepts, losses in found])
-        self.best_params_["n_starts"] = max(len(losses) for _, losses in found)
+        self._concepts = np.stack([found.concepts[0] for found in self._search(search, rng)])
+
+    def _starts(self, search: ConceptSearch, iterations: float, rng: np.random.Generator) -> list[Array]:
+        starts = search.starts(self.n_starts, iterations, rng)
+        self.best_params_["n_starts"] = max(map(len, starts))
+        return starts
+
+    def _search(self, search: ConceptSearch, rng: np.random.Generator) -> list[Found]:
+        heat = ceil(_HEAT_SHARE * self.max_iter)
+        final = self.max_iter - heat
+        heats = search.maximise_density(self._starts(search, heat + _FINALISTS_SHARE * final, rng), heat)
+        finalists = [concepts[: ceil(_FINALISTS_SHARE * len(concepts))] for concepts, _ in heats]
+        return search.maximise_density(finalists, final)
 
     def _scores(self, bags: Bags) -> Array:
         return log_odds(self._frame.distances(bags, self._concepts), bags)

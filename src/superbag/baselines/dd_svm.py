@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from superbag.bags import Array, Bags
-from superbag.baselines.density import ConceptSearch, bag_minima
+from superbag.baselines.density import ConceptSearch, Found, bag_minima, halves
 from superbag.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
 from superbag.parameters import Rule, at_least
 from superbag.super_bags import SuperBags
@@ -67,15 +67,13 @@ class DDSVM(EmbeddingClassifier):
 
     def _fit_embedding(self, train: SuperBags, rng: np.random.Generator) -> Array:
         sides = np.hstack([train.Y, ~train.Y]) if train.multilabel else train.Y
-        search = ConceptSearch(train.bags, self.max_iter)
-        found = search.run(search.climb, sides[:, sides.any(axis=0)], self.n_starts, rng)
+        search = ConceptSearch(train.bags, sides[:, sides.any(axis=0)])
+        starts = search.starts(self.n_starts, self.max_iter, rng)
         self._frame = search.frame
         self._prototypes = np.vstack(
-            [concepts[distinct_maxima(concepts, losses)] for concepts, losses in found]
+            [distinct_maxima(found) for found in search.maximise_density(starts, self.max_iter)]
         )
-        self.best_params_.update(
-            n_starts=max(len(losses) for _, losses in found), n_prototypes=len(self._prototypes)
-        )
+        self.best_params_.update(n_starts=max(map(len, starts)), n_prototypes=len(self._prototypes))
         distances = np.vstack([self._distances(train.bags[span]) for span in train.bags.spans(4096)])
         spread = distances.std(axis=0)
         self._spread = np.where(spread > 1e-6, spread, 1.0)
@@ -88,15 +86,15 @@ class DDSVM(EmbeddingClassifier):
         return self._distances(bags) / self._spread
 
 
-def distinct_maxima(concepts: Array, losses: Array) -> list[int]:
-    """The concepts in the better half of the range of losses, best first, less those near a better one."""
-    points, scales = np.hsplit(concepts, 2)
+def distinct_maxima(found: Found) -> Array:
+    """The concepts in the better half of the range of losses, less those near a better one."""
+    points, scales = halves(found.concepts)
     scaled = points * np.abs(scales)
-    remaining = np.argsort(losses, kind="stable")[: np.sum(losses <= (losses.min() + losses.max()) / 2)]
+    remaining = np.flatnonzero(found.losses <= (found.losses[0] + found.losses[-1]) / 2)
     kept = []
     while remaining.size:
         best, others = remaining[0], remaining[1:]
-        kept.append(int(best))
+        kept.append(best)
         gaps = np.linalg.norm(scaled[others] - scaled[best], axis=1)
         remaining = others[gaps > _SAME_PROTOTYPE * np.linalg.norm(scaled[best])]
-    return kept
+    return found.concepts[kept]

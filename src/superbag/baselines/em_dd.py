@@ -10,7 +10,7 @@ from numba import njit
 
 from superbag.bags import Array, Bags
 from superbag.baselines.dd import DiverseDensity, log_odds
-from superbag.baselines.density import NEAREST, Climb, ConceptSearch, bag_minima, concept_distances
+from superbag.baselines.density import NEAREST, ConceptSearch, Found, bag_minima, concept_distances
 from superbag.methods.lbfgs import minimise
 from superbag.parameters import Rule, at_least
 
@@ -27,7 +27,7 @@ class EMDD(DiverseDensity):
     ----------
     n_starts : int, default=30
         Random instances of positive bags to start from, per label. Large problems get fewer.
-    max_iter : int, default=100
+    max_iter : int, default=200
         L-BFGS iterations from each start, divided among the rounds.
     n_rounds : int, default=10
         A start stops sooner when a round lowers its loss by less than 1%.
@@ -43,13 +43,13 @@ class EMDD(DiverseDensity):
     _rules: ClassVar[dict[str, Rule]] = {**DiverseDensity._rules, "n_rounds": at_least(1)}
 
     def __init__(
-        self, *, n_starts: int = 30, max_iter: int = 100, n_rounds: int = 10, random_state: int | None = 0
+        self, *, n_starts: int = 30, max_iter: int = 200, n_rounds: int = 10, random_state: int | None = 0
     ) -> None:
         super().__init__(n_starts=n_starts, max_iter=max_iter, random_state=random_state)
         self.n_rounds = n_rounds
 
-    def _climb(self, search: ConceptSearch) -> Climb:
-        return partial(self._alternate, search)
+    def _search(self, search: ConceptSearch, rng: np.random.Generator) -> list[Found]:
+        return search.run(partial(self._alternate, search), self._starts(search, self.max_iter, rng))
 
     def _alternate(self, search: ConceptSearch, starts: Array, positive: Array) -> tuple[Array, Array]:
         bags, steps = search.bags, max(1, self.max_iter // self.n_rounds)

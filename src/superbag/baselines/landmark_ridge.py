@@ -55,12 +55,12 @@ def weighted_ridge(features: Array, weighted_targets: Array, weights: Array, ste
     solution, direction, previous = np.zeros_like(residual), np.zeros_like(residual), np.inf
     for _ in range(steps):
         scaled = residual / diagonal
-        size = np.vecdot(residual, scaled, axis=0) + 1e-20
+        size = (residual * scaled).sum(axis=0) + 1e-20
         direction, previous = scaled + size / previous * direction, size
         outputs = features @ direction
         outputs *= weights
         curved = features.T @ outputs + direction
-        length = size / (np.vecdot(direction, curved, axis=0) + 1e-20)
+        length = size / ((direction * curved).sum(axis=0) + 1e-20)
         solution += length * direction
         residual -= length * curved
     return solution
