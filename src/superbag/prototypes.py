@@ -71,10 +71,14 @@ class Prototypes:
     def owners(self) -> Array:
         return self.train.bags.owners[self.rows]
 
-    @cached_property
+    @property
     def table(self) -> Array:
         """(N, P): the distance from each prototype to each training bag."""
-        return self.train.table if self.is_complete else nearest_table(self.instances, self.train.bags)
+        return self.train.table if self.is_complete else self._sampled_table
+
+    @cached_property
+    def _sampled_table(self) -> Array:
+        return nearest_table(self.instances, self.train.bags)
 
     @property
     def origins(self) -> Array:

@@ -92,6 +92,10 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
             return self._all_classes(self._label_sets(decision[:, self._seen]), 0).astype(self._label_dtype)
         return self.classes_[(decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)]
 
+    def _indicator(self, labels: Array) -> Array:
+        """Labels of either form as an (N, K) boolean matrix."""
+        return labels.astype(bool) if labels.ndim == 2 else labels[:, None] == self.classes_
+
     def _all_classes(self, values: Array, fill: float) -> Array:
         """Add a column of ``fill`` for each label that had no training bag."""
         widened = np.full((*values.shape[:-1], len(self.classes_)), float(fill))

@@ -50,8 +50,7 @@ class Explainable(BagClassifier):
             raise InputError(f"top must be at least 1; got {top}.")
         rows, first = [], 0
         for batch in self._batches(bags):
-            predicted = self.predict(batch)
-            chosen = predicted.astype(bool) if predicted.ndim == 2 else predicted[:, None] == self.classes_
+            chosen = self._indicator(self.predict(batch))
             for k, column in enumerate(np.flatnonzero(self._seen)):
                 if (members := np.flatnonzero(chosen[:, column])).size:
                     for bag, influence in zip(members, self._influence(batch[members], k), strict=True):

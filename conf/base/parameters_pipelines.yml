@@ -1,0 +1,22 @@
+# A pipeline that is not listed runs the seven class-to-bag methods and the prior.
+pipelines:
+  corel20: {methods: published prior}
+  corel5k: {methods: published prior}
+  corel5k_tokens: {methods: published prior}
+  voc_deep: {methods: c2b recommended prior, variants: calibrated}
+  reuters_deep: {methods: c2b recommended prior, variants: calibrated}
+  compare: {methods: c2b c2b-sc migraph recommended controls, variants: calibrated}
+  reproduce:
+    methods: family published controls mimlsvm mimlsvm+
+    variants: paper normalised held-out logistic calibrated
+    datasets:
+      corel5k: {methods: published prior, variants: paper calibrated, optional: true}
+      corel5k_tokens: {methods: published prior, variants: paper calibrated}
+  records:
+    methods: recommended prior
+    datasets:
+      musk1: &literature {folds: 10, repeats: 5}
+      musk2: *literature
+      elephant: *literature
+      fox: *literature
+      tiger: *literature

@@ -1,0 +1,135 @@
+"""The parameters in ``conf/``, checked: a key that is not known here is an error."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from superbag.datasets import DATASETS
+from superbag.errors import InputError
+from superbag.experiment.published import methods_published_on
+from superbag.names import ABLATION, METHODS, NO_VARIANT, find_method, make_method
+
+# Kedro's --params splits at commas, so a list may also be given as words.
+Words = Annotated[
+    list[str],
+    BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v),
+    Field(min_length=1),
+]
+GROUPS = ("all", "published", *dict.fromkeys(method.group for method in METHODS.values()))
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Protocol(_Strict):
+    """How one data set is loaded, split and scaled, and which methods run on it."""
+
+    methods: Words = ["family", "prior"]
+    variants: Words = ["paper", "calibrated"]
+    folds: int = Field(5, ge=2)
+    repeats: int = Field(1, ge=1)
+    scale: Literal["standard", "minmax", "l2", "none"] = "standard"
+    optional: bool = False
+    options: dict[str, Any] = {}
+    estimators: dict[str, dict[str, Any]] = {}
+
+    def updated(self, other: Protocol) -> Self:
+        """With the keys that ``other`` sets. Options and estimators' parameters merge one by one."""
+        changes = {name: getattr(other, name) for name in other.model_fields_set}
+        changes["options"] = self.options | other.options
+        changes["estimators"] = {
+            name: self.estimators.get(name, {}) | other.estimators.get(name, {})
+            for name in self.estimators | other.estimators
+        }
+        return self.model_copy(update=changes)
+
+    def selection(self, dataset: str) -> list[tuple[str, str]]:
+        """The (method, variant) pairs to run, in the order of the name table."""
+        chosen = set(self.methods) | (methods_published_on(dataset) if "published" in self.methods else set())
+        return [
+            (name, variant)
+            for name, method in METHODS.items()
+            if chosen & {name, method.group, "all"}
+            for variant in method.variants
+            if variant in (*self.variants, NO_VARIANT)
+        ]
+
+    def check(self) -> None:
+        if unknown := [word for word in self.methods if word not in (*METHODS, *GROUPS)]:
+            raise InputError(
+                f"There is no method {unknown[0]!r}. Choose from: {', '.join([*METHODS, *GROUPS])}."
+            )
+        if unknown := [word for word in self.variants if word not in ABLATION]:
+            raise InputError(f"There is no variant {unknown[0]!r}. Choose from: {', '.join(ABLATION)}.")
+        for name, parameters in self.estimators.items():
+            find_method(name)
+            if reserved := {"variant", "scale", "blocks"} & set(parameters):
+                raise InputError(f"estimators.{name} cannot set {reserved.pop()!r}: the protocol does.")
+            make_method(name, **parameters)["estimator"]._check_parameters()
+
+
+class PipelineProtocol(Protocol):
+    datasets: dict[str, Protocol] = {}
+
+
+class Configuration(_Strict):
+    """All parameters of a run. ``conf/base/parameters.yml`` explains each."""
+
+    seed: int = Field(0, ge=0)
+    n_jobs: int = Field(-1, ge=-1)
+    cluster: str | None = None
+    time_budget: float | None = Field(None, gt=0)
+    resume: bool = True
+    download: bool = True
+    only: Words | None = None
+    methods: Words | None = None
+    variants: Words | None = None
+    source: dict[str, Any] = {}
+    defaults: Protocol = Protocol()
+    datasets: dict[str, Protocol] = {}
+    pipelines: dict[str, PipelineProtocol] = {}
+    protocol: Protocol = Protocol()
+
+    @classmethod
+    def parse(cls, parameters: dict[str, Any], pipelines: list[str]) -> Configuration:
+        try:
+            parsed = cls.model_validate(parameters)
+        except ValidationError as error:
+            problems = [
+                f"{'.'.join(map(str, problem['loc']))}: "
+                + ("there is no such key" if problem["type"] == "extra_forbidden" else problem["msg"])
+                for problem in error.errors()
+            ]
+            raise InputError(f"Wrong parameters. {'; '.join(problems)}.") from error
+        if parsed.n_jobs == 0:
+            raise InputError("n_jobs must be a number of cores, or -1 for all.")
+        by_dataset = [parsed.datasets, *(pipeline.datasets for pipeline in parsed.pipelines.values())]
+        _check_names("data set", [name for table in by_dataset for name in table], list(DATASETS))
+        _check_names("pipeline", list(parsed.pipelines), pipelines)
+        nested = [protocol for table in [*by_dataset, parsed.pipelines] for protocol in table.values()]
+        for protocol in [parsed.defaults, parsed._overrides, *nested]:
+            protocol.check()
+        return parsed
+
+    @property
+    def _overrides(self) -> Protocol:
+        return self.protocol.updated(
+            Protocol(**self.model_dump(include={"methods", "variants"}, exclude_none=True))
+        )
+
+    def protocol_for(self, pipeline: str, dataset: str) -> Protocol:
+        """Later layers win: the defaults, the data set, the pipeline, its entry for the set, the overrides."""
+        own = self.pipelines.get(pipeline, PipelineProtocol())
+        shared = Protocol(**own.model_dump(exclude={"datasets"}, exclude_unset=True))
+        protocol = self.defaults
+        for layer in (self.datasets.get(dataset), shared, own.datasets.get(dataset), self._overrides):
+            protocol = protocol if layer is None else protocol.updated(layer)
+        return protocol
+
+
+def _check_names(kind: str, given: list[str], known: list[str]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        raise InputError(f"The parameters name the {kind} {unknown[0]!r}. Choose from: {', '.join(known)}.")

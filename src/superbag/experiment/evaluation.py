@@ -1,0 +1,66 @@
+"""A data set's results, and the long tables that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from superbag.bag_data import BagData
+from superbag.experiment.configuration import Protocol
+from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.folds import Split
+from superbag.experiment.scoring import MAIN_METRICS, main_metrics
+
+FORMAT_VERSION = 1
+COLUMNS = ["dataset", "method", "variant", "fold", "metric", "value", "status", "reason"]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Every selected method's result on one data set. ``data`` is None if an optional set was absent."""
+
+    dataset: str
+    protocol: Protocol
+    data: BagData | None
+    splits: list[Split]
+    results: list[Result]
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        for result in self.results:
+            key = result.dataset, result.method, result.variant
+            for fold, scores in enumerate(result.scores):
+                yield from ((*key, fold, metric, value, FINISHED, "") for metric, value in scores.items())
+            if result.status != FINISHED:
+                metrics = ("average_precision",) if self.data is None else main_metrics(self.data)
+                yield from ((*key, None, metric, np.nan, result.status, result.reason) for metric in metrics)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Evaluation:
+        return self
+
+
+def long_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
+    """A row per data set, method, variant, fold and measure; one without a fold for a method that failed."""
+    table = pd.DataFrame([row for evaluation in evaluations for row in evaluation.rows()], columns=COLUMNS)
+    return table.astype({"fold": "Int64", "value": float}).assign(format_version=FORMAT_VERSION)
+
+
+def split_table(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of the papers' metrics, and the rows of all other measures."""
+    is_main = table["metric"].isin(MAIN_METRICS)
+    return table[is_main], table[~is_main]
+
+
+def summarise(table: pd.DataFrame) -> pd.DataFrame:
+    """``mean`` and sample ``std`` over the folds, indexed by data set, method, variant and metric."""
+    grouped = table.groupby(["dataset", "method", "variant", "metric"], sort=False)
+    return grouped.agg(
+        mean=("value", "mean"), std=("value", "std"), status=("status", "first"), reason=("reason", "first")
+    )
+
+
+def mean_and_std(mean: float, std: float) -> str:
+    return f"{mean:.3f}" if np.isnan(std) else f"{mean:.3f} ± {std:.3f}"

@@ -1,0 +1,73 @@
+"""Scores of one fold's outcome. Methods never score themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+import numpy as np
+
+from superbag import metrics
+from superbag.bag_data import BagData
+from superbag.bags import Array, Bags
+from superbag.errors import InputError
+from superbag.experiment.fitting import Outcome
+from superbag.experiment.folds import Split
+
+MULTI_LABEL_METRICS = ("hamming_loss", "one_error", "coverage", "ranking_loss", "average_precision")
+MAIN_METRICS = ("accuracy", *MULTI_LABEL_METRICS)
+
+
+def main_metrics(data: BagData) -> tuple[str, ...]:
+    return MULTI_LABEL_METRICS if np.ndim(data.y) == 2 else ("accuracy",)
+
+
+def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) -> dict[str, float]:
+    """The main metrics, then AUC, instance-level measures and times. One that the fold cannot define is absent."""
+    assert data.y is not None
+    y, arrays = data.y[split.test], outcome.arrays
+    truth = y.astype(bool) if y.ndim == 2 else y[:, None] == classes
+    scores = _per_class(arrays["decision"])
+    measures: dict[str, Callable[[], float]] = {
+        "accuracy": lambda: metrics.accuracy(truth, arrays["predicted"]),
+        "hamming_loss": lambda: metrics.hamming_loss(truth, arrays["predicted"]),
+        "one_error": lambda: metrics.one_error(truth, scores),
+        "coverage": lambda: metrics.coverage(truth, scores),
+        "ranking_loss": lambda: metrics.ranking_loss(truth, scores),
+        "average_precision": lambda: metrics.average_precision(truth, scores),
+    }
+    measures = {name: measures[name] for name in main_metrics(data)} | {
+        "auc": lambda: metrics.auc(truth, scores)
+    }
+    if (labels := data.instance_labels) is not None and labels.shape[1] == len(classes):
+        if "instance_scores" in arrays:
+            measures["instance_auc"] = lambda: metrics.auc(
+                labels[data.bags.rows(split.test)], _per_class(arrays["instance_scores"])
+            )
+        if "significance" in arrays:
+            measures["top_instance_precision"] = lambda: top_instance_precision(
+                data.bags[split.train], labels[data.bags.rows(split.train)], arrays["significance"]
+            )
+    values = {}
+    for name, measure in measures.items():
+        with suppress(InputError):
+            values[name] = measure()
+    return values | {"fit_seconds": outcome.fit_seconds, "predict_seconds": outcome.predict_seconds}
+
+
+def _per_class(decision: Array) -> Array:
+    return np.column_stack([-decision, decision]) if decision.ndim == 1 else decision
+
+
+def top_instance_precision(bags: Bags, labels: Array, significance: Array) -> float:
+    """Among bags that mix classes, how often a class's top-weighted instance is of that class.
+
+    Instances that tie for the top share the credit, so equal weights score what chance does.
+    """
+    present = bags.sum(labels.astype(float)) > 0
+    counted = present & (present.sum(axis=1) > 1)[:, None]
+    if not counted.any():
+        raise InputError("No bag mixes classes.")
+    highest = np.maximum.reduceat(significance, bags.offsets[:-1])[bags.owners]
+    is_top = (significance >= highest * (1 - 1e-6)).astype(float)
+    return float((bags.sum(is_top * labels) / bags.sum(is_top))[counted].mean())

@@ -1,0 +1,75 @@
+"""The tables that a run prints when it ends."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from superbag.experiment.cross_validation import FINISHED
+from superbag.experiment.evaluation import Evaluation, long_table, mean_and_std, summarise
+from superbag.experiment.published import BENCHMARKS, RECORDS, STANDS_FOR, published_on
+from superbag.experiment.scoring import main_metrics
+
+
+def summary_text(evaluations: Sequence[Evaluation]) -> str:
+    """Mean ± std of each method beside the published figures, a table per data set."""
+    summary = summarise(long_table(evaluations))
+    parts = [_dataset_text(evaluation, summary) for evaluation in evaluations if evaluation.results]
+    return "\n\n".join([*parts, *_benchmark_text(evaluations, summary)])
+
+
+def _dataset_text(evaluation: Evaluation, summary: pd.DataFrame) -> str:
+    name, data = evaluation.dataset, evaluation.data
+    if data is None:
+        return f"{name}: skipped. {evaluation.results[0].reason}"
+    published = (
+        published_on(name)
+        .groupby(["method", "metric"])["mean"]
+        .agg(lambda means: " / ".join(f"{m:.3f}" for m in means))
+    )
+    rows, notes = {}, []
+    for result in evaluation.results:
+        row = {}
+        for metric in main_metrics(data):
+            key = (name, result.method, result.variant, metric)
+            row[metric] = (
+                mean_and_std(*summary.loc[key, ["mean", "std"]]) if key in summary.index else "undefined"
+            )
+            row[metric] = row[metric] if result.status == FINISHED else result.status
+            if (result.method, metric) in published:
+                row[metric] += f" [{published[result.method, metric]}]"
+        rows[result.label] = row
+        messages = [result.reason, *(message for outcome in result.outcomes for message in outcome.warnings)]
+        notes += [f"{result.label}: {message}" for message in dict.fromkeys(messages) if message]
+    title = f"{name}: {len(data.bags)} bags, " + (
+        f"{len(evaluation.splits)} folds" if data.is_test is None else "official split"
+    )
+    if len(published):
+        title += "; [published" + (
+            f" on {STANDS_FOR[name]}, with other features]" if name in STANDS_FOR else "]"
+        )
+    return "\n".join([title, _aligned(pd.DataFrame.from_dict(rows, orient="index")), *notes])
+
+
+def _benchmark_text(evaluations: Sequence[Evaluation], summary: pd.DataFrame) -> list[str]:
+    means: dict[str, dict[str, float]] = {}
+    for evaluation in evaluations:
+        for result in evaluation.results if evaluation.dataset in BENCHMARKS else ():
+            key = (result.dataset, result.method, result.variant, "accuracy")
+            means.setdefault(result.label, {})[result.dataset] = summary.loc[key, "mean"]
+    means |= {f"[{name}]": dict(zip(BENCHMARKS, figures, strict=True)) for name, figures in RECORDS.items()}
+    table = pd.DataFrame.from_dict(means, orient="index").dropna()
+    if len(table) == len(RECORDS):
+        return []
+    table = table[list(BENCHMARKS)].assign(mean=table.mean(axis=1))
+    return [
+        "The five benchmarks: accuracy; [published, by repeated 10-fold]\n"
+        + _aligned(table.map("{:.3f}".format))
+    ]
+
+
+def _aligned(table: pd.DataFrame) -> str:
+    lines = [["", *table.columns], *([label, *cells] for label, *cells in table.itertuples())]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)

@@ -1,0 +1,84 @@
+"""Where folds, grid points and feature extraction run: this machine's cores, or a Dask cluster."""
+
+from __future__ import annotations
+
+import atexit
+import multiprocessing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, TypeVar
+
+from joblib import Parallel, cpu_count, delayed, parallel_config
+from threadpoolctl import threadpool_limits
+
+from superbag.errors import InputError
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Workers:
+    """``n_jobs`` cores (-1 for all), unless ``cluster`` is "local" or a Dask scheduler's address."""
+
+    n_jobs: int = 1
+    cluster: str | None = None
+
+    @property
+    def cores(self) -> int:
+        if multiprocessing.parent_process() is not None:  # a parallel runner already shares out the cores
+            return 1
+        return cpu_count() if self.n_jobs == -1 else self.n_jobs
+
+    def active(self, shared: Sequence[Any] = ()) -> AbstractContextManager[Any]:
+        """Within this, ``joblib.Parallel()`` uses these workers. A cluster gets ``shared`` objects once."""
+        if self.cluster is None:
+            return parallel_config("loky", n_jobs=self.cores, max_nbytes=None, inner_max_num_threads=1)
+        return parallel_config(_dask_backend(self.cluster, self.cores, tuple(shared)), n_jobs=-1)
+
+    def map(
+        self, function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], shared: Sequence[Any]
+    ) -> Iterator[Result]:
+        """Results as they finish. Each task gets one core; a lone split has all of them for its inner work."""
+        if len(shared) > 1:
+            with self.active(shared):
+                yield from Parallel(return_as="generator_unordered", batch_size=1)(
+                    delayed(_on_one_core)(function, *task) for task in tasks
+                )
+        else:
+            with self.active() if self.cluster else threadpool_limits(self.cores):
+                yield from (function(*task) for task in tasks)
+
+
+def _on_one_core(function: Callable[..., Result], *arguments: Any) -> Result:
+    # The same arithmetic on every backend, so that results do not depend on where they ran.
+    with threadpool_limits(1), parallel_config("sequential"):
+        return function(*arguments)
+
+
+@cache
+def _client(cluster: str, cores: int) -> Any:
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise InputError(
+            "cluster= needs Dask: install superbag with its extra, as in pip install '.[dask]'."
+        ) from error
+    if cluster == "local":
+        client = Client(n_workers=cores, threads_per_worker=1, dashboard_address=None, host="127.0.0.1")
+    else:
+        try:
+            client = Client(cluster)
+        except (OSError, ValueError) as error:
+            raise InputError(f"No Dask scheduler answers at cluster={cluster!r}: {error}") from error
+    atexit.register(client.close)
+    return client
+
+
+@cache
+def _dask_backend(cluster: str, cores: int, shared: tuple[Any, ...]) -> Any:
+    """Cached, because a backend sends its shared objects to every worker when it is made."""
+    client = _client(cluster, cores)
+    with parallel_config("dask", client=client, scatter=list(shared)) as config:
+        return config["backend"]

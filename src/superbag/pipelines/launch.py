@@ -1,0 +1,54 @@
+"""Running a pipeline from Python or from an installed package, in any folder."""
+
+from __future__ import annotations
+
+import logging.config
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+from kedro.framework.project import configure_project
+from kedro.framework.session import KedroSession
+from kedro.runner import ParallelRunner
+
+import superbag
+from superbag.errors import InputError
+from superbag.pipelines.contents import PIPELINES
+
+
+def default_conf() -> Path:
+    """The ``conf`` folder that a wheel carries, or the checkout's."""
+    package = Path(superbag.__file__).parent
+    return package / "conf" if (package / "conf").is_dir() else package.parents[1] / "conf"
+
+
+def run_pipeline(name: str, params: dict[str, Any] | None = None, *, parallel: bool = False) -> Path:
+    """Run a pipeline in the working folder, and return the folder of its results.
+
+    Parameters come from the package's ``conf/base``, then ``conf/local`` here, then ``params``.
+    """
+    if name not in PIPELINES:
+        raise InputError(f"There is no pipeline {name!r}. Choose from: {', '.join(PIPELINES)}.")
+    logging.config.dictConfig(yaml.safe_load((default_conf() / "logging.yml").read_text(encoding="utf-8")))
+    configure_project("superbag")
+    with tempfile.TemporaryDirectory() as conf:
+        shutil.copytree(default_conf() / "base", Path(conf, "base"))
+        Path(conf, "local").mkdir()
+        for path in Path("conf", "local").glob("parameters*.yml"):
+            shutil.copy(path, Path(conf, "local"))
+        with KedroSession.create(
+            Path.cwd(), runtime_params=_literal(params or {}), conf_source=conf
+        ) as session:
+            session.run(pipeline_names=[name], runner=ParallelRunner() if parallel else None)
+    return Path.cwd() / "data" / "08_reporting" / name
+
+
+def _literal(value: Any) -> Any:
+    """Escape what the configuration loader would take for a variable: file and column names stay text."""
+    if isinstance(value, dict):
+        return {key: _literal(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_literal(item) for item in value]
+    return str(value).replace("${", r"\${") if isinstance(value, str | Path) else value

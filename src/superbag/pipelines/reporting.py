@@ -1,0 +1,27 @@
+"""The report node."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+import pandas as pd
+
+from superbag.experiment.evaluation import Evaluation
+from superbag.pipelines import tracking
+from superbag.pipelines.catalog_datasets import CsvTable, FileSet
+from superbag.pipelines.nodes import Run
+
+
+def report(run: Run, results: pd.DataFrame, *evaluations: Evaluation) -> dict[str, bytes]:
+    """The report's files by name. They are also logged, with the results, to a run of their own."""
+    files: dict[str, bytes] = {}
+    with (
+        tracking.tracked_run(run.tracking_uri, run.experiment, "report", {"group": run.group}) as tracked,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        FileSet(folder).save(files)
+        CsvTable(str(Path(folder, "results.csv"))).save(results)
+        tracked.client.log_artifacts(tracked.run_id, folder)
+        tracked.client.set_terminated(tracked.run_id)
+    return files

@@ -1,0 +1,73 @@
+"""Logging a trained model to MLflow, in a form that ``mlflow models serve`` can run."""
+
+from __future__ import annotations
+
+import tempfile
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import superbag
+from superbag.io.model_file import save_model
+from superbag.model import BagModel
+from superbag.pipelines import tracking
+
+# What predicting imports. superbag itself travels with the model, as that name on PyPI is not ours.
+_REQUIREMENTS = (
+    "mlflow",
+    "defusedxml",
+    "joblib",
+    "numba",
+    "numpy",
+    "pandas",
+    "psutil",
+    "scikit-learn",
+    "scipy",
+    "threadpoolctl",
+)
+
+
+def log_model(model: Any, *, run_name: str | None = None, experiment: str = "models") -> str:
+    """Log a fitted model in a run of its own, and return its URI, ``models:/<id>``.
+
+    The logged model takes a column ``bag``, each cell a list of instances with the features in training
+    order, and returns the columns of ``BagModel.prediction_table``.
+    """
+    client = tracking.connect()  # first, as it turns MLflow's telemetry off
+    import mlflow
+
+    model = BagModel.of(model)
+    with tempfile.TemporaryDirectory() as folder:
+        model_file = Path(folder) / "model.superbag"
+        save_model(model, model_file)
+        with mlflow.start_run(
+            experiment_id=tracking.experiment_id(client, experiment),
+            run_name=run_name,
+            nested=mlflow.active_run() is not None,
+        ):
+            mlflow.log_params(model[-1].get_params())
+            logged = mlflow.pyfunc.log_model(
+                name="model",
+                python_model=str(Path(__file__).with_name("serving_model.py")),
+                artifacts={"model_file": str(model_file)},
+                code_paths=[str(Path(superbag.__file__).parent)],
+                pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
+                signature=_signature(model),
+                metadata={"features": list(model.feature_names_ or ()), "classes": model.class_names_},
+            )
+    return logged.model_uri
+
+
+def _signature(model: BagModel) -> Any:
+    from mlflow.models import ModelSignature
+    from mlflow.types import ColSpec, DataType, Schema
+    from mlflow.types.schema import Array
+
+    example = model.prediction_table(np.zeros((1, 1, model.n_features_in_)))
+    kinds = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "f": DataType.double}
+    outputs = [
+        ColSpec(kinds.get(dtype.kind, DataType.string), name) for name, dtype in example.dtypes.items()
+    ]
+    return ModelSignature(Schema([ColSpec(Array(Array(DataType.double)), "bag")]), Schema(outputs))

@@ -1,0 +1,77 @@
+"""How the nodes connect."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial, update_wrapper
+from typing import Any
+
+from kedro.pipeline import Node, Pipeline
+
+from superbag.names import METHODS, NO_VARIANT
+from superbag.pipelines import nodes, reporting
+from superbag.pipelines.contents import PIPELINES
+
+
+def _bound(function: Callable[..., Any], *arguments: str) -> Callable[..., Any]:
+    # Kedro reads a node's name and module from its function, and its signature from the partial.
+    bound = update_wrapper(partial(function, *arguments), function)
+    del bound.__wrapped__
+    return bound
+
+
+def create_pipeline(name: str) -> Pipeline:
+    run, evaluations = f"{name}.run", [f"{name}.{dataset}.evaluation" for dataset in PIPELINES[name]]
+    return Pipeline(
+        [
+            Node(_bound(nodes.start, name), "parameters", run, name=f"{name}.start"),
+            *(
+                node
+                for dataset in PIPELINES[name]
+                for node in _dataset_nodes(run, f"{name}.{dataset}", dataset)
+            ),
+            Node(
+                nodes.tabulate,
+                [run, *evaluations],
+                [f"{name}.results", f"{name}.details"],
+                name=f"{name}.tabulate",
+            ),
+            Node(
+                reporting.report,
+                [run, f"{name}.results", *evaluations],
+                f"{name}.report",
+                name=f"{name}.write_report",
+            ),
+        ]
+    )
+
+
+def _dataset_nodes(run: str, prefix: str, dataset: str) -> list[Node]:
+    """Every method has a node, since parameters cannot add one; those not selected return at once."""
+    bags, folds, super_bags = (f"{prefix}.{step}" for step in ("bags", "folds", "super_bags"))
+    training = []
+    for method, entry in METHODS.items():
+        for variant in entry.variants:
+            tag = method.replace("+", "-plus") + ("" if variant == NO_VARIANT else f"_{variant}")
+            function = _bound(nodes.train, dataset, method, variant)
+            training.append(
+                Node(function, [run, super_bags], f"{prefix}.{tag}", name=f"{prefix}.train_{tag}")
+            )
+    results = [node.outputs[0] for node in training]
+    return [
+        Node(_bound(nodes.ingest, dataset), run, bags, name=f"{prefix}.ingest"),
+        Node(_bound(nodes.make_folds, dataset), [run, bags], folds, name=f"{prefix}.make_folds"),
+        Node(
+            _bound(nodes.build_super_bags, dataset),
+            [run, bags, folds],
+            super_bags,
+            name=f"{prefix}.build_super_bags",
+        ),
+        *training,
+        Node(
+            _bound(nodes.evaluate, dataset),
+            [run, super_bags, *results],
+            f"{prefix}.evaluation",
+            name=f"{prefix}.evaluate",
+        ),
+    ]
