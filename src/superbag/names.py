@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from superbag.errors import InputError
 
 if TYPE_CHECKING:
-    from sklearn.pipeline import Pipeline
-
     from superbag.methods.base import BagClassifier
+    from superbag.model import BagModel
 
 NO_VARIANT = "default"
 BOTH = ("paper", "calibrated")
@@ -77,7 +76,7 @@ def make_method(
     variant: str = "calibrated",
     blocks: Sequence[int] | None = None,
     **parameters: Any,
-) -> Pipeline:
+) -> BagModel:
     """A scaler and an estimator, as the pipelines use them, in the steps ``scaler`` and ``estimator``.
 
     Parameters
@@ -98,8 +97,7 @@ def make_method(
     >>> make_method("isd-ls", variant="paper", gamma=1.0)["estimator"]
     ISD(gamma=1.0, p=2, variant='paper')
     """
-    from sklearn.pipeline import Pipeline
-
+    from superbag.model import BagModel
     from superbag.scaling import SCALES, BagScaler
 
     method = find_method(name)
@@ -119,4 +117,4 @@ def make_method(
     if method.scales_itself:
         estimator.set_params(scale=scale, blocks=blocks)
         scaler = BagScaler("none")
-    return Pipeline([("scaler", scaler), ("estimator", estimator)])
+    return BagModel([("scaler", scaler), ("estimator", estimator)])

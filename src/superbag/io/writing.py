@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from superbag.errors import InputError
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -20,7 +22,9 @@ _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 @contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A temporary sibling of ``path``, with the same suffix, that replaces it if the block succeeds."""
-    target = Path(path)
+    target = Path(path).resolve()  # a link stays a link
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path}: It is a folder or a device. Name a file to write.")
     target.parent.mkdir(parents=True, exist_ok=True)
     # Not tempfile, whose files only their owner can read.
     temporary = target.with_name(f".partial-{uuid.uuid4().hex}{target.suffix}")
