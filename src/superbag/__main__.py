@@ -1,0 +1,6 @@
+"""``python -m superbag``."""
+
+from superbag.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="superbag")

@@ -1,0 +1,75 @@
+"""The ``superbag`` command. Each subcommand imports what it needs when it runs, so that help is instant."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any
+
+import click
+
+from superbag import __version__
+from superbag.commands import experiments, models
+from superbag.commands.terminal import in_command_terms, say
+from superbag.errors import InputError
+
+
+class _Commands(click.Group):
+    """Shows a user's mistake as one message, and a warning as one line."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        def reworded(message: object) -> str:
+            return in_command_terms(str(message), self.commands[ctx.invoked_subcommand or ""])
+
+        def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+            say("Warning: " + " ".join(reworded(message).split("\n")), err=True)
+
+        with warnings.catch_warnings():
+            warnings.showwarning = show_warning
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise  # as in `superbag explain ... | head`; click ends quietly
+            except InputError as error:
+                message = reworded(error)
+            except OSError as error:
+                message = f"{error.filename}: {error.strerror}." if error.filename else str(error)
+            except MemoryError as error:
+                message = f"There is not enough memory. {error}"
+        say(*f"Error: {message}".split("\n"), err=True)
+        ctx.exit(1)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(__version__, prog_name="superbag")
+def main() -> None:
+    """Multi-instance learning: classify bags, which are sets of feature vectors with one label each.
+
+    \b
+    With your own data:
+      superbag inspect bags.csv
+      superbag compare bags.csv
+      superbag train bags.csv -o model.superbag
+      superbag predict model.superbag new.csv -o predictions.csv
+
+    \b
+    With data that needs no download:
+      superbag run digits --methods c2b
+    """
+
+
+for _command in (
+    models.inspect,
+    experiments.compare,
+    models.train,
+    models.predict,
+    models.explain,
+    experiments.run,
+    experiments.ui,
+    experiments.check,
+):
+    main.add_command(_command)

@@ -1,0 +1,100 @@
+"""The commands that run pipelines and show their results."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from superbag.commands import options
+from superbag.commands.options import given
+from superbag.commands.terminal import say
+
+_methods = click.option(
+    "--methods",
+    metavar="A,B",
+    multiple=True,
+    callback=options.method_names,
+    help="The methods to run, parted by commas or spaces.",
+)
+
+
+def _launch(name: str, params: dict[str, Any], *, parallel: bool = False) -> None:
+    from superbag.pipelines.launch import run_pipeline
+
+    say(f"Results: {run_pipeline(name, params, parallel=parallel)}")
+
+
+@click.command(epilog=options.METHOD_LIST)
+@click.argument("pipeline")
+@_methods
+@click.option(
+    "--params",
+    metavar="KEY=VALUE,...",
+    multiple=True,
+    callback=options.settings,
+    help="Override parameters, as in n_jobs=2,protocol.folds=3.",
+)
+@click.option("--parallel", is_flag=True, help="Run the methods in separate processes.")
+def run(pipeline: str, methods: str | None, params: dict[str, Any], parallel: bool) -> None:
+    """Run an experiment on a public data set.
+
+    PIPELINE is a name such as digits or voc. Results go to data/08_reporting/PIPELINE and to MLflow.
+    """
+    _launch(pipeline, params | given(methods=methods), parallel=parallel)
+
+
+@click.command(epilog=options.METHOD_LIST)
+@_methods
+@click.option("--folds", type=click.IntRange(min=2), help="The number of folds.")
+@click.option("--repeats", type=click.IntRange(min=1), help="How many times to deal the folds.")
+@click.option("--scale", type=options.SCALE, help="How to scale the features.")
+@click.option("--seed", type=click.IntRange(min=0), help="Seeds the folds and the methods.")
+@options.source
+def compare(
+    file: Path,
+    methods: str | None,
+    folds: int | None,
+    repeats: int | None,
+    scale: str | None,
+    seed: int | None,
+    **reading: Any,
+) -> None:
+    """Cross-validate methods on your own bags.
+
+    FILE is a table, an ARFF, C4.5, MAT or NPZ file, or a folder. Results go to data/08_reporting/compare
+    and to MLflow. Give --groups if several bags come from one patient or site.
+    """
+    source = {
+        name: str(value.absolute()) if isinstance(value, Path) else value
+        for name, value in given(path=file, **reading).items()
+    }
+    protocol = given(folds=folds, repeats=repeats, scale=scale)
+    _launch("compare", given(source=source, methods=methods, seed=seed, protocol=protocol or None))
+
+
+@click.command()
+@click.option(
+    "--port", type=click.IntRange(1, 65535), default=5000, show_default=True, help="Where to listen."
+)
+@click.option("--host", default="127.0.0.1", show_default=True, help="There is no login: keep it private.")
+@click.option("--no-browser", is_flag=True, help="Do not open a browser.")
+def ui(port: int, host: str, no_browser: bool) -> None:
+    """Browse the tracked runs in MLflow."""
+    from superbag.pipelines.ui import serve_ui
+
+    serve_ui(host, port, not no_browser)
+
+
+@click.command()
+@click.option("--update", is_flag=True, help="Store today's results as the expected ones.")
+def check(update: bool) -> None:
+    """Compare the methods' results with the expected ones.
+
+    Exits with status 1 if they differ.
+    """
+    from superbag.checks import run_checks
+
+    if not run_checks(update):
+        click.get_current_context().exit(1)

@@ -1,0 +1,146 @@
+"""Arguments and options that several commands share."""
+
+from __future__ import annotations
+
+import csv
+import json
+import os
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from superbag.errors import InputError
+from superbag.names import METHODS, find_method
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+OUTPUT = click.Path(dir_okay=False, path_type=Path)
+SCALE = click.Choice(["auto", "standard", "minmax", "l2", "none"])
+METHOD_LIST = "Methods: " + ", ".join(METHODS) + "."
+
+_WORDS = {"True": True, "False": False, "None": None, "inf": float("inf")}
+_BEFORE_NEXT_KEY = re.compile(r",(?=\s*[\w.+-]+\s*=)")
+_COMPANION_SUFFIXES = (".data", ".names", ".xml")  # read along with a C4.5 or ARFF file
+
+
+def _column_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    return [name for row in csv.reader(values, skipinitialspace=True) for name in row if name] or None
+
+
+def method_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return " ".join(" ".join(values).replace(",", " ").split()) or None
+
+
+def known_method(_: click.Context, __: click.Parameter, name: str) -> str:
+    find_method(name)
+    return name
+
+
+def settings(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
+    """``a=1,b.c=[2,3]`` as ``{"a": 1, "b": {"c": [2, 3]}}``. A value that is not JSON is text."""
+    nested: dict[str, Any] = {}
+    for setting in (part for value in values for part in _BEFORE_NEXT_KEY.split(value)):
+        key, equals, text = (part.strip() for part in setting.partition("="))
+        *parents, name = key.split(".")
+        if not equals or not all([*parents, name]):
+            raise click.BadParameter(f"{setting!r} is not KEY=VALUE.")
+        level = nested
+        for parent in parents:
+            if not isinstance(level := level.setdefault(parent, {}), dict):
+                raise click.BadParameter(f"{parent!r} is given both a value and keys of its own.")
+        if name in level:
+            raise click.BadParameter(f"{key!r} is given twice.")
+        try:
+            level[name] = json.loads(text)
+        except ValueError:
+            level[name] = _WORDS.get(text, text)
+    return nested
+
+
+def given(**values: Any) -> dict[str, Any]:
+    """Only the options that the user gave, so that defaults have one home."""
+    return {name: value for name, value in values.items() if value is not None}
+
+
+_SOURCE = [
+    click.argument("file", type=click.Path(exists=True, path_type=Path)),
+    click.option("--bag-column", metavar="COLUMN", help="The bag ids.  [default: bag or bag_id]"),
+    click.option(
+        "--label-columns",
+        "--label-column",
+        metavar="A,B",
+        multiple=True,
+        callback=_column_names,
+        help="One column of classes or lists, or several of 0 and 1.  [default: label or class]",
+    ),
+    click.option(
+        "--ignore-columns",
+        "--ignore-column",
+        metavar="A,B",
+        multiple=True,
+        callback=_column_names,
+        help="Columns that are not features.",
+    ),
+    click.option(
+        "--group-column",
+        "--groups",
+        metavar="COLUMN",
+        help="A patient or site: not a feature, and its bags stay in one fold.",
+    ),
+    click.option(
+        "--label-file",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="A table of bag ids and labels, or Mulan XML.",
+    ),
+    click.option("--label-separator", metavar="TEXT", help="What parts a list of labels, as in cat;dog."),
+    click.option(
+        "--on-label-conflict",
+        type=click.Choice(["error", "max", "majority", "first", "union"]),
+        metavar="RULE",
+        help="For rows of a bag that disagree: max, majority, first or union.  [default: error]",
+    ),
+    click.option("--impute", type=click.Choice(["mean", "median", "zero"]), help="Fill in missing features."),
+    click.option(
+        "--decimal", type=click.Choice([".", ","]), help="The decimal mark, if the numbers leave it open."
+    ),
+    click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
+    click.option(
+        "--text-column", metavar="COLUMN", help="Documents, each of which becomes a bag of passages."
+    ),
+    click.option(
+        "--regions",
+        type=click.Choice(["boxes", "segments", "tiles"]),
+        help="How to cut a picture into instances.",
+    ),
+    click.option(
+        "--embedding", metavar="NAME", help="A pretrained encoder for pictures or text, or its folder."
+    ),
+]
+
+
+def source(command: Function) -> Function:
+    """Add the argument FILE and the options of ``read_bags``."""
+    for decorator in reversed(_SOURCE):
+        command = decorator(command)
+    return command
+
+
+def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, an output that would replace an input or that cannot be written."""
+    if output.exists():
+        for path in filter(None, inputs):
+            if _is_part_of(output, path):
+                raise InputError(f"{output}: Writing it would overwrite an input. Give -o another name.")
+    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{output}: {folder} is not a folder that you can write to.")
+
+
+def _is_part_of(file: Path, source: Path) -> bool:
+    if source.is_dir():
+        return any(source.samefile(parent) for parent in (*file.absolute().parents, *file.resolve().parents))
+    companions = [source.with_suffix(case(s)) for s in _COMPANION_SUFFIXES for case in (str.lower, str.upper)]
+    return any(path.exists() and path.samefile(file) for path in (source, *companions))

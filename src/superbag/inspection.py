@@ -1,0 +1,139 @@
+"""What a data set holds, and what in it would spoil a model or flatter its scores."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from superbag.bag_data import BagData
+from superbag.bags import Array, Bags
+from superbag.io.files import listed
+from superbag.labels import encode_labels
+
+_FEW_BAGS = 5  # fewer than one for each fold
+_MOST_LISTED_CLASSES = 30
+_ENOUGH_FOR_PATTERNS = 20  # below this many bags, a feature may count up or match the label by chance
+
+
+def describe(data: BagData) -> list[str]:
+    """Lines on the bags, their features and their labels."""
+    bags, sizes = data.bags, data.bags.sizes
+    lines = [
+        f"Bags: {len(bags):,} ({listed(data.bag_ids, 3)})",
+        f"Instances: {len(bags.instances):,} ({sizes.min():,} to {sizes.max():,} a bag, "
+        f"median {np.median(sizes):g})",
+        f"Features: {bags.n_features:,}" + (f" ({listed(bags.feature_names)})" if bags.feature_names else ""),
+    ]
+    if data.groups is not None:
+        lines.append(f"Groups: {len(set(data.groups)):,}")
+    if data.is_test is not None:
+        lines.append(
+            f"Fixed split: {(~data.is_test).sum():,} training bags, {data.is_test.sum():,} test bags"
+        )
+    if data.y is None:
+        return [*lines, "Labels: none"]
+    names, Y = _classes(data)
+    counts = Y.sum(axis=0)
+    lines.append(
+        f"Classes: {len(names):,}"
+        if data.y.ndim == 1
+        else f"Labels: {len(names):,} ({counts.sum() / len(Y):.2f} a bag)"
+    )
+    for k in np.argsort(-counts, kind="stable")[:_MOST_LISTED_CLASSES]:
+        lines.append(f"  {names[k]}: {counts[k]:,} bags ({counts[k] / len(Y):.0%})")
+    if len(names) > _MOST_LISTED_CLASSES:
+        lines.append(f"  and {len(names) - _MOST_LISTED_CLASSES:,} more")
+    return lines
+
+
+def find_problems(data: BagData) -> list[str]:
+    """A sentence for each problem."""
+    problems = [*_repeated_rows(data), *_useless_features(data.bags)]
+    return problems if data.y is None else [*problems, *_label_problems(data)]
+
+
+def _classes(data: BagData) -> tuple[Array, Array]:
+    assert data.y is not None
+    classes, Y = encode_labels(data.y)
+    return np.array(data.label_names or classes), Y
+
+
+def _feature_names(bags: Bags, columns: Iterable[int | np.integer]) -> str:
+    return listed(bags.feature_names[column] if bags.feature_names else column + 1 for column in columns)
+
+
+def _digest(values: Array) -> bytes:
+    return hashlib.blake2b((values + 0.0).tobytes(), digest_size=16).digest()  # adding 0 makes -0 into 0
+
+
+def _equal_sets(keys: Iterable[object]) -> list[list[int]]:
+    """The positions of each key that occurs more than once."""
+    positions = defaultdict(list)
+    for position, key in enumerate(keys):
+        positions[key].append(position)
+    return [found for found in positions.values() if len(found) > 1]
+
+
+def _repeated_rows(data: BagData) -> Iterator[str]:
+    bags = data.bags
+    codes, distinct = pd.factorize(np.fromiter(map(_digest, bags.instances), object))
+    if copies := _equal_sets(np.sort(part).tobytes() for part in bags.split(codes)):
+        yield (
+            f"Duplicate bags: {sum(len(equal) - 1 for equal in copies):,}, such as "
+            f"{listed(data.bag_ids[copies[0]])}. Copies in different folds flatter the scores."
+        )
+    if (y := data.y) is not None and (torn := [equal for equal in copies if (y[equal] != y[equal[0]]).any()]):
+        yield f"Identical bags have different labels, such as {listed(data.bag_ids[torn[0]])}."
+    if repeats := len(codes) - len(distinct):
+        first = bags.owners[pd.Series(codes).duplicated().argmax()]
+        yield f"Duplicate instances: {repeats:,}, the first in bag {listed([data.bag_ids[first]])}."
+    if bags.sizes.max() == 1:
+        yield "Every bag has one instance. Check that the bag column names bags, not rows."
+
+
+def _useless_features(bags: Bags) -> Iterator[str]:
+    instances = bags.instances
+    varies = np.ptp(instances, axis=0) > 0
+    if not varies.all():
+        yield f"Constant features: {(~varies).sum():,} ({_feature_names(bags, np.flatnonzero(~varies))})."
+    columns = np.flatnonzero(varies)
+    if copies := _equal_sets(_digest(instances[:, column]) for column in columns):
+        yield (
+            f"Duplicate features: {sum(len(equal) - 1 for equal in copies):,}, such as "
+            f"{_feature_names(bags, columns[copies[0]])}."
+        )
+    if len(bags) >= _ENOUGH_FOR_PATTERNS:
+        candidates = np.flatnonzero(instances[1] - instances[0] == 1)
+        if counters := [column for column in candidates if (np.diff(instances[:, column]) == 1).all()]:
+            yield f"Features that count the rows: {_feature_names(bags, counters)}. Ignore those columns."
+
+
+def _label_problems(data: BagData) -> Iterator[str]:
+    names, Y = _classes(data)
+    counts = Y.sum(axis=0)
+    if (Y[0] == Y).all():
+        yield "Every bag has the same label, so there is nothing to learn."
+        return
+    if (rare := counts < _FEW_BAGS).any():
+        yield f"Classes with fewer than {_FEW_BAGS} bags, too few to score reliably: {listed(names[rare])}."
+    if bare := (~Y.any(axis=1)).sum():
+        yield f"Bags with no label: {bare:,}, such as {listed(data.bag_ids[~Y.any(axis=1)][:3])}."
+    if len(Y) >= _ENOUGH_FOR_PATTERNS and (leaks := _leaks(data.bags, Y)):
+        yield f"Features that give the label away: {_feature_names(data.bags, leaks)}. Ignore those columns."
+
+
+def _leaks(bags: Bags, Y: Array) -> list[np.integer]:
+    """Features that vary, yet have one value for each combination of labels."""
+    _, firsts, kinds = np.unique(Y, axis=0, return_index=True, return_inverse=True)
+    peers = bags.offsets[firsts[kinds.ravel()]]  # for each bag, a row of the first bag that is labelled alike
+    leading = bags.instances[bags.offsets[:-1]]
+    candidates = np.flatnonzero(
+        (leading == bags.instances[peers]).all(axis=0) & (np.ptp(leading, axis=0) > 0)
+    )
+    return [
+        column for column in candidates if (bags.instances[:, column] == leading[bags.owners, column]).all()
+    ]
