@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.report import render_report
 from superbag.pipelines import tracking
 from superbag.pipelines.catalog_datasets import CsvTable, FileSet
 from superbag.pipelines.nodes import Run
@@ -15,7 +16,7 @@ from superbag.pipelines.nodes import Run
 
 def report(run: Run, results: pd.DataFrame, *evaluations: Evaluation) -> dict[str, bytes]:
     """The report's files by name. They are also logged, with the results, to a run of their own."""
-    files: dict[str, bytes] = {}
+    files = render_report(run.pipeline, evaluations)
     with (
         tracking.tracked_run(run.tracking_uri, run.experiment, "report", {"group": run.group}) as tracked,
         tempfile.TemporaryDirectory() as folder,

@@ -1,0 +1,84 @@
+"""The papers' claims that one method beats another, tested on paired folds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtr
+
+from superbag.bags import Array
+from superbag.experiment.cross_validation import Result
+from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.published import published_on
+from superbag.experiment.report.measures import find_result, fold_values, headline_metric
+from superbag.names import BOTH, METHODS
+
+LEVEL = 0.05
+OUTCOMES = SUPPORTED, CONTRADICTED, NOT_SIGNIFICANT, UNTESTABLE, NOT_RUN = (
+    "supported",
+    "contradicted",
+    "not significant",
+    "untestable",
+    "not run",
+)
+COLUMNS = [
+    *("paper", "dataset", "variant", "better", "worse", "in_paper", "metric"),
+    *("folds", "difference", "t", "p_value", "outcome"),
+]
+# By paper, which is named after the method that it proposes.
+_ORDERINGS = {
+    "isd": [("isd", "isd-ls"), ("isd-ls", "c2b")],
+    "m3i": [("m3i", "c2b-m"), ("m3i", "c2b-sc"), ("c2b-m", "c2b"), ("c2b-sc", "c2b")],
+}
+
+
+def corrected_t_test(differences: Array, test_to_train: float) -> tuple[float, float]:
+    """Nadeau and Bengio's t for folds whose training sets overlap, and its two-sided p-value."""
+    n, mean = len(differences), float(differences.mean())
+    error = math.sqrt((1 / n + test_to_train) * differences.var(ddof=1))
+    if error < 1e-12:  # the same difference on every fold, but for rounding
+        return (0.0, 1.0) if abs(mean) < 1e-12 else (math.copysign(math.inf, mean), 0.0)
+    return mean / error, float(2 * stdtr(n - 1, -abs(mean / error)))
+
+
+def judge_claims(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
+    """A row per claim, variant and data set of either paper, where both methods were selected."""
+    rows = []
+    for evaluation in evaluations:
+        for paper, better, worse, in_paper in _claims_on(evaluation.dataset):
+            for variant in BOTH:
+                first, second = (find_result(evaluation, method, variant) for method in (better, worse))
+                if first is not None and second is not None:
+                    claim = paper, evaluation.dataset, variant, better, worse, in_paper
+                    rows.append(dict(zip(COLUMNS, claim, strict=False)) | _test(evaluation, first, second))
+    return pd.DataFrame(rows, columns=COLUMNS).astype({"in_paper": bool, "folds": int})
+
+
+def _claims_on(dataset: str) -> Iterator[tuple[str, str, str, bool]]:
+    cells = published_on(dataset)
+    for paper, ordering in _ORDERINGS.items() if len(cells) else ():
+        listed = cells.loc[cells["paper"] == paper, "method"].unique()
+        rivals = [(paper, method) for method in listed if METHODS[method].group == "rivals"]
+        yield from ((paper, *pair, len(listed) > 0) for pair in [*ordering, *rivals])
+
+
+def _test(evaluation: Evaluation, better: Result, worse: Result) -> dict[str, Any]:
+    metric = headline_metric(evaluation)
+    differences = np.empty(0)
+    if better.scores and worse.scores:
+        differences = fold_values(better, metric) - fold_values(worse, metric)
+        differences = differences[~np.isnan(differences)]
+    row = {"metric": metric, "folds": len(differences)}
+    if len(differences) == 0:
+        return row | {"outcome": NOT_RUN}
+    row["difference"] = differences.mean()
+    if len(differences) == 1:
+        return row | {"outcome": UNTESTABLE}
+    n_train, n_test = np.sum([(len(split.train), len(split.test)) for split in evaluation.splits], axis=0)
+    t, p_value = corrected_t_test(differences, n_test / n_train)
+    outcome = NOT_SIGNIFICANT if p_value >= LEVEL else SUPPORTED if t > 0 else CONTRADICTED
+    return row | {"t": t, "p_value": p_value, "outcome": outcome}

@@ -1,0 +1,49 @@
+"""The parts of a report, as plain text that each format escapes in its own way."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Cell(NamedTuple):
+    """``tag`` is a verdict or status beside the text. The page colours it by ``tone`` and shows ``hint``."""
+
+    text: str = ""
+    best: bool = False
+    tag: str = ""
+    tone: str = ""
+    hint: str = ""
+
+
+class Table(NamedTuple):
+    """The first ``n_labels`` columns name a row. A row whose first cell is empty continues the one above."""
+
+    title: str
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Cell]]
+    notes: Sequence[str] = ()
+    n_labels: int = 1
+
+
+class Figure(NamedTuple):
+    name: str
+    content: bytes
+    title: str
+    caption: str
+
+
+class Section(NamedTuple):
+    """A section without blocks does not apply to the run, and is left out."""
+
+    title: str
+    paragraphs: Sequence[str]
+    blocks: Sequence[Table | Figure]
+
+    @property
+    def tables(self) -> list[Table]:
+        return [block for block in self.blocks if isinstance(block, Table)]
+
+    @property
+    def figures(self) -> list[Figure]:
+        return [block for block in self.blocks if isinstance(block, Figure)]

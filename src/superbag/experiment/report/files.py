@@ -1,0 +1,60 @@
+"""Which sections and files a report has."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.report.claim_tables import claim_counts, claims_section
+from superbag.experiment.report.claims import judge_claims
+from superbag.experiment.report.document import Section
+from superbag.experiment.report.formats import to_html, to_latex, to_markdown
+from superbag.experiment.report.pictures import pictures_section
+from superbag.experiment.report.plots import ablation_section, convergence_section, ranking_section
+from superbag.experiment.report.result_tables import instances_section, records_section, results_section
+from superbag.experiment.report.verdict_tables import verdict_counts, verdicts_section
+from superbag.experiment.report.verdicts import judge_cells
+from superbag.io.writing import write_csv
+
+FORMAT_VERSION = 1
+
+
+def render_report(pipeline: str, evaluations: Sequence[Evaluation]) -> dict[str, bytes]:
+    """The contents of the report's files, by relative name."""
+    selected = [evaluation for evaluation in evaluations if evaluation.results]
+    loaded = [evaluation for evaluation in selected if evaluation.data is not None]
+    verdicts = judge_cells(selected, every_table=pipeline == "reproduce")
+    claims = judge_claims(loaded)
+    shown = verdicts if pipeline == "reproduce" or verdicts["mean"].notna().any() else verdicts[:0]
+    candidates = [
+        Section("Summary", [], [*verdict_counts(shown), *claim_counts(claims)]),
+        records_section(loaded if pipeline in ("records", "benchmark") else []),
+        results_section(selected),
+        verdicts_section(shown),
+        claims_section(claims),
+        ranking_section(loaded),
+        ablation_section(loaded),
+        convergence_section(loaded),
+        instances_section(loaded),
+        pictures_section(loaded),
+    ]
+    sections = [section for section in candidates if section.blocks]
+    return {
+        "report.html": to_html(pipeline, sections).encode(),
+        "tables.md": to_markdown(pipeline, sections).encode(),
+        "tables.tex": to_latex(sections).encode(),
+        "verdicts.csv": _csv(verdicts),
+        "claims.csv": _csv(claims),
+        **{f"figures/{figure.name}": figure.content for section in sections for figure in section.figures},
+    }
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "table.csv")
+        write_csv(table.assign(format_version=FORMAT_VERSION), path)
+        return path.read_bytes()

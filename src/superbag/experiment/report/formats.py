@@ -1,0 +1,94 @@
+"""A report's sections as HTML, Markdown and LaTeX. Whatever a name holds, it stays text in each."""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Callable, Sequence
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+
+from superbag import __version__
+from superbag.experiment.report.document import Cell, Figure, Section, Table
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*"}  # or a line break would take them as its own
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        "±": r"$\pm$",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
+    }
+)
+
+
+def to_html(pipeline: str, sections: Sequence[Section]) -> str:
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["data_uri"] = _data_uri
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
+    return template.render(pipeline=pipeline, sections=sections, version=__version__)
+
+
+def _data_uri(figure: Figure) -> str:
+    kind = "png" if figure.name.endswith(".png") else "jpeg"
+    return f"data:image/{kind};base64,{base64.b64encode(figure.content).decode()}"
+
+
+def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
+    parts = [f"# superbag: {_markdown(pipeline)}"]
+    for section in (section for section in sections if section.tables):
+        parts += [f"## {_markdown(section.title)}", *map(_markdown, section.paragraphs)]
+        for table in section.tables:
+            alignment = ["---" if n < table.n_labels else "---:" for n in range(len(table.columns))]
+            heading, *body = _lines(table, _markdown, "**{}**")
+            grid = "\n".join(f"| {' | '.join(line)} |" for line in [heading, alignment, *body])
+            parts += [f"### {_markdown(table.title)}", grid, *map(_markdown, table.notes)]
+    return "\n\n".join(parts) + "\n"
+
+
+def to_latex(sections: Sequence[Section]) -> str:
+    parts = [r"% Needs \usepackage{booktabs,longtable}. The widest tables want a landscape page."]
+    for section in sections:
+        for table in section.tables:
+            heading, *body = (" & ".join(line) + r" \\" for line in _lines(table, _latex, r"\textbf{{{}}}"))
+            alignment = "l" * table.n_labels + "r" * (len(table.columns) - table.n_labels)
+            lines = [
+                rf"{{\scriptsize\begin{{longtable}}{{{alignment}}}",
+                rf"\caption{{{_latex(f'{section.title}. {table.title}')}}} \\",
+                *(r"\toprule", heading, r"\midrule", r"\endfirsthead"),
+                *(r"\toprule", heading, r"\midrule", r"\endhead"),
+                *body,
+                *(r"\bottomrule", r"\end{longtable}"),
+                *(rf"\noindent {_latex(note)}\par" for note in table.notes),
+                "}",
+            ]
+            parts.append("\n".join(lines))
+    return "\n\n".join(parts) + "\n"
+
+
+def _lines(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
+    def written(cell: Cell) -> str:
+        text = escape(f"{cell.text} ({cell.tag})" if cell.text and cell.tag else cell.text or cell.tag)
+        return bold.format(text) if cell.best else text
+
+    return [list(map(escape, table.columns)), *(list(map(written, row)) for row in table.rows)]
+
+
+def _markdown(text: str) -> str:
+    # "<" and "&" become entities, as not every renderer honours a backslash before them.
+    plain = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
+    return re.sub(r"[\\`*_\[\]|~$#]|^[>+-](?=\s)", r"\\\g<0>", plain)
+
+
+def _latex(text: str) -> str:
+    return " ".join(text.split()).translate(_LATEX)

@@ -1,0 +1,125 @@
+"""Tables of our own results: by data set, by instance, and beside the published records."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.evaluation import Evaluation, mean_and_std
+from superbag.experiment.published import BENCHMARKS, RECORDS
+from superbag.experiment.report.document import Cell, Section, Table
+from superbag.experiment.report.measures import caveats, finished, metric_title, protocol_text, spread
+from superbag.experiment.scoring import main_metrics
+from superbag.metrics import LOWER_IS_BETTER
+
+_INSTANCE_METRICS = ("top_instance_precision", "instance_auc")
+
+
+def results_section(evaluations: Sequence[Evaluation]) -> Section:
+    paragraphs = [
+        "Mean ± standard deviation over the folds, which all methods share. A column's best mean is bold. "
+        "prior ignores the instances, so it shows what chance scores."
+    ]
+    if any(result.variant == "paper" for evaluation in evaluations for result in evaluation.results):
+        paragraphs.append(
+            "The paper variant follows the equations as printed. The calibrated variant normalises each "
+            "class's weights, measures training bags without their own instances, and decides by a "
+            "logistic model."
+        )
+    return Section("Results", paragraphs, [_results_table(evaluation) for evaluation in evaluations])
+
+
+def _results_table(evaluation: Evaluation) -> Table:
+    results, data = evaluation.results, evaluation.data
+    if data is None:
+        rows = [[Cell(result.label), _status(result)] for result in results]
+        return Table(f"{evaluation.dataset}: skipped", ["method", "status"], rows, [results[0].reason])
+    assert data.y is not None
+    metrics = [*main_metrics(data), "auc"]
+    names = [Cell(result.label + " (chance)" * (result.method == "prior")) for result in results]
+    seconds = [Cell(f"{spread(r, 'fit_seconds')[0]:.2f}" if r.scores else "") for r in results]
+    rows = [list(row) for row in zip(names, *(_column(results, m) for m in metrics), seconds, strict=True)]
+    rows = [
+        row if result.status == FINISHED else [row[0], _status(result), *[Cell()] * len(metrics)]
+        for result, row in zip(results, rows, strict=True)
+    ]
+    classes = f"{data.y.shape[1]} labels" if data.y.ndim == 2 else f"{len(set(data.y.tolist()))} classes"
+    description = (
+        f"{len(data.bags)} bags, {len(data.bags.instances)} instances, {data.bags.n_features} features, "
+        f"{classes}; {protocol_text(evaluation)}; scaling: {evaluation.protocol.scale}."
+    )
+    notes = [description, *caveats([evaluation.dataset]), *(n for r in results for n in _problems(r))]
+    return Table(evaluation.dataset, ["method", *map(metric_title, metrics), "seconds per fit"], rows, notes)
+
+
+def _status(result: Result) -> Cell:
+    return Cell(tag=result.status, tone="bad", hint=result.reason)
+
+
+def _problems(result: Result) -> list[str]:
+    if result.status != FINISHED:
+        return [f"{result.label}, {result.status}: {result.reason}"]
+    counts = Counter(message for outcome in result.outcomes for message in outcome.warnings)
+    return [
+        f"{result.label} warned on {count} of {len(result.outcomes)} folds: {message}"
+        for message, count in counts.items()
+    ]
+
+
+def _column(results: Sequence[Result], metric: str) -> list[Cell]:
+    return _marked([spread(result, metric) for result in results], metric)
+
+
+def _marked(figures: Sequence[tuple[float, float]], metric: str) -> list[Cell]:
+    """Means that print alike share the mark."""
+    choose = min if metric in LOWER_IS_BETTER else max
+    best = choose((mean for mean, _ in figures if not math.isnan(mean)), default=math.nan)
+    return [
+        Cell("n/a") if math.isnan(mean) else Cell(mean_and_std(mean, std), f"{mean:.3f}" == f"{best:.3f}")
+        for mean, std in figures
+    ]
+
+
+def instances_section(evaluations: Sequence[Evaluation]) -> Section:
+    tables = []
+    for evaluation in evaluations:
+        results = [
+            result
+            for result in finished(evaluation)
+            if any(metric in scores for scores in result.scores for metric in _INSTANCE_METRICS)
+        ]
+        if results:
+            names = [Cell(result.label + " (equal weights)" * (result.method == "c2b")) for result in results]
+            rows = list(zip(names, *(_column(results, metric) for metric in _INSTANCE_METRICS), strict=True))
+            columns = ["method", *map(metric_title, _INSTANCE_METRICS)]
+            tables.append(Table(evaluation.dataset, columns, rows, caveats([evaluation.dataset])))
+    paragraphs = [
+        "No method sees the labels of instances. Top instance precision asks, of training bags that mix "
+        "classes, how often a class's top-weighted instance is of that class. c2b weighs instances alike, "
+        "so its figure is chance. Instance AUC scores the instances of test bags; chance is 0.5."
+    ]
+    return Section("Finding the instances", paragraphs, tables)
+
+
+def records_section(evaluations: Sequence[Evaluation]) -> Section:
+    benchmarks = [evaluation for evaluation in evaluations if evaluation.dataset in BENCHMARKS]
+    accuracy: dict[str, list[float]] = {}
+    for evaluation in benchmarks:
+        for result in evaluation.results:
+            row = accuracy.setdefault(result.label, [math.nan] * len(BENCHMARKS))
+            row[BENCHMARKS.index(evaluation.dataset)] = spread(result, "accuracy")[0]
+    accuracy |= {f"published: {name}": list(figures) for name, figures in RECORDS.items()}
+    means = np.array([[*row, np.mean(row)] for row in accuracy.values()])
+    columns = [_marked([(mean, math.nan) for mean in column], "accuracy") for column in means.T]
+    protocols = " and ".join(dict.fromkeys(map(protocol_text, benchmarks)))
+    note = (
+        f"Ours: {protocols}. Published: repeated 10-fold cross-validation, on other folds. "
+        "Fewer folds leave fewer bags to train on."
+    )
+    rows = list(zip(map(Cell, accuracy), *columns, strict=True))
+    table = Table("Accuracy", ["method", *BENCHMARKS, "mean"], rows, [note])
+    return Section("The five benchmarks", [], [table] if benchmarks else [])
