@@ -6,7 +6,7 @@ from sklearn.svm import SVC
 from superbag.baselines import set_kernel
 from superbag.baselines.geometry import instance_spacing
 from superbag.baselines.migraph import MiGraph
-from superbag.baselines.mimlsvm import MIMLSVM, k_medoids
+from superbag.baselines.mimlsvm import MIMLSVM, average_hausdorff, k_medoids
 from superbag.baselines.mimlsvm_plus import MIMLSVMPlus
 
 
@@ -62,6 +62,20 @@ def test_mimlsvm_describes_a_bag_by_its_hausdorff_distances_to_the_medoids(bags,
     ]
     assert len(model.medoids_) == 3
     np.testing.assert_allclose(model._embed(bags), expected, atol=1e-6)
+
+
+def test_average_hausdorff_equals_the_formula(bags):
+    tables = [[cdist(first, second) for second in bags[5:]] for first in bags[:5]]
+    expected = [[np.append(each.min(axis=0), each.min(axis=1)).mean() for each in row] for row in tables]
+    np.testing.assert_allclose(average_hausdorff(bags[:5], bags[5:]), expected)
+
+
+def test_mimlsvm_averages_where_the_maximal_distance_tells_no_bags_apart(rng):
+    y = np.arange(60) % 2
+    bags = [np.eye(40)[[label, *rng.choice(np.arange(2, 40), 2)]] for label in y]
+    model = MIMLSVM().fit(bags[:40], y[:40])
+    assert model.best_params_["distance"] == "average"
+    assert model.score(bags[40:], y[40:]) == 1
 
 
 def test_medoids_are_the_centres_of_their_clusters(rng):

@@ -5,6 +5,7 @@ from scipy.spatial.distance import cdist
 from superbag.baselines import b2c_m
 from superbag.baselines.b2c import B2C
 from superbag.baselines.b2c_m import B2CM
+from superbag.baselines.class_neighbours import ClassPools
 
 
 def residuals(bag, pool):
@@ -21,18 +22,19 @@ def test_b2c_is_the_mean_distance_to_each_class_pool(bags, Y, rng):
     np.testing.assert_allclose(B2C().fit(bags, Y).decision_function(queries), expected)
 
 
-def test_thresholds_leave_a_bags_own_instances_out(bags, Y):
-    def held_out(index, y):
-        return mean_square(residuals(bags[index], bags[y & (np.arange(12) != index)].instances))
+def test_a_training_bag_is_left_out_of_its_own_neighbours(bags, Y):
+    Y = np.column_stack([Y, np.arange(12) == 0])
+    found = ClassPools.of(bags, Y).neighbours(bags, own=np.arange(12))
+    allowed = Y[bags.owners].T[:, None] & (bags.owners[:, None] != bags.owners)
+    distances = np.where(allowed, cdist(bags.instances, bags.instances), np.inf)
+    np.testing.assert_array_equal(found, np.where(allowed.any(axis=2), distances.argmin(axis=2), -1))
 
-    expected = [np.mean([held_out(index, y) for index in np.flatnonzero(y)]) for y in Y.T]
-    with_a_lone_bag = np.column_stack([Y, np.arange(12) == 0])
-    np.testing.assert_allclose(B2C().fit(bags, with_a_lone_bag).thresholds_, [*expected, 0])
 
-
-def test_a_bag_gets_the_labels_within_their_thresholds_or_else_the_nearest():
-    model = B2C().fit([[[0]], [[2]], [[3]], [[5]]], [[1, 0], [1, 0], [0, 1], [0, 1]])
-    assert model.predict([[[2.4]], [[0.5]], [[50]]]).tolist() == [[1, 1], [1, 0], [0, 1]]
+def test_a_bag_gets_the_labels_that_are_about_as_near_as_its_nearest():
+    bags = [[[0]], [[1]], [[10]], [[11]], [[20]], [[21]]]
+    model = B2C().fit(bags, [[1, 0], [1, 0], [1, 1], [1, 1], [0, 1], [0, 1]])
+    assert model.best_params_ == {"reach": 1.01}
+    assert model.predict([[[12]], [[2]], [[50]]]).tolist() == [[1, 1], [1, 0], [0, 1]]
 
 
 @pytest.mark.parametrize("metric", ["diagonal", "full"])

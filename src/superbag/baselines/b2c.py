@@ -7,21 +7,18 @@ import numpy as np
 from superbag.bags import Array, Bags
 from superbag.baselines.class_neighbours import ClassPools
 from superbag.methods.base import BagClassifier
-from superbag.methods.decision import mean_thresholds
 from superbag.super_bags import SuperBags
+
+_REACHES = (1.0, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0)
 
 
 class B2C(BagClassifier):
     """Classify by the mean squared distance from a bag's instances to their neighbours in each class.
 
     After Boiman, Shechtman and Irani (CVPR 2008). Nothing is learned, and scores are negated distances.
-    With a label matrix, a bag gets its nearest label, and each label to which it is nearer than that
-    label's training bags are on average, each measured without its own instances.
-
-    Attributes
-    ----------
-    thresholds_ : array
-        Those averages, if ``y`` was a label matrix.
+    With a label matrix, a bag gets its nearest label and all that are less than ``best_params_["reach"]``
+    times as far. That factor has the lowest Hamming loss on the training bags, each measured without its
+    own instances.
 
     Examples
     --------
@@ -34,11 +31,11 @@ class B2C(BagClassifier):
         self._pools = ClassPools.of(train.bags, train.Y)
         if train.multilabel:
             neighbours = self._pools.neighbours(train.bags, own=np.arange(len(train.bags)))
-            self._fit_thresholds(train.bags, neighbours, train.Y)
+            self._fit_reach(train.bags, neighbours, train.Y)
 
-    def _fit_thresholds(self, bags: Bags, neighbours: Array, Y: Array) -> None:
-        distances = np.where(has_neighbours(bags, neighbours), self._distances(bags, neighbours), np.nan)
-        self.thresholds_ = mean_thresholds(distances, Y)
+    def _fit_reach(self, bags: Bags, neighbours: Array, Y: Array) -> None:
+        distances = np.where(has_neighbours(bags, neighbours), self._distances(bags, neighbours), np.inf)
+        self.best_params_["reach"] = min(_REACHES, key=lambda reach: np.sum(_within(distances, reach) != Y))
 
     def _distances(self, bags: Bags, neighbours: Array) -> Array:
         return bags.mean(self._pools.squared_lengths(bags, neighbours))
@@ -47,7 +44,13 @@ class B2C(BagClassifier):
         return -self._distances(bags, self._pools.neighbours(bags))
 
     def _label_sets(self, scores: Array) -> Array:
-        return super()._label_sets(scores) | (-scores < self.thresholds_ * (1 - 1e-9))
+        return _within(-scores, self.best_params_["reach"])
+
+
+def _within(distances: Array, reach: float) -> Array:
+    chosen = distances < (reach - 1e-9) * distances.min(axis=1, keepdims=True)
+    chosen[np.arange(len(distances)), distances.argmin(axis=1)] = True
+    return chosen
 
 
 def has_neighbours(bags: Bags, neighbours: Array) -> Array:

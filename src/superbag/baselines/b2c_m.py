@@ -106,7 +106,7 @@ class B2CM(B2C):
         self.transforms_ = solve(metric, cost, roles).astype(np.float64) / unit
         self.best_params_.update(metric=metric, C=cost)
         if train.multilabel:
-            self._fit_thresholds(bags, neighbours, Y)
+            self._fit_reach(bags, neighbours, Y)
 
     def _metrics(self, bags: Bags, Y: Array) -> list[str]:
         if self.metric != "auto":

@@ -11,7 +11,7 @@ from superbag.bags import Array, sample
 from superbag.baselines.geometry import gaussian, squared_distances
 
 _JITTER = 1e-3  # landmarks may repeat
-_STEPS = 8
+_STEPS = 6
 
 
 class LandmarkRidge(NamedTuple):

@@ -118,8 +118,9 @@ def round_weight(weights: Array, excess: Array) -> float | None:
 
     ``excess`` is twice the share of a pair's instances that are wrong, less one.
     """
-    levels, level_of = np.unique(excess, return_inverse=True)
-    totals = np.bincount(level_of.ravel(), weights.ravel())
+    flawed = excess > -1  # few pairs are, and the rest make one term
+    levels = np.append(excess[flawed], -1)
+    totals = np.append(weights[flawed], weights.sum(where=~flawed))
 
     def slope(c: float) -> float:
         return float(totals @ (levels * np.exp(c * levels)))

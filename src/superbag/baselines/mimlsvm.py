@@ -10,11 +10,12 @@ import numpy as np
 from superbag.bags import Array, Bags, sample
 from superbag.baselines.geometry import in_float64
 from superbag.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
-from superbag.distances import maximal_hausdorff
-from superbag.parameters import Rule, up_to
+from superbag.distances import maximal_hausdorff, nearest_table
+from superbag.parameters import Rule, one_of, up_to
 from superbag.super_bags import SuperBags
 
 _MOST_ROUNDS = 100
+_MOSTLY = 0.9
 
 
 class MIMLSVM(EmbeddingClassifier):
@@ -22,6 +23,9 @@ class MIMLSVM(EmbeddingClassifier):
 
     Parameters
     ----------
+    distance : {"auto", "maximal", "average"}, default="auto"
+        Which Hausdorff distance. "auto" is the paper's maximal one, unless nine in ten pairs of training
+        bags are equally far apart by it, as bags of one-hot tokens are.
     ratio : float, default=0.2
         The share of the training bags that become medoids, of which there are at least two.
     width, C : float or list of float
@@ -42,17 +46,23 @@ class MIMLSVM(EmbeddingClassifier):
     [1, 0]
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {**EmbeddingClassifier._rules, "ratio": up_to(1)}
+    _rules: ClassVar[dict[str, Rule]] = {
+        **EmbeddingClassifier._rules,
+        "distance": one_of("auto", "maximal", "average"),
+        "ratio": up_to(1),
+    }
 
     def __init__(
         self,
         *,
+        distance: str = "auto",
         ratio: float = 0.2,
         width: float | Sequence[float] = VECTOR_WIDTHS,
         C: float | Sequence[float] = COSTS,
         cv: int = 5,
         random_state: int | None = 0,
     ) -> None:
+        self.distance = distance
         self.ratio = ratio
         self.width = width
         self.C = C
@@ -61,13 +71,36 @@ class MIMLSVM(EmbeddingClassifier):
 
     def _fit_embedding(self, train: SuperBags, rng: np.random.Generator) -> Array:
         bags = in_float64(train.bags)
-        distances = maximal_hausdorff(bags, bags)
+        self._distance = _informative_distance(bags) if self.distance == "auto" else self.distance
+        self.best_params_["distance"] = self._distance
+        distances = self._between(bags, bags)
         medoids = k_medoids(distances, max(2, int(self.ratio * len(bags))), rng)
         self.medoids_ = bags[medoids]
         return distances.take(medoids, axis=1)
 
     def _embed(self, bags: Bags) -> Array:
-        return maximal_hausdorff(bags, self.medoids_)
+        return self._between(bags, self.medoids_)
+
+    def _between(self, first: Bags, second: Bags) -> Array:
+        return (maximal_hausdorff if self._distance == "maximal" else average_hausdorff)(first, second)
+
+
+def _informative_distance(bags: Bags) -> str:
+    some = bags[sample(len(bags), 100)]
+    distances = maximal_hausdorff(some, some)[np.triu_indices(len(some), 1)]
+    return "average" if np.mean(distances >= distances.max() * (1 - 1e-6)) >= _MOSTLY else "maximal"
+
+
+def average_hausdorff(first: Bags, second: Bags) -> Array:
+    """The mean distance from an instance of either bag to the other bag, for each pair of bags."""
+
+    def summed(sources: Bags, targets: Bags) -> Array:
+        parts = (sources[span] for span in sources.spans(2048))
+        return np.vstack([part.sum(np.sqrt(nearest_table(part.instances, targets).T)) for part in parts])
+
+    forward = summed(first, second)
+    backward = forward if first is second else summed(second, first)
+    return (forward + backward.T) / np.add.outer(first.sizes, second.sizes)
 
 
 def k_medoids(distances: Array, count: int, rng: np.random.Generator) -> Array:
