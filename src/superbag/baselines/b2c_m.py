@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import product
 from typing import ClassVar
 
@@ -12,8 +12,8 @@ from superbag.bags import Array, Bags, sample
 from superbag.baselines.b2c import B2C, has_neighbours
 from superbag.baselines.class_neighbours import ClassPools
 from superbag.baselines.geometry import instance_spacing
-from superbag.baselines.tuning import best_of
-from superbag.labels import deal_folds
+from superbag.baselines.tuning import choose
+from superbag.methods.base import LOWEST_SCORE
 from superbag.methods.margin_metric import MetricProblem
 from superbag.methods.moments import DiagonalMoments, FullMoments, Moments
 from superbag.methods.triplets import IGNORED
@@ -41,7 +41,7 @@ class B2CM(B2C):
     max_iter : int, default=20
         L-BFGS iterations from the Euclidean metric.
     cv : int, default=3
-        One in ``cv`` bags is held out of the loss to choose the metric and C.
+        The number of inner folds that choose the metric and C.
     random_state : int or None, default=0
 
     Attributes
@@ -78,35 +78,36 @@ class B2CM(B2C):
         self.random_state = random_state
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        self._pools = ClassPools.of(train.bags, train.Y)
-        affordable = int(_MOST_CELLS / (train.Y.shape[1] * train.bags.n_features))
-        chosen = sample(len(train.bags), max(affordable, 100), rng)
-        bags, Y = train.bags[chosen], train.Y[chosen]
-        neighbours = self._pools.neighbours(bags, own=chosen)
-        roles = np.where(has_neighbours(bags, neighbours), Y, IGNORED)
-        unit = np.sqrt(instance_spacing(train.bags))
-        moments = {metric: self._moments(metric, bags, neighbours, unit) for metric in self._metrics(bags, Y)}
+        candidates = list(product(self._metrics(train.bags, train.Y), as_grid(self.C)))
 
-        def solve(metric: str, cost: float, roles: Array) -> Array:
-            problem = MetricProblem(moments[metric], np.ascontiguousarray(roles))
-            identity = np.eye(bags.n_features) if metric == "full" else np.ones(bags.n_features)
-            start = np.stack([identity.astype(np.float32)] * Y.shape[1])
-            start /= np.sqrt(problem.distances(start).mean()) or 1  # distances near the margin of 1
-            return problem.solve(start, cost, self.max_iter).point
+        # Held-out bags leave the pools too: mutual neighbours share a residual, which a metric can memorise.
+        def trial(fit: Array, labels: Array, held: Array) -> Iterator[Array]:
+            model = B2CM(max_iter=self.max_iter)
+            for metric, cost in candidates:
+                model._learn(train.bags[fit], labels, metric, cost, rng)
+                yield np.where(labels.any(axis=0), model._scores(train.bags[held]), LOWEST_SCORE)
 
-        def held_out_scores(metric: str, cost: float, held: Array) -> Array:
-            transforms = solve(metric, cost, np.where(held[:, None], IGNORED, roles))
-            return -MetricProblem(moments[metric], roles).distances(transforms)[held]
-
-        candidates = list(product(moments, as_grid(self.C)))
-        metric, cost = candidates[0]
-        if len(candidates) > 1:
-            held = deal_folds(Y, self.cv, rng) == 0
-            metric, cost = best_of(candidates, (held_out_scores(*each, held) for each in candidates), Y[held])
-        self.transforms_ = solve(metric, cost, roles).astype(np.float64) / unit
+        metric, cost = choose(candidates, trial, train.Y, self.cv, rng)
         self.best_params_.update(metric=metric, C=cost)
+        chosen, neighbours = self._learn(train.bags, train.Y, metric, cost, rng)
         if train.multilabel:
-            self._fit_reach(bags, neighbours, Y)
+            self._fit_reach(train.bags[chosen], neighbours, train.Y[chosen])
+
+    def _learn(
+        self, bags: Bags, Y: Array, metric: str, cost: float, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Fit the pools and the metrics. Returns the bags that the loss covered, and their neighbours."""
+        self._pools, unit = ClassPools.of(bags, Y), np.sqrt(instance_spacing(bags))
+        chosen = sample(len(bags), max(int(_MOST_CELLS / (Y.shape[1] * bags.n_features)), 100), rng)
+        covered = bags[chosen]
+        neighbours = self._pools.neighbours(covered, own=chosen)
+        roles = np.ascontiguousarray(np.where(has_neighbours(covered, neighbours), Y[chosen], IGNORED))
+        problem = MetricProblem(self._moments(metric, covered, neighbours, unit), roles)
+        identity = np.eye(bags.n_features) if metric == "full" else np.ones(bags.n_features)
+        start = np.stack([identity.astype(np.float32)] * Y.shape[1])
+        start /= np.sqrt(problem.distances(start).mean()) or 1  # distances near the margin of 1
+        self.transforms_ = problem.solve(start, cost, self.max_iter).point.astype(np.float64) / unit
+        return chosen, neighbours
 
     def _metrics(self, bags: Bags, Y: Array) -> list[str]:
         if self.metric != "auto":
