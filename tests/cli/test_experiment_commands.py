@@ -39,7 +39,8 @@ def test_compare_passes_only_what_was_given(superbag, table, stand_in):
     path = str(Path("bags.csv").absolute())
     superbag("compare", "bags.csv")
     launch.assert_called_with("compare", {"source": {"path": path}}, parallel=False)
-    superbag("compare", "bags.csv", *"--groups site --folds 3 --seed 0 --ignore-columns".split(), 'a,"b,c"')
+    options = '--groups site --folds 3 --seed 0 --ignore-columns a,"b,c"'
+    superbag("compare", "bags.csv", *options.split())
     source = {"path": path, "group_column": "site", "ignore_columns": ["a", "b,c"]}
     launch.assert_called_with(
         "compare", {"source": source, "seed": 0, "protocol": {"folds": 3}}, parallel=False

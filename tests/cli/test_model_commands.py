@@ -29,12 +29,8 @@ def test_predict_remembers_the_options_and_matches_columns_by_name(superbag, tab
     table = table.rename(columns={"bag": "molecule", "label": "effect"}).assign(smiles="CCO", note="x")
     table.loc[0, "charge"] = np.nan
     table.to_csv("bags.csv", index=False)
-    superbag(
-        *TRAIN,
-        *"--bag-column molecule --label-columns effect --ignore-columns smiles,note".split(),
-        "--impute",
-        "mean",
-    )
+    options = "--bag-column molecule --label-columns effect --ignore-columns smiles,note --impute mean"
+    superbag(*TRAIN, *options.split())
     superbag(*PREDICT)
     table[["charge", "molecule", "mass"]].assign(other="y").to_csv(
         "new.csv", index=False, sep=";", decimal=","
@@ -76,7 +72,8 @@ def test_users_text_stays_text(superbag, table):
 
 
 def test_train_passes_its_settings_on(superbag, table):
-    superbag(*TRAIN[:4], *"--method isd --variant paper --scale none --param gamma=[1e-1,1],p=2".split())
+    options = "--method isd --variant paper --scale none --param gamma=[1e-1,1],p=2"
+    superbag(*TRAIN[:4], *options.split())
     model = load_model("model")
     assert (model[0].scale, model[1].variant, model[1].gamma, model[1].p) == ("none", "paper", [0.1, 1], 2)
 

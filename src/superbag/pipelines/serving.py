@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import mlflow
 import numpy as np
+import pandas as pd
+from mlflow.models import ModelSignature
+from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
 import superbag
 from superbag.io.model_file import save_model
@@ -19,6 +24,7 @@ _REQUIREMENTS = (
     "mlflow",
     "defusedxml",
     "joblib",
+    "llvmlite",
     "numba",
     "numpy",
     "pandas",
@@ -35,9 +41,11 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
     The logged model takes a column ``bag``, each cell a list of instances with the features in training
     order, and returns the columns of ``BagModel.prediction_table``.
     """
-    client = tracking.connect()  # first, as it turns MLflow's telemetry off
-    import mlflow
-
+    client = tracking.connect()
+    mlflow.set_tracking_uri(client.tracking_uri)
+    # Or MLflow copies the working folder's uv.lock into the model, and serves with that instead.
+    os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     model = BagModel.of(model)
     with tempfile.TemporaryDirectory() as folder:
         model_file = Path(folder) / "model.superbag"
@@ -55,19 +63,16 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
                 code_paths=[str(Path(superbag.__file__).parent)],
                 pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
                 signature=_signature(model),
+                input_example=pd.DataFrame({"bag": np.zeros((1, 2, model.n_features_in_)).tolist()}),
                 metadata={"features": list(model.feature_names_ or ()), "classes": model.class_names_},
             )
     return logged.model_uri
 
 
-def _signature(model: BagModel) -> Any:
-    from mlflow.models import ModelSignature
-    from mlflow.types import ColSpec, DataType, Schema
-    from mlflow.types.schema import Array
-
+def _signature(model: BagModel) -> ModelSignature:
     example = model.prediction_table(np.zeros((1, 1, model.n_features_in_)))
     kinds = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "f": DataType.double}
     outputs = [
         ColSpec(kinds.get(dtype.kind, DataType.string), name) for name, dtype in example.dtypes.items()
     ]
-    return ModelSignature(Schema([ColSpec(Array(Array(DataType.double)), "bag")]), Schema(outputs))
+    return ModelSignature(Schema([ColSpec(Array(Array(DataType.double)), "bag")]), Schema([*outputs]))

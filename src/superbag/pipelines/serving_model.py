@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
@@ -11,13 +12,10 @@ from superbag.io.model_file import load_model
 
 
 class ServedModel(PythonModel):
-    # MLflow would read the annotations of predict as a schema; the logged signature is the schema.
-    _skip_type_hint_validation = True
-
     def load_context(self, context: Any) -> None:
         self.model = load_model(context.artifacts["model_file"])
 
-    def predict(self, context: Any, model_input: Any, params: Any = None) -> Any:
+    def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         try:
             # MLflow may hand a bag over as a 1-D array of rows.
             return self.model.prediction_table([list(bag) for bag in model_input["bag"]])

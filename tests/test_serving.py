@@ -1,0 +1,119 @@
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from http.client import HTTPConnection
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from superbag import load_model
+
+BAGS = [[[0.1, 0.0], [5.0, 1.0]], [[0, 1]]]
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    """A folder in which `superbag train --log-to-mlflow` has run."""
+    folder = tmp_path_factory.mktemp("project")
+    rows = np.arange(24)
+    table = {
+        "bag": rows // 2,
+        "label": np.where(rows // 2 % 2, "active", "inert"),
+        "mass": 5 * (rows % 4 == 3) + np.sin(rows) / 4,
+        "charge": np.cos(rows),
+    }
+    pd.DataFrame(table).to_csv(folder / "bags.csv", index=False)
+    # A uv project's lock file must not travel with the model.
+    (folder / "uv.lock").write_text("version = 1\n")
+    (folder / "pyproject.toml").write_text("[project]\nname = 'study'\n")
+    environment = os.environ | {
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+        "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db",
+        "MLFLOW_DISABLE_TELEMETRY": "true",
+        "MLFLOW_MODEL_CATALOG_URI": "",
+    }
+    settings = {"cwd": folder, "env": environment, "text": True}
+    train = "-m superbag train bags.csv -o model.superbag --log-to-mlflow"
+    result = subprocess.run([sys.executable, *train.split()], capture_output=True, **settings)
+    assert result.returncode == 0, result.stderr
+    assert "Warning:" not in result.stderr, result.stderr
+    return folder, result.stdout.split()[-1], settings
+
+
+def assert_predicts_as_the_file(records, folder):
+    expected = load_model(folder / "model.superbag").prediction_table(BAGS)
+    assert expected["label"].tolist() == ["active", "inert"]
+    pd.testing.assert_frame_equal(pd.DataFrame(records), expected)
+
+
+def test_a_logged_model_loads_and_brings_its_own_code(project):
+    folder, uri, settings = project
+    script = (
+        "import json, sys, mlflow, pandas\n"
+        "model = mlflow.pyfunc.load_model(sys.argv[1])\n"
+        "table = model.predict(pandas.DataFrame({'bag': json.loads(sys.argv[2])}))\n"
+        "ours = [vars(module) for name, module in sys.modules.items() if name.startswith('superbag')]\n"
+        "values = [value for names in ours for value in names.values()]\n"
+        "used = {getattr(v, '__module__', None) or getattr(v, '__name__', '') for v in values}\n"
+        "print(json.dumps([table.to_dict('records'), sys.modules['superbag'].__file__, list(used)]))"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script, uri, json.dumps(BAGS)], **settings)
+    records, home, used = json.loads(output)
+    assert_predicts_as_the_file(records, folder)
+    assert Path(home).parts[-3:] == ("code", "superbag", "__init__.py")
+
+    (requirements,) = folder.glob("mlruns/**/requirements.txt")
+    required = {line.partition("==")[0] for line in requirements.read_text().split()}
+    providers = packages_distributions()
+    packages = {name.partition(".")[0] for name in used} & set(providers) - {"superbag"}
+    assert "superbag" not in required
+    assert [package for package in packages if required.isdisjoint(providers[package])] == []
+    assert not (requirements.parent / "uv.lock").exists()
+
+
+def ask(port, path, bags=None):
+    connection = HTTPConnection("127.0.0.1", port, timeout=120)
+    body = bags and json.dumps({"dataframe_records": [{"bag": bag} for bag in bags]})
+    try:
+        connection.request("POST" if bags else "GET", path, body, {"Content-Type": "application/json"})
+        response = connection.getresponse()
+        return response.status, response.read().decode()
+    finally:
+        connection.close()
+
+
+@pytest.fixture
+def port(project):
+    _, uri, settings = project
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    serve = f"mlflow models serve -m {uri} --env-manager local --host 127.0.0.1 --port {port}"
+    server = subprocess.Popen(serve.split(), start_new_session=True, **settings)
+    try:
+        for _ in range(900):
+            assert server.poll() is None, "The server stopped."
+            try:
+                ask(port, "/ping")
+                break
+            except ConnectionError:
+                time.sleep(0.2)
+        yield port
+    finally:
+        os.killpg(server.pid, signal.SIGTERM)
+        server.wait()
+
+
+def test_a_logged_model_is_served(project, port):
+    status, answer = ask(port, "/invocations", BAGS)
+    assert status == 200, answer
+    assert_predicts_as_the_file(json.loads(answer)["predictions"], project[0])
+    status, answer = ask(port, "/invocations", [[[1.0, 2.0, 3.0]]])
+    assert status == 400
+    assert "has 3 features; expected 2" in answer
