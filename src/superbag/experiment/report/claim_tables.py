@@ -15,8 +15,9 @@ from superbag.experiment.report.measures import PAPERS, caveats
 _TONES = {SUPPORTED: "good", CONTRADICTED: "bad"}
 _METHOD = [
     "Each cell is the mean difference in accuracy, or in average precision for multi-label data, between two "
-    "methods on the same folds. The test is Nadeau and Bengio's corrected resampled t-test: over n folds, "
-    "t = mean / √((1/n + test bags / training bags) x variance), with n - 1 degrees of freedom.",
+    "methods on the same folds, with its p-value in brackets. The test is Nadeau and Bengio's corrected "
+    "resampled t-test: over n folds, t = mean / √((1/n + test bags / training bags) x variance), with "
+    "n - 1 degrees of freedom.",
     f"A claim is supported or contradicted if the two-sided p is below {LEVEL}, and untestable on a single "
     "split. The p-values are not corrected for multiplicity, so some of many tests pass by chance. Few folds "
     "give little power: not significant does not mean equal.",
@@ -59,5 +60,5 @@ def _table(title: str, claims: pd.DataFrame) -> Table:
 def _cell(row: Any) -> Cell:
     text = "" if math.isnan(row.difference) else f"{row.difference:+.3f}"
     if not math.isnan(row.p_value):
-        text += ", p < 0.001" if row.p_value < 0.001 else f", p = {row.p_value:.3f}"
+        text += " (<.001)" if row.p_value < 0.001 else f" ({row.p_value:.3f})".replace("(0", "(")
     return Cell(text, tag=row.outcome, tone=_TONES.get(row.outcome, ""))

@@ -78,7 +78,7 @@ def to_latex(sections: Sequence[Section]) -> str:
 
 def _lines(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:
     def written(cell: Cell) -> str:
-        text = escape(f"{cell.text} ({cell.tag})" if cell.text and cell.tag else cell.text or cell.tag)
+        text = escape(", ".join(filter(None, [cell.text, cell.tag])))
         return bold.format(text) if cell.best else text
 
     return [list(map(escape, table.columns)), *(list(map(written, row)) for row in table.rows)]

@@ -9,6 +9,7 @@ import numpy as np
 from superbag.bags import Array
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.scoring import main_metrics
 from superbag.metrics import LOWER_IS_BETTER
 from superbag.names import METHODS, NO_VARIANT
 
@@ -31,7 +32,7 @@ def metric_title(metric: str) -> str:
 
 def headline_metric(evaluation: Evaluation) -> str:
     assert evaluation.data is not None
-    return "average_precision" if np.ndim(evaluation.data.y) == 2 else "accuracy"
+    return "accuracy" if "accuracy" in main_metrics(evaluation.data) else "average_precision"
 
 
 def find_result(evaluation: Evaluation, method: str, variant: str) -> Result | None:

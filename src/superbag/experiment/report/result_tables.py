@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.published import BENCHMARKS, RECORDS
 from superbag.experiment.report.document import Cell, Section, Table
@@ -57,7 +57,7 @@ def _results_table(evaluation: Evaluation) -> Table:
 
 
 def _status(result: Result) -> Cell:
-    return Cell(tag=result.status, tone="bad", hint=result.reason)
+    return Cell(tag=result.status, tone="" if result.status == SKIPPED else "bad", hint=result.reason)
 
 
 def _problems(result: Result) -> list[str]:

@@ -19,14 +19,15 @@ _KINDS = {
     "calibrated": "class-to-bag methods, calibrated",
     NO_VARIANT: "rivals",
 }
-_TONES = {MATCHES: "level", IMPOSSIBLE: "alert", "better": "good", "worse": "bad"}
+_TONES = {MATCHES: "level", "better": "good", "worse": "bad"}
 _RULES = [
     "ISD is Wang, Nie and Huang (AAAI 2011); M3I is Wang, Huang, Kamangar, Nie and Ding (NIPS 2011). Both "
     "use 5-fold cross-validation, or Corel5K's official split. A cell gets the first verdict that fits.",
     "Impossible: two figures of a published row break a bound that holds for any scores under the standard "
     "definitions, even after allowing for rounding. With K labels, coverage ≥ (K - 1) x ranking loss. And "
     "average precision ≥ the share of single-label bags - one-error; this is applied only where we have the "
-    "paper's own bags and labels. At least one figure of the pair is wrong, so both are marked.",
+    "paper's own bags and labels. At least one figure of the pair is wrong, so both are marked. K is the "
+    "data's; in case a paper kept fewer labels, each reason says how few the pair allows.",
     "Not run: the data set or method was not selected, was skipped, failed or passed its time budget.",
     "Not comparable: our data or features are not the paper's.",
     "Matches: our mean is within two standard errors of the published mean m. The standard error is the "
@@ -65,11 +66,12 @@ def _table(cells: pd.DataFrame) -> Table:
     rows = []
     for method, own in cells.groupby("method", sort=False):
         printed = own.drop_duplicates(across).set_index(across).loc[columns]
-        figures = map(mean_and_std, printed["published_mean"], printed["published_std"])
-        rows.append([Cell(str(method)), Cell("published"), *map(Cell, figures)])
+        rows.append([Cell(str(method)), Cell("published"), *map(_published_cell, printed.itertuples())])
         for variant, ours in own.groupby("variant", sort=False):
             name = "ours" if variant == NO_VARIANT else f"ours, {variant}"
-            rows.append([Cell(), Cell(name), *map(_cell, ours.set_index(across).loc[columns].itertuples())])
+            rows.append(
+                [Cell(), Cell(name), *map(_our_cell, ours.set_index(across).loc[columns].itertuples())]
+            )
     subject = "accuracy" if is_accuracy else first["dataset"]
     if stand_ins := set(cells["measured_on"]) - {"", *cells["dataset"]}:
         subject += f", ours on {stand_ins.pop()}"
@@ -78,9 +80,18 @@ def _table(cells: pd.DataFrame) -> Table:
     return Table(title, ["method", "source", *headings], rows, _notes(cells), n_labels=2)
 
 
-def _cell(row: Any) -> Cell:
-    hint = row.reason or f"Tolerance ± {row.tolerance:.3f}" + (row.ours_is and f"; ours is {row.ours_is}")
+def _published_cell(row: Any) -> Cell:
+    text = mean_and_std(row.published_mean, row.published_std)
+    return (
+        Cell(text, tag=IMPOSSIBLE, tone="alert", hint=row.reason) if row.verdict == IMPOSSIBLE else Cell(text)
+    )
+
+
+def _our_cell(row: Any) -> Cell:
     text = "" if math.isnan(row.mean) else mean_and_std(row.mean, row.std)
+    if row.verdict == IMPOSSIBLE:  # that is said of the published figure, not of ours
+        return Cell(text or "n/a")
+    hint = row.reason or f"Tolerance ± {row.tolerance:.3f}" + (row.ours_is and f"; ours is {row.ours_is}")
     return Cell(text, tag=row.verdict, tone=_TONES.get(row.ours_is or row.verdict, ""), hint=hint)
 
 
@@ -91,5 +102,8 @@ def _notes(cells: pd.DataFrame) -> list[str]:
     examples = cells[is_impossible].drop_duplicates("metric").drop_duplicates("reason")
     return [
         *filter(None, differences),
-        *(f"Impossible, for example {row.method}: {row.reason}" for row in examples.itertuples()),
+        *(
+            f"Why impossible, taking {row.method} as the example. {row.reason}"
+            for row in examples.itertuples()
+        ),
     ]

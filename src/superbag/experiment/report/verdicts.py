@@ -52,11 +52,12 @@ def judge_cells(evaluations: Sequence[Evaluation], *, every_table: bool) -> pd.D
         published = cells.rename(columns={"mean": "published_mean", "std": "published_std"})
         for cell in published.to_dict("records"):
             for variant in (NO_VARIANT,) if NO_VARIANT in METHODS[method].variants else BOTH:
-                row = cell | {"variant": variant} | _judge(cell, variant, evaluation)
+                row = cell | {"variant": variant, "measured_on": "", "ours_is": "", "reason": ""}
+                row |= _judge(cell, variant, evaluation)
                 if cell["metric"] in faults:
                     row |= {"verdict": IMPOSSIBLE, "ours_is": "", "reason": faults[cell["metric"]]}
                 rows.append(row)
-    return pd.DataFrame(rows, columns=COLUMNS).fillna({"measured_on": "", "ours_is": "", "reason": ""})
+    return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def contradictions(figures: Mapping[str, float], n_labels: int, single_share: float | None) -> dict[str, str]:

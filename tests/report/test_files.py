@@ -1,0 +1,121 @@
+import io
+import re
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+from report.synthetic import bag_data, evaluation, result, whole_reproduction
+
+from superbag.experiment.evaluation import mean_and_std
+from superbag.experiment.published import BENCHMARKS, RECORDS, published_cells
+from superbag.experiment.report import render_report
+
+CELL = ["paper", "table", "dataset", "method", "metric"]
+HOSTILE = '=1+1 <script>"a"</script> | ![x](y) \\input{z} 50% $b_c$ & #\n# d'
+
+
+@pytest.fixture(scope="module")
+def reproduction():
+    return render_report("reproduce", whole_reproduction())
+
+
+def headings(files):
+    return re.findall(r"<h2[^>]*>(.*)</h2>", files["report.html"].decode())
+
+
+def read_csv(files, name):
+    return pd.read_csv(io.BytesIO(files[name]))
+
+
+def test_all_245_cells_have_a_verdict_for_each_variant(reproduction):
+    verdicts = read_csv(reproduction, "verdicts.csv")
+    assert len(verdicts.drop_duplicates(CELL)) == 245
+    assert set(verdicts.groupby(CELL)["variant"].agg(tuple)) == {("paper", "calibrated"), ("default",)}
+    assert verdicts["mean"].notna().all()
+    assert (
+        set(verdicts["format_version"]) == set(read_csv(reproduction, "claims.csv")["format_version"]) == {1}
+    )
+
+
+def test_every_published_figure_is_in_its_row_and_column(reproduction):
+    markdown = reproduction["tables.md"].decode().replace(", impossible", "")
+    for (paper, table, method), cells in published_cells().groupby(["paper", "table", "method"]):
+        block = markdown.partition(f"### {paper.upper()} Table {table}")[2].partition("###")[0]
+        figures = " | ".join(map(mean_and_std, cells["mean"], cells["std"]))
+        assert f"| {method} | published | {figures} |" in block
+    assert reproduction["report.html"].count(b">published</th>") == markdown.count("| published |")
+
+
+def test_sets_left_out_of_the_reproduction_are_not_run():
+    musk1 = evaluation("musk1", bag_data(), [result("c2b", "paper", accuracy=[0.83] * 5)])
+    files = render_report("reproduce", [musk1, evaluation("voc", None, [])])
+    verdicts = read_csv(files, "verdicts.csv")
+    assert len(verdicts.drop_duplicates(CELL)) == 245
+    assert verdicts.loc[verdicts["verdict"] != "not run", "verdict"].tolist() == ["matches"]
+    assert set(read_csv(render_report("musk1", [musk1]), "verdicts.csv")["dataset"]) == {"musk1"}
+
+
+def test_the_page_asks_for_nothing_outside_itself(reproduction):
+    page = reproduction["report.html"].decode()
+    assert set(re.findall(r'(?:src|href)="(#|data:|[^"]*)', page)) == {"#", "data:"}
+    assert not re.search(r"<script|url\(|@import", page)
+    assert page.count("<img") == sum(name.startswith("figures/") for name in reproduction) == 3
+
+
+def test_a_users_file_gets_one_section_with_the_best_marked():
+    results = [
+        result("prior", hamming_loss=[0.3, 0.5], average_precision=[0.6, 0.6]),
+        result("auto", hamming_loss=[0.1, 0.3], average_precision=[0.5, 0.5], warnings=["Few bags."]),
+    ]
+    files = render_report("compare", [evaluation("own_data", bag_data(3), results, folds=2)])
+    assert headings(files) == ["Results"]
+    markdown = files["tables.md"].decode()
+    assert "| prior (chance) | 0.400 ± 0.141 | n/a | n/a | n/a | **0.600 ± 0.000** |" in markdown
+    assert "| auto | **0.200 ± 0.141** | n/a | n/a | n/a | 0.500 ± 0.000 |" in markdown
+    assert "auto warned on 2 of 2 folds: Few bags." in markdown
+
+
+def test_instance_measures_appear_where_they_were_scored():
+    scored = result(
+        "c2b", "paper", accuracy=[0.5] * 5, top_instance_precision=[0.4] * 5, instance_auc=[0.7] * 5
+    )
+    markdown = render_report("digits", [evaluation("digits", bag_data(), [scored])])["tables.md"].decode()
+    assert "| c2b (paper) (equal weights) | **0.400 ± 0.000** | **0.700 ± 0.000** |" in markdown
+
+
+def test_records_stand_beside_ours_with_the_protocol():
+    evaluations = [
+        evaluation(name, bag_data(), [result("auto", accuracy=[0.1 * n] * 20)], folds=10, repeats=2)
+        for n, name in enumerate(BENCHMARKS, start=1)
+    ]
+    files = render_report("records", evaluations)
+    assert headings(files) == ["The five benchmarks", "Results"]
+    markdown = files["tables.md"].decode()
+    assert "| auto | 0.100 | 0.200 | 0.300 | 0.400 | 0.500 | 0.300 |" in markdown
+    assert "Ours: 2 repeats of 10-fold" in markdown
+    assert all(name in markdown for name in RECORDS)
+
+
+def test_a_failure_is_a_row_and_its_reason_stays_text():
+    failed = replace(result("c2b", "paper"), status="failed", reason=HOSTILE)
+    skipped = evaluation("fox", None, [replace(failed, status="skipped")])
+    files = render_report(HOSTILE, [evaluation("musk1", bag_data(), [failed]), skipped])
+    page, markdown, latex = (files[name].decode() for name in ("report.html", "tables.md", "tables.tex"))
+    assert "<script" not in page + markdown
+    assert 'title="=1+1 &lt;script&gt;&#34;a&#34;&lt;/script&gt;' in page
+    assert "| c2b (paper) | failed |" in markdown
+    assert "| c2b (paper) | skipped |" in markdown
+    assert r"\| !\[x\](y) \\input{z} 50% \$b\_c\$ &amp; \# \# d" in markdown
+    assert r"\textbar{} !{[}x{]}(y) \textbackslash{}input\{z\} 50\% \$b\_c\$ \& \# \# d" in latex
+    assert f"failed: {HOSTILE}" in set(read_csv(files, "verdicts.csv")["reason"])
+
+
+def test_latex_is_ascii_with_whole_rows(reproduction):
+    tables = re.findall(
+        r"\\begin{longtable}{(\w+)}\n.*?\n(.*?)\\end{longtable}",
+        reproduction["tables.tex"].decode("ascii"),
+        re.S,
+    )
+    assert len(tables) == reproduction["report.html"].count(b"<table>")
+    for alignment, body in tables:
+        assert {row.count("&") + 1 for row in body.splitlines() if row.endswith(r"\\")} == {len(alignment)}
