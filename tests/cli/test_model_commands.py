@@ -41,6 +41,14 @@ def test_predict_remembers_the_options_and_matches_columns_by_name(superbag, tab
     assert re.search(r"bags\.csv: It lacks .*'mass'", superbag(*PREDICT, status=1))
 
 
+def test_predict_says_when_fill_values_come_from_the_new_file(superbag, table):
+    superbag(*TRAIN)
+    table.loc[0, "charge"] = np.nan
+    table.to_csv("bags.csv", index=False)
+    assert "pass --impute (mean" in superbag(*PREDICT, status=1)
+    assert "Warning: The model holds no fill values" in superbag(*PREDICT, "--impute", "mean")
+
+
 def test_a_bare_estimator_saved_from_python_predicts_too(superbag, table):
     data = read_bags("bags.csv")
     save_model(model := C2B().fit(data.bags, data.y), "model")

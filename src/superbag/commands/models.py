@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -44,6 +45,12 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any]) -> BagData:
     from superbag.bags import check_bags
     from superbag.io.files import blaming
 
+    if reading["impute"] in ("mean", "median") and "imputation" not in (model.recipe_ or {}):
+        warnings.warn(
+            "The model holds no fill values, so they come from this file. "
+            "Train with impute= to use the training data's.",
+            stacklevel=1,
+        )
     data = _read(file, labelled=False, recipe=model.recipe_, **reading)
     with blaming(file):
         bags = check_bags(
