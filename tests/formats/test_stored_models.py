@@ -1,0 +1,29 @@
+"""Files that earlier releases wrote. If one fails, mend the loader: see docs/model-files.md."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from superbag import load_model
+from superbag.io.model_file import FORMAT_VERSION
+from superbag.names import METHODS
+
+HERE = Path(__file__).parent
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("*/*.superbag")), ids=lambda p: f"{p.parent.name}/{p.stem}")
+def test_a_stored_model_predicts_what_it_did(path):
+    expected = json.loads(path.with_suffix(".json").read_text())
+    model, bags = load_model(path), expected["bags"]
+    assert model.predict(bags).tolist() == expected["labels"]
+    np.testing.assert_allclose(model.decision_function(bags), expected["scores"], rtol=1e-3, atol=1e-3)
+    assert model.class_names_ == expected["class_names"]
+    if hasattr(model, "influential_instances"):
+        assert set(model.influential_instances(bags)["training_bag_id"]) <= set(model.training_bag_ids_)
+
+
+def test_every_method_has_a_sample_in_the_current_format():
+    stored = {path.stem for path in (HERE / f"version-{FORMAT_VERSION}").glob("*.superbag")}
+    assert set(METHODS) <= stored, "Run tests/formats/make_samples.py"
