@@ -16,8 +16,8 @@ NAMES = (r"$\frac{$", "<b>猫</b>", "c", "d", "e")
 @pytest.fixture
 def pictured(tmp_path):
     """The first half of the bags have one label, the others two."""
-    Image.new("RGB", (100, 80), "teal").save(path := tmp_path / "picture.png")
-    boxes = np.tile([[0, 0, 50, 80], [50, 0, 100, 80]], (20, 1))
+    Image.new("RGB", (200, 160), "teal").save(path := tmp_path / "picture.png")
+    boxes = np.tile([[0, 0, 100, 160], [100, 0, 200, 160]], (20, 1))
     return replace(bag_data(5, n_bags=20), images=(path,) * 20, boxes=boxes, label_names=NAMES)
 
 

@@ -80,7 +80,7 @@ def test_instance_measures_appear_where_they_were_scored():
         "c2b", "paper", accuracy=[0.5] * 5, top_instance_precision=[0.4] * 5, instance_auc=[0.7] * 5
     )
     markdown = render_report("digits", [evaluation("digits", bag_data(), [scored])])["tables.md"].decode()
-    assert "| c2b (paper) (equal weights) | **0.400 ± 0.000** | **0.700 ± 0.000** |" in markdown
+    assert "| c2b (paper) | **0.400 ± 0.000** | **0.700 ± 0.000** |" in markdown
 
 
 def test_records_stand_beside_ours_with_the_protocol():

@@ -18,11 +18,11 @@ from superbag.experiment.report.measures import caveats, finished
 from superbag.features.pictures import open_picture
 from superbag.labels import encode_labels
 
-_N_PICTURES, _N_CLASSES, _PIXELS = 4, 2, 400
+_N_PICTURES, _N_CLASSES, _LEGIBLE_SIDE, _PIXELS = 4, 2, 100, 400
 _RULE = (
     "The pictures are chosen without regard to coefficients: the first four training pictures of the first "
-    "fold whose sets of labels differ. Those come first that have two labels and two or three boxes, the "
-    "smallest at least a fifth of the largest in area. Each is shown once per class, for up to two classes. "
+    "fold whose sets of labels differ. Those come first that have two labels and two or three boxes, all at "
+    "least 100 pixels a side. Each is shown once per class, for up to two classes. "
     "Yellow marks the top coefficient. The method never saw which class a box is of."
 )
 _MEANINGS = {
@@ -51,11 +51,11 @@ def choose_pictures(data: BagData, train: Array) -> list[int]:
     assert data.y is not None
     assert data.boxes is not None
     Y = encode_labels(data.y[train])[1]
-    areas = data.bags.split(np.prod(data.boxes[:, 2:] - data.boxes[:, :2], axis=1))
+    sides = data.bags.split(data.boxes[:, 2:] - data.boxes[:, :2])
 
     def is_clear(position: int) -> bool:
-        own = areas[train[position]]
-        return Y[position].sum() == _N_CLASSES and len(own) <= 3 and own.min() >= own.max() / 5
+        own = sides[train[position]]
+        return Y[position].sum() == _N_CLASSES and len(own) <= 3 and own.min() >= _LEGIBLE_SIDE
 
     candidates = np.flatnonzero((data.bags.sizes[train] > 1) & Y.any(axis=1)).tolist()
     first_by_labels: dict[bytes, int] = {}
@@ -135,7 +135,9 @@ def _draw_panel(axes: Any, panel: _Panel, weights: Array) -> None:
     axes.set_title(panel.title, fontsize=9)
     is_top = np.isclose(weights, weights.max()) & ~np.isclose(weights.min(), weights.max())
     taken: list[tuple[float, float]] = []
-    for box, name, weight, top in zip(panel.boxes, panel.box_names, weights, is_top, strict=True):
+    boxes = zip(panel.boxes, panel.box_names, weights, is_top, strict=True)
+    # From the top down, so that a label pushed aside by another stays within its own box.
+    for box, name, weight, top in sorted(boxes, key=lambda entry: entry[0][1]):
         (left, upper, right, lower), colour = box, "#ffd60a" if top else "white"
         axes.fill([left, right, right, left], [upper, upper, lower, lower], fill=False, color=colour, lw=1.6)
         text, line = f"{_short(name)} {weight:.3f}".strip(), 0.075 * max(width, height)

@@ -55,6 +55,7 @@ def ranking_section(evaluations: Sequence[Evaluation]) -> Section:
     )
     if left_out := [name for name in (*scores, *kinds) if name not in (*ranks.columns, *ranks.index)]:
         caption += f" Left out, so that all methods meet the same opponents: {', '.join(left_out)}."
+    caption = " ".join([caption, *caveats(list(ranks.columns))])
     content = render("ranking.png", (8, 1.2 + 0.24 * len(ranks)), partial(_draw_ranking, ranks, kinds))
     return Section("Ranking", [], [Figure("ranking.png", content, "Mean rank across data sets", caption)])
 
@@ -120,9 +121,11 @@ def convergence_section(evaluations: Sequence[Evaluation]) -> Section:
     draw = partial(_draw_convergence, traces, datasets)
     content = render("convergence.png", (1.6 + 3.8 * len(traces), 3.2), draw)
     caption = (
-        "The smoothed Eq. 6, summed over the classes, on the first fold. Each curve is scaled to run from 1 "
-        "at its highest to 0 at its lowest. The paper's Theorem 1 says that it never rises."
+        "The smoothed Eq. 6, summed over the classes, on the first fold; the calibrated variant uses "
+        "all bags. Each curve is scaled to run from 1 at its highest to 0 at its lowest. By the paper's "
+        "Theorem 1 it should never rise."
     )
+    caption = " ".join([caption, *caveats(datasets)])
     return Section("Convergence", [], [Figure("convergence.png", content, "ISD's objective", caption)])
 
 

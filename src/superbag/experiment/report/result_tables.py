@@ -93,7 +93,7 @@ def instances_section(evaluations: Sequence[Evaluation]) -> Section:
             if any(metric in scores for scores in result.scores for metric in _INSTANCE_METRICS)
         ]
         if results:
-            names = [Cell(result.label + " (equal weights)" * (result.method == "c2b")) for result in results]
+            names = [Cell(result.label) for result in results]
             rows = list(zip(names, *(_column(results, metric) for metric in _INSTANCE_METRICS), strict=True))
             columns = ["method", *map(metric_title, _INSTANCE_METRICS)]
             tables.append(Table(evaluation.dataset, columns, rows, caveats([evaluation.dataset])))
