@@ -8,5 +8,5 @@
   filepath: data/08_reporting/{pipeline}/details.csv
 
 "{pipeline}.report":
-  type: superbag.pipelines.catalog_datasets.FileSet
+  type: superbag.pipelines.catalog_datasets.FileFolder
   filepath: data/08_reporting/{pipeline}

@@ -15,8 +15,10 @@ from superbag.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 BagsLike: TypeAlias = Any  # whatever check_bags accepts
+BagIds: TypeAlias = Sequence[str] | range | None
 
 _ROWS_PER_CHECK = 65_536
+_BAGS_PER_BATCH, _INSTANCES_PER_BATCH = 512, 4096
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -97,11 +99,7 @@ class Bags(Sequence):
 
     def spans(self, max_instances: int) -> Iterator[slice]:
         """Runs of whole bags, each with at most ``max_instances`` instances unless it is one bag."""
-        start = 0
-        while start < len(self):
-            stop = int(np.searchsorted(self.offsets, self.offsets[start] + max_instances, side="right")) - 1
-            yield slice(start, stop := max(stop, start + 1))
-            start = stop
+        return _spans(self.offsets, max_instances)
 
 
 def check_bags(
@@ -109,7 +107,7 @@ def check_bags(
     *,
     n_features: int | None = None,
     feature_names: Sequence[str] | None = None,
-    bag_ids: Sequence[str] | None = None,
+    bag_ids: BagIds = None,
 ) -> Bags:
     """Turn a user's bags into finite float32 or float64 :class:`Bags`, or name the bag that is wrong.
 
@@ -125,7 +123,9 @@ def check_bags(
     """
     if not isinstance(bags, Bags):
         bags = _stack(bags, bag_ids)
-    bags = _check_layout(bags, bag_ids)
+    _check_offsets(bags, bag_ids)
+    if bags.instances.dtype not in (np.float32, np.float64):
+        bags = replace(bags, instances=bags.instances.astype(np.float64))
     if feature_names is not None and bags.feature_names is not None:
         bags = _select_columns(bags, tuple(feature_names))
     if n_features is not None and bags.n_features != n_features:
@@ -134,11 +134,42 @@ def check_bags(
     return bags
 
 
-def _called(index: int, bag_ids: Sequence[str] | None) -> str:
-    return f"bag {index}" if bag_ids is None else f"bag {str(bag_ids[index])!r}"
+def check_in_batches(
+    bags: BagsLike, *, n_features: int, feature_names: Sequence[str] | None
+) -> Iterator[Bags]:
+    """:func:`check_bags`, a few bags at a time, so that memory-mapped bags are never read whole."""
+    if isinstance(bags, Bags):
+        _check_offsets(bags, None)
+    elif not isinstance(bags, list | tuple) and getattr(bags, "ndim", None) != 3:
+        bags = _stack(bags, None)
+    for start in range(0, max(len(bags), 1), _BAGS_PER_BATCH):
+        part = bags[start : start + _BAGS_PER_BATCH]
+        sizes = (
+            part.sizes
+            if isinstance(part, Bags)
+            else [(getattr(bag, "shape", None) or [1])[0] for bag in part]
+        )
+        for span in list(_spans(np.cumsum([0, *sizes]), _INSTANCES_PER_BATCH)) or [slice(0, 0)]:
+            numbers = range(start + span.start, start + span.stop)
+            yield check_bags(part[span], n_features=n_features, feature_names=feature_names, bag_ids=numbers)
 
 
-def _stack(bags: BagsLike, bag_ids: Sequence[str] | None) -> Bags:
+def _spans(offsets: Array, max_instances: int) -> Iterator[slice]:
+    start = 0
+    while start < len(offsets) - 1:
+        stop = int(np.searchsorted(offsets, offsets[start] + max_instances, side="right")) - 1
+        yield slice(start, stop := max(stop, start + 1))
+        start = stop
+
+
+def _called(index: int, bag_ids: BagIds) -> str:
+    name = index if bag_ids is None else bag_ids[index]
+    return f"bag {name}" if isinstance(name, int) else f"bag {str(name)!r}"
+
+
+def _stack(bags: BagsLike, bag_ids: BagIds) -> Bags:
+    if isinstance(bags, np.ndarray) and bags.ndim == 3 and bags.size and bags.dtype.kind in "fiub":
+        return Bags.from_sizes(bags.reshape(-1, bags.shape[2]), np.full(len(bags), bags.shape[1]))
     is_flat = getattr(bags, "ndim", None) == 2
     if is_flat or isinstance(bags, str | bytes | Mapping) or not hasattr(bags, "__iter__"):
         advice = " For a table with a row per instance, use read_bags." if is_flat else ""
@@ -181,7 +212,7 @@ def _as_matrix(bag: Any, called: str) -> Array:
     return array
 
 
-def _check_layout(bags: Bags, bag_ids: Sequence[str] | None) -> Bags:
+def _check_offsets(bags: Bags, bag_ids: BagIds) -> None:
     if len(bags) < 1:
         raise InputError("There are no bags.")
     if bags.instances.ndim != 2 or bags.n_features == 0:
@@ -192,9 +223,6 @@ def _check_layout(bags: Bags, bag_ids: Sequence[str] | None) -> Bags:
         raise InputError(f"Offsets must rise from 0 to the number of instances, {len(bags.instances)}.")
     if bags.sizes.min() == 0:
         raise InputError(f"{_called(int(bags.sizes.argmin()), bag_ids)} is empty: it needs an instance.")
-    if bags.instances.dtype not in (np.float32, np.float64):
-        return replace(bags, instances=bags.instances.astype(np.float64))
-    return bags
 
 
 def _positions(present: tuple[str, ...], wanted: tuple[str, ...], called: str) -> Any:
@@ -213,7 +241,7 @@ def _select_columns(bags: Bags, wanted: tuple[str, ...]) -> Bags:
     return Bags(bags.instances[:, columns], bags.offsets, wanted)
 
 
-def _check_finite(bags: Bags, bag_ids: Sequence[str] | None) -> None:
+def _check_finite(bags: Bags, bag_ids: BagIds) -> None:
     for start in range(0, len(bags.instances), _ROWS_PER_CHECK):
         finite = np.isfinite(bags.instances[start : start + _ROWS_PER_CHECK])
         if not finite.all():

@@ -73,3 +73,6 @@ for _command in (
     experiments.check,
 ):
     main.add_command(_command)
+
+# Kedro takes a project's own commands from this name, and fails if this module lacks it. We add none.
+cli = click.Group("superbag")

@@ -5,15 +5,16 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
+from superbag import blas_kernel, fused_kernel
 from superbag.bags import Array, Bags, BagsLike, check_bags, content_keys
 from superbag.errors import InputError
 from superbag.resources import require_memory, thread_count, thread_map
 
 __all__ = ["instance_to_bag"]
 
-# One tile of the product. Long feature vectors need large tiles to repay BLAS's packing;
-# short ones are bound by memory and need a tile that stays in the cache.
-_LARGE_TILE, _SMALL_TILE, _FEW_FEATURES = (1024, 1024), (128, 256), 32
+# Up to this many features, writing the product to memory costs more than BLAS's tuning gains.
+_FUSED_FEATURES = 1024 if fused_kernel.HAS_WIDE_VECTORS else 64
+_INSTANCES_PER_TASK = 1024
 _WORTH_THREADS = 20_000_000
 
 
@@ -53,6 +54,8 @@ def nearest_rows(probes: Array, bags: Bags) -> tuple[Array, Array]:
 
 
 def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array]:
+    if probes.shape[1:] != (bags.n_features,):  # the compiled kernels check no bounds
+        raise InputError(f"Instances of shape {probes.shape} cannot meet bags of {bags.n_features} features.")
     dtype = np.result_type(probes, bags.instances)
     cells = len(bags) * len(probes)
     require_memory(
@@ -70,14 +73,18 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array
     # Centred, or |s|^2 - 2 s.x + |x|^2 cancels; on the probes, so that a bag's row ignores the other bags.
     centre = probes.mean(axis=0, dtype=float).astype(dtype)
     doubled, probe_norms = _centre(probes, centre, -2.0)
-    height, width = _SMALL_TILE if bags.n_features <= _FEW_FEATURES else _LARGE_TILE
+    is_fused = bags.n_features <= _FUSED_FEATURES and len(probes) >= fused_kernel.panel_width(dtype)
+    panels = fused_kernel.pack(doubled, probe_norms) if is_fused else None
 
     def fill(span: slice) -> None:
         offsets = bags.offsets[span.start : span.stop + 1]
         block, norms = _centre(bags.instances[offsets[0] : offsets[-1]], centre, 1.0)
-        _fill(block, norms, offsets, doubled, probe_norms, table[span], rows[span], height, width)
+        if panels is None:
+            blas_kernel.fill(block, norms, offsets, doubled, probe_norms, table[span], rows[span])
+        else:
+            fused_kernel.fill(block, norms, offsets, panels, table[span], rows[span])
 
-    spans = list(bags.spans(_share(len(bags.instances), _LARGE_TILE[0])))
+    spans = list(bags.spans(_share(len(bags.instances), _INSTANCES_PER_TASK)))
     if len(bags.instances) * probes.size < _WORTH_THREADS:
         for span in spans:
             fill(span)
@@ -113,67 +120,6 @@ def _centre(points: Array, centre: Array, factor: float) -> tuple[Array, Array]:
             total += value * value
         norms[row] = total
     return moved, norms
-
-
-@njit(cache=True, nogil=True)
-def _fill(
-    block: Array,
-    norms: Array,
-    offsets: Array,
-    doubled: Array,
-    probe_norms: Array,
-    table: Array,
-    rows: Array,
-    height: int,
-    width: int,
-) -> None:
-    """Fill the table's rows for a run of bags, one BLAS tile at a time. A bag may straddle tiles."""
-    buffer = np.empty(min(height, len(block)) * min(width, len(doubled)), block.dtype)
-    running = np.empty(width, block.dtype)
-    for left in range(0, len(doubled), width):
-        right = min(left + width, len(doubled))
-        best = running[: right - left]
-        best[:] = np.inf
-        bag = 0
-        for top in range(0, len(block), height):
-            bottom = min(top + height, len(block))
-            product = buffer[: (bottom - top) * (right - left)].reshape((bottom - top, right - left))
-            np.dot(block[top:bottom], doubled[left:right].T, product)
-            for row in range(top, bottom):
-                if rows.size:
-                    _lower_and_record(
-                        best, product[row - top], norms[row], rows[bag, left:right], offsets[0] + row
-                    )
-                else:
-                    _lower(best, product[row - top], norms[row])
-                if offsets[0] + row + 1 == offsets[bag + 1]:
-                    _flush(best, probe_norms[left:right], table[bag, left:right])
-                    bag += 1
-
-
-@njit(cache=True, nogil=True, inline="always")
-def _lower(best: Array, products: Array, norm: float) -> None:
-    for j in range(len(best)):
-        value = products[j] + norm
-        best[j] = value if value < best[j] else best[j]
-
-
-@njit(cache=True, nogil=True)
-def _lower_and_record(best: Array, products: Array, norm: float, where: Array, row: int) -> None:
-    for j in range(len(best)):
-        value = products[j] + norm
-        is_nearer = value < best[j] or best[j] == np.inf  # so that overflow still records a valid row
-        where[j] = row if is_nearer else where[j]
-        best[j] = value if is_nearer else best[j]
-
-
-@njit(cache=True, nogil=True, inline="always")
-def _flush(best: Array, probe_norms: Array, out: Array) -> None:
-    zero = best.dtype.type(0)
-    for j in range(len(best)):
-        value = best[j] + probe_norms[j]
-        out[j] = value if value > zero else zero
-        best[j] = np.inf
 
 
 @njit(cache=True, nogil=True)

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
 from superbag.bag_data import BagData
-from superbag.bags import Array, BagsLike
+from superbag.bags import Array, BagsLike, check_in_batches
 
 
 def _estimator_has(name: str) -> Callable[[BagModel], bool]:
@@ -74,10 +75,29 @@ class BagModel(Pipeline):
     def _scaled(self, bags: BagsLike) -> BagsLike:
         return self[:-1].transform(bags) if len(self) > 1 else bags
 
+    def _streamed(self, method: str, bags: BagsLike) -> Array:
+        """Scale and predict a batch at a time, so that memory-mapped bags are never copied whole."""
+        check_is_fitted(self)
+        batches = check_in_batches(bags, n_features=self[0].n_features_in_, feature_names=self.feature_names_)
+        return np.concatenate([getattr(self[-1], method)(self._scaled(batch)) for batch in batches])
+
+    def predict(self, X: BagsLike) -> Array:
+        """Labels in the form of the training ``y``."""
+        return self._streamed("predict", X)
+
+    def decision_function(self, X: BagsLike) -> Array:
+        """Scores, higher is better: (N, K), or (N,) for two classes."""
+        return self._streamed("decision_function", X)
+
+    @available_if(_estimator_has("predict_proba"))
+    def predict_proba(self, X: BagsLike) -> Array:
+        """(N, K) calibrated probabilities."""
+        return self._streamed("predict_proba", X)
+
     @available_if(_estimator_has("class_distances"))
     def class_distances(self, bags: BagsLike) -> Array:
         """(N, K) distances from each class to each bag, after scaling."""
-        return self[-1].class_distances(self._scaled(bags))
+        return self._streamed("class_distances", bags)
 
     @available_if(_estimator_has("instance_scores"))
     def instance_scores(self, bags: BagsLike) -> list[Array]:
@@ -102,8 +122,8 @@ class BagModel(Pipeline):
 
         Several labels are joined by ";", and each also has a 0/1 column ``predicted_<label>``.
         """
-        estimator, scaled, names = self[-1], self._scaled(bags), self.class_names_
-        scores = estimator.decision_function(scaled)
+        estimator, names = self[-1], self.class_names_
+        scores = self.decision_function(bags)
         labels = estimator._labels(scores)
         parts = [self.score_table(scores)]
         if labels.ndim == 2:
@@ -111,5 +131,5 @@ class BagModel(Pipeline):
             labels = [";".join(names[k] for k in np.flatnonzero(row)) for row in labels]
         if hasattr(estimator, "predict_proba"):
             columns = [f"probability_{name}" for name in names]
-            parts.append(pd.DataFrame(estimator.predict_proba(scaled), columns=columns))
+            parts.append(pd.DataFrame(estimator._probabilities(scores), columns=columns))
         return pd.concat([pd.DataFrame({"label": labels}), *parts], axis=1)

@@ -14,6 +14,7 @@ from superbag.resources import GIB
 from superbag.super_bags import SuperBags
 
 _FEWEST, _MOST = 64, 4096
+_MOST_COMPLETE = 50_000  # a few huge bags have a small table, but its time is quadratic in the instances
 
 
 class PrototypeWarning(UserWarning):
@@ -40,7 +41,7 @@ class Prototypes:
         A ``streamed`` learner holds no table, but a few float64 matrices of prototypes x prototypes.
         """
         total = len(train.bags.instances)
-        affordable = budget * GIB / (len(train.bags) * train.bags.instances.itemsize)
+        affordable = min(budget * GIB / (len(train.bags) * train.bags.instances.itemsize), _MOST_COMPLETE)
         if streamed:
             affordable = min(np.sqrt(budget * GIB / 64), _MOST)
         count = max(int(np.clip(affordable, _FEWEST, _MOST)), 4 * train.Y.shape[1])
@@ -52,8 +53,8 @@ class Prototypes:
             rows = np.flatnonzero(members)
             priority[rows[np.argsort(priority[rows])[:quota]]] -= 1
         warnings.warn(
-            f"Measuring bags against {count} prototypes of the {total} training instances, to stay within "
-            f"memory_budget={budget:g} GiB.",
+            f"Measuring bags against {count} prototypes of the {total} training instances, to bound the time "
+            f"and stay within memory_budget={budget:g} GiB.",
             PrototypeWarning,
             stacklevel=2,
         )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ Result = TypeVar("Result")
 
 GIB = 2**30
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+_granted = ContextVar("threads", default=0)  # a new thread starts without a grant
 
 
 @cache
@@ -29,11 +31,22 @@ def _blas() -> ThreadpoolController:
 
 def thread_count() -> int:
     """As many threads as BLAS may use now, so that limits set by joblib or the user hold for us too."""
-    return min((library.num_threads for library in _blas().lib_controllers), default=1)
+    return _granted.get() or min((library.num_threads for library in _blas().lib_controllers), default=1)
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:
     return _blas().limit(limits=1)
+
+
+@contextmanager
+def own_threads(count: int) -> Iterator[None]:
+    """Give ``count`` threads to :func:`thread_map` and one to BLAS, whose rounding depends on its threads."""
+    token = _granted.set(count)
+    try:
+        with single_threaded_blas():
+            yield
+    finally:
+        _granted.reset(token)
 
 
 def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

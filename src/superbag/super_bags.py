@@ -57,10 +57,14 @@ class SuperBags:
             )
         keys = content_keys(checked.instances)
         within = np.lexsort((keys, checked.owners))
-        bag_order = np.argsort(checked.sum(keys[within]), kind="stable")
+        bag_keys = checked.sum(keys[within])
+        bag_order = np.argsort(bag_keys, kind="stable")
+        # Equal bags go by their labels; a label is known by the bags that have it, not by its name.
+        label_keys = np.einsum("i,ik->k", np.sin(bag_keys[bag_order]) + 2, Y[bag_order]).astype(np.float32)
+        bag_order = np.lexsort((np.einsum("ik,k->i", Y, label_keys, dtype=float), bag_keys))
         order = within[checked.rows(bag_order)]
         ordered = Bags.from_sizes(checked.instances[order], checked.sizes[bag_order], checked.feature_names)
-        seen = Y.any(axis=0)
+        seen = Y.sum(axis=0) > 0
         label_dtype = labels.dtype.str if labels.ndim == 2 else None
         return cls(ordered, Y[bag_order][:, seen], classes, seen, label_dtype, bag_order, order)
 

@@ -29,8 +29,8 @@ class Protocol(_Strict):
 
     methods: Words = ["family", "prior"]
     variants: Words = ["paper", "calibrated"]
-    folds: int = Field(5, ge=2)
-    repeats: int = Field(1, ge=1)
+    folds: int = Field(default=5, ge=2)
+    repeats: int = Field(default=1, ge=1)
     scale: Literal["standard", "minmax", "l2", "none"] = "standard"
     optional: bool = False
     options: dict[str, Any] = {}
@@ -78,10 +78,10 @@ class PipelineProtocol(Protocol):
 class Configuration(_Strict):
     """All parameters of a run. ``conf/base/parameters.yml`` explains each."""
 
-    seed: int = Field(0, ge=0)
-    n_jobs: int = Field(-1, ge=-1)
+    seed: int = Field(default=0, ge=0)
+    n_jobs: int = Field(default=-1, ge=-1)
     cluster: str | None = None
-    time_budget: float | None = Field(None, gt=0)
+    time_budget: float | None = Field(default=None, gt=0)
     resume: bool = True
     download: bool = True
     only: Words | None = None
@@ -109,8 +109,8 @@ class Configuration(_Strict):
         by_dataset = [parsed.datasets, *(pipeline.datasets for pipeline in parsed.pipelines.values())]
         _check_names("data set", [name for table in by_dataset for name in table], list(DATASETS))
         _check_names("pipeline", list(parsed.pipelines), pipelines)
-        nested = [protocol for table in [*by_dataset, parsed.pipelines] for protocol in table.values()]
-        for protocol in [parsed.defaults, parsed._overrides, *nested]:
+        nested = [protocol for table in by_dataset for protocol in table.values()]
+        for protocol in [parsed.defaults, parsed._overrides, *parsed.pipelines.values(), *nested]:
             protocol.check()
         return parsed
 
@@ -121,7 +121,7 @@ class Configuration(_Strict):
         )
 
     def protocol_for(self, pipeline: str, dataset: str) -> Protocol:
-        """Later layers win: the defaults, the data set, the pipeline, its entry for the set, the overrides."""
+        """Later layers win: the defaults, the data set, the pipeline, its entry for it, the overrides."""
         own = self.pipelines.get(pipeline, PipelineProtocol())
         shared = Protocol(**own.model_dump(exclude={"datasets"}, exclude_unset=True))
         protocol = self.defaults

@@ -80,7 +80,7 @@ class CrossValidation:
     def _outcomes(
         self, estimator: BagClassifier, study: Study, folds: list[Fold], title: str
     ) -> tuple[list[Outcome], int]:
-        explain = study.data.instance_labels is not None
+        explain = study.data.instance_labels is not None or study.data.boxes is not None
         paths = [self.store.path(estimator, fold, explain) for fold in folds] if self.store else []
         stored = map(OutcomeStore.load, paths) if self.resume else ()
         done = {number: outcome for number, outcome in enumerate(stored) if outcome is not None}

@@ -19,11 +19,11 @@ MAIN_METRICS = ("accuracy", *MULTI_LABEL_METRICS)
 
 
 def main_metrics(data: BagData) -> tuple[str, ...]:
-    return MULTI_LABEL_METRICS if np.ndim(data.y) == 2 else ("accuracy",)
+    return MULTI_LABEL_METRICS if np.asarray(data.y).ndim == 2 else ("accuracy",)
 
 
 def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) -> dict[str, float]:
-    """The main metrics, then AUC, instance-level measures and times. One that the fold cannot define is absent."""
+    """The main metrics, AUC, instance-level measures and times: those that this fold defines."""
     assert data.y is not None
     y, arrays = data.y[split.test], outcome.arrays
     truth = y.astype(bool) if y.ndim == 2 else y[:, None] == classes

@@ -22,23 +22,21 @@ from superbag.methods.base import BagClassifier
 FORMAT_VERSION = 1
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "cvxpy")
 _PACKAGE = Path(superbag.__file__).parent
-_IMPORT = re.compile(r"^\s*from superbag\.([\w.]+) import (\w*)", re.MULTILINE)
+_IMPORT = re.compile(r"^\s*from (superbag[\w.]*) import ([\w, ]*)", re.MULTILINE)
 
 
 @cache
 def code_digest(*modules: str) -> str:
     """A hash of these modules, of all of ours that they import, and of the libraries' versions."""
     sources: dict[str, str] = {}
-    waiting = [module.removeprefix("superbag.") for module in modules]
+    waiting = list(modules)
     while waiting:
-        path = _PACKAGE / f"{(name := waiting.pop()).replace('.', '/')}.py"
+        name = waiting.pop()
+        path = _PACKAGE.parent / f"{name.replace('.', '/')}.py"
         if name not in sources and path.exists():
             sources[name] = path.read_text(encoding="utf-8")
-            waiting += [
-                found
-                for home, member in _IMPORT.findall(sources[name])
-                for found in (home, f"{home}.{member}")
-            ]
+            for home, members in _IMPORT.findall(sources[name]):
+                waiting += [home, *(f"{home}.{member.strip()}" for member in members.split(","))]
     versions = [version(library) for library in NUMERICAL_LIBRARIES]
     return hashlib.sha256(repr((sorted(sources.items()), versions)).encode()).hexdigest()
 

@@ -11,9 +11,9 @@ from functools import cache
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
-from threadpoolctl import threadpool_limits
 
 from superbag.errors import InputError
+from superbag.resources import own_threads
 
 Result = TypeVar("Result")
 
@@ -40,20 +40,23 @@ class Workers:
     def map(
         self, function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], shared: Sequence[Any]
     ) -> Iterator[Result]:
-        """Results as they finish. Each task gets one core; a lone split has all of them for its inner work."""
-        if len(shared) > 1:
-            with self.active(shared):
-                yield from Parallel(return_as="generator_unordered", batch_size=1)(
-                    delayed(_on_one_core)(function, *task) for task in tasks
-                )
-        else:
-            with self.active() if self.cluster else threadpool_limits(self.cores):
+        """Results as they finish. A lone split runs here, and has the workers for its inner work."""
+        if len(shared) == 1:
+            with self.active() if self.cluster else own_threads(self.cores):
                 yield from (function(*task) for task in tasks)
+            return
+        # The tasks of a last, incomplete round share the cores that would stand idle.
+        last = 0 if self.cluster else len(tasks) % self.cores
+        threads = [1] * (len(tasks) - last) + [self.cores // max(last, 1)] * last
+        with self.active(shared):
+            yield from Parallel(return_as="generator_unordered", batch_size=1)(
+                delayed(_work)(count, function, *task) for count, task in zip(threads, tasks, strict=True)
+            )
 
 
-def _on_one_core(function: Callable[..., Result], *arguments: Any) -> Result:
+def _work(threads: int, function: Callable[..., Result], *arguments: Any) -> Result:
     # The same arithmetic on every backend, so that results do not depend on where they ran.
-    with threadpool_limits(1), parallel_config("sequential"):
+    with own_threads(threads), parallel_config("sequential"):
         return function(*arguments)
 
 

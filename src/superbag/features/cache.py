@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import os
-import tempfile
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -16,6 +15,7 @@ import pooch
 from tqdm.auto import tqdm
 
 from superbag.bags import Array
+from superbag.io.writing import atomic_path
 
 Item = TypeVar("Item")
 Entry: TypeAlias = dict[str, Array]
@@ -74,7 +74,5 @@ def _load(path: Path) -> Entry:
 
 
 def _store(path: Path, entry: Entry) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
-        np.savez(file, **entry)  # type: ignore[arg-type]
-    os.replace(file.name, path)
+    with atomic_path(path) as temporary, temporary.open("wb") as file:
+        np.savez(file, allow_pickle=False, **entry)

@@ -61,7 +61,8 @@ def parse_lines(text: Iterator[str]) -> Arff:
     content = ((number, line) for number, line in numbered if line and not line.startswith("%"))
     attributes = _attributes(content, "@data")
     allowed = [(column, set(item.values)) for column, item in enumerate(attributes) if item.values]
-    rows, lines = [], []
+    rows: list[list[str]] = []
+    lines = []
     for number, line in content:
         with blaming(f"line {number}"):
             limits.check_count((len(rows) + 1) * len(attributes), limits.MAX_ARFF_CELLS, "or more cells")

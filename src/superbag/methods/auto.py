@@ -14,15 +14,15 @@ from superbag.super_bags import SuperBags
 
 _TREES = 300
 _REFITTED = 3  # how many candidates a large set fits on all its bags
-FORMS = ["plain", "symmetric", "pooled"]
+_FORMS = ("plain", "symmetric", "pooled")
 
 
 class Auto(SimilarityClassifier):
-    """Blend kernel C2B under four scalings, a kernel on pooled bags, and extra trees on pooled bags.
+    """Blend kernel C2B under five scalings, a kernel on pooled bags, and extra trees on pooled bags.
 
     Each learner scores the training bags without having seen them: by leave-one-out, or by the trees
-    that left the bag out. Non-negative least squares on those scores gives the weights, and they
-    calibrate ``predict_proba``. ``best_params_`` lists the learners that were kept.
+    that left the bag out. A logistic model on those scores gives non-negative weights, and so also
+    calibrates ``predict_proba``. ``best_params_`` lists the learners that were kept.
 
     Parameters
     ----------
@@ -51,14 +51,12 @@ class Auto(SimilarityClassifier):
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         search, views = self._plan(train, WIDTHS, STRENGTHS, rng)
-        found = search.best_per_form(views, FORMS if search.keeps_whole_bags else ["plain"])
+        found = search.best_per_form(views, _FORMS if search.keeps_whole_bags else ["plain"])
         if len(search.sampled) < len(train.bags):
             found = sorted(found, key=lambda candidate: candidate.ridge.loss)[:_REFITTED]
         self._forest, votes = Forest.grow(pool(train.bags), train.targets, _TREES, rng)
         self._forest_weight = float(self._blend(search, found, [2 * votes - 1])[0])
-        self.best_params_["trees"] = {
-            "weight": round(max(1 - sum(kept["weight"] for kept in self.best_params_.values()), 0), 3)
-        }
+        self.best_params_["trees"] = {"weight": round(self._forest_weight, 3)}
 
     def _scores(self, bags: Bags) -> Array:
         return super()._scores(bags) + self._forest_weight * (2 * self._forest(pool(bags)) - 1)

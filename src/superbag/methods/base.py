@@ -9,14 +9,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.bags import Array, Bags, BagsLike, check_bags
+from superbag.bags import Array, Bags, BagsLike, check_in_batches
 from superbag.labels import check_labels
 from superbag.metrics import accuracy
 from superbag.parameters import SEED, Rule, at_least, check_parameters
 from superbag.super_bags import SuperBags
 
 LOWEST_SCORE = -1e30  # of a label that had no training bag; finite, as scikit-learn's metrics require
-_INSTANCES_PER_BATCH = 4096
 
 
 class BagClassifier(ClassifierMixin, BaseEstimator):
@@ -104,8 +103,7 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
 
     def _batches(self, bags: BagsLike) -> Iterator[Bags]:
         check_is_fitted(self)
-        checked = check_bags(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
-        return (checked[span] for span in checked.spans(_INSTANCES_PER_BATCH))
+        return check_in_batches(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
 
     def _in_batches(self, function: Callable[[Bags], Array], bags: BagsLike) -> Array:
         return np.concatenate([function(batch) for batch in self._batches(bags)])

@@ -37,7 +37,7 @@ def simplex_weights(projected: Array, offsets: Array) -> Array:
     bags = [slice(start, stop) for start, stop in pairwise(offsets)]
     residuals = cp.hstack([projected[bag] @ s[bag] - 1 for bag in bags])
     _solve(cp.sum_squares(residuals), [cp.sum(s[bag]) == 1 for bag in bags])
-    return np.maximum(s.value, 0)
+    return np.maximum(np.asarray(s.value), 0)
 
 
 def solve_metrics(differences: list[Array], roles: Array, C: float, *, diagonal: bool) -> Solution:
@@ -51,7 +51,7 @@ def solve_metrics(differences: list[Array], roles: Array, C: float, *, diagonal:
     distances = cp.vstack([G @ cp.vec(M, order="C") for G, M in zip(outer, metrics, strict=True)]).T
     slack, constraints = _margins(distances, roles)
     value = _solve(cp.sum(cp.multiply(roles == POSITIVE, distances)) + C * slack, constraints)
-    solved = np.stack([M.value for M in metrics])
+    solved = np.array([M.value for M in metrics])
     if diagonal:
         return Solution(np.sqrt(np.maximum(np.diagonal(solved, axis1=1, axis2=2), 0)), [value], True)
     variances, axes = np.linalg.eigh(solved)
@@ -67,4 +67,4 @@ def solve_weights(problem: WeightProblem, C: float) -> Solution:
     ]
     slack, constraints = _margins(cp.vstack(columns).T, problem.roles)
     value = _solve(cp.sum_squares(w - 1) / 2 + C * slack, [*constraints, w >= 0])
-    return Solution(np.maximum(w.value, SMALLEST_WEIGHT), [value], True)
+    return Solution(np.maximum(np.asarray(w.value), SMALLEST_WEIGHT), [value], True)

@@ -101,7 +101,7 @@ class LogisticRule:
 
         start = np.zeros((1, own.size + n_classes + 1))
         steps = int(np.clip(2e10 / (n_bags * own.size), 40, 300))
-        best, loss, _ = minimise(objective, start, max_iter=steps, tol=1e-7, history=10)
+        best, loss, _ = minimise(objective, start, max_iter=steps, tol=1e-5, history=10)
         cross, shift, slope = unpack(best[0])
         return cls(
             mean, spread, (cross - slope * own) / units[:, None], base + shift, float(loss[0]) / n_bags

@@ -14,7 +14,14 @@ from sklearn.exceptions import ConvergenceWarning
 from superbag.bags import Array
 from superbag.methods.class_distance import ClassDistance
 from superbag.methods.family import WIDTHS, ClassToBag
-from superbag.methods.regression import SMOOTHING, Regression, regress, regress_against, simplex_weights
+from superbag.methods.regression import (
+    SMOOTHING,
+    Regression,
+    SimplexSolver,
+    regress,
+    regress_against,
+    simplex_weights,
+)
 from superbag.methods.stages import Learned, Stage
 from superbag.parameters import FLAG, GRID, POSITIVE, Rule, as_grid, at_least, one_of, up_to
 from superbag.prototypes import Prototypes
@@ -111,7 +118,7 @@ class ISD(ClassToBag):
     def _regressions(
         self, train: SuperBags, fitting: Array, k: int, gammas: list[float]
     ) -> Iterator[Regression]:
-        solve_simplex = simplex_weights
+        solve_simplex: SimplexSolver = simplex_weights
         if self.solver == "cvxpy":
             from superbag.methods import convex
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from superbag.bags import Array, Bags, BagsLike
-from superbag.methods.blending import blend_weights, fit_logit_scale
+from superbag.methods.blending import blend
 from superbag.methods.explanation import Explainable
 from superbag.methods.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
 from superbag.methods.similarities import Head, SimilarityModel
@@ -45,33 +45,28 @@ class SimilarityClassifier(Explainable):
         return KernelSearch.plan(prototypes, widths, strengths, rng), views
 
     def _blend(self, search: KernelSearch, found: list[Candidate], others: Sequence[Array] = ()) -> Array:
-        """Keep the candidates that earn a weight. Returns the weights of the ``others``, as logits."""
+        """Keep the candidates that earn a weight. Returns the weights of the ``others``."""
         found = [search.finish(candidate) for candidate in found]
         held_out = [candidate.ridge.held_out for candidate in found] + [
             scores[search.judged] for scores in others
         ]
-        targets = search.targets[search.judged]
-        weights = blend_weights(held_out, targets)
+        weights, shift = blend(held_out, search.targets[search.judged] > 0, self._is_independent)
         # Explanations need a similarity model, so the best one always stays.
         weights[np.argmin([candidate.ridge.loss for candidate in found])] += 1e-3
-        slope, shift = fit_logit_scale(np.tensordot(weights, held_out, 1), targets > 0, self._is_independent)
         kept = [(weight, candidate) for weight, candidate in zip(weights, found, strict=False) if weight > 0]
-        self._intercepts = shift + slope * np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
+        self._intercepts = shift + np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
         self._models = []
         for view, anchors in {c.view: c.anchors for _, c in kept}.items():
             heads = [
-                Head(c.form, c.width * c.unit, slope * weight * c.ridge.coefficients)
+                Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
                 for weight, c in kept
                 if c.view is view
             ]
             self._models.append(SimilarityModel(view, anchors, tuple(heads)))
         for weight, c in kept:
-            self.best_params_[f"{c.form}/{c.view.name}"] = {
-                "width": c.width,
-                "alpha": c.ridge.strength,
-                "weight": round(float(weight), 3),
-            }
-        return slope * weights[len(found) :]
+            chosen = {"width": c.width, "alpha": c.ridge.strength, "weight": round(float(weight), 3)}
+            self.best_params_[f"{c.form}/{c.view.name}"] = chosen
+        return weights[len(found) :]
 
     @property
     def _is_independent(self) -> bool:
@@ -85,8 +80,10 @@ class SimilarityClassifier(Explainable):
         return sign * np.sum([model.influence(bags, column) for model in self._models], axis=0)
 
     def predict_proba(self, bags: BagsLike) -> Array:
-        """(N, K) probabilities, calibrated on held-out scores. A row adds up to 1 unless ``y`` was a matrix."""
-        logits = self.decision_function(bags)
+        """(N, K) probabilities, calibrated on held-out scores. Rows add up to 1 unless ``y`` is a matrix."""
+        return self._probabilities(self.decision_function(bags))
+
+    def _probabilities(self, logits: Array) -> Array:
         if logits.ndim == 1:
             return expit(np.column_stack([-logits, logits]))
         return expit(logits) if self._is_independent else softmax(logits, axis=1)
@@ -104,9 +101,10 @@ class KernelC2B(SimilarityClassifier):
         "plain" weighs each training instance. "symmetric" weighs each training bag, by the similarities
         averaged over the instances of both bags. "both" blends the best model of each form.
     scale : {"auto", "standard", "minmax", "l2", "none"}, default="auto"
-        "auto" chooses among whitened, min-max, square-rooted unit-length and rank features.
+        "auto" chooses among whitened, min-max, square-rooted unit-length, rank and whitened rank features.
     width : float or list of float
-        In units of the median distance.
+        In units of the median distance. The search starts at the middle of a list, and walks on while
+        the loss falls.
     alpha : float or list of float
         The ridge strength, in units of the mean eigenvalue.
     blocks : sequence of int, optional

@@ -12,7 +12,7 @@ from superbag.distances import nearest_rows
 from superbag.methods.class_distance import ClassDistance, saturate
 from superbag.methods.margin_metric import MetricProblem, is_too_large_for_full_metrics
 from superbag.methods.margin_weights import WeightProblem
-from superbag.methods.moments import DiagonalMoments, Moments, class_to_bag_moments
+from superbag.methods.moments import DiagonalMoments, Moments, MomentsOfSome, class_to_bag_moments
 from superbag.methods.stages import Learned
 from superbag.methods.triplets import IGNORED, NEGATIVE, POSITIVE, Solution
 from superbag.prototypes import Prototypes
@@ -20,6 +20,8 @@ from superbag.resources import GIB, thread_map
 
 # Multiply-adds that a solver may spend by default. They make run time predictable on any data.
 _METRIC_WORK, _WEIGHT_WORK = 3e9, 2e8
+_NEIGHBOUR_COST = 50  # per feature: what finding a pair's neighbours adds to each step
+_RIVALS = 6  # a large problem compares each bag with about this many of its false classes
 _CALIBRATED_METRIC_STEPS = 8
 _CALIBRATED_WEIGHT_STEPS = 40
 
@@ -59,9 +61,8 @@ class MetricStage(_MarginStage):
     n_rounds: int
 
     def __call__(self, fitting: Array, start: ClassDistance, grid: list[float]) -> Iterator[Learned]:
-        return iter(
-            self._solve_all(fitting, start, grid)
-        )  # eagerly, so that one fold's moments live at a time
+        # Solved eagerly, so that one fold's moments live at a time.
+        return iter(self._solve_all(fitting, start, grid))
 
     def _solve_all(self, fitting: Array, start: ClassDistance, grid: list[float]) -> list[Learned]:
         bags = self.prototypes.train.bags
@@ -69,8 +70,13 @@ class MetricStage(_MarginStage):
         diagonal = self.metric == "diagonal" or (
             self.metric == "auto" and is_too_large_for_full_metrics(n_classes, d, self.memory_budget)
         )
-        anchors = self._anchors(fitting, n_classes * d * (4 if diagonal else bags.sizes.mean()))
+        # The cost of one step for each (bag, class) pair, in multiply-adds and in floats held.
+        cost, floats = (d, d) if diagonal else (2 * bags.sizes.mean() * d * d, 2 * bags.sizes.mean() * d)
+        is_large = fitting.sum() * n_classes * max(cost, _NEIGHBOUR_COST * d) > _METRIC_WORK
+        share = min(1, _RIVALS / n_classes) if is_large else 1
+        anchors = self._anchors(fitting, 1.5 * share * n_classes * floats)
         roles, factors = self._roles_and_factors(start, anchors)
+        roles[(roles == NEGATIVE) & (np.random.default_rng(0).random(roles.shape) >= share)] = IGNORED
         identity = np.ones((n_classes, d)) if diagonal else np.tile(np.eye(d), (n_classes, 1, 1))
         # float32 for speed, on centred data of unit size so that nothing cancels or overflows.
         centre = start.instances.mean(axis=0)
@@ -78,13 +84,14 @@ class MetricStage(_MarginStage):
         small = replace(start, instances=((start.instances - centre) / unit).astype(np.float32))
         anchored = bags[anchors]
         anchored = anchored.with_instances(((anchored.instances - centre) / unit).astype(np.float32))
-        work = n_classes * (len(anchors) * d if diagonal else 2 * (len(anchored.instances) + d) * d * d)
+        work = (roles != IGNORED).sum() * cost + (0 if diagonal else 2 * n_classes * d**3)
         steps = _CALIBRATED_METRIC_STEPS if self.calibrated else int(np.clip(_METRIC_WORK / work, 8, 1000))
 
         def problem_under(transforms: Array | None) -> MetricProblem:
             distance = replace(small, transforms=transforms)
             per_class = thread_map(
-                lambda k: _moments(distance, k, anchored, factors[:, k], diagonal), range(n_classes)
+                lambda k: _moments(distance, k, anchored, roles[:, k] != IGNORED, factors[:, k], diagonal),
+                range(n_classes),
             )
             return MetricProblem(per_class, roles)
 
@@ -102,9 +109,9 @@ class MetricStage(_MarginStage):
         euclidean = problem_under(None)
         learned = []
         for C in grid:
-            solution = solve(None, C)
+            solution = solve(None, C / share)  # a sampled rival stands for those left out
             for _ in range(self.n_rounds - 1):
-                solution = solve(solution.point, C)
+                solution = solve(solution.point, C / share)
             learned.append((replace(start, transforms=solution.point / unit), {"metric_solution": solution}))
         return learned
 
@@ -113,10 +120,14 @@ def _neighbours(distance: ClassDistance, k: int, bags: Bags) -> tuple[Array, Arr
     return distance.instances[distance.members(k)], nearest_rows(*distance.in_class_space(k, bags))[1]
 
 
-def _moments(distance: ClassDistance, k: int, bags: Bags, factors: Array, diagonal: bool) -> Moments:
-    probes, rows = _neighbours(distance, k, bags)
-    full = class_to_bag_moments(probes, bags, rows, factors)
-    return DiagonalMoments.of(full) if diagonal else full
+def _moments(
+    distance: ClassDistance, k: int, bags: Bags, counted: Array, factors: Array, diagonal: bool
+) -> Moments:
+    rows = np.flatnonzero(counted) if counted.any() else np.array([0])
+    some = bags if len(rows) == len(bags) else bags[rows]
+    probes, neighbours = _neighbours(distance, k, some)
+    full = class_to_bag_moments(probes, some, neighbours, factors[rows])
+    return MomentsOfSome(DiagonalMoments.of(full) if diagonal else full, rows, len(bags))
 
 
 def _solve_literally(
@@ -137,7 +148,7 @@ class WeightStage(_MarginStage):
     """Eq. 10, with the metrics fixed."""
 
     def __call__(self, fitting: Array, start: ClassDistance, grid: list[float]) -> Iterator[Learned]:
-        anchors = self._anchors(fitting, np.count_nonzero(start.weights))
+        anchors = self._anchors(fitting, int(np.count_nonzero(start.weights)))
         problem = self._problem(start, anchors)
         if self.calibrated:
             return iter(self._calibrated(start, anchors, problem, grid))

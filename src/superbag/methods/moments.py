@@ -66,6 +66,23 @@ class DiagonalMoments:
         return 2 * transform * (slopes.astype(transform.dtype) @ self.diagonals)
 
 
+@dataclass(frozen=True, eq=False)
+class MomentsOfSome:
+    """Moments of the bags ``rows`` out of ``count``. The others are at distance 0."""
+
+    moments: Moments
+    rows: Array
+    count: int
+
+    def distances(self, transform: Array) -> Array:
+        distances = np.zeros(self.count)
+        distances[self.rows] = self.moments.distances(transform)
+        return distances
+
+    def gradient(self, transform: Array, slopes: Array) -> Array:
+        return self.moments.gradient(transform, slopes[self.rows])
+
+
 def class_to_bag_moments(probes: Array, bags: Bags, neighbours: Array, factors: Array) -> FullMoments:
     """G_i = sum_j (s_j - x_ij)(s_j - x_ij)', where x_ij is row ``neighbours[i, j]`` of the instances.
 

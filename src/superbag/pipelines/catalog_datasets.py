@@ -28,8 +28,8 @@ class CsvTable(_AtPath):
         write_csv(data, self.path)
 
 
-class FileSet(_AtPath):
-    """Files in one folder, as their contents by relative name."""
+class FileFolder(_AtPath):
+    """Files in one folder, as their contents by relative name. Figures of an earlier run are removed."""
 
     def load(self) -> dict[str, bytes]:
         return {
@@ -42,3 +42,5 @@ class FileSet(_AtPath):
         for name, content in data.items():
             with atomic_path(self.path / name) as temporary:
                 temporary.write_bytes(content)
+        for stale in set(self.path.glob("figures/*")) - {self.path / name for name in data}:
+            stale.unlink()

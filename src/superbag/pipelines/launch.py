@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import logging.config
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import yaml
-from kedro.framework.project import configure_project
+from kedro.framework.project import configure_logging, configure_project
 from kedro.framework.session import KedroSession
 from kedro.runner import ParallelRunner
 
@@ -31,16 +30,15 @@ def run_pipeline(name: str, params: dict[str, Any] | None = None, *, parallel: b
     """
     if name not in PIPELINES:
         raise InputError(f"There is no pipeline {name!r}. Choose from: {', '.join(PIPELINES)}.")
-    logging.config.dictConfig(yaml.safe_load((default_conf() / "logging.yml").read_text(encoding="utf-8")))
+    configure_logging(yaml.safe_load((default_conf() / "logging.yml").read_text(encoding="utf-8")))
     configure_project("superbag")
     with tempfile.TemporaryDirectory() as conf:
         shutil.copytree(default_conf() / "base", Path(conf, "base"))
         Path(conf, "local").mkdir()
         for path in Path("conf", "local").glob("parameters*.yml"):
             shutil.copy(path, Path(conf, "local"))
-        with KedroSession.create(
-            Path.cwd(), runtime_params=_literal(params or {}), conf_source=conf
-        ) as session:
+        session = KedroSession.create(Path.cwd(), runtime_params=_literal(params or {}), conf_source=conf)
+        with session:
             session.run(pipeline_names=[name], runner=ParallelRunner() if parallel else None)
     return Path.cwd() / "data" / "08_reporting" / name
 

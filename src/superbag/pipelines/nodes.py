@@ -143,7 +143,6 @@ def evaluate(dataset: str, run: Run, study: Study | Absent, *trained: list[Resul
 
 def tabulate(run: Run, *evaluations: Evaluation) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Print the summary, and return the rows of ``results.csv`` and ``details.csv``."""
-    print(
-        f"\n{summary_text(evaluations)}\n\nResults and report: data/08_reporting/{run.pipeline}/. Charts: superbag ui"
-    )
+    print(f"\n{summary_text(evaluations)}\n")
+    print(f"Results and report: data/08_reporting/{run.pipeline}/. Charts: superbag ui")
     return split_table(long_table(evaluations))

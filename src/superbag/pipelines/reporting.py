@@ -10,7 +10,7 @@ import pandas as pd
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.report import render_report
 from superbag.pipelines import tracking
-from superbag.pipelines.catalog_datasets import CsvTable, FileSet
+from superbag.pipelines.catalog_datasets import CsvTable, FileFolder
 from superbag.pipelines.nodes import Run
 
 
@@ -21,7 +21,7 @@ def report(run: Run, results: pd.DataFrame, *evaluations: Evaluation) -> dict[st
         tracking.tracked_run(run.tracking_uri, run.experiment, "report", {"group": run.group}) as tracked,
         tempfile.TemporaryDirectory() as folder,
     ):
-        FileSet(folder).save(files)
+        FileFolder(folder).save(files)
         CsvTable(str(Path(folder, "results.csv"))).save(results)
         tracked.client.log_artifacts(tracked.run_id, folder)
         tracked.client.set_terminated(tracked.run_id)

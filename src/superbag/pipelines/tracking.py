@@ -115,7 +115,7 @@ class TrackedRun:
 
 @contextmanager
 def tracked_run(uri: str, experiment: str, name: str, tags: Mapping[str, str]) -> Iterator[TrackedRun]:
-    """A run that is marked failed on an error, and killed on Ctrl-C or SIGTERM. The caller ends it otherwise."""
+    """A run that ends as failed on an error, and as killed on Ctrl-C or SIGTERM. Else the caller ends it."""
     client = connect(uri)
     process = {"host": socket.gethostname(), "pid": str(os.getpid())}
     with _sigterm_raises():

@@ -19,7 +19,8 @@ def comparison_page() -> str:
     latest = client.search_runs(experiments, max_results=1, order_by=["attributes.start_time DESC"])
     if not latest:
         raise InputError(f"There are no runs in {tracking_uri()}. Run a pipeline first: superbag run digits")
-    return f"#/experiments/{latest[0].info.experiment_id}/runs?workflowType=machine_learning&compareRunsMode=CHART"
+    view = "workflowType=machine_learning&compareRunsMode=CHART"
+    return f"#/experiments/{latest[0].info.experiment_id}/runs?{view}"
 
 
 def serve_ui(host: str, port: int, open_browser: bool) -> None:
