@@ -61,7 +61,7 @@ def parse_lines(text: Iterator[str]) -> Arff:
     content = ((number, line) for number, line in numbered if line and not line.startswith("%"))
     attributes = _attributes(content, "@data")
     allowed = [(column, set(item.values)) for column, item in enumerate(attributes) if item.values]
-    rows: list[list[str]] = []
+    rows: list[list[str | None]] = []
     lines = []
     for number, line in content:
         with blaming(f"line {number}"):
