@@ -1,0 +1,104 @@
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from toy import labelled_bags
+
+from superbag import C2B, M3I, make_method
+from superbag.bag_data import BagData
+from superbag.bags import Bags, check_bags
+from superbag.errors import InputError
+from superbag.experiment import store
+from superbag.experiment.cross_validation import CrossValidation, Result
+from superbag.experiment.folds import Study, split_bags
+from superbag.experiment.scoring import top_instance_precision
+from superbag.experiment.store import OutcomeStore
+
+
+def toy_data(seed=0):
+    bags, y = labelled_bags("multiclass", seed, count=30, gap=1.5)
+    return BagData(check_bags(bags), y, np.arange(30).astype(str))
+
+
+def study_of(data):
+    return Study.build(data, split_bags(data, folds=3, repeats=1, seed=0), ["standard"])
+
+
+def run(estimator, study, **options):
+    return CrossValidation(**options)(Result("toy", "c2b", "calibrated"), estimator, study, "standard")
+
+
+def test_folds_are_shuffled_stratified_and_test_each_bag_once_a_repeat():
+    data = toy_data()
+    splits = split_bags(data, folds=5, repeats=2, seed=0)
+    for repeat in (splits[:5], splits[5:]):
+        assert sorted(np.concatenate([split.test for split in repeat])) == list(range(30))
+    for train, test in splits:
+        assert sorted([*train, *test]) == list(range(30))
+        assert np.unique(data.y[test], return_counts=True)[1].tolist() == [2, 2, 2]
+    assert len({tuple(split.test) for split in splits}) == 10
+
+
+def test_a_group_stays_in_one_fold():
+    data = replace(toy_data(), groups=np.arange(30) // 5)
+    for train, test in split_bags(data, folds=3, repeats=1, seed=0):
+        assert not set(data.groups[train]) & set(data.groups[test])
+    with pytest.raises(InputError, match="at least 7 groups"):
+        split_bags(data, folds=7, repeats=1, seed=0)
+
+
+@pytest.mark.parametrize("name", ["isd", "m3i"])
+def test_a_fold_equals_the_library_fitted_on_its_training_bags_alone(name):
+    study = study_of(data := toy_data())
+    run(M3I(learn="metric"), study)  # leaves its metrics for m3i
+    result = run(make_method(name)["estimator"], study)
+    for (train, test), outcome, scores in zip(study.splits, result.outcomes, result.scores, strict=True):
+        model = make_method(name).fit(data.bags[train], data.y[train])
+        assert_allclose(outcome.arrays["decision"], model.decision_function(data.bags[test]), atol=1e-6)
+        assert scores["accuracy"] == model.score(data.bags[test], data.y[test])
+
+
+def test_a_fold_is_reused_only_if_data_parameters_and_code_are_unchanged(tmp_path, monkeypatch):
+    options, study = {"store": OutcomeStore(tmp_path), "resume": True}, study_of(toy_data())
+    first, second = run(C2B(), study, **options), run(C2B(), study, **options)
+    assert (first.reused, second.reused) == (0, 3)
+    assert second.scores == first.scores
+    next(tmp_path.iterdir()).write_bytes(b"")
+    assert run(C2B(), study, **options).reused == 2
+    assert run(C2B(cv=3), study, **options).reused == 0
+    assert run(C2B(), study_of(toy_data(seed=1)), **options).reused == 0
+    monkeypatch.setattr(store, "code_digest", lambda *_: "edited")
+    assert run(C2B(), study, **options).reused == 0
+
+
+def test_the_code_digest_follows_imports(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "_PACKAGE", package := tmp_path / "superbag")
+    package.mkdir()
+    (package / "method.py").write_text("def fit():\n    from superbag import kernel\n")
+    digests = []
+    for kernel, unrelated in ["11", "12", "22"]:
+        (package / "kernel.py").write_text(kernel)
+        (package / "unrelated.py").write_text(unrelated)
+        digests.append(store.code_digest.__wrapped__("superbag.method"))
+    assert digests[0] == digests[1] != digests[2]
+
+
+@pytest.mark.parametrize(
+    ("fit", "status", "reason"),
+    [(lambda *_: 1 / 0, "failed", "ZeroDivisionError"), (lambda *_: time.sleep(2), "over budget", "0.1 s")],
+)
+def test_a_method_that_fails_or_overruns_is_recorded(fit, status, reason, monkeypatch):
+    monkeypatch.setattr(C2B, "_fit", fit)
+    monkeypatch.setattr(C2B, "decision_function", lambda *_: np.zeros((10, 3)))
+    result = run(C2B(), study_of(toy_data()), time_budget=0.1)
+    assert (result.status, result.scores) == (status, [])
+    assert reason in result.reason
+
+
+def test_top_instance_precision_counts_mixed_bags_and_shares_ties():
+    bags = Bags.from_sizes(np.zeros((5, 1)), [2, 2, 1])
+    labels = np.eye(2, dtype=bool)[[0, 1, 0, 1, 0]]
+    significance = np.array([[0.9, 0.8], [0.1, 0.2], [0.5, 0.0], [0.5, 1.0], [1.0, 0.0]])
+    assert_array_equal(top_instance_precision(bags, labels, significance), (1 + 0 + 0.5 + 1) / 4)

@@ -1,0 +1,141 @@
+"""What every estimator promises."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone, is_classifier
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.pipeline import make_pipeline
+from toy import FORMS, as_matrix, labelled_bags
+
+from superbag import BagScaler, make_method
+from superbag.errors import InputError
+from superbag.metrics import auc
+from superbag.names import BOTH, METHODS
+
+CASES = [(name, variant) for name, method in METHODS.items() for variant in BOTH[method.group != "family" :]]
+pytestmark = pytest.mark.parametrize(("name", "variant"), CASES)
+
+
+def build(name, variant):
+    """The bare estimator, with short searches."""
+    estimator = make_method(name, variant=variant)["estimator"]
+    quick = {"cv": 2, "gamma": [0.1, 10], "weight_C": 1, "metric_C": 10}
+    if name in ("c2b-m", "c2b-sc", "m3i") and variant == "paper":
+        quick["max_iter"] = 30
+    return estimator.set_params(**{key: quick[key] for key in quick.keys() & estimator.get_params().keys()})
+
+
+@cache
+def fitted(name, variant, form):
+    return build(name, variant).fit(*labelled_bags(form))
+
+
+@pytest.fixture(autouse=True)
+def short_searches_may_stop_early(recwarn):
+    yield
+    assert [str(w.message) for w in recwarn if "did not converge" not in str(w.message)] == []
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_it_learns_and_answers_in_the_form_of_y(name, variant, form):
+    model, (bags, y) = fitted(name, variant, form), labelled_bags(form, seed=1)
+    predicted, scores = model.predict(bags), model.decision_function(bags)
+    assert (predicted.shape, predicted.dtype) == (y.shape, y.dtype)
+    assert scores.shape == ((48,) if form == "binary" else (48, 3))
+    if form != "multilabel":
+        assert_array_equal(
+            predicted, model.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
+        )
+    # Rivals that go by the nearest instance are misled by the noise that all bags share.
+    floor = 0.6 if name in ("b2c", "b2c-m", "dm", "mildml", "citation-knn") else 0.85
+    assert auc(y, scores) == 0.5 if name == "prior" else auc(y, scores) > floor
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_seed_repeats_whatever_the_order_of_bags_and_instances(name, variant, form):
+    rng = np.random.default_rng(0)
+    (bags, y), (queries, _) = labelled_bags(form), labelled_bags(form, seed=1)
+    order = rng.permutation(len(bags))
+    again = clone(fitted(name, variant, form)).fit([rng.permutation(bags[i]) for i in order], y[order])
+    expected = fitted(name, variant, form).decision_function(queries)
+    assert_array_equal(again.decision_function(queries), expected)
+    shuffled = again.decision_function([rng.permutation(bag) for bag in queries])
+    assert_allclose(shuffled, expected, rtol=1e-6, atol=1e-6)
+
+
+def test_the_batch_size_changes_nothing(name, variant):
+    model, (bags, _) = fitted(name, variant, "multilabel"), labelled_bags("multilabel", seed=1, count=8)
+    singly = np.concatenate([model.decision_function([bag]) for bag in bags])
+    assert_allclose(singly, model.decision_function(bags), rtol=1e-6, atol=1e-6)
+
+
+def test_it_pickles_and_clones(name, variant):
+    model, (bags, _) = fitted(name, variant, "multiclass"), labelled_bags("multiclass", seed=1)
+    assert_array_equal(
+        pickle.loads(pickle.dumps(model)).decision_function(bags), model.decision_function(bags)
+    )
+    assert is_classifier(model)
+    assert clone(model).get_params() == build(name, variant).get_params()
+    with pytest.raises(NotFittedError):
+        clone(model).predict(bags)
+
+
+def test_it_works_in_pipelines_searches_and_cross_validation(name, variant):
+    bags, y = labelled_bags("binary", count=24)
+    pipeline = make_pipeline(BagScaler(), build(name, variant))
+    search = GridSearchCV(pipeline, {"bagscaler__scale": ["minmax", "none"]}, cv=2, error_score="raise")
+    assert search.fit(bags, y).predict(bags).shape == y.shape
+    scores = cross_val_score(search.best_estimator_, bags, y, cv=2, error_score="raise")
+    assert scores.mean() == pytest.approx(search.best_score_)
+
+
+def test_awkward_data_just_works_and_is_left_unchanged(name, variant):
+    bags, Y = labelled_bags("multilabel", count=18)
+    bags = [np.column_stack([bag, np.full(len(bag), 7.0)]) for bag in bags]
+    bags[0], bags[1], bags[2] = bags[0][:1], np.repeat(bags[1], 2, axis=0), bags[5].copy()
+    Y = np.column_stack([Y, np.arange(18) == 3, np.zeros(18, int)])
+    Y[4] = 0
+    before = [bag.copy() for bag in bags]
+    model = build(name, variant).fit(bags, Y)
+    assert np.isfinite(model.decision_function(bags)).all()
+    assert not model.predict(bags)[:, -1].any()
+    assert all(map(np.array_equal, bags, before))
+
+
+def test_bags_that_are_all_alike_get_finite_scores(name, variant):
+    bags = [np.ones((2, 3))] * 6
+    assert np.isfinite(build(name, variant).fit(bags, [0, 1] * 3).decision_function(bags)).all()
+
+
+def test_two_float32_bags_suffice(name, variant):
+    bags = [np.float32([[0, 1]]), np.float32([[3, 2], [4, 4]])]
+    model = build(name, variant).fit(bags, [False, True])
+    assert model.predict(bags).dtype == bool
+    assert np.isfinite(model.decision_function(bags)).all()
+
+
+def test_bad_bags_are_named(name, variant):
+    model, (bags, y) = fitted(name, variant, "binary"), labelled_bags("binary", count=6)
+    bags[3] = np.full((1, 4), np.nan)
+    for call in (lambda: build(name, variant).fit(bags, y), lambda: model.predict(bags)):
+        with pytest.raises(InputError, match="bag 3 holds a missing value"):
+            call()
+    with pytest.raises(InputError, match="bag 0 has 2 features; expected 4"):
+        model.predict([np.ones((1, 2))])
+
+
+def test_explanations_point_at_the_planted_instance(name, variant):
+    model, (bags, y) = fitted(name, variant, "multiclass"), labelled_bags("multiclass", seed=1)
+    assert hasattr(model, "instance_scores") == (METHODS[name].group in ("family", "recommended"))
+    if hasattr(model, "instance_scores"):
+        scores, own = model.instance_scores(bags), as_matrix(y).argmax(axis=1)
+        assert [part.shape for part in scores] == [(len(bag), 3) for bag in bags]
+        assert np.mean([part[:, k].argmax() == 0 for part, k in zip(scores, own, strict=True)]) > 0.9
+        table = model.influential_instances(bags, top=1)
+        assert table["bag"].tolist() == list(range(48))
+        assert (y[table["training_bag"]] == table["label"]).mean() > 0.9

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from sklearn import linear_model
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from toy import FORMS, as_matrix, labelled_bags, random_bags
+
+from superbag import make_method
+from superbag.bags import check_bags
+from superbag.methods.blending import blend
+from superbag.methods.forest import Forest
+from superbag.methods.ridge import feature_ridge, streamed_ridge
+from superbag.methods.similarities import Comparison
+
+RECOMMENDED = ["kernel-c2b", "auto"]
+
+
+def in_blocks(X, targets, strengths):
+    return streamed_ridge([(X[:7], targets[:7]), (X[7:], targets[7:])], (X, targets), strengths)
+
+
+@pytest.mark.parametrize("solve", [feature_ridge, in_blocks])
+@pytest.mark.parametrize("features", [4, 40])
+def test_leave_one_out_equals_refitting(solve, features):
+    rng = np.random.default_rng(0)
+    X, targets = rng.normal(3, size=(20, features)), rng.choice([-1.0, 1.0], (20, 2))
+    fit = solve(X.copy(), targets, [0.01, 0.3, 10])
+    reference = linear_model.Ridge(fit.strength * X.var(axis=0).sum())
+    assert_allclose(fit.held_out, cross_val_predict(reference, X, targets, cv=LeaveOneOut()), atol=1e-8)
+    assert_allclose(X @ fit.coefficients + fit.intercepts, reference.fit(X, targets).predict(X), atol=1e-8)
+    losses = [solve(X.copy(), targets, [strength]).loss for strength in (0.01, 0.3, 10)]
+    assert fit.loss == pytest.approx(min(losses))
+
+
+def test_similarities_match_a_loop():
+    bags, anchors = check_bags(random_bags(0, 5)), check_bags(random_bags(1, 7))
+
+    def similarity(source, target):
+        return np.exp(-cdist(source, target, "sqeuclidean").min(axis=1) / 2)
+
+    plain = [np.concatenate([similarity(a, bag) / np.sqrt(len(a)) for a in anchors]) for bag in bags]
+    assert_allclose(Comparison(bags, anchors).features("plain", 2), plain)
+    for rows in (bags, anchors):
+        both_ways = [[(similarity(a, b).mean() + similarity(b, a).mean()) / 2 for a in anchors] for b in rows]
+        assert_allclose(Comparison(rows, anchors).features("symmetric", 2), both_ways)
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", RECOMMENDED)
+def test_probabilities_are_calibrated(name, form):
+    model = make_method(name).fit(*labelled_bags(form, count=300, gap=1.2))
+    bags, y = labelled_bags(form, seed=1, count=1500, gap=1.2)
+    probabilities, Y = model.predict_proba(bags), as_matrix(y)
+    assert np.allclose(probabilities.sum(axis=1), 1) == (form != "multilabel")
+    for band in (probabilities < 0.25, (probabilities > 0.25) & (probabilities < 0.75), probabilities > 0.75):
+        assert probabilities[band].mean() == pytest.approx(Y[band].mean(), abs=0.08)
+
+
+@pytest.mark.parametrize("name", RECOMMENDED)
+def test_labels_that_are_noise_earn_no_confidence(name):
+    model = make_method(name).fit(random_bags(0, 200, 20), np.arange(200) % 2)
+    assert np.abs(model.predict_proba(random_bags(1, 200, 20)) - 0.5).mean() < 0.12
+
+
+def test_the_blend_prefers_the_informative_learner():
+    rng = np.random.default_rng(0)
+    Y = rng.random((400, 2)) < 0.5
+    noise = rng.normal(size=(3, *Y.shape))
+    (useful, useless, backwards), _ = blend([2 * Y - 1 + noise[0], noise[1], noise[2] - Y], Y, True)
+    assert useful > 1.5
+    assert useless < 0.2
+    assert backwards == 0
+
+
+def test_the_forest_knows_its_rows_but_its_held_out_votes_do_not():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(300, 3))
+    Y = np.column_stack([X[:, 0] > 0, rng.random(300) < 0.5])
+    forest, held_out = Forest.grow(X, Y, 50, rng)
+    assert_array_equal(forest(X) > 0.5, Y)
+    learnable, noise = ((held_out > 0.5) == Y).mean(axis=0)
+    assert learnable > 0.9
+    assert noise < 0.6

@@ -1,0 +1,69 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from toy import labelled_bags
+
+from superbag import make_method
+from superbag.bags import Bags, check_bags
+from superbag.methods import kernel_c2b, kernel_search
+from superbag.prototypes import Prototypes, PrototypeWarning
+from superbag.super_bags import SuperBags
+
+BOUNDED = ["c2b", "isd", "kernel-c2b", "auto"]
+
+
+@pytest.mark.parametrize("name", [*BOUNDED, "isd-cd", "m3i"])
+def test_past_the_budget_prototypes_stand_in_and_say_so(name):
+    bags, y = labelled_bags("multiclass", count=150)
+    with pytest.warns(PrototypeWarning, match="64 prototypes"):
+        model = make_method(name, memory_budget=1e-5).fit(bags, y)
+    assert model.score(*labelled_bags("multiclass", seed=1)) > 0.95
+    table = model.influential_instances(bags[:6], top=1)
+    assert (y[table["training_bag"]] == table["label"]).all()
+
+
+@pytest.mark.parametrize("most_dual_bags", [100, 1000], ids=["primal", "dual"])
+@pytest.mark.parametrize("name", ["kernel-c2b", "auto"])
+def test_many_bags_are_searched_on_a_sample_and_fitted_whole(name, most_dual_bags, monkeypatch):
+    monkeypatch.setattr(kernel_search, "_JUDGED_BAGS", 60)
+    monkeypatch.setattr(kernel_search, "_BAGS_PER_BLOCK", 64)
+    for module in (kernel_search, kernel_c2b):
+        monkeypatch.setattr(module, "MOST_DUAL_BAGS", most_dual_bags)
+    model = make_method(name).fit(*labelled_bags("multilabel", count=200))
+    assert model.score(*labelled_bags("multilabel", seed=1)) > 0.95
+
+
+def test_a_rare_class_keeps_its_prototypes():
+    bags, _ = labelled_bags("binary", count=2000)
+    train = SuperBags.build(bags, np.arange(2000) == 7)
+    with pytest.warns(PrototypeWarning):
+        prototypes = Prototypes.within(train, 1e-6, np.random.default_rng(0))
+    assert (prototypes.origins[:, 0] == 7).sum() == len(bags[7])
+    assert_allclose([bags[bag][place] for bag, place in prototypes.origins], prototypes.instances)
+
+
+@pytest.mark.parametrize("name", BOUNDED)
+def test_prediction_streams_from_a_memory_map(name, tmp_path):
+    bags, y = labelled_bags("binary", count=8, features=64)
+    model, pattern = make_method(name).fit(bags, y), check_bags(bags)
+    np.save(tmp_path / "instances.npy", np.tile(pattern.instances, (3000, 1)))
+    mapped = Bags.from_sizes(np.load(tmp_path / "instances.npy", mmap_mode="r"), np.tile(pattern.sizes, 3000))
+    expected = np.tile(model.decision_function(bags), 3000)
+    tracemalloc.start()
+    scores = model.decision_function(mapped)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_allclose(scores, expected, atol=1e-6)
+    assert peak < mapped.instances.nbytes / 4
+
+
+@pytest.mark.parametrize("name", BOUNDED)
+def test_one_bag_of_100_000_instances(name):
+    bags, y = labelled_bags("binary", count=20)
+    bags[0] = np.resize(bags[0], (100_000, 4)) + np.random.default_rng(0).normal(0, 0.1, (100_000, 4))
+    with pytest.warns(PrototypeWarning):
+        model = make_method(name).fit(bags, y)
+    assert np.isfinite(model.decision_function(bags)).all()
+    assert model.score(*labelled_bags("binary", seed=1)) > 0.8

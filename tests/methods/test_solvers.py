@@ -1,0 +1,137 @@
+"""The fast solvers against cvxpy, and their gradients against finite differences."""
+
+import numpy as np
+import pytest
+from methods import literal
+from numpy.testing import assert_allclose
+from scipy.optimize import approx_fprime, rosen, rosen_der
+from toy import FORMS, as_matrix, labelled_bags, random_bags
+
+from superbag import ISD, M3I
+from superbag.bags import check_bags
+from superbag.distances import nearest_rows
+from superbag.methods import convex
+from superbag.methods.decision import log_loss
+from superbag.methods.lbfgs import minimise
+from superbag.methods.margin_metric import MetricProblem
+from superbag.methods.margin_weights import WeightProblem
+from superbag.methods.moments import DiagonalMoments, class_to_bag_moments
+from superbag.methods.regression import regress, regress_against, simplex_weights
+
+SOLVERS = ("fast", "cvxpy")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_eq_8_matches_cvxpy(seed):
+    bags = check_bags([*random_bags(seed, count=30, features=1), [[2.0], [2.0]], [[1.0], [0.0]]])
+    z = 2 * bags.instances[:, 0]
+    fast, oracle = (solve(z, bags.offsets) for solve in (simplex_weights, convex.simplex_weights))
+    assert fast.min() >= 0
+    assert_allclose(bags.sum(fast), 1)
+    assert_allclose((bags.sum(fast * z) - 1) ** 2, (bags.sum(oracle * z) - 1) ** 2, atol=1e-6)
+
+
+@pytest.mark.filterwarnings("ignore:ISD did not converge")
+def test_isd_reaches_the_same_objective_with_either_solver():
+    # One iteration: later ones depend on which of Eq. 8's equal optima a solver picked.
+    bags, y = labelled_bags("multilabel", count=18, gap=1)
+    fast, oracle = (ISD("paper", p=2, gamma=1, max_iter=1, solver=s).fit(bags, y) for s in SOLVERS)
+    assert_allclose(fast.objective_trace_, oracle.objective_trace_, atol=1e-6)
+
+
+@pytest.mark.parametrize("metric", ["full", "diagonal"])
+@pytest.mark.parametrize("C", [1.0, 10.0])
+@pytest.mark.parametrize("form", FORMS)
+def test_eq_7_is_within_one_percent_of_cvxpy(form, C, metric):
+    bags, y = labelled_bags(form, count=15, gap=1.5)
+    fits = [
+        M3I("paper", learn="metric", metric=metric, metric_C=C, n_rounds=1, solver=s).fit(bags, y)
+        for s in SOLVERS
+    ]
+    fast, oracle = (literal.metric_objective(bags, as_matrix(y), fit.metrics_, C) for fit in fits)
+    assert fast == pytest.approx(oracle, rel=0.01)
+    assert [fit.objective_trace_[-1] for fit in fits] == pytest.approx([fast, oracle], rel=1e-3)
+
+
+@pytest.mark.parametrize("learn", ["weights", "both"])
+@pytest.mark.parametrize("C", [0.1, 10.0])
+@pytest.mark.parametrize("form", FORMS)
+def test_eq_10_is_within_a_thousandth_of_cvxpy(form, C, learn, monkeypatch):
+    # Both solvers get the same metrics, so that only Eq. 10 differs.
+    bags, y = labelled_bags(form, count=15, gap=1)
+    fast = M3I("paper", learn=learn, metric_C=1, weight_C=C).fit(bags, y)
+    monkeypatch.setattr(WeightProblem, "solve", lambda problem, C, _: convex.solve_weights(problem, C))
+    oracle = M3I("paper", learn=learn, metric_C=1, weight_C=C).fit(bags, y)
+    values = [
+        literal.weight_objective(bags, as_matrix(y), fit.significance_, fit.metrics_, C)
+        for fit in (fast, oracle)
+    ]
+    assert values[0] == pytest.approx(values[1], rel=1e-3)
+    assert [fit.objective_trace_[-1] for fit in (fast, oracle)] == pytest.approx(values, rel=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:Solution may be inaccurate")
+@pytest.mark.parametrize("variant", ["paper", "calibrated"])
+def test_m3i_classifies_with_cvxpy(variant):
+    model = M3I(variant, metric_C=10, weight_C=1, width=1, cv=2, solver="cvxpy")
+    assert model.fit(*labelled_bags("binary", count=32)).score(*labelled_bags("binary", seed=1)) > 0.9
+
+
+def assert_gradient(function, point):
+    """``function`` gives a value and its gradient."""
+    numeric = approx_fprime(point.ravel(), lambda flat: function(flat.reshape(point.shape))[0], 1e-7)
+    assert np.abs(numeric).max() > 0.1
+    assert_allclose(function(point)[1].ravel(), numeric, rtol=1e-4, atol=1e-3)
+
+
+@pytest.mark.parametrize("diagonal", [False, True])
+def test_the_gradient_of_eq_7(diagonal):
+    bags, Y = labelled_bags("multilabel", count=9, gap=1)
+    bags, moments = check_bags(bags), []
+    for own in Y.T.astype(bool):
+        probes = bags[own].instances
+        full = class_to_bag_moments(probes, bags, nearest_rows(probes, bags)[1], np.linspace(0.5, 1, 9))
+        moments.append(DiagonalMoments.of(full) if diagonal else full)
+    problem = MetricProblem(moments, Y.astype(np.int8))
+    start = np.random.default_rng(0).normal(size=(3, 4) if diagonal else (3, 4, 4)) / 5
+    assert_gradient(lambda L: problem.objective(L, 2.0, 0.5)[1:], start)
+
+
+def test_the_gradient_of_eq_10():
+    rng = np.random.default_rng(0)
+    problem = WeightProblem(
+        rng.random((9, 12)), np.array([0, 4, 9, 12]), rng.integers(-1, 2, (9, 3), np.int8)
+    )
+    assert_gradient(lambda w: problem.objective(w, 2.0, 0.5)[1:], rng.random(12) + 0.5)
+
+
+@pytest.mark.parametrize("multilabel", [False, True])
+def test_the_gradient_of_the_log_loss(multilabel):
+    Y = np.eye(3, dtype=bool)[[0, 1, 2, 1]]
+    assert_gradient(
+        lambda logits: log_loss(logits, Y, multilabel), np.random.default_rng(0).normal(size=(4, 3))
+    )
+
+
+def test_calibrated_isd_on_single_instances_is_ridge_regression_on_all_bags():
+    rng = np.random.default_rng(0)
+    own, others, gamma = rng.normal(1, size=(7, 3)), rng.normal(size=(11, 3)), 0.7
+
+    def solve(bags, gamma):
+        return regress(bags, gamma, p=2, max_iter=1, tol=1)
+
+    (fit,) = regress_against(check_bags(own[:, None]), others, [gamma], solve, p=2)
+    X = np.column_stack([np.vstack([own, others]), np.ones(18)])
+    expected = np.linalg.solve(X.T @ X + gamma * np.diag([1, 1, 1, 0]), X.T @ (np.arange(18) < 7))
+    assert_allclose(fit.projection, expected[:3])
+
+
+def test_lbfgs_solves_each_row_of_a_batch():
+    def objective(points, _):
+        return np.array([rosen(point) + 1 for point in points]), np.array(list(map(rosen_der, points)))
+
+    points, _, converged = minimise(
+        objective, np.array([[-1.2, 1], [0, 0], [1, 1]]), max_iter=2000, tol=1e-14
+    )
+    assert converged
+    assert_allclose(points, 1, atol=1e-4)

@@ -1,0 +1,104 @@
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pipelines.outputs import results, runs
+
+from superbag import C2B, ISD
+from superbag.errors import InputError
+from superbag.pipelines import tracking
+from superbag.pipelines.launch import run_pipeline
+from superbag.pipelines.ui import comparison_page
+
+pytestmark = pytest.mark.usefixtures("project")
+QUICK = {"methods": "c2b isd-ls prior", "variants": "paper", "n_jobs": 1, "protocol": {"folds": 2}}
+
+
+def kedro(*arguments):
+    return subprocess.run([sys.executable, "-m", "kedro", "run", *arguments], capture_output=True, text=True)
+
+
+def test_plain_kedro_run_prints_writes_and_tracks():
+    done = kedro("--params", "methods=c2b prior,n_jobs=1")
+    assert done.returncode == 0, done.stderr
+    table, tracked = results(), runs()
+    assert list(table)[:6] == ["dataset", "method", "variant", "fold", "metric", "value"]
+    assert len(table) == 3 * 5 * 5
+    assert set(tracked) == {"c2b (paper)", "c2b (calibrated)", "prior", "report"}
+    assert {run.info.status for run in tracked.values()} == {"FINISHED"}
+
+    run = tracked["c2b (calibrated)"]
+    folds = table.query("variant == 'calibrated' and metric == 'average_precision'")["value"]
+    assert f"{folds.mean():.3f} ± {folds.std():.3f}" in done.stdout
+    assert run.data.metrics["average_precision"] == pytest.approx(folds.mean())
+    assert run.data.metrics["std/average_precision"] == pytest.approx(folds.std())
+    history = tracking.connect().get_metric_history(run.info.run_id, "fold/average_precision")
+    assert [step.value for step in sorted(history, key=lambda step: step.step)] == pytest.approx(list(folds))
+    assert {"fit_seconds", "predict_seconds"} <= set(run.data.metrics)
+    assert {"chosen.width", "data_digest", "seed", "scale"} <= set(run.data.params)
+    assert {"version.numpy", "group"} <= set(run.data.tags)
+    assert f"/experiments/{run.info.experiment_id}/" in comparison_page()
+
+
+def test_a_mistyped_key_stops_kedro_with_one_message():
+    done = kedro("--pipeline=benchmark", "--params", "sead=1")
+    assert done.returncode != 0
+    assert "sead: there is no such key" in done.stderr
+    assert "Traceback" not in done.stdout + done.stderr
+
+
+def test_the_parallel_runner_gives_the_serial_results():
+    run_pipeline("digits", QUICK)
+    serial, group = results(), runs()["prior"].data.tags["group"]
+    settings = "methods=c2b isd-ls prior,variants=paper,protocol.folds=2,resume=false"
+    done = kedro("--runner=ParallelRunner", "--params", settings)
+    assert done.returncode == 0, done.stderr
+    assert results().equals(serial)
+    ((status, new_group),) = {(run.info.status, run.data.tags["group"]) for run in runs().values()}
+    assert status == "FINISHED"
+    assert new_group != group
+
+
+def test_a_failed_method_is_a_visible_row_and_the_rest_go_on(monkeypatch):
+    monkeypatch.setattr(C2B, "_fit", lambda *_: 1 / 0)
+    run_pipeline("digits", QUICK)
+    statuses = results().groupby("method")["status"].first().to_dict()
+    assert statuses == {"c2b": "failed", "isd-ls": "finished", "prior": "finished"}
+    assert runs()["c2b (paper)"].info.status == "FAILED"
+    assert "ZeroDivisionError" in Path("data/08_reporting/digits/report.html").read_text(encoding="utf-8")
+
+
+def test_an_interrupted_run_is_marked_and_resumes(monkeypatch):
+    fit, calls = ISD._fit, []
+
+    def interrupted_on_the_second_fold(*arguments):
+        calls.append(None)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        fit(*arguments)
+
+    monkeypatch.setattr(ISD, "_fit", interrupted_on_the_second_fold)
+    with pytest.raises(KeyboardInterrupt):
+        run_pipeline("digits", QUICK)
+    assert runs()["isd-ls (paper)"].info.status == "KILLED"
+    run_pipeline("digits", QUICK)
+    assert len(calls) == 3
+    assert runs()["isd-ls (paper)"].data.tags["reused_folds"] == "1"
+
+
+def test_a_run_whose_process_died_is_closed_by_the_next():
+    with subprocess.Popen([sys.executable, "-c", ""]) as ended:
+        client = tracking.connect()
+    tags = {"host": socket.gethostname(), "pid": str(ended.pid)}
+    client.create_run(tracking.experiment_id(client, "digits"), run_name="lost", tags=tags)
+    run_pipeline("digits", QUICK | {"methods": "prior"})
+    assert runs()["lost"].info.status == "KILLED"
+
+
+def test_missing_data_says_which_file_to_put_where(project, monkeypatch):
+    for name in ("SUPERBAG_DATA", "SUPERBAG_CACHE"):
+        monkeypatch.setenv(name, str(project))
+    with pytest.raises(InputError, match=r"musk1\.csv"):
+        run_pipeline("musk1", {"download": False})

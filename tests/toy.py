@@ -1,0 +1,29 @@
+"""Small seeded problems that many tests share."""
+
+import numpy as np
+
+FORMS = ("binary", "multiclass", "multilabel")
+
+
+def random_bags(seed, count=12, features=3, largest=4):
+    rng = np.random.default_rng(seed)
+    return [rng.normal(size=(rng.integers(1, largest + 1), features)) for _ in range(count)]
+
+
+def labelled_bags(form, seed=0, count=48, features=4, gap=5.0):
+    """Noise, plus an instance out along axis k for each label k that a bag has. That instance comes first."""
+    rng = np.random.default_rng(seed)
+    n_classes = 2 if form == "binary" else 3
+    Y = np.eye(n_classes, dtype=int)[np.arange(count) % n_classes]
+    if form == "multilabel":
+        Y[::4] |= np.roll(Y[::4], 1, axis=1)
+    bags = []
+    for row in Y:
+        bag = rng.normal(size=(row.sum() + rng.integers(1, 3), features)) / 2
+        bag[np.arange(row.sum()), np.flatnonzero(row)] += gap
+        bags.append(bag)
+    return bags, Y if form == "multilabel" else np.array(["ant", "bee", "cat"])[Y.argmax(axis=1)]
+
+
+def as_matrix(y):
+    return y.astype(bool) if y.ndim == 2 else y[:, None] == np.unique(y)
