@@ -83,6 +83,10 @@ class Bags(Sequence):
         """The same grouping over other features."""
         return Bags(instances, self.offsets)
 
+    def singly(self) -> Bags:
+        """Each instance as a bag of its own."""
+        return Bags(self.instances, np.arange(len(self.instances) + 1))
+
     def split(self, values: Array) -> list[Array]:
         """Cut an array that has a row per instance into one array per bag."""
         return np.split(values, self.offsets[1:-1])

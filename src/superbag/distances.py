@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from superbag import blas_kernel, fused_kernel
-from superbag.bags import Array, Bags, BagsLike, check_bags, content_keys
+from superbag.bags import Array, Bags, BagsLike, check_bags, content_keys, sample
 from superbag.errors import InputError
 from superbag.resources import require_memory, thread_count, thread_map
 
@@ -61,7 +61,7 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array
     require_memory(
         cells * (dtype.itemsize + 4 * with_rows), f"A table of {len(bags)} x {len(probes)} distances"
     )
-    if len(bags.instances) > 10_000 and (repeats := _repeats(probes)) is not None:
+    if len(bags.instances) > 256 and (repeats := _repeats(probes)) is not None:
         distinct, copies = repeats
         table, rows = _search(probes[distinct], bags, with_rows=with_rows)
         return table.take(copies, axis=1), rows.take(copies, axis=1) if with_rows else rows
@@ -101,6 +101,9 @@ def _share(count: int, largest: int) -> int:
 
 def _repeats(probes: Array) -> tuple[Array, Array] | None:
     """The distinct rows and each row's place among them, if most rows are copies, as tokens are."""
+    few = content_keys(probes[sample(len(probes), 64)])
+    if len(np.unique(few)) > 0.95 * len(few):  # a glance spares ordinary data the sort
+        return None
     _, distinct, copies = np.unique(content_keys(probes), return_index=True, return_inverse=True)
     if 2 * len(distinct) < len(probes) and np.array_equal(probes[distinct][copies], probes):
         return distinct, copies

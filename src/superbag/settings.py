@@ -1,6 +1,11 @@
 """Kedro's project settings."""
 
+import warnings
+
 from superbag.pipelines.hooks import PlainErrors
+
+# Remarks on Kedro's own code and on our naming, which a user can do nothing about.
+warnings.filterwarnings("ignore", "register_new_resolver|One or more dataset names contain")
 
 HOOKS = (PlainErrors(),)
 DISABLE_HOOKS_FOR_PLUGINS = ("kedro-telemetry",)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -53,7 +55,11 @@ class ClassDistance:
     baseline: Array | float = 0.0
 
     def members(self, k: int) -> Array:
-        return np.flatnonzero(self.weights[:, k])
+        return self._members[k]
+
+    @cached_property
+    def _members(self) -> list[Array]:
+        return [np.flatnonzero(column) for column in np.ascontiguousarray((self.weights != 0).T)]
 
     def in_class_space(self, k: int, bags: Bags) -> tuple[Array, Bags]:
         """Super-bag k and the bags, in the space where M_k is Euclidean."""
@@ -72,19 +78,45 @@ class ClassDistance:
         """(N, K) distances; NaN for a class whose super-bag is empty."""
         if self.transforms is None:
             return self.from_table(nearest_table(self.instances, bags))
-        columns = thread_map(lambda k: self._column(k, bags), range(len(self.transforms)))
-        return self._mark_empty(np.column_stack(columns))
+        return self.under([self], bags)[0]
+
+    def under(self, models: Sequence[ClassDistance], bags: Bags) -> Array:
+        """(models, N, K) distances under models that share these super-bags and metrics."""
+
+        def columns(k: int) -> list[Array]:
+            table = self.elementary(k, bags)
+            return [model._total(k, table) for model in models]
+
+        return self._mark_empty(np.stack(thread_map(columns, range(self.weights.shape[1])), axis=-1))
 
     def from_table(self, table: Array) -> Array:
         """The distances of a Euclidean model, given the table of its instances."""
         return self._mark_empty(saturate(table, self.width) @ self.weights.astype(table.dtype, copy=False))
 
     def _mark_empty(self, distances: Array) -> Array:
-        return np.where(self.weights.any(axis=0), distances.astype(float), np.nan)
+        return np.where([len(rows) > 0 for rows in self._members], distances.astype(float), np.nan)
 
-    def _column(self, k: int, bags: Bags) -> Array:
-        table = saturate(self.elementary(k, bags), self.width)
-        return table @ self.weights[self.members(k), k].astype(table.dtype)
+    def _total(self, k: int, table: Array) -> Array:
+        return saturate(table, self.width) @ self.weights[self.members(k), k].astype(table.dtype)
+
+    def backgrounds(self, owners: Array) -> list[Array]:
+        """For each class, its instances' mean distances to training bags that lack it.
+
+        ``owners`` tells which bag each of ``instances`` came from.
+        """
+        starts = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
+        bags = Bags(self.instances, starts)
+        lacking = (np.flatnonzero(~has | has.all()) for has in bags.sum(self.weights).T > 0)
+        return [
+            self.elementary(k, bags[rows[sample(len(rows), 64)]]).mean(axis=0)
+            for k, rows in enumerate(lacking)
+        ]
+
+    def capped(self, bags: Bags, caps: list[Array]) -> Array:
+        """(N, K) distances, where no elementary distance of class k exceeds its entry of ``caps[k]``."""
+        return np.column_stack(
+            [self._total(k, np.minimum(self.elementary(k, bags), cap)) for k, cap in enumerate(caps)]
+        )
 
     def typical(self, bags: Bags) -> float:
         """The median elementary distance to a few of the bags."""

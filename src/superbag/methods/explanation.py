@@ -20,8 +20,7 @@ class Explainable(BagClassifier):
         raise NotImplementedError
 
     def _instance_scores(self, bags: Bags) -> Array:
-        alone = Bags(bags.instances, np.arange(len(bags.instances) + 1))
-        return self._in_batches(self._scores, alone)
+        return self._in_batches(self._scores, bags.singly())
 
     def instance_scores(self, bags: BagsLike) -> list[Array]:
         """Which instances of each bag carry each label.

@@ -84,11 +84,11 @@ class ClassToBag(Explainable):
             progress = search.advance(progress, stage, is_last=stage is stages[-1])
         final, inner, distances, self.best_params_, attributes = progress
         if not steps.hold_out:
-            distances = training_distances(prototypes, final, everything)
+            distances = training_distances(prototypes, [final], everything)[0]
         elif distances is None:
             distances = np.empty(train.Y.shape)
             for held, model in zip(folds, inner, strict=True):
-                distances[held] = training_distances(prototypes, model, held)
+                distances[held] = training_distances(prototypes, [model], held)[0]
         self._distance, self._origins = final, prototypes.origins
         self._rule = LogisticRule.fit(distances, train.Y, train.multilabel) if steps.logistic else None
         self.thresholds_ = self._all_classes(mean_thresholds(distances, train.Y) + final.baseline, 0)
@@ -118,8 +118,20 @@ class ClassToBag(Explainable):
         return self._all_classes(self._in_batches(lambda batch: self._distance(batch), bags), np.inf)
 
     def _scores(self, bags: Bags) -> Array:
-        distances = self._distance(bags)
+        return self._scores_at(self._distance(bags))
+
+    def _scores_at(self, distances: Array) -> Array:
         return -distances if self._rule is None else self._rule(distances - self._distance.baseline)
+
+    def _instance_scores(self, bags: Bags) -> Array:
+        """Score each instance as if it had joined a typical bag that lacks the class.
+
+        Alone, it would be judged mostly by the background instances that fill every super-bag.
+        """
+        backgrounds = self._distance.backgrounds(self._origins[:, 0])
+        return self._in_batches(
+            lambda alone: self._scores_at(self._distance.capped(alone, backgrounds)), bags.singly()
+        )
 
     def _label_sets(self, scores: Array) -> Array:
         if self._rule is None:

@@ -109,16 +109,24 @@ class Search:
 def _try(
     prototypes: Prototypes, stage: Stage, held: Array, start: ClassDistance, grid: list[float], keep: bool
 ) -> list[_Trial]:
-    models = (model for model, _ in stage.path(~held, start, grid))
-    return [_Trial(training_distances(prototypes, model, held), model if keep else None) for model in models]
+    models = [model for model, _ in stage.path(~held, start, grid)]
+    # A stage that leaves the metrics alone needs their tables only once.
+    groups = (
+        [models] if all(model.transforms is start.transforms for model in models) else [[m] for m in models]
+    )
+    distances = [part for group in groups for part in training_distances(prototypes, group, held)]
+    return [_Trial(part, model if keep else None) for part, model in zip(distances, models, strict=True)]
 
 
-def training_distances(prototypes: Prototypes, distance: ClassDistance, chosen: Array) -> Array:
-    """Distances of the masked training bags, less the baseline; from the shared table if it applies."""
-    bags, rows = prototypes.train.bags, np.flatnonzero(chosen)
-    parts = np.array_split(rows, len(rows) * len(prototypes.rows) // 2**22 + 1)
-    if distance.transforms is None:
-        distances = [distance.from_table(prototypes.table[part]) for part in parts]
+def training_distances(prototypes: Prototypes, models: list[ClassDistance], chosen: Array) -> list[Array]:
+    """For models that share their metrics, the distances of the masked training bags less the baseline."""
+    bags, rows, first = prototypes.train.bags, np.flatnonzero(chosen), models[0]
+    is_euclidean = first.transforms is None
+    columns = len(first.weights) if is_euclidean else np.count_nonzero(first.weights, axis=0).max()
+    parts = np.array_split(rows, min(len(rows) * columns // 2**22 + 1, len(rows)))
+    if is_euclidean:
+        tables = (prototypes.table[part] for part in parts)
+        blocks = [np.array([model.from_table(table) for model in models]) for table in tables]
     else:
-        distances = [distance(bags[part]) for part in parts if len(part)]
-    return np.concatenate(distances) - distance.baseline
+        blocks = [first.under(models, bags[part]) for part in parts]
+    return [part - model.baseline for part, model in zip(np.concatenate(blocks, axis=1), models, strict=True)]
