@@ -6,8 +6,9 @@ import numpy as np
 from numba import njit
 
 from superbag import blas_kernel, fused_kernel
-from superbag.bags import Array, Bags, BagsLike, check_bags, content_keys, sample
+from superbag.bags import Array, Bags, BagsLike, content_keys, sample
 from superbag.errors import InputError
+from superbag.gate import check_bags
 from superbag.resources import require_memory, thread_count, thread_map
 
 __all__ = ["instance_to_bag"]

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 
-from superbag.bags import Array
-from superbag.distances import nearest_table
+from superbag.bags import Array, Bags
+from superbag.distances import nearest_rows, nearest_table
 from superbag.resources import GIB
 from superbag.super_bags import SuperBags
 
@@ -80,6 +81,21 @@ class Prototypes:
     @cached_property
     def _sampled_table(self) -> Array:
         return nearest_table(self.instances, self.train.bags)
+
+    def gather(self, weights: Array) -> Array:
+        """From (T, K) weights to (P, K): each instance hands its weights to the nearest prototype.
+
+        All classes then share the prototypes, so the background that they have in common cancels.
+        """
+        return weights if self.is_complete else self._cells @ weights
+
+    @cached_property
+    def _cells(self) -> sparse.csr_array:
+        instances, as_one_bag = self.train.bags.instances, Bags.from_sizes(self.instances, [len(self.rows)])
+        parts = np.array_split(instances, len(instances) // 65_536 + 1)
+        nearest = np.concatenate([nearest_rows(part, as_one_bag)[1][0] for part in parts])
+        entries = np.ones(len(nearest)), (nearest, np.arange(len(nearest)))
+        return sparse.csr_array(entries, shape=(len(self.rows), len(nearest)))
 
     @property
     def origins(self) -> Array:

@@ -20,6 +20,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 GIB = 2**30
+_LEANER_METHOD = (
+    "Use fewer bags or float32, or a method whose memory is bounded: auto, kernel-c2b, or calibrated "
+    "c2b or isd."
+)
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 _granted = ContextVar("threads", default=0)  # a new thread starts without a grant
 
@@ -59,7 +63,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(function, work))
 
 
-def require_memory(n_bytes: float, purpose: str) -> None:
+def require_memory(n_bytes: float, purpose: str, advice: str = _LEANER_METHOD) -> None:
     """Refuse work that would not fit, before the system kills the process."""
     if n_bytes < GIB / 4:
         return
@@ -69,6 +73,5 @@ def require_memory(n_bytes: float, purpose: str) -> None:
     if n_bytes > available:
         raise InputError(
             f"{purpose} needs about {n_bytes / GIB:.1f} GiB of memory; {available / GIB:.1f} GiB are free. "
-            "Use fewer bags or float32, or a method whose memory is bounded: auto, kernel-c2b, or calibrated "
-            "c2b or isd."
+            + advice
         )

@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.bags import Array, Bags, BagsLike, check_bags
+from superbag.bags import Array, Bags, BagsLike
 from superbag.errors import InputError
+from superbag.gate import check_bags
 from superbag.parameters import check_parameters, one_of
 
 SCALES = ("standard", "minmax", "l2", "none")

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from superbag.bags import Array, Bags, BagsLike, check_bags, content_keys
+from superbag.bags import Array, Bags, BagsLike, content_keys
 from superbag.distances import nearest_table
 from superbag.errors import InputError
+from superbag.gate import check_bags
 from superbag.labels import check_labels, deal_folds, encode_labels
 
 

@@ -7,9 +7,10 @@ from scipy.spatial.distance import cdist
 from toy import random_bags
 
 from superbag import distances
-from superbag.bags import Bags, check_bags
+from superbag.bags import Bags
 from superbag.distances import instance_to_bag, maximal_hausdorff, minimal_hausdorff, nearest_rows
 from superbag.errors import InputError
+from superbag.gate import check_bags
 
 
 def literal_table(instances, bags):

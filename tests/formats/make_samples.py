@@ -12,7 +12,7 @@ import numpy as np
 
 from superbag import make_method, save_model
 from superbag.bag_data import BagData
-from superbag.bags import check_bags
+from superbag.gate import check_bags
 from superbag.io.model_file import FORMAT_VERSION
 from superbag.names import METHODS
 

@@ -189,3 +189,9 @@ def test_float32_stays_float32():
 def test_mistakes_are_named(write, content, message):
     with pytest.raises(InputError, match=rf"t\.csv: .*{message}"):
         read_bags(write("t.csv", content))
+
+
+def test_a_totals_row_is_no_bag_to_predict(write):
+    with pytest.raises(InputError, match="'Total', looks like a row of totals"):
+        read_bags(write("t.csv", "bag,x\na,1\nb,2\nTotal,3\n"), labelled=False)
+    assert len(read_bags(write("t.csv", "bag,x\na,1\nsum,2\nsum,3\n"), labelled=False).bags) == 2

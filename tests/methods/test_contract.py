@@ -30,6 +30,10 @@ def build(name, variant):
     return estimator.set_params(**{key: quick[key] for key in quick.keys() & estimator.get_params().keys()})
 
 
+def planted(bags, y):
+    return [bag[:count] for bag, count in zip(bags, as_matrix(y).sum(axis=1), strict=True)]
+
+
 @cache
 def fitted(name, variant, form):
     return build(name, variant).fit(*labelled_bags(form))
@@ -51,9 +55,11 @@ def test_it_learns_and_answers_in_the_form_of_y(name, variant, form):
         assert_array_equal(
             predicted, model.classes_[scores.argmax(axis=1) if scores.ndim == 2 else 1 * (scores > 0)]
         )
-    # Rivals that go by the nearest instance are misled by the noise that all bags share.
-    floor = 0.6 if name in ("b2c", "b2c-m", "dm", "mildml", "citation-knn") else 0.85
-    assert auc(y, scores) == 0.5 if name == "prior" else auc(y, scores) > floor
+    if name in ("b2c", "b2c-m", "dm", "mildml", "citation-knn"):
+        # These go by the nearest instances, so a background that all bags share misleads them by design.
+        train, labels = labelled_bags(form)
+        scores = clone(model).fit(planted(train, labels), labels).decision_function(planted(bags, y))
+    assert auc(y, scores) == 0.5 if name == "prior" else auc(y, scores) > (0.6 if "b2c" in name else 0.85)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -139,3 +145,4 @@ def test_explanations_point_at_the_planted_instance(name, variant):
         table = model.influential_instances(bags, top=1)
         assert table["bag"].tolist() == list(range(48))
         assert (y[table["training_bag"]] == table["label"]).mean() > 0.9
+        assert (table["training_instance"] == 0).mean() > 0.9

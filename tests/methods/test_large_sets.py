@@ -6,7 +6,8 @@ from numpy.testing import assert_allclose
 from toy import labelled_bags
 
 from superbag import make_method
-from superbag.bags import Bags, check_bags
+from superbag.bags import Bags
+from superbag.gate import check_bags
 from superbag.methods import kernel_c2b, kernel_search
 from superbag.prototypes import Prototypes, PrototypeWarning
 from superbag.super_bags import SuperBags

@@ -42,7 +42,7 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any]) -> BagData:
     """Bags to predict, with the model's features in the model's order."""
     from dataclasses import replace
 
-    from superbag.bags import check_bags
+    from superbag.gate import check_bags
     from superbag.io.files import blaming
 
     if reading["impute"] in ("mean", "median") and "imputation" not in (model.recipe_ or {}):

@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from superbag.bag_data import BagData
-from superbag.bags import Array, Bags, check_bags
+from superbag.bags import Array, Bags
 from superbag.errors import InputError
+from superbag.gate import check_bags
 from superbag.io.arff import read_mulan_labels
 from superbag.io.arff_syntax import parse_arff
 from superbag.io.files import blaming, decoding

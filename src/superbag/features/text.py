@@ -121,7 +121,11 @@ class _StemCounts:
         return self.select(np.sort(ranked[frequency[ranked] > 0]))
 
     def select(self, columns: Array) -> Bags:
-        require_memory(4 * self.counts.shape[0] * len(columns), "Counting the words of these documents")
+        require_memory(
+            4 * self.counts.shape[0] * len(columns),
+            "Counting the words of these documents",
+            "Use fewer documents.",
+        )
         return Bags(self.counts[:, columns].toarray(), self.offsets, tuple(self.stems[columns]))
 
 

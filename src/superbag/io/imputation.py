@@ -8,8 +8,9 @@ from functools import partial
 import numpy as np
 
 from superbag.bag_data import BagData
-from superbag.bags import Array, Bags, check_bags
+from superbag.bags import Array, Bags
 from superbag.errors import InputError
+from superbag.gate import check_bags
 from superbag.io.options import ReadOptions
 
 IMPUTE_ADVICE = "Fill it in, or pass impute= (mean, median or zero)."

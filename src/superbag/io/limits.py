@@ -36,7 +36,7 @@ def check_file_size(path: Path, limit: int) -> None:
 def check_values(count: int, bytes_each: int = 8) -> None:
     """Refuse an array that is past the limit or would not fit in the free memory."""
     check_count(count, MAX_VALUES, "values")
-    require_memory(count * bytes_each, f"Reading {count:,} values")
+    require_memory(count * bytes_each, f"Reading {count:,} values", "Split the file, or free some memory.")
 
 
 def check_unpacked_size(path: Path, unpacked: int) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,6 +20,8 @@ from superbag.io.numbers import feature_matrix
 from superbag.io.options import ReadOptions, as_names
 from superbag.io.table import Table
 
+_TOTALS = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
+
 
 def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> BagData:
     options, label_file_options = _share_options(table, options)
@@ -28,6 +31,8 @@ def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> B
     else:
         grouping = Grouping.by_column(table, roles.bag)
     y, label_names = _labels(table, roles, grouping, options)
+    if not options.labelled:  # elsewhere its missing label gives it away
+        _refuse_totals(table, grouping)
     if roles.text is None:
         rows = feature_matrix(table, roles.features, options.decimal, grouping.bag_of)
         if not (options.impute or options.remembered("imputation")) and np.isnan(rows).any():
@@ -48,6 +53,14 @@ def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> B
     columns = {**roles.recipe, "label_separator": options.label_separator}
     data = replace(data, groups=groups, recipe={**data.recipe, "columns": columns})
     return with_label_file(data, label_file_options)
+
+
+def _refuse_totals(table: Table, grouping: Grouping) -> None:
+    last = grouping.bag_of(-1)
+    if _TOTALS.fullmatch(last) and (grouping.owners == grouping.owners[-1]).sum() == 1:
+        raise InputError(
+            f"The last {table.line_word}, {last!r}, looks like a row of totals. Remove it, or rename the bag."
+        )
 
 
 def _share_options(table: Table, options: ReadOptions) -> tuple[ReadOptions, ReadOptions]:

@@ -65,7 +65,7 @@ def load_model(path: FilePath) -> Any:
         with decoding("a superbag model"), ZipFile(file) as archive:
             unpacked = sum(member.file_size for member in archive.infolist())
             limits.check_unpacked_size(file, unpacked)
-            require_memory(unpacked, "Opening it")
+            require_memory(unpacked, "Opening it", "Free some memory.")
 
             @cache
             def array(number: int) -> Array:

@@ -15,8 +15,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from superbag.bags import Array, Bags, check_bags
+from superbag.bags import Array, Bags
 from superbag.errors import InputError
+from superbag.gate import check_bags
 from superbag.names import METHODS
 
 # Files hold the tags, so a tag never changes; the class may move or be renamed.

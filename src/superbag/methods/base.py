@@ -9,7 +9,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.bags import Array, Bags, BagsLike, check_in_batches
+from superbag.bags import Array, Bags, BagsLike
+from superbag.gate import check_in_batches
 from superbag.labels import check_labels
 from superbag.metrics import accuracy
 from superbag.parameters import SEED, Rule, at_least, check_parameters

@@ -99,18 +99,15 @@ class ClassDistance:
     def _total(self, k: int, table: Array) -> Array:
         return saturate(table, self.width) @ self.weights[self.members(k), k].astype(table.dtype)
 
-    def backgrounds(self, owners: Array) -> list[Array]:
-        """For each class, its instances' mean distances to training bags that lack it.
+    def background(self, k: int, owners: Array) -> Array:
+        """(m_k,): the mean distance from each instance of class k to some training bags that lack the class.
 
         ``owners`` tells which bag each of ``instances`` came from.
         """
-        starts = np.flatnonzero(np.diff(owners, prepend=-1, append=-1))
-        bags = Bags(self.instances, starts)
-        lacking = (np.flatnonzero(~has | has.all()) for has in bags.sum(self.weights).T > 0)
-        return [
-            self.elementary(k, bags[rows[sample(len(rows), 64)]]).mean(axis=0)
-            for k, rows in enumerate(lacking)
-        ]
+        bags = Bags(self.instances, np.flatnonzero(np.diff(owners, prepend=-1, append=-1)))
+        has = bags.sum(self.weights[:, k]) > 0
+        lacking = np.flatnonzero(~has | has.all())
+        return self.elementary(k, bags[lacking[sample(len(lacking), 64)]]).mean(axis=0)
 
     def capped(self, bags: Bags, caps: list[Array]) -> Array:
         """(N, K) distances, where no elementary distance of class k exceeds its entry of ``caps[k]``."""

@@ -104,8 +104,12 @@ class ClassToBag(Explainable):
 
     def _uniform(self, prototypes: Prototypes, fitting: Array) -> ClassDistance:
         """Eq. 3: every instance of a super-bag counts alike."""
-        members = (prototypes.train.Y & fitting[:, None])[prototypes.owners]
-        return ClassDistance(prototypes.instances, self._normalised(members.astype(float)))
+        members = prototypes.train.membership & fitting[prototypes.train.bags.owners, None]
+        weights = self._on_prototypes(prototypes, members).astype(float)
+        return ClassDistance(prototypes.instances, self._normalised(weights))
+
+    def _on_prototypes(self, prototypes: Prototypes, weights: Array) -> Array:
+        return prototypes.gather(weights)
 
     def _normalised(self, weights: Array) -> Array:
         if not VARIANTS[self.variant].normalise:
@@ -128,7 +132,7 @@ class ClassToBag(Explainable):
 
         Alone, it would be judged mostly by the background instances that fill every super-bag.
         """
-        backgrounds = self._distance.backgrounds(self._origins[:, 0])
+        backgrounds = [self._distance.background(k, self._origins[:, 0]) for k in range(self._seen.sum())]
         return self._in_batches(
             lambda alone: self._scores_at(self._distance.capped(alone, backgrounds)), bags.singly()
         )
@@ -139,12 +143,12 @@ class ClassToBag(Explainable):
         return super()._label_sets(scores)
 
     def _influence(self, bags: Bags, k: int) -> Array:
-        """An instance's weight times how much nearer it is than the super-bag's weighted mean."""
-        members = self._distance.members(k)
-        weights = self._distance.weights[members, k]
-        table = saturate(self._distance.elementary(k, bags), self._distance.width)
+        """An instance's weight times how much nearer it is to the bag than to one that lacks the class."""
+        distance, members = self._distance, self._distance.members(k)
+        usual = saturate(distance.background(k, self._origins[:, 0]), distance.width)
+        gain = usual - saturate(distance.elementary(k, bags), distance.width)
         influence = np.full((len(bags), len(self._origins)), -np.inf)
-        influence[:, members] = weights * ((table @ weights / weights.sum())[:, None] - table)
+        influence[:, members] = distance.weights[members, k] * gain
         return influence
 
 

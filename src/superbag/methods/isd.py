@@ -143,9 +143,7 @@ class ISD(ClassToBag):
             projections = np.zeros((train.Y.shape[1], train.bags.n_features))
             for k, fit in fits.items():
                 significance[rows[k], k], projections[k] = fit[step].significance, fit[step].projection
-            weights = significance[prototypes.rows]
-            # A sample of prototypes can miss all of a rare class's weight.
-            weights = self._normalised(np.where(weights.any(axis=0), weights, start.weights))
+            weights = self._normalised(prototypes.gather(significance))
             distance = replace(
                 start, weights=weights, transforms=projections[:, :, None] if self.project else None
             )

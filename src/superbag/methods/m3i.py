@@ -129,6 +129,9 @@ class M3I(ClassToBag):
             + [weights] * (self.learn != "metric")
         )
 
+    def _on_prototypes(self, prototypes: Prototypes, weights: Array) -> Array:
+        return weights[prototypes.rows]  # Eq. 7 and 10 take a class's own instances, weighted alike
+
     def _report(self, prototypes: Prototypes, attributes: dict[str, Any]) -> None:
         super()._report(prototypes, attributes)
         solutions = [attributes.get(name) for name in ("metric_solution", "weight_solution")]
