@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from superbag.bags import Array, Bags
-from superbag.distances import nearest_table
+from superbag.bags import Array, Bags, sample
+from superbag.distances import nearest_table, typical_distance
 from superbag.methods.views import View
 from superbag.pooling import pool
 
@@ -90,15 +90,22 @@ class SimilarityModel:
         )
 
     def influence(self, bags: Bags, column: int) -> Array:
-        """(N, P): each anchor instance's part of a score. An anchor bag's part goes by similarity."""
+        """(N, P): each anchor instance's part of a score, less its part of a typical bag's.
+
+        An anchor bag's part goes to its instances by how much more similar than usual they are.
+        """
         comparison = self._compare(bags)
+        typical = Comparison(self.anchors[sample(len(self.anchors), 64)], self.anchors)
         total = np.zeros(comparison.table.shape)
         for form, width, weights in self.heads:
-            parts = comparison.features(form, width) * weights[:, column]
+            parts = (comparison.features(form, width) - typical.features(form, width).mean(axis=0)) * weights[
+                :, column
+            ]
             if form != "plain":
-                closeness = decay(
-                    comparison.table, width if form == "symmetric" else comparison.table.mean() or 1
+                reach = width if form == "symmetric" else typical_distance(typical.table)
+                excess = np.maximum(
+                    decay(comparison.table, reach) - decay(typical.table, reach).mean(axis=0), 1e-9
                 )
-                parts = (parts / self.anchors.sum(closeness.T).T)[:, self.anchors.owners] * closeness
+                parts = (parts / self.anchors.sum(excess.T).T)[:, self.anchors.owners] * excess
             total += parts
         return total
