@@ -26,6 +26,7 @@ _CLASSES = {
     "model": "model.BagModel",
     "scaler": "scaling.BagScaler",
     "bags": "bags.Bags",
+    "bumps": "methods.decision.Bumps",
     "citation-vote": "baselines.citation.CitationVote",
     "class-distance": "methods.class_distance.ClassDistance",
     "class-pools": "baselines.class_neighbours.ClassPools",

@@ -19,7 +19,7 @@ class C2B(ClassToBag):
     variant : str, default="calibrated"
         "paper" is Eq. 3, 15 and 16 as printed. "normalised" takes the mean for the sum; "held-out" also
         sets thresholds on held-out bags; "logistic" also decides by a logistic model; and "calibrated"
-        also saturates the elementary distances.
+        also saturates the elementary distances and lets that model curve.
     width : float or list of float
         Where elementary distances saturate, in units of their median. Inner folds choose from a list.
     cv : int, default=5

@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax
 
-from superbag.bags import Array
+from superbag.bags import Array, sample
+from superbag.distances import typical_distance
 from superbag.methods.lbfgs import minimise
 from superbag.metrics import average_precision
 
 _CROSS_PENALTY, _OWN_PENALTY = 1.0, 0.1
+_CURVED_PENALTIES = 10.0, 0.3  # on the distances, and on the bumps
+_BUMPS = 200
 
 
 def mean_thresholds(distances: Array, Y: Array) -> Array:
@@ -54,9 +59,32 @@ def _spread(values: Array, mean: Array) -> Array:
     return np.where(deviation > 1e-9 * np.maximum(np.abs(mean), 1e-300), deviation, np.inf)
 
 
+class Bumps(NamedTuple):
+    """Gaussian bumps around some training bags' whitened distances, which let a linear rule bend."""
+
+    whitening: Array
+    centres: Array
+
+    @classmethod
+    def around(cls, features: Array) -> Bumps:
+        variances, axes = np.linalg.eigh(features.T @ features / len(features))
+        whitening = axes / np.sqrt(np.maximum(variances, 0) + (0.1 * variances.mean() or 1))
+        centres = features[sample(len(features), _BUMPS)] @ whitening
+        width = np.sqrt(typical_distance(cdist(centres, centres, "sqeuclidean")))
+        return cls(whitening / width, centres / width)
+
+    def __call__(self, features: Array) -> Array:
+        return np.exp(-cdist(features @ self.whitening, self.centres, "sqeuclidean"))
+
+    def basis(self) -> Array:
+        """Combinations of bumps in which a ridge penalty is the kernel's norm (Nystrom's method)."""
+        values, vectors = np.linalg.eigh(np.exp(-cdist(self.centres, self.centres, "sqeuclidean")))
+        return vectors[:, values > 1e-4] / np.sqrt(values[values > 1e-4])
+
+
 @dataclass(frozen=True, eq=False)
 class LogisticRule:
-    """Logits that are linear in the K standardised class distances.
+    """Logits that are linear in the K standardised class distances, and optionally in bumps on them.
 
     All classes share one slope on their own distance, which is barely penalised, so that a rare label
     borrows it from the others. Each class's further coefficients are shrunk to 0.
@@ -64,48 +92,67 @@ class LogisticRule:
 
     mean: Array
     spread: Array
+    units: Array
+    bumps: Bumps | None
     coefficients: Array
     intercepts: Array
     loss: float
 
     @classmethod
-    def fit(cls, distances: Array, Y: Array, multilabel: bool) -> LogisticRule:
+    def fit(cls, distances: Array, Y: Array, multilabel: bool, *, curved: bool = False) -> LogisticRule:
         """Fit on distances of bags that the class distance has not seen. NaN stands for the mean."""
-        n_bags, n_classes = Y.shape
         mean = np.nansum(distances, axis=0) / np.maximum((~np.isnan(distances)).sum(axis=0), 1)
         spread = _spread(distances, mean)
         features = _standardise(distances, mean, spread)
         unit = np.sqrt(np.mean(features[:, :-1] ** 2)), features[:, -1].std()
-        units = np.repeat([value if value > 1e-9 else np.inf for value in unit], [n_classes, 1])
+        units = np.repeat([value if value > 1e-9 else np.inf for value in unit], [Y.shape[1], 1])
         features /= units
-        frequency = (Y.sum(axis=0) + 0.5) / (n_bags + 1)
-        base = np.log(frequency / (1 - frequency) if multilabel else frequency)
-        own = np.eye(n_classes + 1, n_classes)
-        # Steps in the shared slope move all K classes; this evens out the curvature.
-        shared = 1 / np.sqrt(n_classes)
-
-        def unpack(point: Array) -> tuple[Array, Array, float]:
-            return point[: own.size].reshape(own.shape), point[own.size : -1], point[-1] * shared
-
-        def objective(points: Array, _: Array) -> tuple[Array, Array]:
-            cross, shift, slope = unpack(points[0])
-            loss, residual = log_loss(features @ (cross - slope * own) + base + shift, Y, multilabel)
-            pull = features.T @ residual
-            loss += (_CROSS_PENALTY * np.vdot(cross, cross) + _OWN_PENALTY * (slope**2 + shift @ shift)) / 2
-            gradient = [
-                (pull + _CROSS_PENALTY * cross).ravel(),
-                residual.sum(axis=0) + _OWN_PENALTY * shift,
-                [(_OWN_PENALTY * slope - np.trace(pull)) * shared],
-            ]
-            return np.array([loss]), np.concatenate(gradient)[None]
-
-        start = np.zeros((1, own.size + n_classes + 1))
-        steps = int(np.clip(2e10 / (n_bags * own.size), 40, 300))
-        best, loss, _ = minimise(objective, start, max_iter=steps, tol=1e-5, history=10)
-        cross, shift, slope = unpack(best[0])
-        return cls(
-            mean, spread, (cross - slope * own) / units[:, None], base + shift, float(loss[0]) / n_bags
+        if not curved:
+            penalties = np.full(len(units), _CROSS_PENALTY)
+            return cls(mean, spread, units, None, *_logistic(features, penalties, Y, multilabel))
+        bumps = Bumps.around(features)
+        heights, basis = bumps(features), bumps.basis()
+        usual = heights.mean(axis=0)
+        penalties = np.repeat(_CURVED_PENALTIES, [len(units), basis.shape[1]])
+        coefficients, intercepts, loss = _logistic(
+            np.hstack([features, (heights - usual) @ basis]), penalties, Y, multilabel
         )
+        linear, bent = coefficients[: len(units)], basis @ coefficients[len(units) :]
+        return cls(mean, spread, units, bumps, np.vstack([linear, bent]), intercepts - usual @ bent, loss)
 
     def __call__(self, distances: Array) -> Array:
-        return _standardise(distances, self.mean, self.spread) @ self.coefficients + self.intercepts
+        features = _standardise(distances, self.mean, self.spread) / self.units
+        if self.bumps is not None:
+            features = np.hstack([features, self.bumps(features)])
+        return features @ self.coefficients + self.intercepts
+
+
+def _logistic(features: Array, penalties: Array, Y: Array, multilabel: bool) -> tuple[Array, Array, float]:
+    """Coefficients, intercepts and the mean loss. Feature k is class k's own distance."""
+    n_bags, n_classes = Y.shape
+    frequency = (Y.sum(axis=0) + 0.5) / (n_bags + 1)
+    base = np.log(frequency / (1 - frequency) if multilabel else frequency)
+    own = np.eye(features.shape[1], n_classes)
+    # Steps in the shared slope move all K classes; this evens out the curvature.
+    shared = 1 / np.sqrt(n_classes)
+
+    def unpack(point: Array) -> tuple[Array, Array, float]:
+        return point[: own.size].reshape(own.shape), point[own.size : -1], point[-1] * shared
+
+    def objective(points: Array, _: Array) -> tuple[Array, Array]:
+        cross, shift, slope = unpack(points[0])
+        loss, residual = log_loss(features @ (cross - slope * own) + base + shift, Y, multilabel)
+        pull, shrinkage = features.T @ residual, penalties[:, None] * cross
+        loss += (np.vdot(shrinkage, cross) + _OWN_PENALTY * (slope**2 + shift @ shift)) / 2
+        gradient = [
+            (pull + shrinkage).ravel(),
+            residual.sum(axis=0) + _OWN_PENALTY * shift,
+            [(_OWN_PENALTY * slope - np.trace(pull)) * shared],
+        ]
+        return np.array([loss]), np.concatenate(gradient)[None]
+
+    start = np.zeros((1, own.size + n_classes + 1))
+    steps = int(np.clip(2e10 / (n_bags * own.size), 40, 300))
+    best, loss, _ = minimise(objective, start, max_iter=steps, tol=1e-5, history=10)
+    cross, shift, slope = unpack(best[0])
+    return cross - slope * own, base + shift, float(loss[0]) / n_bags

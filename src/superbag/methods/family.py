@@ -27,7 +27,7 @@ class Steps(NamedTuple):
     normalise: bool = False  # each class's weights add up to 1
     hold_out: bool = False  # no training bag is measured against its own instances
     logistic: bool = False  # labels come from a logistic model on the K distances
-    saturate: bool = False  # elementary distances level off at a chosen width
+    bend: bool = False  # elementary distances level off at a chosen width, and that model may curve
 
 
 # The middle three add one departure at a time, for C2B's ablation.
@@ -63,7 +63,7 @@ class ClassToBag(Explainable):
         raise NotImplementedError
 
     def _saturation(self, prototypes: Prototypes) -> list[Stage]:
-        if not VARIANTS[self.variant].saturate:
+        if not VARIANTS[self.variant].bend:
             return []
         return [Stage("width", as_grid(self.width), partial(_widths, prototypes))]
 
@@ -90,7 +90,8 @@ class ClassToBag(Explainable):
             for held, model in zip(folds, inner, strict=True):
                 distances[held] = training_distances(prototypes, [model], held)[0]
         self._distance, self._origins = final, prototypes.origins
-        self._rule = LogisticRule.fit(distances, train.Y, train.multilabel) if steps.logistic else None
+        fit_rule = partial(LogisticRule.fit, distances, train.Y, train.multilabel, curved=steps.bend)
+        self._rule = fit_rule() if steps.logistic else None
         self.thresholds_ = self._all_classes(mean_thresholds(distances, train.Y) + final.baseline, 0)
         self._report(prototypes, attributes)
 

@@ -22,7 +22,7 @@ from superbag.resources import GIB, thread_map
 _METRIC_WORK, _WEIGHT_WORK = 3e9, 2e8
 _NEIGHBOUR_COST = 50  # per feature: what finding a pair's neighbours adds to each step
 _RIVALS = 6  # a large problem compares each bag with about this many of its false classes
-_CALIBRATED_METRIC_STEPS = 8
+_CALIBRATED_METRIC_STEPS = 6
 _CALIBRATED_WEIGHT_STEPS = 40
 
 
