@@ -118,7 +118,7 @@ def tracked_run(uri: str, experiment: str, name: str, tags: Mapping[str, str]) -
     """A run that ends as failed on an error, and as killed on Ctrl-C or SIGTERM. Else the caller ends it."""
     client = connect(uri)
     process = {"host": socket.gethostname(), "pid": str(os.getpid())}
-    with _sigterm_raises():
+    with sigterm_raises():
         run_id = client.create_run(
             experiment, run_name=name, tags={**tags, **process, **_provenance()}
         ).info.run_id
@@ -131,7 +131,8 @@ def tracked_run(uri: str, experiment: str, name: str, tags: Mapping[str, str]) -
 
 
 @contextmanager
-def _sigterm_raises() -> Iterator[None]:
+def sigterm_raises() -> Iterator[None]:
+    """Within this, SIGTERM unwinds the stack as Ctrl-C does."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 import sys
 import time
 import webbrowser
+from contextlib import suppress
 from http.client import HTTPConnection
 
+import psutil
+
 from superbag.errors import InputError
-from superbag.pipelines.tracking import connect, tracking_uri
+from superbag.pipelines.tracking import connect, sigterm_raises, tracking_uri
 
 
 def comparison_page() -> str:
@@ -30,7 +34,10 @@ def serve_ui(host: str, port: int, open_browser: bool) -> None:
         _announce(f"{uri.rstrip('/')}/{page}", open_browser)
         return
     options = ["--backend-store-uri", uri, "--host", host, "--port", str(port), "--workers", "1"]
-    with subprocess.Popen([sys.executable, "-m", "mlflow", "server", *options]) as server:
+    # MLflow would start nine more processes, for background jobs that we have none of.
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    command = [sys.executable, "-m", "mlflow", "server", *options]
+    with sigterm_raises(), subprocess.Popen(command, env=environment) as server:
         try:
             while server.poll() is None and not _answers(host, port):
                 time.sleep(0.5)
@@ -41,7 +48,16 @@ def serve_ui(host: str, port: int, open_browser: bool) -> None:
                     f"MLflow's server stopped. If port {port} is taken, choose another with port=."
                 )
         finally:
-            server.terminate()
+            _stop(server)
+
+
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    """The process that listens is a child of the server's, and would outlive it."""
+    if server.poll() is None:
+        for child in psutil.Process(server.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                child.terminate()
+        server.terminate()
 
 
 def _answers(host: str, port: int) -> bool:
