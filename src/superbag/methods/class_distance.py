@@ -121,3 +121,14 @@ class ClassDistance:
         if self.transforms is None:
             return typical_distance(nearest_table(self.instances[sample(len(self.instances), 2048)], few))
         return typical_distance(np.hstack([self.elementary(k, few) for k in range(len(self.transforms))]))
+
+
+def mean_distance(models: Sequence[ClassDistance], bags: Bags) -> Array:
+    """(N, K): D less its baseline, averaged over those of the models that have the class.
+
+    The models share their ``instances``, so Euclidean ones share a table.
+    """
+    if models[0].transforms is None:
+        table = nearest_table(models[0].instances, bags)
+        return np.nanmean([model.from_table(table) - model.baseline for model in models], axis=0)
+    return np.nanmean([model(bags) - model.baseline for model in models], axis=0)

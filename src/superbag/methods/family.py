@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from superbag.bags import Array, Bags, BagsLike
-from superbag.methods.class_distance import ClassDistance, saturate
+from superbag.methods.class_distance import ClassDistance, mean_distance, saturate
 from superbag.methods.decision import LogisticRule, mean_thresholds
 from superbag.methods.explanation import Explainable
 from superbag.methods.stages import Learned, Progress, Search, Stage, training_distances
@@ -62,6 +62,10 @@ class ClassToBag(Explainable):
     def _stages(self, prototypes: Prototypes) -> list[Stage]:
         raise NotImplementedError
 
+    def _has_learned_scale(self) -> bool:
+        """Whether a fit on more bags gives distances of another size, as a metric or a margin does."""
+        return False
+
     def _saturation(self, prototypes: Prototypes) -> list[Stage]:
         if not VARIANTS[self.variant].bend:
             return []
@@ -80,8 +84,9 @@ class ClassToBag(Explainable):
         inner = [self._uniform(prototypes, ~held) for held in folds]
         progress = Progress(self._uniform(prototypes, everything), inner, None, {}, {})
         search = Search(prototypes, folds, steps.logistic, steps.hold_out)
+        by_inner_models = steps.logistic and self._has_learned_scale()
         for stage in stages:
-            progress = search.advance(progress, stage, is_last=stage is stages[-1])
+            progress = search.advance(progress, stage, keep_inner=by_inner_models or stage is not stages[-1])
         final, inner, distances, self.best_params_, attributes = progress
         if not steps.hold_out:
             distances = training_distances(prototypes, [final], everything)[0]
@@ -90,6 +95,8 @@ class ClassToBag(Explainable):
             for held, model in zip(folds, inner, strict=True):
                 distances[held] = training_distances(prototypes, [model], held)[0]
         self._distance, self._origins = final, prototypes.origins
+        # The rule is fitted to the inner models' distances, and would misread the final model's.
+        self._deciders = [replace(model, instances=final.instances) for model in inner if by_inner_models]
         fit_rule = partial(LogisticRule.fit, distances, train.Y, train.multilabel, curved=steps.bend)
         self._rule = fit_rule() if steps.logistic else None
         self.thresholds_ = self._all_classes(mean_thresholds(distances, train.Y) + final.baseline, 0)
@@ -123,6 +130,8 @@ class ClassToBag(Explainable):
         return self._all_classes(self._in_batches(lambda batch: self._distance(batch), bags), np.inf)
 
     def _scores(self, bags: Bags) -> Array:
+        if self._rule is not None and self._deciders:
+            return self._rule(mean_distance(self._deciders, bags))
         return self._scores_at(self._distance(bags))
 
     def _scores_at(self, distances: Array) -> Array:

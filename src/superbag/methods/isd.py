@@ -115,6 +115,9 @@ class ISD(ClassToBag):
         saturation = self._saturation(prototypes)
         return regression + saturation if self.project else saturation + regression
 
+    def _has_learned_scale(self) -> bool:
+        return self.project
+
     def _regressions(
         self, train: SuperBags, fitting: Array, k: int, gammas: list[float]
     ) -> Iterator[Regression]:

@@ -129,6 +129,9 @@ class M3I(ClassToBag):
             + [weights] * (self.learn != "metric")
         )
 
+    def _has_learned_scale(self) -> bool:
+        return True
+
     def _on_prototypes(self, prototypes: Prototypes, weights: Array) -> Array:
         return weights[prototypes.rows]  # Eq. 7 and 10 take a class's own instances, weighted alike
 

@@ -52,10 +52,10 @@ class Search:
     by_log_loss: bool
     needs_held_out: bool
 
-    def advance(self, before: Progress, stage: Stage, *, is_last: bool) -> Progress:
+    def advance(self, before: Progress, stage: Stage, *, keep_inner: bool) -> Progress:
         memo = self.prototypes.train.memo
         if stage.key is None:
-            return self._advance(before, stage, keep_inner=not is_last)
+            return self._advance(before, stage, keep_inner=keep_inner)
         # The paper's C2B-M needs no inner models afterwards, but M3I does, and the two share this result.
         if (key := f"{stage.key} on {len(self.folds)} folds") not in memo:
             memo[key] = self._advance(before, stage, keep_inner=True)
