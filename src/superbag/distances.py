@@ -13,8 +13,6 @@ from superbag.resources import require_memory, thread_count, thread_map
 
 __all__ = ["instance_to_bag"]
 
-# Up to this many features, writing the product to memory costs more than BLAS's tuning gains.
-_FUSED_FEATURES = 1024 if fused_kernel.HAS_WIDE_VECTORS else 64
 _INSTANCES_PER_TASK = 1024
 _WORTH_THREADS = 20_000_000
 
@@ -74,7 +72,7 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array
     # Centred, or |s|^2 - 2 s.x + |x|^2 cancels; on the probes, so that a bag's row ignores the other bags.
     centre = probes.mean(axis=0, dtype=float).astype(dtype)
     doubled, probe_norms = _centre(probes, centre, -2.0)
-    is_fused = bags.n_features <= _FUSED_FEATURES and len(probes) >= fused_kernel.panel_width(dtype)
+    is_fused = bags.n_features <= fused_kernel.MAX_FEATURES and len(probes) >= fused_kernel.panel_width(dtype)
     panels = fused_kernel.pack(doubled, probe_norms) if is_fused else None
 
     def fill(span: slice) -> None:

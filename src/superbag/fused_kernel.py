@@ -18,9 +18,10 @@ from numba.extending import intrinsic
 from superbag.bags import Array
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]  # of the processor that Numba compiles for
-HAS_WIDE_VECTORS = "+avx512f" in _FEATURES
-_VECTOR_BYTES = 64 if HAS_WIDE_VECTORS else 32 if "+avx" in _FEATURES else 16
-_ROWS, _VECTORS = (6, 4) if HAS_WIDE_VECTORS else (6, 2)  # a tile fills the registers
+_VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+_ROWS, _VECTORS = (6, 4) if _VECTOR_BYTES == 64 else (6, 2)  # a tile fills the registers
+# Past this many features, BLAS's tuning gains more than writing the product to memory costs.
+MAX_FEATURES = {64: 1024, 32: 512, 16: 64}[_VECTOR_BYTES]
 _CHUNK_BYTES = 2**18  # probes that stay in the cache while every instance passes
 
 

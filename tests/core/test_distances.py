@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from toy import random_bags
 
-from superbag import distances
+from superbag import fused_kernel
 from superbag.bags import Bags
 from superbag.distances import instance_to_bag, maximal_hausdorff, minimal_hausdorff, nearest_rows
 from superbag.errors import InputError
@@ -19,7 +19,7 @@ def literal_table(instances, bags):
 
 @pytest.fixture(params=["fused", "blas"])
 def kernel(request, monkeypatch):
-    monkeypatch.setattr(distances, "_FUSED_FEATURES", 10**6 if request.param == "fused" else 0)
+    monkeypatch.setattr(fused_kernel, "MAX_FEATURES", 10**6 if request.param == "fused" else 0)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
