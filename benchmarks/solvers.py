@@ -20,7 +20,7 @@ from superbag.datasets import load_dataset
 
 # the estimator's parameters, the tolerance, and the default numbers of bags and features
 PROBLEMS = {
-    "7": ({"learn": "metric", "metric_C": 1.0, "n_rounds": 1}, 0.01, 200, 34),
+    "7": ({"learn": "metric", "metric_C": 1.0, "n_rounds": 1}, 0.01, 300, 45),
     "10": ({"learn": "weights", "weight_C": 1.0}, 0.001, 700, 243),
 }
 
