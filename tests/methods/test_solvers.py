@@ -94,7 +94,12 @@ def test_the_gradient_of_eq_7(diagonal):
         moments.append(DiagonalMoments.of(full) if diagonal else full)
     problem = MetricProblem(moments, Y.astype(np.int8))
     start = np.random.default_rng(0).normal(size=(3, 4) if diagonal else (3, 4, 4)) / 5
-    assert_gradient(lambda L: problem.objective(L, 2.0, 0.5)[1:], start)
+
+    def rounded(transforms):
+        _, value, gradient = problem.objective(transforms, 2.0, 0.5)
+        return value, gradient()
+
+    assert_gradient(rounded, start)
 
 
 def test_the_gradient_of_eq_10():
@@ -124,6 +129,21 @@ def test_calibrated_isd_on_single_instances_is_ridge_regression_on_all_bags():
     X = np.column_stack([np.vstack([own, others]), np.ones(18)])
     expected = np.linalg.solve(X.T @ X + gamma * np.diag([1, 1, 1, 0]), X.T @ (np.arange(18) < 7))
     assert_allclose(fit.projection, expected[:3])
+
+
+def test_lbfgs_takes_the_same_steps_with_one_deferred_gradient_a_step():
+    start, asked = np.array([[-1.2, 1.0]]), []
+
+    def eager(points, _):
+        return np.array([rosen(points[0])]), rosen_der(points[0])[None]
+
+    def deferred(points, problems):
+        values, gradients = eager(points, problems)
+        return values, lambda: asked.append(points) or gradients
+
+    expected = minimise(eager, start, max_iter=6, tol=0)[0]
+    assert minimise(deferred, start, max_iter=6, tol=0)[0].tolist() == expected.tolist()
+    assert len(asked) == 6
 
 
 def test_lbfgs_solves_each_row_of_a_batch():

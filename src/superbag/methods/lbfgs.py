@@ -13,8 +13,10 @@ import numpy as np
 
 from superbag.bags import Array
 
+# Costly gradients may come as a function: a rejected step and the last step need none.
+Gradients = Array | Callable[[], Array]
 # (points, their problem numbers) -> (values, gradients), a row each
-Objective = Callable[[Array, Array], tuple[Array, Array]]
+Objective = Callable[[Array, Array], tuple[Array, Gradients]]
 
 _MAX_BACKTRACKS = 25
 
@@ -35,14 +37,15 @@ def minimise(
     """
     points = start.copy()
     active = np.arange(len(points))
-    values, gradient = objective(points, active)
+    values, first_gradient = objective(points, active)
+    gradient = _computed(first_gradient)
     scale = first_step / np.maximum(np.sqrt(np.vecdot(gradient, gradient)), 1e-30)
     stalls = np.zeros(len(points), dtype=int)
     pairs: deque[tuple[Array, Array, Array]] = deque(maxlen=history)
-    for _ in range(max_iter):
+    for steps_left in reversed(range(max_iter)):
         direction = _direction(gradient, pairs, scale)
         step, lowered, moved_gradient = _backtrack(
-            objective, points[active], active, values[active], gradient, direction
+            objective, points[active], active, values[active], gradient, direction, is_last=not steps_left
         )
         change = moved_gradient - gradient
         curvature, change_norm = np.vecdot(step, change), np.vecdot(change, change)
@@ -60,6 +63,10 @@ def minimise(
     return points, values, not active.size
 
 
+def _computed(gradients: Gradients) -> Array:
+    return gradients() if callable(gradients) else gradients
+
+
 def _direction(gradient: Array, pairs: deque[tuple[Array, Array, Array]], scale: Array) -> Array:
     """The two-loop recursion (Nocedal and Wright, Algorithm 7.4)."""
     direction = -gradient
@@ -74,7 +81,14 @@ def _direction(gradient: Array, pairs: deque[tuple[Array, Array, Array]], scale:
 
 
 def _backtrack(
-    objective: Objective, points: Array, problems: Array, values: Array, gradient: Array, direction: Array
+    objective: Objective,
+    points: Array,
+    problems: Array,
+    values: Array,
+    gradient: Array,
+    direction: Array,
+    *,
+    is_last: bool,
 ) -> tuple[Array, Array, Array]:
     """Shorten each step until it passes Armijo's test. A problem where none passes stays where it is."""
     slope = np.minimum(np.vecdot(gradient, direction), 0)
@@ -84,11 +98,9 @@ def _backtrack(
         trial_values, trial_gradient = objective(points[trying] + direction, problems[trying])
         passed = trial_values <= values[trying] + 1e-4 * length * slope[trying]
         done = trying[passed]
-        step[done], lowered[done], moved_gradient[done] = (
-            direction[passed],
-            trial_values[passed],
-            trial_gradient[passed],
-        )
+        step[done], lowered[done] = direction[passed], trial_values[passed]
+        if done.size and not is_last:
+            moved_gradient[done] = _computed(trial_gradient)[passed]
         if passed.all():
             break
         trying, direction, length = trying[~passed], direction[~passed] * 0.3, length * 0.3

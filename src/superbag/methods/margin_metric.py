@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from superbag.bags import Array
-from superbag.methods.lbfgs import minimise
+from superbag.methods.lbfgs import Gradients, minimise
 from superbag.methods.moments import Moments
 from superbag.methods.triplets import IGNORED, POSITIVE, BestPoint, Solution, hinge, smoothing_schedule
 from superbag.resources import GIB, thread_map
@@ -38,15 +38,17 @@ class MetricProblem:
     def distances(self, transforms: Array) -> Array:
         return np.ascontiguousarray(self._per_class("distances", transforms).T, dtype=float)
 
-    def objective(self, transforms: Array, C: float, smoothing: float) -> tuple[float, float, Array]:
-        """The exact objective, the one with a rounded hinge, and the latter's gradient in L."""
+    def objective(
+        self, transforms: Array, C: float, smoothing: float
+    ) -> tuple[float, float, Callable[[], Array]]:
+        """The exact objective, the one with a rounded hinge, and a function for its gradient in L."""
         distances, own = self.distances(transforms), self.roles == POSITIVE
         exact, rounded, slopes = hinge(distances, self.roles, smoothing)
         pull = float(distances[own].sum())
         return (
             pull + C * exact,
             pull + C * rounded,
-            self._per_class("gradient", transforms, (own + C * slopes).T),
+            partial(self._per_class, "gradient", transforms, (own + C * slopes).T),
         )
 
     def at_margin_scale(self, transforms: Array) -> Array:
@@ -62,12 +64,12 @@ class MetricProblem:
         sizes[sizes == 0] = 1
         best = BestPoint(start)
 
-        def evaluate(smoothing: float, points: Array, _: Array) -> tuple[Array, Array]:
+        def evaluate(smoothing: float, points: Array, _: Array) -> tuple[Array, Gradients]:
             transforms = points.reshape(start.shape) * sizes
             exact, rounded, gradient = self.objective(transforms, C, smoothing)
             best.offer(transforms, exact)
-            gradient *= sizes / ((1 + C) * len(self.roles))
-            return np.array([rounded / ((1 + C) * len(self.roles))]), gradient.reshape(1, -1)
+            unit = (1 + C) * len(self.roles)
+            return np.array([rounded / unit]), lambda: (gradient() * (sizes / unit)).reshape(1, -1)
 
         points = (start / sizes).reshape(1, -1)
         for smoothing, steps in smoothing_schedule(max_iter):
