@@ -10,7 +10,7 @@ from toy import FORMS, as_matrix, labelled_bags, random_bags
 from superbag import ISD, M3I
 from superbag.distances import nearest_rows
 from superbag.gate import check_bags
-from superbag.methods import convex
+from superbag.methods import convex, interior_point
 from superbag.methods.decision import log_loss
 from superbag.methods.lbfgs import minimise
 from superbag.methods.margin_metric import MetricProblem
@@ -53,13 +53,16 @@ def test_eq_7_is_within_one_percent_of_cvxpy(form, C, metric):
     assert [fit.objective_trace_[-1] for fit in fits] == pytest.approx([fast, oracle], rel=1e-3)
 
 
+@pytest.mark.parametrize("is_few", [False, True])
 @pytest.mark.parametrize("learn", ["weights", "both"])
 @pytest.mark.parametrize("C", [0.1, 10.0])
 @pytest.mark.parametrize("form", FORMS)
-def test_eq_10_is_within_a_thousandth_of_cvxpy(form, C, learn, monkeypatch):
+def test_eq_10_is_within_a_thousandth_of_cvxpy(form, C, learn, is_few, monkeypatch):
     # Both solvers get the same metrics, so that only Eq. 10 differs.
     bags, y = labelled_bags(form, count=15, gap=1)
+    monkeypatch.setattr(interior_point, "has_few_triplets", lambda _: is_few)
     fast = M3I("paper", learn=learn, metric_C=1, weight_C=C).fit(bags, y)
+    monkeypatch.setattr(interior_point, "has_few_triplets", lambda _: False)
     monkeypatch.setattr(WeightProblem, "solve", lambda problem, C, _: convex.solve_weights(problem, C))
     oracle = M3I("paper", learn=learn, metric_C=1, weight_C=C).fit(bags, y)
     values = [
@@ -68,6 +71,36 @@ def test_eq_10_is_within_a_thousandth_of_cvxpy(form, C, learn, monkeypatch):
     ]
     assert values[0] == pytest.approx(values[1], rel=1e-3)
     assert [fit.objective_trace_[-1] for fit in (fast, oracle)] == pytest.approx(values, rel=1e-4)
+
+
+def weight_problem(scale, seed=0):
+    """Forty bags, of which the last repeats the first."""
+    rng = np.random.default_rng(seed)
+    rows = np.arange(40) % 39
+    table = scale * (1 + rng.random((40, 300)))
+    return WeightProblem(table[rows], np.array([0, 100, 300]), np.eye(2, dtype=np.int8)[rows % 2])
+
+
+@pytest.mark.parametrize("C", [1e-3, 1.0, 100.0])
+@pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
+def test_eq_10_with_few_triplets_is_exact_at_any_scale(scale, C):
+    problem = weight_problem(scale)
+    solution = interior_point.solve_weights(problem, C, 100)
+    assert solution.converged
+    assert solution.point.min() > 0
+    assert problem.objective(solution.point, C, 1.0)[0] == pytest.approx(
+        convex.solve_weights(problem, C).objectives[0], rel=1e-5
+    )
+
+
+def test_eq_10_reports_convergence_only_at_the_optimum():
+    assert weight_problem(1.0).solve(1.0, 4000).converged
+    problem = weight_problem(1e6)
+    stalled, exact = problem.solve(1.0, 4000), interior_point.solve_weights(problem, 1.0, 100)
+    assert stalled.objectives[-1] > 1.01 * exact.objectives[-1]
+    assert exact.converged
+    assert not stalled.converged
+    assert not interior_point.solve_weights(problem, 1.0, 2).converged
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")

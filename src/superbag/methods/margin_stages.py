@@ -9,6 +9,7 @@ import numpy as np
 
 from superbag.bags import Array, Bags, sample
 from superbag.distances import nearest_rows
+from superbag.methods import interior_point
 from superbag.methods.class_distance import ClassDistance, saturate
 from superbag.methods.margin_metric import MetricProblem, is_too_large_for_full_metrics
 from superbag.methods.margin_weights import WeightProblem
@@ -24,6 +25,7 @@ _NEIGHBOUR_COST = 50  # per feature: what finding a pair's neighbours adds to ea
 _RIVALS = 6  # a large problem compares each bag with about this many of its false classes
 _CALIBRATED_METRIC_STEPS = 6
 _CALIBRATED_WEIGHT_STEPS = 40
+_NEWTON_STEPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,6 +163,8 @@ class WeightStage(_MarginStage):
             from superbag.methods import convex
 
             return convex.solve_weights(problem, C)
+        if not self.calibrated and interior_point.has_few_triplets(problem):
+            return interior_point.solve_weights(problem, C, self.max_iter or _NEWTON_STEPS)
         return problem.solve(C, self.max_iter or steps)
 
     def _problem(self, distance: ClassDistance, anchors: Array) -> WeightProblem:

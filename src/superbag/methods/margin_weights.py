@@ -41,9 +41,12 @@ class WeightProblem:
         return penalty + C * exact, penalty + C * rounded, w - 1 + C * pull.astype(float)
 
     def solve(self, C: float, max_iter: int) -> Solution:
-        """L-BFGS-B on ever sharper roundings of the hinge."""
+        """L-BFGS-B on ever sharper roundings of the hinge.
+
+        It also ends when it stalls, so converged means provably within 1% of the optimum.
+        """
         w = np.ones(self.table.shape[1])
-        best = BestPoint(w)
+        best, floor = BestPoint(w), 0.0
 
         def evaluate(point: Array, smoothing: float) -> tuple[float, Array]:
             exact, rounded, gradient = self.objective(point, C, smoothing)
@@ -55,7 +58,10 @@ class WeightProblem:
             bounds = Bounds(SMALLEST_WEIGHT, np.inf)
             result = minimize(evaluate, w, (smoothing,), "L-BFGS-B", jac=True, bounds=bounds, options=options)
             w = result.x
-        return Solution(best.point, best.objectives, result.status != 1)
+            # The penalty's curvature of 1 bounds what any further step could gain.
+            step = np.minimum(result.jac, w - SMALLEST_WEIGHT)
+            floor = max(floor, result.fun - (result.jac - step / 2) @ step)
+        return Solution(best.point, best.objectives, bool(best.objectives[-1] <= 1.01 * floor))
 
 
 @njit(cache=True, nogil=True, fastmath=True)
