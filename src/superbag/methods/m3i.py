@@ -43,7 +43,7 @@ class M3I(ClassToBag):
         "cvxpy" states both problems literally, and suits a few dozen bags with a few features.
     max_iter : int, optional
         Iterations per problem; a warning tells if they did not suffice. By default, as many as a fixed
-        amount of arithmetic allows, which solves small problems and stops large ones early.
+        amount of arithmetic allows, which solves small problems and stops most real ones early.
     memory_budget : float, default=1.0
         GiB per table. Past it, margins are imposed on a sample of the bags.
     width, cv, random_state
@@ -60,6 +60,7 @@ class M3I(ClassToBag):
     objective_trace_ : array
         The trace of the last problem solved.
     converged_ : bool
+        Eq. 10 is provably within 1% of its optimum, and the steps of Eq. 7 stopped gaining.
     n_iter_ : int
         Evaluations of the objectives, in those traces.
 
