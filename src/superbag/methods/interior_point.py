@@ -12,14 +12,14 @@ import numpy as np
 
 from superbag.bags import Array
 from superbag.methods.margin_weights import SMALLEST_WEIGHT, WeightProblem
-from superbag.methods.triplets import NEGATIVE, POSITIVE, BestPoint, Solution
+from superbag.methods.triplets import NEGATIVE, POSITIVE, BestPoint, Solution, triplets_per_bag
 
 _STEP_WORK = 1e9  # multiply-adds
 _GAP = 1e-7
 
 
 def has_few_triplets(problem: WeightProblem) -> bool:
-    count = float((problem.roles == POSITIVE).sum(axis=1) @ (problem.roles == NEGATIVE).sum(axis=1))
+    count = float(triplets_per_bag(problem.roles).sum())
     return count**2 * (count + problem.table.shape[1]) <= _STEP_WORK
 
 

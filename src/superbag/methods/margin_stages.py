@@ -15,7 +15,7 @@ from superbag.methods.margin_metric import MetricProblem, is_too_large_for_full_
 from superbag.methods.margin_weights import WeightProblem
 from superbag.methods.moments import DiagonalMoments, Moments, MomentsOfSome, class_to_bag_moments
 from superbag.methods.stages import Learned
-from superbag.methods.triplets import IGNORED, NEGATIVE, POSITIVE, Solution
+from superbag.methods.triplets import IGNORED, NEGATIVE, Solution, triplets_per_bag
 from superbag.prototypes import Prototypes
 from superbag.resources import GIB, thread_map
 
@@ -204,7 +204,7 @@ class WeightStage(_MarginStage):
         table *= (1 / (spread * np.repeat(np.maximum(counts, 1), counts + 1))).astype(table.dtype)
         bias = 1 / np.sqrt(counts.mean())  # as long as the rest of a class's row
         table[:, ~is_weight] = bias
-        triplets = ((problem.roles == POSITIVE).sum(axis=1) * (problem.roles == NEGATIVE).sum(axis=1)).mean()
+        triplets = triplets_per_bag(problem.roles).mean()
         learned = []
         for C in grid:
             solution = self._solve(

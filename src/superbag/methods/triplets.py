@@ -51,6 +51,10 @@ def hinge(distances: Array, roles: Array, smoothing: float) -> tuple[float, floa
     return exact, rounded, slopes
 
 
+def triplets_per_bag(roles: Array) -> Array:
+    return (roles == POSITIVE).sum(axis=1) * (roles == NEGATIVE).sum(axis=1)
+
+
 def smoothing_schedule(max_iter: int) -> list[tuple[float, int]]:
     """(smoothing, iterations) stages. A sharper corner pays only when there are iterations to spare."""
     n_stages = int(np.searchsorted([100, 300, 1000], max_iter, side="right")) + 1
