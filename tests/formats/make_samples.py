@@ -10,13 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from superbag import make_method, save_model
+from superbag import make_method, read_bags, save_model
 from superbag.bag_data import BagData
 from superbag.gate import check_bags
 from superbag.io.model_file import FORMAT_VERSION
 from superbag.names import METHODS
 
 FOLDER = Path(__file__).parent / f"version-{FORMAT_VERSION}"
+SOURCES = Path(__file__).parent / "sources"
 CLASSES = np.arange(12) % 3
 LABELS = {
     "classes": np.array(["ash", "birch", "cedar"])[CLASSES],
@@ -29,12 +30,36 @@ SAMPLES = {
     "m3i.binary": ("m3i", "calibrated", "binary"),
     "kernel-c2b.multilabel": ("kernel-c2b", "calibrated", "multilabel"),
 }
+TABLE_OPTIONS = {
+    "bag_column": "molecule",
+    "label_columns": "effect",
+    "group_column": "scaffold",
+    "ignore_columns": "note",
+    "impute": "median",
+}
+# Models that remember how to read new files: the method, what it learns from and how, and what it predicts.
+RECIPE_SAMPLES = {
+    "recipe.table": ("kernel-c2b", "table.csv", TABLE_OPTIONS, "new-table.csv"),
+    "recipe.pictures": ("c2b", "pictures", {"regions": "tiles"}, "new-pictures"),
+    "recipe.documents": ("kernel-c2b", "documents", {}, "new-documents"),
+}
 
 
 def bags_near(classes, seed):
     rng = np.random.default_rng(seed)
     centres = np.array([[0, 0], [4, 0], [0, 4]])
     return [(centres[k] + rng.normal(size=(1 + i % 2, 2))).round(2).tolist() for i, k in enumerate(classes)]
+
+
+def store(stem, model, bags, origin):
+    save_model(model, FOLDER / f"{stem}.superbag")
+    expected = {
+        **origin,
+        "labels": model.predict(bags).tolist(),
+        "scores": model.decision_function(bags).tolist(),
+        "class_names": model.class_names_,
+    }
+    (FOLDER / f"{stem}.json").write_text(json.dumps(expected) + "\n")
 
 
 def write_sample(stem, method, variant, labels):
@@ -44,19 +69,18 @@ def write_sample(stem, method, variant, labels):
         np.array([f"{i:03}" for i in range(len(CLASSES))]),
         label_names=("red", "warm", "blue") if labels == "multilabel" else None,
     )
-    model = make_method(method, variant=variant).fit(data)
-    save_model(model, FOLDER / f"{stem}.superbag")
     bags = bags_near(CLASSES[:4], seed=1)
-    expected = {
-        "bags": bags,
-        "labels": model.predict(bags).tolist(),
-        "scores": model.decision_function(bags).tolist(),
-        "class_names": model.class_names_,
-    }
-    (FOLDER / f"{stem}.json").write_text(json.dumps(expected) + "\n")
+    store(stem, make_method(method, variant=variant).fit(data), bags, {"bags": bags})
+
+
+def write_recipe_sample(stem, method, training, options, new):
+    data = read_bags(SOURCES / training, **options)
+    model = make_method(method, blocks=data.blocks).fit(data)
+    store(stem, model, read_bags(SOURCES / new, labelled=False, recipe=model.recipe_).bags, {"source": new})
 
 
 if __name__ == "__main__":
-    for stem, settings in SAMPLES.items():
-        if "--replace" in sys.argv or not (FOLDER / f"{stem}.superbag").exists():
-            write_sample(stem, *settings)
+    for write, samples in ((write_sample, SAMPLES), (write_recipe_sample, RECIPE_SAMPLES)):
+        for stem, settings in samples.items():
+            if "--replace" in sys.argv or not (FOLDER / f"{stem}.superbag").exists():
+                write(stem, *settings)

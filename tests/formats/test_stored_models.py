@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from superbag import load_model
+from superbag import load_model, read_bags
 from superbag.io.model_file import FORMAT_VERSION
 from superbag.names import METHODS
 
@@ -14,9 +14,14 @@ HERE = Path(__file__).parent
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("*/*.superbag")), ids=lambda p: f"{p.parent.name}/{p.stem}")
-def test_a_stored_model_predicts_what_it_did(path):
+def test_a_stored_model_predicts_what_it_did(path, tmp_path, monkeypatch):
+    monkeypatch.setenv("SUPERBAG_CACHE", str(tmp_path))
     expected = json.loads(path.with_suffix(".json").read_text())
-    model, bags = load_model(path), expected["bags"]
+    model = load_model(path)
+    if "source" in expected:
+        bags = read_bags(HERE / "sources" / expected["source"], labelled=False, recipe=model.recipe_).bags
+    else:
+        bags = expected["bags"]
     assert model.predict(bags).tolist() == expected["labels"]
     np.testing.assert_allclose(model.decision_function(bags), expected["scores"], rtol=1e-3, atol=1e-3)
     assert model.class_names_ == expected["class_names"]
