@@ -2,11 +2,12 @@
 
 import json
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import pytest
 
-from superbag import load_model, read_bags
+from superbag import load_model, read_bags, save_model
 from superbag.io.model_file import FORMAT_VERSION
 from superbag.names import METHODS
 
@@ -32,3 +33,18 @@ def test_a_stored_model_predicts_what_it_did(path, tmp_path, monkeypatch):
 def test_every_method_has_a_sample_in_the_current_format():
     stored = {path.stem for path in (HERE / f"version-{FORMAT_VERSION}").glob("*.superbag")}
     assert set(METHODS) <= stored, "Run tests/formats/make_samples.py"
+
+
+@pytest.mark.parametrize("path", sorted(HERE.glob("version-1/*.superbag")), ids=lambda path: path.stem)
+def test_an_old_model_opens_whole_and_can_be_saved_again(path, tmp_path):
+    with ZipFile(path) as archive:
+        _, estimator = json.loads(archive.read("superbag-model.json"))["model"]["fields"]["steps"][-1][
+            "items"
+        ]
+        arrays = len(archive.namelist())
+    model = load_model(path)
+    assert {name for name in estimator["fitted"] if name.endswith("_")} <= vars(model[-1]).keys()
+    save_model(model, tmp_path / "again.superbag")
+    with ZipFile(tmp_path / "again.superbag") as archive:
+        assert len(archive.namelist()) == arrays
+    assert load_model(tmp_path / "again.superbag").recipe_ == model.recipe_

@@ -15,6 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from superbag import C2B, ISD, BagScaler, load_model, make_method, read_bags, save_model
 from superbag.errors import InputError
+from superbag.io.model_schema import BY_CLASS
 from superbag.io.writing import atomic_path, write_csv
 from superbag.names import METHODS
 
@@ -83,7 +84,8 @@ def test_every_method_comes_back_the_same(name, y, path):
             np.testing.assert_equal(getattr(loaded, output)(NEW), getattr(model, output)(NEW))
     if hasattr(model, "influential_instances"):
         pd.testing.assert_frame_equal(loaded.influential_instances(NEW), model.influential_instances(NEW))
-    assert vars(loaded["estimator"]).keys() == vars(model["estimator"]).keys()
+    declared = {*BY_CLASS[type(model[-1])].state.values(), *model[-1].get_params()}
+    assert vars(loaded[-1]).keys() == vars(model[-1]).keys() == declared
     assert loaded["estimator"].best_params_ == model["estimator"].best_params_
     assert loaded["estimator"].get_params() == model["estimator"].get_params()
 
@@ -230,14 +232,15 @@ def test_an_archive_bomb_is_refused(saved, monkeypatch):
     ("change", "message"),
     [
         (
-            lambda doc, _: doc.update(format_version=2, written_by="9.0"),
-            "newer format version 2, from superbag 9.0",
+            lambda doc, _: doc.update(format_version=3, written_by="9.0"),
+            "newer format version 3, from superbag 9.0",
         ),
         (lambda doc, _: doc["model"].update(type="collections.Counter"), "'collections.Counter', which this"),
-        (lambda doc, _: doc["model"]["fields"].update(memory="cache"), "damaged"),
+        (lambda doc, _: doc["model"]["parameters"].update(memory="cache"), "damaged"),
         (lambda doc, _: doc.update(model=[1]), "no classifier"),
-        (lambda doc, _: next(parts(doc, "c2b"))["fitted"].update(predict=1), "'predict' is no fitted"),
-        (lambda doc, _: next(parts(doc, "c2b"))["fitted"].pop("_distance"), "damaged.*_distance"),
+        (lambda doc, _: next(parts(doc, "c2b"))["extras"].update(predict=1), "'predict' is no fitted"),
+        (lambda doc, _: next(parts(doc, "c2b"))["state"].pop("class_distance"), "lacks its 'class_distance'"),
+        (lambda doc, _: next(parts(doc, "c2b"))["state"].update(fit=1), "'c2b' has no 'fit'"),
         (lambda _, members: members.pop("0.npy"), "damaged"),
         (lambda _, members: members.update({"0.npy": npy(np.array([{}]))}), "allow_pickle"),
     ],
@@ -260,7 +263,7 @@ def test_an_altered_file_is_refused(change, message, saved):
 )
 def test_stored_indices_are_checked(method, tag, field, alter, path):
     def change(document, members):
-        name = f"{next(parts(document, tag))['fields'][field]['number']}.npy"
+        name = f"{next(parts(document, tag))['state'][field]['number']}.npy"
         members[name] = npy(alter(np.load(io.BytesIO(members[name]))))
 
     save_model(make_method(method).fit(BAGS, CLASSES), path)

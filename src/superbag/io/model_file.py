@@ -14,7 +14,7 @@ from sklearn.pipeline import Pipeline
 from superbag import __version__
 from superbag.bags import Array
 from superbag.errors import InputError
-from superbag.io import limits
+from superbag.io import limits, model_version_1
 from superbag.io.files import FilePath, blaming, decoding
 from superbag.io.model_state import Encoder, decode
 from superbag.io.writing import atomic_path
@@ -22,7 +22,7 @@ from superbag.methods.base import BagClassifier
 from superbag.model import BagModel
 from superbag.resources import require_memory
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DOCUMENT = "superbag-model.json"
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 
@@ -72,7 +72,7 @@ def load_model(path: FilePath) -> Any:
                 with archive.open(f"{number}.npy") as member:
                     return np.lib.format.read_array(member, allow_pickle=False)
 
-            model = decode(_read_document(archive)["model"], array)
+            model = decode(_read_model(archive), array)
             _try_out(BagModel.of(model))
     return model
 
@@ -86,7 +86,8 @@ def _check_is_archive(file: Path) -> None:
         raise InputError("It is truncated: the end of the file is missing. Copy it again, or train again.")
 
 
-def _read_document(archive: ZipFile) -> dict[str, Any]:
+def _read_model(archive: ZipFile) -> Any:
+    """The model's JSON values, in today's format."""
     if _DOCUMENT not in archive.namelist():
         raise InputError(f"It is a zip archive, but not a superbag model file: it lacks {_DOCUMENT}.")
     limits.check_count(archive.getinfo(_DOCUMENT).file_size, _MAX_DOCUMENT_BYTES, "bytes of JSON")
@@ -97,7 +98,9 @@ def _read_document(archive: ZipFile) -> dict[str, Any]:
             f"{document.get('written_by')}. This is superbag {__version__}, which reads up to version "
             f"{FORMAT_VERSION}. Upgrade superbag."
         )
-    return document
+    if document["format_version"] == 1:
+        return model_version_1.upgrade(document["model"])
+    return document["model"]
 
 
 def _try_out(model: BagModel) -> None:

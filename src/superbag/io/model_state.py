@@ -1,49 +1,20 @@
-"""A fitted model as JSON values and arrays, and back. Only the classes listed here are ever rebuilt."""
+"""A fitted model as JSON values and arrays, and back. Only the schema's classes are ever rebuilt."""
 
 from __future__ import annotations
 
-import dataclasses
 import datetime
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from decimal import Decimal
-from functools import cached_property
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
 
-from superbag.bags import Array, Bags
+from superbag.bags import Array
 from superbag.errors import InputError
-from superbag.gate import check_bags
-from superbag.names import METHODS
-
-# Files hold the tags, so a tag never changes; the class may move or be renamed.
-_CLASSES = {
-    **{name: f"{method.module}.{method.class_name}" for name, method in METHODS.items() if not method.fixed},
-    "model": "model.BagModel",
-    "scaler": "scaling.BagScaler",
-    "bags": "bags.Bags",
-    "bumps": "methods.decision.Bumps",
-    "citation-vote": "baselines.citation.CitationVote",
-    "class-distance": "methods.class_distance.ClassDistance",
-    "class-pools": "baselines.class_neighbours.ClassPools",
-    "forest": "methods.forest.Forest",
-    "frame": "baselines.density.Frame",
-    "head": "methods.similarities.Head",
-    "landmark-ridge": "baselines.landmark_ridge.LandmarkRidge",
-    "logistic-rule": "methods.decision.LogisticRule",
-    "machines": "baselines.svm.Machines",
-    "round": "baselines.mimlboost.Round",
-    "similarity-model": "methods.similarities.SimilarityModel",
-    "view": "methods.views.View",
-    "weighted-bags": "baselines.set_kernel.WeightedBags",
-}
-_TAGS = {f"superbag.{home}": tag for tag, home in _CLASSES.items()}
-# Without the settings of scikit-learn's Pipeline, which change between its releases.
-_MODEL_STATE = {"steps", "recipe_", "label_names_", "training_bag_ids_"}
+from superbag.io.model_schema import BY_CLASS, BY_TAG, Stored
+from superbag.model import BagModel
 
 # Values that JSON lacks, mostly labels: their type, how to write one as text, and how to read it.
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -91,29 +62,28 @@ class Encoder:
         return {"type": "array", "number": self._positions[id(array)]}
 
     def _object(self, value: Any) -> dict[str, Any]:
-        kind = type(value)
-        if (tag := _TAGS.get(f"{kind.__module__}.{kind.__qualname__}")) is None:
+        if (stored := BY_CLASS.get(type(value))) is None:
             raise InputError(
-                f"A model file cannot hold a {kind.__qualname__}. It holds superbag's own scaler and "
+                f"A model file cannot hold a {type(value).__qualname__}. It holds superbag's own scaler and "
                 "estimators, with labels that are text, numbers or dates."
             )
-        fitted = {}
-        if isinstance(value, BaseEstimator):
-            fields = value.get_params(deep=False)
-            fitted = {
-                name: item
-                for name, item in vars(value).items()
-                if name not in fields and not isinstance(getattr(kind, name, None), cached_property)
-            }
-        elif dataclasses.is_dataclass(value):
-            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        state = {name: getattr(value, attribute) for name, attribute in stored.state.items()}
+        if not stored.is_estimator:
+            return {"type": stored.tag, "state": self._each(state)}
+        if isinstance(value, BagModel):
+            # Without the settings of scikit-learn's Pipeline, which change between its releases.
+            parameters, extras = {"steps": value.steps}, {}
         else:
-            fields = value._asdict()
-        parts = {"fields": fields, "fitted": fitted}
-        return {"type": tag} | {
-            part: {name: self(item) for name, item in items.items() if tag != "model" or name in _MODEL_STATE}
-            for part, items in parts.items()
-        }
+            parameters = value.get_params(deep=False)
+            known = {*parameters, *stored.state.values()}
+            extras = {
+                name: item for name, item in vars(value).items() if name not in known and name[0] != "_"
+            }
+        parts = {"parameters": parameters, "state": state, "extras": extras}
+        return {"type": stored.tag} | {part: self._each(items) for part, items in parts.items()}
+
+    def _each(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self(item) for name, item in values.items()}
 
 
 def decode(state: Any, array: Callable[[int], Array]) -> Any:
@@ -135,12 +105,16 @@ def decode(state: Any, array: Callable[[int], Array]) -> Any:
             return np.fromiter(decode(state["items"], array), object).reshape(state["shape"])
         case tag if tag in _AS_TEXT:
             return _AS_TEXT[tag][2](state["text"])
-        case tag:
-            fields, fitted = (
-                {name: decode(item, array) for name, item in state[part].items()}
-                for part in ("fields", "fitted")
+        case tag if tag in BY_TAG:
+            parts = (
+                {name: decode(item, array) for name, item in state.get(part, {}).items()}
+                for part in ("parameters", "state", "extras")
             )
-            return _rebuild(tag, fields, fitted)
+            return _rebuild(BY_TAG[tag], *parts)
+        case tag:
+            raise InputError(
+                f"It holds a {str(tag)[:60]!r}, which this superbag does not know. Upgrade superbag."
+            )
 
 
 def _scalar_type(name: str) -> Any:
@@ -148,46 +122,23 @@ def _scalar_type(name: str) -> Any:
     return dtype if dtype.kind in "biufmM" else {"U": str, "S": bytes}[dtype.kind]
 
 
-def _rebuild(tag: str, fields: dict[str, Any], fitted: dict[str, Any]) -> Any:
-    if tag not in _CLASSES:
-        raise InputError(
-            f"It holds a {str(tag)[:60]!r}, which this superbag does not know. Upgrade superbag."
-        )
-    module, _, name = _CLASSES[tag].rpartition(".")
-    kind = getattr(import_module(f"superbag.{module}"), name)
-    if tag == "model" and not {*fields, *fitted} <= _MODEL_STATE:
+def _rebuild(
+    stored: Stored, parameters: dict[str, Any], state: dict[str, Any], extras: dict[str, Any]
+) -> Any:
+    if odd := sorted(state.keys() ^ stored.state.keys()):
+        raise ValueError(f"{stored.tag!r} {'has no' if odd[0] in state else 'lacks its'} {odd[0]!r}")
+    attributes = {stored.state[name]: value for name, value in state.items()}
+    if not stored.is_estimator:
+        rebuilt = stored.kind(**attributes)
+        if stored.is_sound is not None and not stored.is_sound(rebuilt):
+            raise ValueError(f"the arrays of {stored.tag!r} do not fit together")
+        return rebuilt
+    if stored.kind is BagModel and (set(parameters) != {"steps"} or extras):
         raise ValueError("a model has no settings")
-    rebuilt = kind(**fields)
-    for attribute, value in fitted.items():
-        is_taken = (
-            attribute in fields or attribute.startswith("__") or callable(getattr(kind, attribute, None))
-        )
-        if is_taken or not isinstance(rebuilt, BaseEstimator):
-            raise ValueError(f"{attribute!r} is no fitted attribute of {tag!r}")
-        vars(rebuilt)[attribute] = value
-    if tag in _IS_SOUND and not _IS_SOUND[tag](rebuilt):
-        raise ValueError(f"the arrays of {tag!r} do not fit together")
+    rebuilt = stored.kind(**parameters)
+    vars(rebuilt).update(attributes)
+    for name, value in extras.items():
+        if name in vars(rebuilt) or hasattr(stored.kind, name):
+            raise ValueError(f"{name!r} is no fitted attribute of {stored.tag!r}")
+        vars(rebuilt)[name] = value
     return rebuilt
-
-
-def _are_sound_bags(bags: Bags) -> bool:
-    try:
-        check_bags(bags)
-    except InputError:
-        return False
-    # Differences of extreme offsets would wrap around.
-    in_range = 0 <= bags.offsets.min() <= bags.offsets.max() <= len(bags.instances)
-    return bags.offsets.ndim == 1 and bags.offsets.dtype.kind == "i" and in_range
-
-
-def _has_no_loop(forest: Any) -> bool:
-    inner = np.flatnonzero(forest.features >= 0)
-    return bool((forest.children[inner] > inner[:, None]).all())
-
-
-# Compiled loops follow these stored indices without checking them.
-_IS_SOUND: dict[str, Callable[[Any], bool]] = {
-    "bags": _are_sound_bags,
-    "class-pools": lambda pools: len(pools.Y) == len(pools.lifted),
-    "forest": _has_no_loop,
-}

@@ -1,0 +1,183 @@
+"""What a model file holds of each class. The tags and stored names here are the format.
+
+A class may move, and its attributes may be renamed, without a new format version: only this table follows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from superbag.bags import Bags
+from superbag.baselines.b2c import B2C
+from superbag.baselines.b2c_m import B2CM
+from superbag.baselines.citation import CitationVote
+from superbag.baselines.citation_knn import CitationKNN
+from superbag.baselines.class_neighbours import ClassPools
+from superbag.baselines.dd import DiverseDensity
+from superbag.baselines.dd_svm import DDSVM
+from superbag.baselines.density import Frame
+from superbag.baselines.dm import DM
+from superbag.baselines.em_dd import EMDD
+from superbag.baselines.landmark_ridge import LandmarkRidge
+from superbag.baselines.migraph import MiGraph
+from superbag.baselines.mildml import MildML
+from superbag.baselines.mimlboost import MIMLBoost, Round
+from superbag.baselines.mimlsvm import MIMLSVM
+from superbag.baselines.mimlsvm_plus import MIMLSVMPlus
+from superbag.baselines.pooled_svm import PooledSVM
+from superbag.baselines.pooled_trees import PooledTrees
+from superbag.baselines.prior import Prior
+from superbag.baselines.set_kernel import WeightedBags
+from superbag.baselines.svm import Machines
+from superbag.errors import InputError
+from superbag.gate import check_bags
+from superbag.methods.auto import Auto
+from superbag.methods.c2b import C2B
+from superbag.methods.class_distance import ClassDistance
+from superbag.methods.decision import Bumps, LogisticRule
+from superbag.methods.forest import Forest
+from superbag.methods.isd import ISD
+from superbag.methods.kernel_c2b import KernelC2B
+from superbag.methods.m3i import M3I
+from superbag.methods.similarities import Head, SimilarityModel
+from superbag.methods.views import View
+from superbag.model import BagModel
+from superbag.scaling import BagScaler
+
+
+class Stored(NamedTuple):
+    """How one class is stored.
+
+    Attributes
+    ----------
+    tag : str
+        What a file calls the class.
+    kind : type
+    state : mapping
+        From a name in the file to the attribute that holds it. An estimator gets these set after it is
+        built from its parameters; any other class gets them as its constructor's arguments.
+    is_sound : callable, optional
+        A check for a class whose stored indices compiled loops follow unchecked.
+    """
+
+    tag: str
+    kind: type
+    state: Mapping[str, str]
+    is_sound: Callable[[Any], bool] | None = None
+
+    @property
+    def is_estimator(self) -> bool:
+        return issubclass(self.kind, BaseEstimator)
+
+
+def _same(*names: str) -> dict[str, str]:
+    return {name: name for name in names}
+
+
+def _are_sound_bags(bags: Bags) -> bool:
+    try:
+        check_bags(bags)
+    except InputError:
+        return False
+    # Differences of extreme offsets would wrap around.
+    in_range = 0 <= bags.offsets.min() <= bags.offsets.max() <= len(bags.instances)
+    return bags.offsets.ndim == 1 and bags.offsets.dtype.kind == "i" and in_range
+
+
+def _has_labels_per_bag(pools: ClassPools) -> bool:
+    return len(pools.Y) == len(pools.lifted)
+
+
+def _has_no_loop(forest: Forest) -> bool:
+    inner = np.flatnonzero(forest.features >= 0)
+    return bool((forest.children[inner] > inner[:, None]).all())
+
+
+_FEATURES = _same("n_features_in_", "feature_names_")
+_CLASSIFIER = {
+    **_FEATURES,
+    **_same("classes_", "best_params_"),
+    "trained_classes": "_seen",
+    "label_matrix_dtype": "_label_dtype",
+    "always_labelled": "_always_labelled",
+}
+_CLASS_TO_BAG = {
+    **_CLASSIFIER,
+    **_same("thresholds_", "significance_"),
+    "class_distance": "_distance",
+    "inner_distances": "_deciders",
+    "decision_rule": "_rule",
+    "instance_origins": "_origins",
+}
+_ISD = _CLASS_TO_BAG | _same("projections_", "n_iter_", "objective_trace_")
+_M3I = _CLASS_TO_BAG | _same("metric_trace_", "weight_trace_", "objective_trace_", "n_iter_", "converged_")
+_SIMILARITIES = {
+    **_CLASSIFIER,
+    "similarity_models": "_models",
+    "intercepts": "_intercepts",
+    "instance_origins": "_origins",
+}
+_CONCEPTS = _CLASSIFIER | {"frame": "_frame", "concepts": "_concepts"}
+_SVMS = _CLASSIFIER | {"machines": "_machines", "kernel_width": "_width"}
+_VECTOR_SVMS = _SVMS | {"training_vectors": "_vectors"}
+_SET_SVMS = _SVMS | {"training_bags": "_train", "kernel_lengths": "_lengths"}
+_DD_SVM = _VECTOR_SVMS | {"frame": "_frame", "prototypes": "_prototypes", "prototype_spread": "_spread"}
+_POOLS = _CLASSIFIER | {"class_pools": "_pools"}
+_VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
+
+_ESTIMATORS = (
+    Stored("model", BagModel, _same("recipe_", "label_names_", "training_bag_ids_")),
+    Stored("scaler", BagScaler, _FEATURES | _same("offset_", "divisor_")),
+    Stored("c2b", C2B, _CLASS_TO_BAG),
+    Stored("isd", ISD, _ISD),
+    Stored("m3i", M3I, _M3I),
+    Stored("kernel-c2b", KernelC2B, _SIMILARITIES),
+    Stored("auto", Auto, _SIMILARITIES | {"forest": "_forest", "forest_weight": "_forest_weight"}),
+    Stored("dd", DiverseDensity, _CONCEPTS),
+    Stored("em-dd", EMDD, _CONCEPTS),
+    Stored("dd-svm", DDSVM, _DD_SVM),
+    Stored("mimlboost", MIMLBoost, _CLASSIFIER | {"rounds": "_rounds"}),
+    Stored("mimlsvm", MIMLSVM, _VECTOR_SVMS | {"hausdorff_kind": "_distance", "medoids_": "medoids_"}),
+    Stored("mimlsvm+", MIMLSVMPlus, _SET_SVMS),
+    Stored("migraph", MiGraph, _SET_SVMS),
+    Stored("b2c", B2C, _POOLS),
+    Stored("b2c-m", B2CM, _POOLS | _same("transforms_")),
+    Stored("dm", DM, _VOTE | _same("projection_")),
+    Stored("mildml", MildML, _VOTE | _same("projection_")),
+    Stored("citation-knn", CitationKNN, _VOTE),
+    Stored("prior", Prior, _CLASSIFIER | {"frequencies": "_frequencies"}),
+    Stored("pooled-svm", PooledSVM, _VECTOR_SVMS),
+    Stored("pooled-trees", PooledTrees, _CLASSIFIER | {"forest": "_forest"}),
+)
+_PARTS = (
+    Stored("bags", Bags, _same("instances", "offsets", "feature_names"), _are_sound_bags),
+    Stored("bumps", Bumps, _same("whitening", "centres")),
+    Stored("citation-vote", CitationVote, _same("bags", "Y", "references", "radii", "unit")),
+    Stored("class-distance", ClassDistance, _same("instances", "weights", "transforms", "width", "baseline")),
+    Stored("class-pools", ClassPools, _same("lifted", "Y"), _has_labels_per_bag),
+    Stored(
+        "forest",
+        Forest,
+        _same("roots", "features", "thresholds", "children", "votes", "n_labels"),
+        _has_no_loop,
+    ),
+    Stored("frame", Frame, _same("columns", "centre", "unit")),
+    Stored("head", Head, _same("form", "width", "coefficients")),
+    Stored("landmark-ridge", LandmarkRidge, _same("landmarks", "width", "coefficients")),
+    Stored(
+        "logistic-rule",
+        LogisticRule,
+        _same("mean", "spread", "units", "bumps", "coefficients", "intercepts", "loss"),
+    ),
+    Stored("machines", Machines, _same("coefficients", "intercepts")),
+    Stored("round", Round, _same("learner", "weight")),
+    Stored("similarity-model", SimilarityModel, _same("view", "anchors", "heads")),
+    Stored("view", View, _same("name", "offset", "divisor", "rotation", "knots")),
+    Stored("weighted-bags", WeightedBags, _same("bags", "weights")),
+)
+BY_TAG = {stored.tag: stored for stored in (*_ESTIMATORS, *_PARTS)}
+BY_CLASS = {stored.kind: stored for stored in BY_TAG.values()}
