@@ -13,9 +13,9 @@ from functools import partial
 import numpy as np
 from threadpoolctl import threadpool_info
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
+from superbag.core.resources import thread_count, thread_map
 from superbag.distances import instance_to_bag
-from superbag.resources import thread_count, thread_map
 
 # bags, instances, features
 SHAPES = {"reuters": (2000, 7119, 243), "musk2": (102, 6598, 166), "scene": (2000, 18_000, 15)}

@@ -9,13 +9,13 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from superbag import make_method
-from superbag.bag_data import BagData
+from superbag.core.bag_data import BagData
+from superbag.core.resources import GIB
 from superbag.datasets import load_dataset
 from superbag.experiment.folds import Split, split_bags
 from superbag.metrics import average_precision
 from superbag.names import METHODS
 from superbag.prototypes import PrototypeWarning
-from superbag.resources import GIB
 
 SCALES = {"reuters": "l2", "scene": "standard", "corel20": "standard"}
 

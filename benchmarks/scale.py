@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from superbag import make_method
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
 from superbag.prototypes import PrototypeWarning
 
 CLASSES, CLUSTERS, FEATURES, BAG_SIZE = 5, 40, 64, 10

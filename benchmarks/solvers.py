@@ -15,7 +15,7 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from superbag import M3I, BagScaler
-from superbag.bags import Array, Bags, sample
+from superbag.core.bags import Array, Bags, sample
 from superbag.datasets import load_dataset
 
 # the estimator's parameters, the tolerance, and the default numbers of bags and features

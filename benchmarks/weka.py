@@ -22,10 +22,10 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
-from superbag.bags import Array, Bags
 from superbag.baselines.citation_knn import CitationKNN
 from superbag.baselines.dd import DiverseDensity
 from superbag.baselines.em_dd import EMDD
+from superbag.core.bags import Array, Bags
 from superbag.datasets import load_dataset
 from superbag.methods.base import BagClassifier
 from superbag.scaling import BagScaler

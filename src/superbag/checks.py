@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from superbag.core.writing import atomic_path
 from superbag.datasets import MissingDataError, load_dataset
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.cross_validation import CrossValidation, Result, build_estimator, fold_scale
 from superbag.experiment.evaluation import Evaluation, long_table, summarise
 from superbag.experiment.folds import Study, split_bags
 from superbag.experiment.workers import Workers
-from superbag.io.writing import atomic_path
 
 EXPECTED = Path(__file__).with_name("expected.csv")
 # How far a mean may move, either way. Accuracy's allows for two bags of Musk1.

@@ -10,7 +10,7 @@ import click
 from superbag import __version__
 from superbag.commands import experiments, models
 from superbag.commands.terminal import in_command_terms, say
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 
 class _Commands(click.Group):

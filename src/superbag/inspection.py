@@ -9,10 +9,10 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.io.files import listed
-from superbag.labels import encode_labels
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.files import listed
+from superbag.core.labels import encode_labels
 
 _FEW_BAGS = 5  # fewer than one for each fold
 _MOST_LISTED_CLASSES = 30

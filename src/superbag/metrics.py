@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from scipy.stats import rankdata
 
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 
 __all__ = ["accuracy", "auc", "average_precision", "coverage", "hamming_loss", "one_error", "ranking_loss"]
 

@@ -11,9 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, BagsLike
-from superbag.gate import check_in_batches
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, BagsLike
+from superbag.core.gate import check_in_batches
 
 
 def _estimator_has(name: str) -> Callable[[BagModel], bool]:

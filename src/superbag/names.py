@@ -7,7 +7,7 @@ from importlib import import_module
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 if TYPE_CHECKING:
     from superbag.methods.base import BagClassifier

@@ -9,10 +9,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
+from superbag.core.resources import GIB
+from superbag.core.super_bags import SuperBags
 from superbag.distances import nearest_rows, nearest_table
-from superbag.resources import GIB
-from superbag.super_bags import SuperBags
 
 _FEWEST, _MOST = 64, 4096
 _MOST_COMPLETE = 50_000  # a few huge bags have a small table, but its time is quadratic in the instances

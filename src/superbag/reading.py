@@ -9,13 +9,13 @@ from typing import Any
 
 import pandas as pd
 
-from superbag.bag_data import BagData
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath
 from superbag.io.arff import read_arff
 from superbag.io.bag_files import BAG_SUFFIXES
 from superbag.io.bag_folders import read_bag_folder
 from superbag.io.c45 import read_c45
-from superbag.io.files import FilePath
 from superbag.io.mat import read_mat
 from superbag.io.npz import read_npz
 from superbag.io.table_sources import DELIMITED_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES

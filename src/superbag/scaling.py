@@ -9,10 +9,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.bags import Array, Bags, BagsLike
-from superbag.errors import InputError
-from superbag.gate import check_bags
-from superbag.parameters import check_parameters, one_of
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
+from superbag.core.parameters import check_parameters, one_of
 
 SCALES = ("standard", "minmax", "l2", "none")
 _ROWS_PER_PASS = 65_536

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from superbag.bags import Bags
+from superbag.core.bags import Bags
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from sklearn.svm import SVC
 from superbag.baselines.pooled_svm import PooledSVM
 from superbag.baselines.svm import svm_path
 from superbag.baselines.tuning import choose, selection_error
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 
 @pytest.mark.parametrize("balanced", [False, True])

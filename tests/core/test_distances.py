@@ -6,11 +6,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from toy import random_bags
 
-from superbag import fused_kernel
-from superbag.bags import Bags
-from superbag.distances import instance_to_bag, maximal_hausdorff, minimal_hausdorff, nearest_rows
-from superbag.errors import InputError
-from superbag.gate import check_bags
+from superbag.core.bags import Bags
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
+from superbag.distances import (
+    fused_kernel,
+    instance_to_bag,
+    maximal_hausdorff,
+    minimal_hausdorff,
+    nearest_rows,
+)
 
 
 def literal_table(instances, bags):

@@ -9,8 +9,8 @@ from scipy import sparse
 from toy import labelled_bags
 
 from superbag import C2B, ISD, BagScaler, make_method
-from superbag.errors import InputError
-from superbag.gate import check_bags
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
 
 GOOD = [[1.0, 2.0]]
 CUBE = np.arange(24.0).reshape(4, 3, 2)

@@ -3,7 +3,7 @@ import pytest
 from sklearn import metrics as reference
 
 from superbag import metrics
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 RANKING = [metrics.one_error, metrics.coverage, metrics.ranking_loss, metrics.average_precision]
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from superbag.core.errors import InputError
 from superbag.datasets import load_dataset
-from superbag.errors import InputError
 
 
 @pytest.mark.parametrize(

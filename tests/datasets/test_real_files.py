@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
+from superbag.core.errors import InputError
 from superbag.datasets import DATASETS, MissingDataError, load_dataset
 from superbag.datasets.corel5k import read_corel5k
 from superbag.datasets.sources import fetch
-from superbag.errors import InputError
 
 
 def load(name, **options):

@@ -7,9 +7,9 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
+from superbag.core.errors import InputError
 from superbag.datasets import DATASETS, MissingDataError, load_dataset
 from superbag.datasets.sources import Source, fetch
-from superbag.errors import InputError
 
 TABLE = b"1,1,0.5,2\n1,1,1.5,3\n0,2,2.5,4\n"
 

@@ -2,8 +2,8 @@ import pytest
 import yaml
 
 from superbag import make_method
+from superbag.core.errors import InputError
 from superbag.datasets import DATASETS
-from superbag.errors import InputError
 from superbag.experiment.configuration import Configuration
 from superbag.experiment.published import methods_published_on
 from superbag.pipelines.contents import PIPELINES

@@ -7,15 +7,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from toy import labelled_bags
 
 from superbag import C2B, M3I, make_method
-from superbag.bag_data import BagData
-from superbag.bags import Bags
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Bags
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
 from superbag.experiment import store
 from superbag.experiment.cross_validation import CrossValidation, Result
 from superbag.experiment.folds import Study, split_bags
 from superbag.experiment.scoring import top_instance_precision
 from superbag.experiment.store import OutcomeStore
-from superbag.gate import check_bags
 
 
 def toy_data(seed=0):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from features.samples import write_voc
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.features.embeddings import Embedder
 from superbag.features.media import read_media_folder
 from superbag.features.text import bags_from_documents

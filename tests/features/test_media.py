@@ -5,7 +5,7 @@ import pytest
 from features.samples import voc_object, write_annotation, write_picture, write_voc
 from joblib import parallel_config
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.features import descriptors
 from superbag.features.media import is_media_folder, read_media_folder
 

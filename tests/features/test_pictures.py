@@ -6,7 +6,7 @@ import pytest
 from features.samples import noise, write_picture
 from PIL import Image
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.features.pictures import open_picture
 
 GREY = noise()[..., 0]

@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.features.passages import cut_passages
 from superbag.features.text import bags_from_documents
 

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from features.samples import voc_object, write_annotation
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.features.voc_annotations import read_annotation
 
 QUIRKS = Path(os.environ.get("SUPERBAG_DATA", "absent"), "formats", "voc")

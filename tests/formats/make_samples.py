@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from superbag import make_method, read_bags, save_model
-from superbag.bag_data import BagData
-from superbag.gate import check_bags
+from superbag.core.bag_data import BagData
+from superbag.core.gate import check_bags
 from superbag.io.model_file import FORMAT_VERSION
 from superbag.names import METHODS
 

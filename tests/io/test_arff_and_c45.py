@@ -1,6 +1,6 @@
 import pytest
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.io.arff_syntax import parse_arff
 from superbag.reading import read_bags
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.reading import read_bags
 
 ROWS = np.arange(12.0).reshape(4, 3)

@@ -14,9 +14,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from superbag import C2B, ISD, BagScaler, load_model, make_method, read_bags, save_model
-from superbag.errors import InputError
+from superbag.core.errors import InputError
+from superbag.core.writing import atomic_path, write_csv
 from superbag.io.model_schema import BY_CLASS
-from superbag.io.writing import atomic_path, write_csv
 from superbag.names import METHODS
 
 DOCUMENT = "superbag-model.json"
@@ -221,7 +221,7 @@ def test_a_foreign_archive_and_a_missing_file_are_refused(tmp_path):
 
 
 def test_an_archive_bomb_is_refused(saved, monkeypatch):
-    monkeypatch.setattr("superbag.io.limits.ALWAYS_UNPACKED_BYTES", 2**20)
+    monkeypatch.setattr("superbag.core.limits.ALWAYS_UNPACKED_BYTES", 2**20)
     with zipfile.ZipFile(saved, "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("99.npy", bytes(2**24))
     with pytest.raises(InputError, match="unpack to"):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.reading import read_bags
 
 

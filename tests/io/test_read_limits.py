@@ -9,8 +9,8 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from superbag.errors import InputError
-from superbag.io import limits
+from superbag.core import limits
+from superbag.core.errors import InputError
 from superbag.io.arff import read_mulan_labels
 from superbag.reading import read_bags
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.io.label_files import read_label_file
 from superbag.reading import read_bags
 

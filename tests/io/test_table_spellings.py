@@ -5,7 +5,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.reading import read_bags
 
 HEADER = ["bag", "label", "mass", "charge"]

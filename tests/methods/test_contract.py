@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from toy import FORMS, as_matrix, labelled_bags
 
 from superbag import BagScaler, make_method
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.metrics import auc
 from superbag.names import BOTH, METHODS
 

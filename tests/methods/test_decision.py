@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 from superbag import M3I, make_method
-from superbag.bags import Bags
+from superbag.core.bags import Bags
 from superbag.methods.class_distance import ClassDistance, mean_distance
 from superbag.methods.decision import LogisticRule
 from superbag.metrics import average_precision

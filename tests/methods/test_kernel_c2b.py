@@ -7,7 +7,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from toy import FORMS, as_matrix, labelled_bags, random_bags
 
 from superbag import make_method
-from superbag.gate import check_bags
+from superbag.core.gate import check_bags
 from superbag.methods.blending import blend
 from superbag.methods.forest import Forest
 from superbag.methods.ridge import feature_ridge, streamed_ridge

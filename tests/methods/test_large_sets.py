@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose
 from toy import labelled_bags
 
 from superbag import make_method
-from superbag.bags import Bags
-from superbag.gate import check_bags
+from superbag.core.bags import Bags
+from superbag.core.gate import check_bags
+from superbag.core.super_bags import SuperBags
 from superbag.methods import kernel_c2b, kernel_search
 from superbag.prototypes import Prototypes, PrototypeWarning
-from superbag.super_bags import SuperBags
 
 BOUNDED = ["c2b", "isd", "kernel-c2b", "auto"]
 

@@ -8,8 +8,8 @@ from scipy.optimize import approx_fprime, rosen, rosen_der
 from toy import FORMS, as_matrix, labelled_bags, random_bags
 
 from superbag import ISD, M3I
+from superbag.core.gate import check_bags
 from superbag.distances import nearest_rows
-from superbag.gate import check_bags
 from superbag.methods import convex, interior_point
 from superbag.methods.decision import log_loss
 from superbag.methods.lbfgs import minimise

@@ -7,7 +7,7 @@ import pytest
 from pipelines.outputs import results, runs
 
 from superbag import C2B, ISD
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.pipelines import tracking
 from superbag.pipelines.launch import run_pipeline
 from superbag.pipelines.ui import comparison_page

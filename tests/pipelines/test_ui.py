@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 import psutil
 import pytest
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.pipelines import tracking
 from superbag.pipelines.ui import comparison_page
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Bags
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Bags
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.cross_validation import SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation

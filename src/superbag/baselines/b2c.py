@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from superbag.bags import Array, Bags
 from superbag.baselines.class_neighbours import ClassPools
+from superbag.core.bags import Array, Bags
+from superbag.core.super_bags import SuperBags
 from superbag.methods.base import BagClassifier
-from superbag.super_bags import SuperBags
 
 _REACHES = (1.0, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0)
 

@@ -8,18 +8,18 @@ from typing import ClassVar
 
 import numpy as np
 
-from superbag.bags import Array, Bags, sample
 from superbag.baselines.b2c import B2C, has_neighbours
 from superbag.baselines.class_neighbours import ClassPools
-from superbag.baselines.geometry import instance_spacing
 from superbag.baselines.tuning import choose
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.parameters import GRID, Rule, as_grid, at_least, one_of
+from superbag.core.resources import require_memory
+from superbag.core.super_bags import SuperBags
+from superbag.distances.geometry import instance_spacing
 from superbag.methods.base import LOWEST_SCORE
 from superbag.methods.margin_metric import MetricProblem
 from superbag.methods.moments import DiagonalMoments, FullMoments, Moments
 from superbag.methods.triplets import IGNORED
-from superbag.parameters import GRID, Rule, as_grid, at_least, one_of
-from superbag.resources import require_memory
-from superbag.super_bags import SuperBags
 
 _MOST_CELLS = 1.2e8  # bags x classes x features, of the diagonal moments
 _MOST_FULL_WORK = 1e10  # instances x classes x features^2, at which "auto" still tries full metrics

@@ -8,11 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from superbag.bags import Array, Bags, sample
-from superbag.baselines.geometry import in_float64
 from superbag.baselines.tuning import best_of
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.parameters import Rule, at_least
 from superbag.distances import minimal_hausdorff, typical_distance
-from superbag.parameters import Rule, at_least
+from superbag.distances.geometry import in_float64
 
 _TIE = 1e-9  # of the typical distance: far above rounding, far below any real difference
 _TIE_BREAK = 1e-6  # less than any difference between two shares of votes

@@ -7,11 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from superbag.bags import Array, Bags
 from superbag.baselines.citation import COUNTS, CitationVote, as_counts
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import Rule, at_least
+from superbag.core.super_bags import SuperBags
 from superbag.methods.base import BagClassifier
-from superbag.parameters import Rule, at_least
-from superbag.super_bags import SuperBags
 
 
 class CitationKNN(BagClassifier):

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from numba import njit
 
-from superbag.bags import Array, Bags
-from superbag.baselines.geometry import instance_spacing
+from superbag.core.bags import Array, Bags
 from superbag.distances import nearest_rows
+from superbag.distances.geometry import instance_spacing
 
 _TIE = 1e-7  # of the typical distance
 _CELLS_PER_PASS = 10_000_000

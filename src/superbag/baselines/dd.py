@@ -7,11 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from superbag.bags import Array, Bags
 from superbag.baselines.density import ConceptSearch, Found, far_shifts, log_misses
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import Rule, at_least
+from superbag.core.super_bags import SuperBags
 from superbag.methods.base import BagClassifier
-from superbag.parameters import Rule, at_least
-from superbag.super_bags import SuperBags
 
 _HEAT_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # of the iterations, and of the starts
 

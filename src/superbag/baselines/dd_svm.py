@@ -7,11 +7,11 @@ from typing import ClassVar
 
 import numpy as np
 
-from superbag.bags import Array, Bags
 from superbag.baselines.density import ConceptSearch, Found, bag_minima, halves
 from superbag.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
-from superbag.parameters import Rule, at_least
-from superbag.super_bags import SuperBags
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import Rule, at_least
+from superbag.core.super_bags import SuperBags
 
 _SAME_PROTOTYPE = 0.05  # the paper's beta
 

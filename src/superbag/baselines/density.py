@@ -13,10 +13,10 @@ from typing import NamedTuple, Self, TypeAlias
 import numpy as np
 from numba import njit
 
-from superbag.bags import Array, Bags
-from superbag.baselines.geometry import instance_spacing
+from superbag.core.bags import Array, Bags
+from superbag.core.resources import thread_map
+from superbag.distances.geometry import instance_spacing
 from superbag.methods.lbfgs import minimise
-from superbag.resources import thread_map
 
 # (starting concepts, the (N, starts) labels that each is to explain) -> (concepts, their losses)
 Climb: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]

@@ -8,12 +8,12 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import linalg, sparse
 
-from superbag.bags import Array, Bags, sample
 from superbag.baselines.citation import COUNTS
-from superbag.baselines.geometry import squared_distances
 from superbag.baselines.projected_citation import REFERENCES, ProjectedCitation
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.parameters import Rule, at_least
 from superbag.distances import nearest_rows
-from superbag.parameters import Rule, at_least
+from superbag.distances.geometry import squared_distances
 
 _RIDGE = 0.1  # of the mean eigenvalue of the scatter within classes
 _K_MEANS_ROWS, _K_MEANS_ROUNDS = 500, 5

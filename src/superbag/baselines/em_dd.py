@@ -8,11 +8,11 @@ from typing import ClassVar
 import numpy as np
 from numba import njit
 
-from superbag.bags import Array, Bags
 from superbag.baselines.dd import DiverseDensity, log_odds
 from superbag.baselines.density import NEAREST, ConceptSearch, Found, bag_minima, concept_distances
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import Rule, at_least
 from superbag.methods.lbfgs import minimise
-from superbag.parameters import Rule, at_least
 
 _LEAST_GAIN = 0.01  # the share of the loss that a round must remove to earn another
 

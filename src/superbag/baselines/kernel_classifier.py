@@ -8,15 +8,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from superbag.bags import Array, Bags
-from superbag.baselines.geometry import gaussian, in_float64, squared_distances
 from superbag.baselines.svm import svm_path
 from superbag.baselines.tuning import choose
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import GRID, Rule, as_grid
+from superbag.core.resources import require_memory
+from superbag.core.super_bags import SuperBags
 from superbag.distances import typical_distance
+from superbag.distances.geometry import gaussian, in_float64, squared_distances
 from superbag.methods.base import BagClassifier
-from superbag.parameters import GRID, Rule, as_grid
-from superbag.resources import require_memory
-from superbag.super_bags import SuperBags
 
 VECTOR_WIDTHS = (16.0, 4.0, 1.0, 0.25)
 COSTS = (0.3, 1.0, 3.0, 10.0, 30.0, 100.0)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from superbag.bags import Array, Bags
-from superbag.baselines.geometry import squared_distances
 from superbag.baselines.set_kernel import TILE, SetKernelClassifier
+from superbag.core.bags import Array, Bags
+from superbag.distances.geometry import squared_distances
 
 
 class MiGraph(SetKernelClassifier):

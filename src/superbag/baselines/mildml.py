@@ -9,11 +9,11 @@ import numpy as np
 from numba import njit
 from scipy.special import expit
 
-from superbag.bags import Array, Bags, sample
 from superbag.baselines.citation import COUNTS
 from superbag.baselines.projected_citation import REFERENCES, ProjectedCitation
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.parameters import Rule, at_least
 from superbag.methods.lbfgs import minimise
-from superbag.parameters import Rule, at_least
 
 _MOST_INSTANCE_PAIRS = 1_500_000
 

@@ -8,13 +8,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.optimize import brentq
 
-from superbag.bags import Array, Bags
-from superbag.baselines.geometry import in_float64, instance_spacing
 from superbag.baselines.landmark_ridge import LandmarkRidge
 from superbag.baselines.tuning import choose
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, at_least
+from superbag.core.super_bags import SuperBags
+from superbag.distances.geometry import in_float64, instance_spacing
 from superbag.methods.base import BagClassifier
-from superbag.parameters import GRID, POSITIVE, Rule, as_grid, at_least
-from superbag.super_bags import SuperBags
 
 _TUNING_ROUNDS = 8
 _LARGEST_WEIGHT = 10.0

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from superbag.bags import Array, Bags, sample
-from superbag.baselines.geometry import in_float64
 from superbag.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.parameters import Rule, one_of, up_to
+from superbag.core.super_bags import SuperBags
 from superbag.distances import maximal_hausdorff, nearest_table
-from superbag.parameters import Rule, one_of, up_to
-from superbag.super_bags import SuperBags
+from superbag.distances.geometry import in_float64
 
 _MOST_ROUNDS = 100
 _MOSTLY = 0.9

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from superbag.bags import Array, Bags
 from superbag.baselines.set_kernel import SetKernelClassifier
+from superbag.core.bags import Array, Bags
 
 
 class MIMLSVMPlus(SetKernelClassifier):

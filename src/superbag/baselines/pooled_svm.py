@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from superbag.bags import Array, Bags
 from superbag.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
-from superbag.pooling import pool
+from superbag.core.bags import Array, Bags
+from superbag.core.pooling import pool
 
 
 class PooledSVM(EmbeddingClassifier):

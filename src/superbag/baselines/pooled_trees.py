@@ -6,12 +6,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import Rule, at_least
+from superbag.core.pooling import pool
+from superbag.core.super_bags import SuperBags
 from superbag.methods.base import BagClassifier
 from superbag.methods.forest import Forest
-from superbag.parameters import Rule, at_least
-from superbag.pooling import pool
-from superbag.super_bags import SuperBags
 
 
 class PooledTrees(BagClassifier):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
+from superbag.core.super_bags import SuperBags
 from superbag.methods.base import BagClassifier
-from superbag.super_bags import SuperBags
 
 
 class Prior(BagClassifier):

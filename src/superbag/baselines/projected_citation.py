@@ -7,13 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from superbag.bags import Array, Bags
 from superbag.baselines.citation import CitationVote, as_counts
-from superbag.baselines.geometry import in_float64
 from superbag.baselines.tuning import choose
+from superbag.core.bags import Array, Bags
+from superbag.core.resources import require_memory
+from superbag.core.super_bags import SuperBags
+from superbag.distances.geometry import in_float64
 from superbag.methods.base import BagClassifier
-from superbag.resources import require_memory
-from superbag.super_bags import SuperBags
 
 REFERENCES = (20, 10, 5, 2)
 

@@ -8,12 +8,12 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from superbag.bags import Array, Bags
-from superbag.baselines.geometry import gaussian, in_float64, instance_spacing, squared_distances
 from superbag.baselines.kernel_classifier import COSTS, KernelClassifier
-from superbag.parameters import as_grid
-from superbag.resources import require_memory
-from superbag.super_bags import SuperBags
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import as_grid
+from superbag.core.resources import require_memory
+from superbag.core.super_bags import SuperBags
+from superbag.distances.geometry import gaussian, in_float64, instance_spacing, squared_distances
 
 SET_WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125, 0.0625)
 TILE = 512  # instances a side

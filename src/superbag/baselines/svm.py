@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 
 _TOLERANCE = 1e-3  # LIBSVM's
 _STEPS_PER_BAG = 50

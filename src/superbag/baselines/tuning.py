@@ -7,8 +7,8 @@ from typing import TypeAlias, TypeVar
 
 import numpy as np
 
-from superbag.bags import Array, sample
-from superbag.labels import deal_folds
+from superbag.core.bags import Array, sample
+from superbag.core.labels import deal_folds
 from superbag.methods.decision import ranking_error
 from superbag.metrics import auc
 

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from superbag.bag_data import BagData
-from superbag.errors import InputError
-from superbag.io.files import listed
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.files import listed
 from superbag.model import BagModel
 
 

@@ -11,11 +11,11 @@ import click
 
 from superbag.commands import options
 from superbag.commands.terminal import say, working
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 if TYPE_CHECKING:
-    from superbag.bag_data import BagData
-    from superbag.bags import Bags
+    from superbag.core.bag_data import BagData
+    from superbag.core.bags import Bags
     from superbag.model import BagModel
 
 _INSTANCES_PER_STEP = 4096
@@ -42,8 +42,8 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any]) -> BagData:
     """Bags to predict, with the model's features in the model's order."""
     from dataclasses import replace
 
-    from superbag.gate import check_bags
-    from superbag.io.files import blaming
+    from superbag.core.files import blaming
+    from superbag.core.gate import check_bags
 
     if reading["impute"] in ("mean", "median") and "imputation" not in (model.recipe_ or {}):
         warnings.warn(
@@ -161,7 +161,7 @@ def predict(model_file: Path, file: Path, output: Path, **reading: Any) -> None:
     """
     import pandas as pd
 
-    from superbag.io.writing import write_csv
+    from superbag.core.writing import write_csv
 
     options.check_output(output, [model_file, file, reading["label_file"]])
     model = _open(model_file)
@@ -189,7 +189,7 @@ def explain(
     instances that raised the bag's score most. Instances are counted from 1 within their bag.
     """
     from superbag.commands.explanations import Explanation, only
-    from superbag.io.writing import write_csv
+    from superbag.core.writing import write_csv
 
     if output:
         options.check_output(output, [model_file, file, reading["label_file"]])

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import click
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.names import METHODS, find_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])

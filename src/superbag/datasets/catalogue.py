@@ -9,18 +9,18 @@ from functools import partial
 from os import PathLike
 from typing import Any
 
-from superbag.bag_data import BagData
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.parameters import Rule, at_least, optional
 from superbag.datasets.corel5k import read_corel5k, read_corel5k_tokens
 from superbag.datasets.digits import make_digits
 from superbag.datasets.reuters import rebuild_reuters
 from superbag.datasets.sources import Source, fetch, sources_in
 from superbag.datasets.voc import read_voc
-from superbag.errors import InputError
 from superbag.features.embeddings import PICTURE_MODEL, TEXT_MODEL
 from superbag.io.arff import read_arff
 from superbag.io.mat import read_mat
 from superbag.io.tables import read_table
-from superbag.parameters import Rule, at_least, optional
 
 _OPTION_RULES = {
     "seed": at_least(0),

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
-from superbag.gate import check_bags
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.files import blaming, decoding
+from superbag.core.gate import check_bags
 from superbag.io.arff import read_mulan_labels
 from superbag.io.arff_syntax import parse_arff
-from superbag.io.files import blaming, decoding
 
 
 def read_corel5k(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from sklearn.datasets import load_digits
 
-from superbag.bag_data import BagData
-from superbag.bags import Bags
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Bags
 
 
 def make_digits(*, seed: int = 0) -> BagData:

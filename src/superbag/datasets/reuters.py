@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from superbag.bag_data import BagData
+from superbag.core.bag_data import BagData
 from superbag.features.text import bags_from_documents
 
 _N_TOPICS = 7

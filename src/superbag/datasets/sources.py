@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pooch
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.features.cache import cache_folder, file_digest
 
 

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 from superbag.features.folders import Contents
 from superbag.features.recipe import settle_recipe
 from superbag.features.voc_annotations import read_annotation

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from superbag.core.errors import InputError
 from superbag.datasets import DATASETS
-from superbag.errors import InputError
 from superbag.experiment.published import methods_published_on
 from superbag.names import ABLATION, METHODS, NO_VARIANT, find_method, make_method
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from superbag.bag_data import BagData
+from superbag.core.bag_data import BagData
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.folds import Split

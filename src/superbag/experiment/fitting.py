@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.experiment.folds import Fold
 from superbag.methods.base import BagClassifier
 from superbag.methods.explanation import Explainable

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
-from superbag.labels import check_labels, deal_folds, encode_labels
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.labels import check_labels, deal_folds, encode_labels
+from superbag.core.super_bags import SuperBags
 from superbag.scaling import BagScaler
-from superbag.super_bags import SuperBags
 
 
 class Split(NamedTuple):

@@ -8,9 +8,9 @@ from contextlib import suppress
 import numpy as np
 
 from superbag import metrics
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import Split
 

@@ -14,9 +14,9 @@ from zipfile import BadZipFile
 import numpy as np
 
 import superbag
+from superbag.core.writing import atomic_path
 from superbag.experiment.fitting import Outcome, fit_fold
 from superbag.experiment.folds import Fold
-from superbag.io.writing import atomic_path
 from superbag.methods.base import BagClassifier
 
 FORMAT_VERSION = 1

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
 
-from superbag.errors import InputError
-from superbag.resources import own_threads
+from superbag.core.errors import InputError
+from superbag.core.resources import own_threads
 
 Result = TypeVar("Result")
 

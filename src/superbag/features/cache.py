@@ -14,8 +14,8 @@ import numpy as np
 import pooch
 from tqdm.auto import tqdm
 
-from superbag.bags import Array
-from superbag.io.writing import atomic_path
+from superbag.core.bags import Array
+from superbag.core.writing import atomic_path
 
 Item = TypeVar("Item")
 Entry: TypeAlias = dict[str, Array]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numba
 import numpy as np
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 
 N_COLOURS = 64
 DISTANCES = (1, 3, 5, 7)

@@ -6,7 +6,7 @@ import numba
 import numpy as np
 import pywt
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.features.correlogram import DISTANCES, N_COLOURS, correlogram
 from superbag.features.regions import Region
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 from superbag.features.cache import file_digest
 
 PICTURE_MODEL = "facebook/dinov2-small"

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Bags
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Bags
+from superbag.core.errors import InputError
+from superbag.core.files import listed
 from superbag.io.bag_labels import typed_classes
-from superbag.io.files import listed
 from superbag.io.label_files import with_label_file
 from superbag.io.options import ReadOptions
 

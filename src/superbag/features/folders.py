@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from superbag.errors import InputError
+from superbag.core import limits
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming
 from superbag.features.pictures import PICTURE_SUFFIXES
-from superbag.io import limits
-from superbag.io.files import FilePath, blaming
 
 _KINDS = {
     **dict.fromkeys(PICTURE_SUFFIXES, "pictures"),

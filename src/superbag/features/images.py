@@ -10,17 +10,17 @@ from pathlib import Path
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
+from superbag.core import limits
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.files import blaming
 from superbag.features import descriptors, regions
 from superbag.features.cache import Entry, cached_map, file_digest
 from superbag.features.embeddings import Embedder
 from superbag.features.pictures import open_picture
 from superbag.features.recipe import Recipe
 from superbag.features.regions import Box, Region
-from superbag.io import limits
-from superbag.io.files import blaming
 
 MAX_PICTURE_BYTES = 1024 * limits.MIB
 _PICTURES_PER_WORKER = 32

@@ -9,8 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from superbag.bag_data import BagData
-from superbag.errors import InputError
+from superbag.core import limits
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, text_lines
 from superbag.features.folder_labels import labels_from_file, labels_from_folders
 from superbag.features.folders import Contents
 from superbag.features.images import Picture, bags_from_pictures
@@ -18,8 +20,6 @@ from superbag.features.recipe import Recipe, settle_recipe
 from superbag.features.text import bags_from_documents
 from superbag.features.voc_annotations import Annotation, ForeignXmlError, read_annotation
 from superbag.features.voc_folder import bags_from_annotations, find_pictures, with_objects
-from superbag.io import limits
-from superbag.io.files import FilePath, blaming, text_lines
 from superbag.io.options import ReadOptions
 
 MAX_DOCUMENT_BYTES = 64 * limits.MIB

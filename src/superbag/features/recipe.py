@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.features.embeddings import fingerprint
 
 # Raise this whenever extraction gives other numbers: it retires cache entries and older models' recipes.

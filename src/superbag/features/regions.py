@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 
 Box: TypeAlias = tuple[int, int, int, int]  # left, top, right, bottom; the last two exclusive
 

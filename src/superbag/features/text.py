@@ -13,15 +13,15 @@ import numpy as np
 from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.labels import check_labels
+from superbag.core.resources import require_memory
 from superbag.features.cache import Entry, cached_map
 from superbag.features.embeddings import Embedder
 from superbag.features.passages import Passage, cut_passages
 from superbag.features.recipe import Recipe, settle_recipe
-from superbag.labels import check_labels
-from superbag.resources import require_memory
 
 _DOCUMENTS_PER_BATCH = 128
 _NAME_LENGTH = 200

@@ -9,10 +9,10 @@ from xml.etree.ElementTree import Element
 
 from defusedxml import DefusedXmlException, ElementTree
 
-from superbag.errors import InputError
+from superbag.core import limits
+from superbag.core.errors import InputError
+from superbag.core.files import blaming, decoding
 from superbag.features.regions import Box
-from superbag.io import limits
-from superbag.io.files import blaming, decoding
 
 
 class ForeignXmlError(InputError):

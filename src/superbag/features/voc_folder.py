@@ -10,9 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 from superbag.features.folders import Contents
 from superbag.features.images import Picture, bags_from_pictures
 from superbag.features.recipe import Recipe

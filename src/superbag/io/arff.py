@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from defusedxml import ElementTree
 
-from superbag.bag_data import BagData
-from superbag.errors import InputError
-from superbag.io import limits
+from superbag.core import limits
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, decoding, listed, sibling, text_lines
 from superbag.io.arff_syntax import Arff, Attribute, parse_lines, parse_row
 from superbag.io.columns import Defaults
-from superbag.io.files import FilePath, blaming, decoding, listed, sibling, text_lines
 from superbag.io.imputation import complete
 from superbag.io.long_tables import bags_from_table, instance_name_column
 from superbag.io.options import ReadOptions

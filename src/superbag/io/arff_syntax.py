@@ -10,10 +10,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from superbag.bags import Array
-from superbag.errors import InputError
-from superbag.io import limits
-from superbag.io.files import FilePath, blaming, text_lines
+from superbag.core import limits
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, text_lines
 
 Cells: TypeAlias = list[str | None]  # None is ARFF's "?"
 

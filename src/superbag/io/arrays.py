@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
-from superbag.io import limits
+from superbag.core import limits
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.files import listed
 from superbag.io.bag_labels import bag_labels
-from superbag.io.files import listed
 from superbag.io.grouping import Grouping
 from superbag.io.options import ReadOptions
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from superbag.errors import InputError
-from superbag.io import limits
-from superbag.io.files import blaming, decoding, listed
+from superbag.core import limits
+from superbag.core.errors import InputError
+from superbag.core.files import blaming, decoding, listed
 from superbag.io.npz import npy_layout
 
 BAG_SUFFIXES = (".npy", ".h5", ".hdf5")

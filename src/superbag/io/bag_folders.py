@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
-from superbag.io import limits
+from superbag.core import limits
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, listed
 from superbag.io.arrays import float_type
 from superbag.io.bag_files import BAG_SUFFIXES, open_bag
 from superbag.io.bag_labels import typed_classes
-from superbag.io.files import FilePath, blaming, listed
 from superbag.io.imputation import complete
 from superbag.io.label_files import label_file_contents
 from superbag.io.options import ReadOptions

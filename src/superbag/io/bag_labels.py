@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from superbag.bags import Array
-from superbag.errors import InputError
-from superbag.io import limits
-from superbag.io.files import listed
+from superbag.core import limits
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import listed
 from superbag.io.grouping import Grouping
 from superbag.io.numbers import MISSING
 from superbag.io.options import ReadOptions

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from superbag.bag_data import BagData
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, sibling, text_lines
 from superbag.io.columns import Defaults
-from superbag.io.files import FilePath, blaming, sibling, text_lines
 from superbag.io.imputation import complete
 from superbag.io.long_tables import bags_from_table, instance_name_column
 from superbag.io.options import ReadOptions, as_names

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from superbag.errors import InputError
-from superbag.io.files import listed
+from superbag.core.errors import InputError
+from superbag.core.files import listed
 from superbag.io.options import Names, ReadOptions, as_names
 from superbag.io.table import Table
 

@@ -10,9 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from superbag.errors import InputError
-from superbag.io import limits
-from superbag.io.files import text_lines
+from superbag.core import limits
+from superbag.core.errors import InputError
+from superbag.core.files import text_lines
 from superbag.io.headers import HEAD_ROWS
 from superbag.io.table import Row
 

@@ -10,10 +10,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from superbag.bags import Array
-from superbag.errors import InputError
-from superbag.io import limits
-from superbag.io.files import decoding
+from superbag.core import limits
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import decoding
 from superbag.io.table import LIST_JOINER, Table
 
 

@@ -8,8 +8,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
 from superbag.io.table import Table
 
 

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.io.numbers import MISSING
 from superbag.io.table import Row, Table, name_key, stack_rows
 

@@ -7,10 +7,10 @@ from functools import partial
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Array, Bags
-from superbag.errors import InputError
-from superbag.gate import check_bags
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
 from superbag.io.options import ReadOptions
 
 IMPUTE_ADVICE = "Fill it in, or pass impute= (mean, median or zero)."

@@ -11,12 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, listed
 from superbag.io.bag_labels import Labels, bag_labels, is_flag_column
 from superbag.io.columns import BAG_NAMES, LABEL_NAMES, named_columns, obvious_column
-from superbag.io.files import FilePath, blaming, listed
 from superbag.io.grouping import Grouping
 from superbag.io.options import ReadOptions, as_names
 from superbag.io.table import Table

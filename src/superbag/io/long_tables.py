@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 from superbag.io.bag_labels import bag_labels
 from superbag.io.columns import Defaults, Roles, assign_roles
 from superbag.io.grouping import Grouping

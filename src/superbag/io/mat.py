@@ -12,12 +12,12 @@ import numpy as np
 from scipy.io import loadmat
 from scipy.io.matlab import MatlabOpaque, matfile_version
 
-from superbag.bag_data import BagData
-from superbag.bags import Array
-from superbag.errors import InputError
-from superbag.io import limits
+from superbag.core import limits
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, decoding
 from superbag.io.arrays import as_texts, bags_from_arrays, dense
-from superbag.io.files import FilePath, blaming, decoding
 from superbag.io.imputation import complete
 from superbag.io.label_files import with_label_file
 from superbag.io.options import ReadOptions

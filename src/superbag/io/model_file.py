@@ -12,15 +12,16 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from superbag import __version__
-from superbag.bags import Array
-from superbag.errors import InputError
-from superbag.io import limits, model_version_1
-from superbag.io.files import FilePath, blaming, decoding
+from superbag.core import limits
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, decoding
+from superbag.core.resources import require_memory
+from superbag.core.writing import atomic_path
+from superbag.io import model_version_1
 from superbag.io.model_state import Encoder, decode
-from superbag.io.writing import atomic_path
 from superbag.methods.base import BagClassifier
 from superbag.model import BagModel
-from superbag.resources import require_memory
 
 FORMAT_VERSION = 2
 _DOCUMENT = "superbag-model.json"

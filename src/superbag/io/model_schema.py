@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from superbag.bags import Bags
 from superbag.baselines.b2c import B2C
 from superbag.baselines.b2c_m import B2CM
 from superbag.baselines.citation import CitationVote
@@ -33,8 +32,9 @@ from superbag.baselines.pooled_trees import PooledTrees
 from superbag.baselines.prior import Prior
 from superbag.baselines.set_kernel import WeightedBags
 from superbag.baselines.svm import Machines
-from superbag.errors import InputError
-from superbag.gate import check_bags
+from superbag.core.bags import Bags
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
 from superbag.methods.auto import Auto
 from superbag.methods.c2b import C2B
 from superbag.methods.class_distance import ClassDistance

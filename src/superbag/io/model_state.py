@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 from superbag.io.model_schema import BY_CLASS, BY_TAG, Stored
 from superbag.model import BagModel
 

@@ -10,12 +10,12 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from superbag.bag_data import BagData
-from superbag.bags import Array
-from superbag.errors import InputError
-from superbag.io import limits
+from superbag.core import limits
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, blaming, decoding
 from superbag.io.arrays import bags_from_arrays
-from superbag.io.files import FilePath, blaming, decoding
 from superbag.io.imputation import complete
 from superbag.io.label_files import with_label_file
 from superbag.io.options import ReadOptions

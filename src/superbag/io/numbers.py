@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from superbag.bags import Array
-from superbag.errors import InputError
-from superbag.io import limits
+from superbag.core import limits
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 from superbag.io.table import Table
 
 MISSING = ("", "?", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")

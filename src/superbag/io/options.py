@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from superbag.bag_data import BagData
-from superbag.errors import InputError
-from superbag.io.files import FilePath, listed
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.files import FilePath, listed
 
 Names: TypeAlias = str | int | Sequence[str | int] | None
 

@@ -15,10 +15,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from superbag.bags import Array
-from superbag.errors import InputError
-from superbag.io import limits
-from superbag.io.files import listed
+from superbag.core import limits
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import listed
 
 Row: TypeAlias = tuple[int, Sequence[Any]]  # a line number and its cells
 

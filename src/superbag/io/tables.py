@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from superbag.bag_data import BagData
+from superbag.core.bag_data import BagData
+from superbag.core.files import FilePath, blaming
 from superbag.io.columns import BAG_NAMES, LABEL_NAMES, Defaults
-from superbag.io.files import FilePath, blaming
 from superbag.io.headers import starts_with_instance
 from superbag.io.imputation import complete
 from superbag.io.long_tables import bags_from_table

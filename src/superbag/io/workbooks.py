@@ -8,9 +8,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from superbag.errors import InputError
-from superbag.io import limits
-from superbag.io.files import decoding, listed
+from superbag.core import limits
+from superbag.core.errors import InputError
+from superbag.core.files import decoding, listed
 from superbag.io.headers import HEAD_ROWS, DataTest, filled_rows, named_header, table_from_rows
 from superbag.io.options import ReadOptions
 from superbag.io.table import Row, Table, name_key

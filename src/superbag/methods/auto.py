@@ -6,11 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
+from superbag.core.pooling import pool
+from superbag.core.super_bags import SuperBags
 from superbag.methods.forest import Forest
 from superbag.methods.kernel_c2b import STRENGTHS, WIDTHS, SimilarityClassifier
-from superbag.pooling import pool
-from superbag.super_bags import SuperBags
 
 _TREES = 300
 _REFITTED = 3  # how many candidates a large set fits on all its bags

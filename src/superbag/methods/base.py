@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.bags import Array, Bags, BagsLike
-from superbag.gate import check_in_batches
-from superbag.labels import check_labels
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.gate import check_in_batches
+from superbag.core.labels import check_labels
+from superbag.core.parameters import SEED, Rule, at_least, check_parameters
+from superbag.core.super_bags import SuperBags
 from superbag.metrics import accuracy
-from superbag.parameters import SEED, Rule, at_least, check_parameters
-from superbag.super_bags import SuperBags
 
 LOWEST_SCORE = -1e30  # of a label that had no training bag; finite, as scikit-learn's metrics require
 

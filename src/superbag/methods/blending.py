@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import minimize
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.methods.decision import log_loss
 
 _TOWARD_EQUAL, _TOWARD_ZERO, _SHIFT_PENALTY = 1.0, 0.1, 10.0

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import ClassVar
 
+from superbag.core.parameters import Rule, one_of
 from superbag.methods.family import VARIANTS, WIDTHS, ClassToBag
 from superbag.methods.stages import Stage
-from superbag.parameters import Rule, one_of
 from superbag.prototypes import Prototypes
 
 

@@ -8,9 +8,9 @@ from functools import cached_property
 
 import numpy as np
 
-from superbag.bags import Array, Bags, sample
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.resources import thread_map
 from superbag.distances import nearest_table, typical_distance
-from superbag.resources import thread_map
 
 
 def transform_instances(instances: Array, transform: Array) -> Array:

@@ -8,8 +8,8 @@ from typing import Any
 import cvxpy as cp
 import numpy as np
 
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 from superbag.methods.margin_weights import SMALLEST_WEIGHT, WeightProblem
 from superbag.methods.triplets import NEGATIVE, POSITIVE, Solution
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import expit, log_softmax
 
-from superbag.bags import Array, sample
+from superbag.core.bags import Array, sample
 from superbag.distances import typical_distance
 from superbag.methods.lbfgs import minimise
 from superbag.metrics import average_precision

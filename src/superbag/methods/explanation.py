@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from superbag.bags import Array, Bags, BagsLike
-from superbag.errors import InputError
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.errors import InputError
 from superbag.methods.base import BagClassifier
 
 

@@ -9,14 +9,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from superbag.bags import Array, Bags, BagsLike
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, one_of
+from superbag.core.super_bags import SuperBags
 from superbag.methods.class_distance import ClassDistance, mean_distance, saturate
 from superbag.methods.decision import LogisticRule, mean_thresholds
 from superbag.methods.explanation import Explainable
 from superbag.methods.stages import Learned, Progress, Search, Stage, training_distances
-from superbag.parameters import GRID, POSITIVE, Rule, as_grid, one_of
 from superbag.prototypes import Prototypes
-from superbag.super_bags import SuperBags
 
 WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0, float("inf"))
 

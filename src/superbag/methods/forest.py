@@ -10,8 +10,8 @@ from scipy import sparse
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
-from superbag.bags import Array, sample
-from superbag.resources import thread_map
+from superbag.core.bags import Array, sample
+from superbag.core.resources import thread_map
 
 _FOLDS = 5
 _ROWS_PER_TREE = 8000  # bounds a tree's time and size on any data

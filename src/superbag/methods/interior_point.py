@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.methods.margin_weights import SMALLEST_WEIGHT, WeightProblem
 from superbag.methods.triplets import NEGATIVE, POSITIVE, BestPoint, Solution, triplets_per_bag
 

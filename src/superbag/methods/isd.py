@@ -11,7 +11,10 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from superbag.bags import Array
+from superbag.core.bags import Array
+from superbag.core.parameters import FLAG, GRID, POSITIVE, Rule, as_grid, at_least, one_of, up_to
+from superbag.core.resources import single_threaded_blas
+from superbag.core.super_bags import SuperBags
 from superbag.methods.class_distance import ClassDistance
 from superbag.methods.family import WIDTHS, ClassToBag
 from superbag.methods.regression import (
@@ -23,10 +26,7 @@ from superbag.methods.regression import (
     simplex_weights,
 )
 from superbag.methods.stages import Learned, Stage
-from superbag.parameters import FLAG, GRID, POSITIVE, Rule, as_grid, at_least, one_of, up_to
 from superbag.prototypes import Prototypes
-from superbag.resources import single_threaded_blas
-from superbag.super_bags import SuperBags
 
 GAMMAS = tuple(10.0**power for power in range(-5, 6))
 # Residuals under about 0.3 count as fitted. A sharper loss rewards interpolating single bags.

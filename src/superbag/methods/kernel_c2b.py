@@ -8,16 +8,16 @@ from typing import ClassVar
 import numpy as np
 from scipy.special import expit, softmax
 
-from superbag.bags import Array, Bags, BagsLike
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, one_of
+from superbag.core.super_bags import SuperBags
 from superbag.methods.blending import blend
 from superbag.methods.explanation import Explainable
 from superbag.methods.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
 from superbag.methods.similarities import Head, SimilarityModel
 from superbag.methods.views import VIEWS, View
-from superbag.parameters import GRID, POSITIVE, Rule, as_grid, one_of
 from superbag.prototypes import Prototypes
 from superbag.scaling import SCALES
-from superbag.super_bags import SuperBags
 
 WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0)
 STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)

@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
+from superbag.core.resources import thread_map
 from superbag.distances import typical_distance
 from superbag.methods.ridge import Ridge, feature_ridge, kernel_ridge, streamed_ridge
 from superbag.methods.similarities import Comparison
 from superbag.methods.views import View
 from superbag.prototypes import Prototypes
-from superbag.resources import thread_map
 
 MOST_DUAL_BAGS = 5000  # past this, the N x N eigendecomposition gives way to the primal
 _JUDGED_BAGS = 2000

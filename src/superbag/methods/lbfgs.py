@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 
 # Costly gradients may come as a function: a rejected step and the last step need none.
 Gradients = Array | Callable[[], Array]

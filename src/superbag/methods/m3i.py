@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from superbag.bags import Array
+from superbag.core.bags import Array
+from superbag.core.parameters import GRID, Rule, as_grid, at_least, one_of, optional
 from superbag.methods.family import ClassToBag
 from superbag.methods.margin_stages import MetricStage, WeightStage
 from superbag.methods.stages import Stage
-from superbag.parameters import GRID, Rule, as_grid, at_least, one_of, optional
 from superbag.prototypes import Prototypes
 
 METRIC_CS = (1.0, 10.0)

@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
-from superbag.bags import Array
+from superbag.core.bags import Array
+from superbag.core.resources import GIB, thread_map
 from superbag.methods.lbfgs import Gradients, minimise
 from superbag.methods.moments import Moments
 from superbag.methods.triplets import IGNORED, POSITIVE, BestPoint, Solution, hinge, smoothing_schedule
-from superbag.resources import GIB, thread_map
 
 _WORTH_THREADS = 5_000_000
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from superbag.bags import Array, Bags, sample
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.resources import GIB, thread_map
 from superbag.distances import nearest_rows
 from superbag.methods import interior_point
 from superbag.methods.class_distance import ClassDistance, saturate
@@ -17,7 +18,6 @@ from superbag.methods.moments import DiagonalMoments, Moments, MomentsOfSome, cl
 from superbag.methods.stages import Learned
 from superbag.methods.triplets import IGNORED, NEGATIVE, Solution, triplets_per_bag
 from superbag.prototypes import Prototypes
-from superbag.resources import GIB, thread_map
 
 # Multiply-adds that a solver may spend by default. They make run time predictable on any data.
 _METRIC_WORK, _WEIGHT_WORK = 3e9, 2e8

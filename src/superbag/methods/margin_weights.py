@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 from scipy.optimize import Bounds, minimize
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.methods.triplets import BestPoint, Solution, bag_hinge, smoothing_schedule
 
 SMALLEST_WEIGHT = 1e-12  # Eq. 10 asks for w > 0

@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 from numba import njit
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
 
 
 class Moments(Protocol):

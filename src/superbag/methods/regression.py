@@ -9,7 +9,7 @@ import numpy as np
 from numba import njit
 from scipy.linalg import lapack
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
 
 SMOOTHING = 1e-8  # residuals reach exactly 0, where |r|^(p - 2) is infinite
 

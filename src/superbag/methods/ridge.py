@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 
 
 class Ridge(NamedTuple):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from superbag.bags import Array, Bags, sample
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.pooling import pool
 from superbag.distances import nearest_table, typical_distance
 from superbag.methods.views import View
-from superbag.pooling import pool
 
 _CELLS_PER_PASS = 2**24
 

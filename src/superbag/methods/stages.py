@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.methods.class_distance import ClassDistance
 from superbag.methods.decision import LogisticRule, ranking_error
 from superbag.prototypes import Prototypes

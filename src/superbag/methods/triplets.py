@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 
 POSITIVE, NEGATIVE, IGNORED = 1, 0, -1
 

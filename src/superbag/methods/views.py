@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from superbag.bags import Array, Bags, sample
+from superbag.core.bags import Array, Bags, sample
 from superbag.scaling import BagScaler, unit_length
 
 VIEWS = ("whitened", "minmax", "root-l2", "rank", "whitened-rank")

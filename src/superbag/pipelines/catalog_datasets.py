@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 from kedro.io import AbstractDataset
 
-from superbag.io.writing import atomic_path, write_csv
+from superbag.core.writing import atomic_path, write_csv
 
 
 class _AtPath(AbstractDataset):

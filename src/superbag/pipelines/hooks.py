@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 from kedro.framework.hooks import hook_impl
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 
 class RunRefused(click.ClickException, InputError):

@@ -13,7 +13,7 @@ from kedro.framework.session import KedroSession
 from kedro.runner import ParallelRunner
 
 import superbag
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.pipelines.contents import PIPELINES
 
 

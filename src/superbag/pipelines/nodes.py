@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from superbag.bag_data import BagData
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
 from superbag.datasets import MissingDataError, load_dataset
-from superbag.errors import InputError
 from superbag.experiment.configuration import Configuration, Protocol
 from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
 from superbag.experiment.evaluation import Evaluation, long_table, split_table

@@ -7,7 +7,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.io.model_file import load_model
 
 

@@ -26,7 +26,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
 import superbag
-from superbag.bag_data import BagData
+from superbag.core.bag_data import BagData
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.store import NUMERICAL_LIBRARIES
 

@@ -12,7 +12,7 @@ from http.client import HTTPConnection
 
 import psutil
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 from superbag.pipelines.tracking import connect, sigterm_raises, tracking_uri
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.published import published_on

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from superbag.core.writing import write_csv
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.report.claim_tables import claim_counts, claims_section
 from superbag.experiment.report.claims import judge_claims
@@ -18,7 +19,6 @@ from superbag.experiment.report.plots import ablation_section, convergence_secti
 from superbag.experiment.report.result_tables import instances_section, records_section, results_section
 from superbag.experiment.report.verdict_tables import verdict_counts, verdicts_section
 from superbag.experiment.report.verdicts import judge_cells
-from superbag.io.writing import write_csv
 
 FORMAT_VERSION = 1
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.scoring import main_metrics

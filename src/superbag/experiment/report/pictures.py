@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from superbag.bag_data import BagData
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.labels import encode_labels
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.report.canvas import render
 from superbag.experiment.report.document import Figure, Section
 from superbag.experiment.report.measures import caveats, finished
 from superbag.features.pictures import open_picture
-from superbag.labels import encode_labels
 
 _N_PICTURES, _N_CLASSES, _LEGIBLE_SIDE, _PIXELS = 4, 2, 100, 400
 _RULE = (

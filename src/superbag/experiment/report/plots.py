@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.report.canvas import render
 from superbag.experiment.report.document import Cell, Figure, Section, Table

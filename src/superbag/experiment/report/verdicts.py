@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.published import STANDS_FOR, published_cells
 from superbag.experiment.report.measures import VOC_CAVEAT, find_result, spread

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from superbag import blas_kernel, fused_kernel
-from superbag.bags import Array, Bags, BagsLike, content_keys, sample
-from superbag.errors import InputError
-from superbag.gate import check_bags
-from superbag.resources import require_memory, thread_count, thread_map
+from superbag.core.bags import Array, Bags, BagsLike, content_keys, sample
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
+from superbag.core.resources import require_memory, thread_count, thread_map
+from superbag.distances import blas_kernel, fused_kernel
 
 __all__ = ["instance_to_bag"]
 

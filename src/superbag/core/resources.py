@@ -14,7 +14,7 @@ import psutil
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller sees it)
 from threadpoolctl import ThreadpoolController
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

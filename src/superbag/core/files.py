@@ -10,8 +10,8 @@ from typing import TypeAlias
 
 from defusedxml import DefusedXmlException
 
-from superbag.errors import InputError
-from superbag.io import limits
+from superbag.core import limits
+from superbag.core.errors import InputError
 
 FilePath: TypeAlias = str | PathLike[str]
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import zipfile
 from pathlib import Path
 
-from superbag.errors import InputError
-from superbag.resources import GIB, require_memory
+from superbag.core.errors import InputError
+from superbag.core.resources import GIB, require_memory
 
 MIB = 2**20
 

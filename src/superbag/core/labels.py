@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from superbag.bags import Array
-from superbag.errors import InputError
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
 
 
 def check_labels(y: Any, n_bags: int) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from superbag.bags import Array, Bags
+from superbag.core.bags import Array, Bags
 
 
 def pool(bags: Bags) -> Array:

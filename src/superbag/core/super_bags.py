@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from superbag.bags import Array, Bags, BagsLike, content_keys
+from superbag.core.bags import Array, Bags, BagsLike, content_keys
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
+from superbag.core.labels import check_labels, deal_folds, encode_labels
 from superbag.distances import nearest_table
-from superbag.errors import InputError
-from superbag.gate import check_bags
-from superbag.labels import check_labels, deal_folds, encode_labels
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from superbag.bags import Array, Bags, BagsLike, spans_of
-from superbag.errors import InputError
+from superbag.core.bags import Array, Bags, BagsLike, spans_of
+from superbag.core.errors import InputError
 
 BagIds: TypeAlias = Sequence[str] | range | None
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
-from superbag.bags import Array
+from superbag.core.bags import Array
 
 _TILE = 1024  # large enough to repay BLAS's packing
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from superbag.errors import InputError
+from superbag.core.errors import InputError
 
 
 class Rule(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from superbag.bags import Array, Bags, sample
+from superbag.core.bags import Array, Bags, sample
 from superbag.distances import nearest_table, typical_distance
 
 
