@@ -12,10 +12,10 @@ from superbag import make_method
 from superbag.core.bag_data import BagData
 from superbag.core.resources import GIB
 from superbag.datasets import load_dataset
+from superbag.estimators.prototypes import PrototypeWarning
+from superbag.estimators.registry import METHODS
 from superbag.experiment.folds import Split, split_bags
 from superbag.metrics import average_precision
-from superbag.names import METHODS
-from superbag.prototypes import PrototypeWarning
 
 SCALES = {"reuters": "l2", "scene": "standard", "corel20": "standard"}
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from superbag import make_method
 from superbag.core.bags import Array, Bags
-from superbag.prototypes import PrototypeWarning
+from superbag.estimators.prototypes import PrototypeWarning
 
 CLASSES, CLUSTERS, FEATURES, BAG_SIZE = 5, 40, 64, 10
 

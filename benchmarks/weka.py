@@ -22,13 +22,13 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from threadpoolctl import threadpool_limits
 
-from superbag.baselines.citation_knn import CitationKNN
-from superbag.baselines.dd import DiverseDensity
-from superbag.baselines.em_dd import EMDD
 from superbag.core.bags import Array, Bags
 from superbag.datasets import load_dataset
-from superbag.methods.base import BagClassifier
-from superbag.scaling import BagScaler
+from superbag.estimators.base import BagClassifier
+from superbag.estimators.baselines.citation_knn import CitationKNN
+from superbag.estimators.baselines.dd import DiverseDensity
+from superbag.estimators.baselines.em_dd import EMDD
+from superbag.estimators.scaling import BagScaler
 
 SPEED_ROWS = ("dd/musk1/5", "em-dd/musk1/5", "dd/elephant/5", "em-dd/elephant/5", "citation-knn/musk2/5")
 ACCURACY_ROWS = ("dd/musk1/10", "em-dd/musk1/10", "citation-knn/musk1/10")

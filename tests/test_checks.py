@@ -3,8 +3,8 @@ import pytest
 
 from superbag import checks
 from superbag.checks import CHECKS, EXPECTED, run_checks
+from superbag.estimators.class_to_bag.class_distance import ClassDistance
 from superbag.experiment.workers import Workers
-from superbag.methods.class_distance import ClassDistance
 
 
 def only(name, *methods, **changes):

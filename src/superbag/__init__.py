@@ -4,14 +4,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from superbag.estimators.class_to_bag.c2b import C2B
+    from superbag.estimators.class_to_bag.isd import ISD
+    from superbag.estimators.class_to_bag.m3i import M3I
+    from superbag.estimators.kernel.kernel_c2b import KernelC2B
+    from superbag.estimators.registry import make_method
+    from superbag.estimators.scaling import BagScaler
     from superbag.io.model_file import load_model, save_model
-    from superbag.methods.c2b import C2B
-    from superbag.methods.isd import ISD
-    from superbag.methods.kernel_c2b import KernelC2B
-    from superbag.methods.m3i import M3I
-    from superbag.names import make_method
     from superbag.reading import read_bags
-    from superbag.scaling import BagScaler
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,13 +28,13 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without NumPy.
 _HOMES = {
-    "C2B": "methods.c2b",
-    "ISD": "methods.isd",
-    "M3I": "methods.m3i",
-    "BagScaler": "scaling",
-    "KernelC2B": "methods.kernel_c2b",
+    "C2B": "estimators.class_to_bag.c2b",
+    "ISD": "estimators.class_to_bag.isd",
+    "M3I": "estimators.class_to_bag.m3i",
+    "BagScaler": "estimators.scaling",
+    "KernelC2B": "estimators.kernel.kernel_c2b",
     "load_model": "io.model_file",
-    "make_method": "names",
+    "make_method": "estimators.registry",
     "read_bags": "reading",
     "save_model": "io.model_file",
 }

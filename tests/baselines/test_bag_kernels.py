@@ -3,11 +3,11 @@ import pytest
 from scipy.spatial.distance import cdist, directed_hausdorff
 from sklearn.svm import SVC
 
-from superbag.baselines import set_kernel
-from superbag.baselines.migraph import MiGraph
-from superbag.baselines.mimlsvm import MIMLSVM, average_hausdorff, k_medoids
-from superbag.baselines.mimlsvm_plus import MIMLSVMPlus
 from superbag.distances.geometry import instance_spacing
+from superbag.estimators.baselines import set_kernel
+from superbag.estimators.baselines.migraph import MiGraph
+from superbag.estimators.baselines.mimlsvm import MIMLSVM, average_hausdorff, k_medoids
+from superbag.estimators.baselines.mimlsvm_plus import MIMLSVMPlus
 
 
 def literal_kernel(bags, weigh, width):

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from superbag.baselines import b2c_m
-from superbag.baselines.b2c import B2C
-from superbag.baselines.b2c_m import B2CM
-from superbag.baselines.class_neighbours import ClassPools
+from superbag.estimators.baselines import b2c_m
+from superbag.estimators.baselines.b2c import B2C
+from superbag.estimators.baselines.b2c_m import B2CM
+from superbag.estimators.baselines.class_neighbours import ClassPools
 
 
 def residuals(bag, pool):

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from superbag.baselines.citation_knn import CitationKNN
-from superbag.baselines.dm import DM, Links
-from superbag.baselines.mildml import MildML, Pairs, pair_loss
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
+from superbag.estimators.baselines.citation_knn import CitationKNN
+from superbag.estimators.baselines.dm import DM, Links
+from superbag.estimators.baselines.mildml import MildML, Pairs, pair_loss
 
 
 def closest(first, second):

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from superbag.baselines import density
-from superbag.baselines.dd import DiverseDensity, log_odds
-from superbag.baselines.dd_svm import DDSVM, distinct_maxima
-from superbag.baselines.density import Found, expand, noisy_or_loss
-from superbag.baselines.em_dd import EMDD, selected_loss
 from superbag.core.bags import Bags
+from superbag.estimators.baselines import density
+from superbag.estimators.baselines.dd import DiverseDensity, log_odds
+from superbag.estimators.baselines.dd_svm import DDSVM, distinct_maxima
+from superbag.estimators.baselines.density import Found, expand, noisy_or_loss
+from superbag.estimators.baselines.em_dd import EMDD, selected_loss
 
 
 def literal_loss(bags, y, concept):

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from superbag.baselines.landmark_ridge import LandmarkRidge, weighted_ridge
-from superbag.baselines.mimlboost import MIMLBoost, round_weight
+from superbag.estimators.baselines.mimlboost import MIMLBoost, round_weight
+from superbag.solvers.landmark_ridge import LandmarkRidge, weighted_ridge
 
 
 def test_bags_of_one_instance_get_adaboosts_round_weight():

@@ -3,10 +3,10 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.svm import SVC
 
-from superbag.baselines.pooled_svm import PooledSVM
-from superbag.baselines.svm import svm_path
-from superbag.baselines.tuning import choose, selection_error
 from superbag.core.errors import InputError
+from superbag.estimators.baselines.pooled_svm import PooledSVM
+from superbag.estimators.baselines.tuning import choose, selection_error
+from superbag.solvers.svm import svm_path
 
 
 @pytest.mark.parametrize("balanced", [False, True])

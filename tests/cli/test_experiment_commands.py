@@ -10,7 +10,7 @@ import pytest
 from superbag import read_bags
 from superbag.cli import main
 from superbag.commands.options import SCALE
-from superbag.scaling import SCALES
+from superbag.estimators.scaling import SCALES
 
 
 @pytest.fixture

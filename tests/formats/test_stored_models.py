@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from superbag import load_model, read_bags, save_model
+from superbag.estimators.registry import METHODS
 from superbag.io.model_file import FORMAT_VERSION
-from superbag.names import METHODS
 
 HERE = Path(__file__).parent
 

@@ -14,8 +14,8 @@ from toy import FORMS, as_matrix, labelled_bags
 
 from superbag import BagScaler, make_method
 from superbag.core.errors import InputError
+from superbag.estimators.registry import BOTH, METHODS
 from superbag.metrics import auc
-from superbag.names import BOTH, METHODS
 
 CASES = [(name, variant) for name, method in METHODS.items() for variant in BOTH[method.group != "family" :]]
 pytestmark = pytest.mark.parametrize(("name", "variant"), CASES)

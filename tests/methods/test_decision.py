@@ -4,8 +4,8 @@ from scipy.special import expit
 
 from superbag import M3I, make_method
 from superbag.core.bags import Bags
-from superbag.methods.class_distance import ClassDistance, mean_distance
-from superbag.methods.decision import LogisticRule
+from superbag.estimators.class_to_bag.class_distance import ClassDistance, mean_distance
+from superbag.estimators.class_to_bag.decision import LogisticRule
 from superbag.metrics import average_precision
 
 

@@ -8,10 +8,10 @@ from toy import FORMS, as_matrix, labelled_bags, random_bags
 
 from superbag import make_method
 from superbag.core.gate import check_bags
-from superbag.methods.blending import blend
-from superbag.methods.forest import Forest
-from superbag.methods.ridge import feature_ridge, streamed_ridge
-from superbag.methods.similarities import Comparison
+from superbag.estimators.kernel.blending import blend
+from superbag.estimators.kernel.similarities import Comparison
+from superbag.solvers.forest import Forest
+from superbag.solvers.ridge import feature_ridge, streamed_ridge
 
 RECOMMENDED = ["kernel-c2b", "auto"]
 

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from toy import FORMS, as_matrix, labelled_bags, random_bags
 
 from superbag import C2B, ISD, M3I, make_method
-from superbag.methods.regression import SMOOTHING
+from superbag.solvers.robust_regression import SMOOTHING
 
 pytestmark = pytest.mark.filterwarnings("ignore:ISD did not converge")
 

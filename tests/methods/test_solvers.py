@@ -10,13 +10,13 @@ from toy import FORMS, as_matrix, labelled_bags, random_bags
 from superbag import ISD, M3I
 from superbag.core.gate import check_bags
 from superbag.distances import nearest_rows
-from superbag.methods import convex, interior_point
-from superbag.methods.decision import log_loss
-from superbag.methods.lbfgs import minimise
-from superbag.methods.margin_metric import MetricProblem
-from superbag.methods.margin_weights import WeightProblem
-from superbag.methods.moments import DiagonalMoments, class_to_bag_moments
-from superbag.methods.regression import regress, regress_against, simplex_weights
+from superbag.estimators.class_to_bag.decision import log_loss
+from superbag.solvers import convex, interior_point
+from superbag.solvers.lbfgs import minimise
+from superbag.solvers.margin_metric import MetricProblem
+from superbag.solvers.margin_weights import WeightProblem
+from superbag.solvers.moments import DiagonalMoments, class_to_bag_moments
+from superbag.solvers.robust_regression import regress, regress_against, simplex_weights
 
 SOLVERS = ("fast", "cvxpy")
 

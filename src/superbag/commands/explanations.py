@@ -10,7 +10,7 @@ import pandas as pd
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.model import BagModel
+from superbag.estimators.model import BagModel
 
 
 def only(bag_ids: Sequence[str], data: BagData) -> BagData:

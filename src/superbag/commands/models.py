@@ -16,7 +16,7 @@ from superbag.core.errors import InputError
 if TYPE_CHECKING:
     from superbag.core.bag_data import BagData
     from superbag.core.bags import Bags
-    from superbag.model import BagModel
+    from superbag.estimators.model import BagModel
 
 _INSTANCES_PER_STEP = 4096
 _model_file = click.argument(
@@ -32,8 +32,8 @@ def _read(file: Path, **reading: Any) -> BagData:
 
 
 def _open(model_file: Path) -> BagModel:
+    from superbag.estimators.model import BagModel
     from superbag.io.model_file import load_model
-    from superbag.model import BagModel
 
     return BagModel.of(load_model(model_file))
 
@@ -122,8 +122,8 @@ def train(
 
     FILE is as for inspect. MODEL remembers how FILE was read, so predict needs no options repeated.
     """
+    from superbag.estimators.registry import make_method
     from superbag.io.model_file import save_model
-    from superbag.names import make_method
 
     options.check_output(output, [file, reading["label_file"]])
     for name, flag in {"name": "--method", "scale": "--scale", "variant": "--variant"}.items():

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import click
 
 from superbag.core.errors import InputError
-from superbag.names import METHODS, find_method
+from superbag.estimators.registry import METHODS, find_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

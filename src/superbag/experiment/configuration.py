@@ -8,8 +8,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from superbag.core.errors import InputError
 from superbag.datasets import DATASETS
+from superbag.estimators.registry import ABLATION, METHODS, NO_VARIANT, find_method, make_method
 from superbag.experiment.published import methods_published_on
-from superbag.names import ABLATION, METHODS, NO_VARIANT, find_method, make_method
 
 # Kedro's --params splits at commas, so a list may also be given as words.
 Words = Annotated[

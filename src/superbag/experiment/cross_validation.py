@@ -7,15 +7,15 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
+from superbag.estimators.base import BagClassifier
+from superbag.estimators.class_to_bag.m3i import M3I
+from superbag.estimators.registry import METHODS, NO_VARIANT, make_method
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.fitting import Outcome, OverBudget, fit_fold
 from superbag.experiment.folds import Fold, Study
 from superbag.experiment.scoring import score_fold
 from superbag.experiment.store import OutcomeStore
 from superbag.experiment.workers import Workers
-from superbag.methods.base import BagClassifier
-from superbag.methods.m3i import M3I
-from superbag.names import METHODS, NO_VARIANT, make_method
 
 FINISHED, FAILED, OVER_BUDGET, SKIPPED = "finished", "failed", "over budget", "skipped"
 

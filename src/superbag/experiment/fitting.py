@@ -15,9 +15,9 @@ import numpy as np
 from sklearn.base import clone
 
 from superbag.core.bags import Array
+from superbag.estimators.base import BagClassifier
+from superbag.estimators.explanation import Explainable
 from superbag.experiment.folds import Fold
-from superbag.methods.base import BagClassifier
-from superbag.methods.explanation import Explainable
 
 
 class OverBudget(Exception):

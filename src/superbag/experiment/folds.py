@@ -15,7 +15,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.labels import check_labels, deal_folds, encode_labels
 from superbag.core.super_bags import SuperBags
-from superbag.scaling import BagScaler
+from superbag.estimators.scaling import BagScaler
 
 
 class Split(NamedTuple):

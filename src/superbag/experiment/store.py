@@ -15,9 +15,9 @@ import numpy as np
 
 import superbag
 from superbag.core.writing import atomic_path
+from superbag.estimators.base import BagClassifier
 from superbag.experiment.fitting import Outcome, fit_fold
 from superbag.experiment.folds import Fold
-from superbag.methods.base import BagClassifier
 
 FORMAT_VERSION = 1
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "cvxpy")

@@ -18,10 +18,10 @@ from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, decoding
 from superbag.core.resources import require_memory
 from superbag.core.writing import atomic_path
+from superbag.estimators.base import BagClassifier
+from superbag.estimators.model import BagModel
 from superbag.io import model_version_1
 from superbag.io.model_state import Encoder, decode
-from superbag.methods.base import BagClassifier
-from superbag.model import BagModel
 
 FORMAT_VERSION = 2
 _DOCUMENT = "superbag-model.json"

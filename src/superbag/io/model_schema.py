@@ -11,42 +11,42 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from superbag.baselines.b2c import B2C
-from superbag.baselines.b2c_m import B2CM
-from superbag.baselines.citation import CitationVote
-from superbag.baselines.citation_knn import CitationKNN
-from superbag.baselines.class_neighbours import ClassPools
-from superbag.baselines.dd import DiverseDensity
-from superbag.baselines.dd_svm import DDSVM
-from superbag.baselines.density import Frame
-from superbag.baselines.dm import DM
-from superbag.baselines.em_dd import EMDD
-from superbag.baselines.landmark_ridge import LandmarkRidge
-from superbag.baselines.migraph import MiGraph
-from superbag.baselines.mildml import MildML
-from superbag.baselines.mimlboost import MIMLBoost, Round
-from superbag.baselines.mimlsvm import MIMLSVM
-from superbag.baselines.mimlsvm_plus import MIMLSVMPlus
-from superbag.baselines.pooled_svm import PooledSVM
-from superbag.baselines.pooled_trees import PooledTrees
-from superbag.baselines.prior import Prior
-from superbag.baselines.set_kernel import WeightedBags
-from superbag.baselines.svm import Machines
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
-from superbag.methods.auto import Auto
-from superbag.methods.c2b import C2B
-from superbag.methods.class_distance import ClassDistance
-from superbag.methods.decision import Bumps, LogisticRule
-from superbag.methods.forest import Forest
-from superbag.methods.isd import ISD
-from superbag.methods.kernel_c2b import KernelC2B
-from superbag.methods.m3i import M3I
-from superbag.methods.similarities import Head, SimilarityModel
-from superbag.methods.views import View
-from superbag.model import BagModel
-from superbag.scaling import BagScaler
+from superbag.estimators.baselines.b2c import B2C
+from superbag.estimators.baselines.b2c_m import B2CM
+from superbag.estimators.baselines.citation import CitationVote
+from superbag.estimators.baselines.citation_knn import CitationKNN
+from superbag.estimators.baselines.class_neighbours import ClassPools
+from superbag.estimators.baselines.dd import DiverseDensity
+from superbag.estimators.baselines.dd_svm import DDSVM
+from superbag.estimators.baselines.density import Frame
+from superbag.estimators.baselines.dm import DM
+from superbag.estimators.baselines.em_dd import EMDD
+from superbag.estimators.baselines.migraph import MiGraph
+from superbag.estimators.baselines.mildml import MildML
+from superbag.estimators.baselines.mimlboost import MIMLBoost, Round
+from superbag.estimators.baselines.mimlsvm import MIMLSVM
+from superbag.estimators.baselines.mimlsvm_plus import MIMLSVMPlus
+from superbag.estimators.baselines.pooled_svm import PooledSVM
+from superbag.estimators.baselines.pooled_trees import PooledTrees
+from superbag.estimators.baselines.prior import Prior
+from superbag.estimators.baselines.set_kernel import WeightedBags
+from superbag.estimators.class_to_bag.c2b import C2B
+from superbag.estimators.class_to_bag.class_distance import ClassDistance
+from superbag.estimators.class_to_bag.decision import Bumps, LogisticRule
+from superbag.estimators.class_to_bag.isd import ISD
+from superbag.estimators.class_to_bag.m3i import M3I
+from superbag.estimators.kernel.auto import Auto
+from superbag.estimators.kernel.kernel_c2b import KernelC2B
+from superbag.estimators.kernel.similarities import Head, SimilarityModel
+from superbag.estimators.kernel.views import View
+from superbag.estimators.model import BagModel
+from superbag.estimators.scaling import BagScaler
+from superbag.solvers.forest import Forest
+from superbag.solvers.landmark_ridge import LandmarkRidge
+from superbag.solvers.svm import Machines
 
 
 class Stored(NamedTuple):

@@ -13,8 +13,8 @@ import pandas as pd
 
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
+from superbag.estimators.model import BagModel
 from superbag.io.model_schema import BY_CLASS, BY_TAG, Stored
-from superbag.model import BagModel
 
 # Values that JSON lacks, mostly labels: their type, how to write one as text, and how to read it.
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {

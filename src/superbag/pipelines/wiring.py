@@ -8,7 +8,7 @@ from typing import Any
 
 from kedro.pipeline import Node, Pipeline
 
-from superbag.names import METHODS, NO_VARIANT
+from superbag.estimators.registry import METHODS, NO_VARIANT
 from superbag.pipelines import nodes, reporting
 from superbag.pipelines.contents import PIPELINES
 

@@ -11,11 +11,11 @@ import pandas as pd
 from scipy.special import stdtr
 
 from superbag.core.bags import Array
+from superbag.estimators.registry import BOTH, METHODS
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.published import published_on
 from superbag.experiment.report.measures import find_result, fold_values, headline_metric
-from superbag.names import BOTH, METHODS
 
 LEVEL = 0.05
 OUTCOMES = SUPPORTED, CONTRADICTED, NOT_SIGNIFICANT, UNTESTABLE, NOT_RUN = (

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from superbag.core.bags import Array
+from superbag.estimators.registry import METHODS, NO_VARIANT
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.scoring import main_metrics
 from superbag.metrics import LOWER_IS_BETTER
-from superbag.names import METHODS, NO_VARIANT
 
 PAPERS = {"isd": "ISD", "m3i": "M3I"}
 VOC_CAVEAT = (

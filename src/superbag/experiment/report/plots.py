@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array
+from superbag.estimators.registry import ABLATION, BOTH, NO_VARIANT
 from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.report.canvas import render
 from superbag.experiment.report.document import Cell, Figure, Section, Table
@@ -21,7 +22,6 @@ from superbag.experiment.report.measures import (
     metric_title,
     spread,
 )
-from superbag.names import ABLATION, BOTH, NO_VARIANT
 
 _KINDS = {"paper": ("as printed", "#c2571a"), "calibrated": ("calibrated", "#1f66ad")}
 _ONE_FORM = ("other methods", "#555c66")

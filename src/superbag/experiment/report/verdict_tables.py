@@ -7,11 +7,11 @@ from typing import Any
 
 import pandas as pd
 
+from superbag.estimators.registry import NO_VARIANT
 from superbag.experiment.evaluation import mean_and_std
 from superbag.experiment.report.document import Cell, Section, Table
 from superbag.experiment.report.measures import PAPERS, metric_title
 from superbag.experiment.report.verdicts import IMPOSSIBLE, MATCHES, NOT_RUN, VERDICTS
-from superbag.names import NO_VARIANT
 
 _CELL = ["paper", "table", "dataset", "method", "metric"]
 _KINDS = {

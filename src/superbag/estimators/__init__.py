@@ -1,0 +1,1 @@
+"""The scikit-learn-style estimators, and the table of their names."""

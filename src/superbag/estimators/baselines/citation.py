@@ -1,0 +1,83 @@
+"""The vote of references and citers, on the squared minimal Hausdorff distance."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.parameters import Rule, at_least
+from superbag.distances import minimal_hausdorff, typical_distance
+from superbag.distances.geometry import in_float64
+from superbag.estimators.baselines.tuning import best_of
+
+_TIE = 1e-9  # of the typical distance: far above rounding, far below any real difference
+_TIE_BREAK = 1e-6  # less than any difference between two shares of votes
+_MOST_TUNING_BAGS = 1500
+
+
+def as_counts(value: Any) -> list[int]:
+    """The candidates of a parameter that follows the ``COUNTS`` rule."""
+    return [int(count) for count in np.atleast_1d(value)]
+
+
+def _are_counts(value: Any) -> bool:
+    counts = value if isinstance(value, list | tuple) or np.ndim(value) == 1 else [value]
+    return len(counts) > 0 and all(map(at_least(1).holds, counts))
+
+
+COUNTS = Rule("a positive integer, or a list of them to choose from", _are_counts)
+
+
+@dataclass(frozen=True, eq=False)
+class CitationVote:
+    """A query's nearest training bags vote, and so do those that would count it among their nearest.
+
+    Bags that tie with the last of the nearest all count, so no order among the bags matters.
+    """
+
+    bags: Bags
+    Y: Array
+    references: int
+    radii: Array  # within which each training bag cites
+    unit: float
+
+    @classmethod
+    def fit(cls, bags: Bags, Y: Array, references: Sequence[int], extra_citers: int) -> Self:
+        """Choose the number of references, and with it of citers, by leaving one bag out at a time."""
+        bags = in_float64(bags)
+        distances = minimal_hausdorff(bags, bags) ** 2
+        unit = typical_distance(distances)
+        np.fill_diagonal(distances, np.inf)
+        ranked = np.sort(distances, axis=1)
+        first = cls(bags, Y, 0, ranked[:, 0], unit)
+        last = max(len(bags) - 1, 1)
+        votes = [
+            replace(
+                first,
+                references=min(count, last),
+                radii=ranked[:, min(count + extra_citers, last) - 1].copy(),
+            )
+            for count in references
+        ]
+        if len(votes) == 1 or len(bags) == 1:
+            return votes[0]
+        queries = sample(len(bags), _MOST_TUNING_BAGS)
+        return best_of(votes, (vote._tally(distances[queries]) for vote in votes), Y[queries])
+
+    def scores(self, bags: Bags) -> Array:
+        """Each label's share of the votes, less a half. Nearer bags of a label break ties between labels."""
+        return self._tally(minimal_hausdorff(in_float64(bags), self.bags) ** 2)
+
+    def _tally(self, distances: Array) -> Array:
+        reach = np.partition(distances, self.references - 1, axis=1)[:, [self.references - 1]]
+        lowered = distances - _TIE * self.unit
+        votes = np.add(lowered <= reach, lowered <= self.radii, dtype=float)
+        closeness = (distances / self.unit + 0.01) ** -2
+        votes /= votes.sum(axis=1, keepdims=True)
+        votes += closeness * (_TIE_BREAK / closeness.sum(axis=1, keepdims=True))
+        # With all of the tie-break taken off again, exactly half of the votes is not enough.
+        return votes @ self.Y - 0.5 - _TIE_BREAK * 1.01

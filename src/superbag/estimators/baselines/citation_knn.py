@@ -1,0 +1,49 @@
+"""Citation-kNN: nearest bags vote, in both directions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import Rule, at_least
+from superbag.core.super_bags import SuperBags
+from superbag.estimators.base import BagClassifier
+from superbag.estimators.baselines.citation import COUNTS, CitationVote, as_counts
+
+
+class CitationKNN(BagClassifier):
+    """Citation-kNN on the minimal Hausdorff distance (Wang and Zucker, ICML 2000).
+
+    A score is the label's share of the votes, less a half. A tie between two classes goes to the first.
+
+    Parameters
+    ----------
+    references : int or list of int
+        How many of the nearest training bags vote. Leave-one-out error chooses from a list.
+    extra_citers : int, default=2
+        A training bag also votes if the query is among its ``references + extra_citers`` nearest.
+
+    Examples
+    --------
+    >>> bags = [[[0], [1]], [[2]], [[7], [8]], [[9]]]
+    >>> CitationKNN(references=1, extra_citers=0).fit(bags, list("aabb")).predict([[[6], [20]]]).tolist()
+    ['b']
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {"references": COUNTS, "extra_citers": at_least(0)}
+
+    def __init__(self, *, references: int | Sequence[int] = (2, 5, 10, 20), extra_citers: int = 2) -> None:
+        self.references = references
+        self.extra_citers = extra_citers
+
+    def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
+        self._vote = CitationVote.fit(
+            train.bags, train.targets, as_counts(self.references), self.extra_citers
+        )
+        self.best_params_["references"] = self._vote.references
+
+    def _scores(self, bags: Bags) -> Array:
+        return self._vote.scores(bags)

@@ -1,0 +1,47 @@
+"""The control that forgets the instances: an SVM on pooled bags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from superbag.core.bags import Array, Bags
+from superbag.core.pooling import pool
+from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
+
+
+class PooledSVM(EmbeddingClassifier):
+    """Gaussian SVMs on the mean, minimum and maximum of each bag.
+
+    A relative of the minimax kernel of Gärtner, Flach, Kowalczyk and Smola (ICML 2002).
+
+    Parameters
+    ----------
+    width, C : float or list of float
+        The kernel's width, in units of the median squared distance between pooled bags, and the cost of
+        slack. Inner folds choose from lists.
+    cv : int, default=5
+        The number of inner folds.
+    random_state : int or None, default=0
+
+    Examples
+    --------
+    >>> bags = [[[0], [5]], [[1], [5]], [[0], [1]], [[1]]]
+    >>> PooledSVM(width=1, C=10).fit(bags, [1, 1, 0, 0]).predict([[[0], [4]], [[0]]]).tolist()
+    [1, 0]
+    """
+
+    def __init__(
+        self,
+        *,
+        width: float | Sequence[float] = VECTOR_WIDTHS,
+        C: float | Sequence[float] = COSTS,
+        cv: int = 5,
+        random_state: int | None = 0,
+    ) -> None:
+        self.width = width
+        self.C = C
+        self.cv = cv
+        self.random_state = random_state
+
+    def _embed(self, bags: Bags) -> Array:
+        return pool(bags)

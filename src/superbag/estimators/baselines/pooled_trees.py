@@ -1,0 +1,43 @@
+"""A strong control: extra trees on each bag's mean, minimum and maximum."""
+
+from __future__ import annotations
+
+from typing import ClassVar
+
+import numpy as np
+
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import Rule, at_least
+from superbag.core.pooling import pool
+from superbag.core.super_bags import SuperBags
+from superbag.estimators.base import BagClassifier
+from superbag.solvers.forest import Forest
+
+
+class PooledTrees(BagClassifier):
+    """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006) on pooled bags.
+
+    Parameters
+    ----------
+    n_trees : int, default=500
+        Rounded up to a multiple of five. Each tree sees four fifths of the bags, and at most 8000.
+    random_state : int or None, default=0
+
+    Examples
+    --------
+    >>> bags = [[[0.0], [5.0]], [[5.1]], [[4.9]], [[0.1]], [[0.3], [0.0]], [[0.2]]]
+    >>> PooledTrees(n_trees=50).fit(bags, [1, 1, 1, 0, 0, 0]).predict([[[5.0]]]).tolist()
+    [1]
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {"n_trees": at_least(1)}
+
+    def __init__(self, n_trees: int = 500, *, random_state: int | None = 0) -> None:
+        self.n_trees = n_trees
+        self.random_state = random_state
+
+    def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
+        self._forest, _ = Forest.grow(pool(train.bags), train.targets, self.n_trees, rng)
+
+    def _scores(self, bags: Bags) -> Array:
+        return self._forest(pool(bags)) - 0.5

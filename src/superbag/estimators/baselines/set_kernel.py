@@ -1,0 +1,103 @@
+"""The weighted Gaussian kernel between sets of instances, and SVMs on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from superbag.core.bags import Array, Bags
+from superbag.core.parameters import as_grid
+from superbag.core.resources import require_memory
+from superbag.core.super_bags import SuperBags
+from superbag.distances.geometry import gaussian, in_float64, instance_spacing, squared_distances
+from superbag.estimators.baselines.kernel_classifier import COSTS, KernelClassifier
+
+SET_WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125, 0.0625)
+TILE = 512  # instances a side
+
+
+class WeightedBags(NamedTuple):
+    bags: Bags
+    weights: Array  # one per instance
+
+    def tiles(self) -> Iterator[tuple[Array, slice, sparse.csr_array]]:
+        """Runs of instances, the bags that they touch, and the matrix that adds them up by weight."""
+        for start in range(0, len(self.weights), TILE):
+            rows = slice(start, start + TILE)
+            owners = self.bags.owners[rows]
+            adder = sparse.csr_array((self.weights[rows], (owners - owners[0], np.arange(len(owners)))))
+            yield self.bags.instances[rows], slice(owners[0], owners[-1] + 1), adder
+
+
+def set_kernels(first: WeightedBags, second: WeightedBags, widths: Sequence[float]) -> Array:
+    """(widths, first, second): the sum of w_a w_b exp(-|a - b|^2 / width) over each two bags' instances."""
+    kernels = np.zeros((len(widths), len(first.bags), len(second.bags)))
+    is_symmetric, second_tiles = first is second, list(second.tiles())
+    for row, (points, rows, adder) in enumerate(first.tiles()):
+        for column in range(row if is_symmetric else 0, len(second_tiles)):
+            others, columns, other_adder = second_tiles[column]
+            distances = squared_distances(points, others)
+            for kernel, width in zip(kernels, widths, strict=True):
+                block = other_adder @ (adder @ gaussian(distances, width)).T
+                kernel[rows, columns] += block.T
+                if is_symmetric and row != column:
+                    kernel[columns, rows] += block
+    return kernels
+
+
+def own_kernels(weighted: WeightedBags, width: float) -> Array:
+    """Each bag's kernel with itself."""
+    bags, own = weighted.bags, []
+    for span in bags.spans(TILE // 2):
+        part = WeightedBags(bags[span], weighted.weights[bags.rows(span)])
+        own.append(set_kernels(part, part, [width])[0].diagonal())
+    return np.concatenate(own)
+
+
+class SetKernelClassifier(KernelClassifier):
+    """SVMs on the set kernel. A method says how a bag weighs its instances."""
+
+    _normalised: ClassVar[bool] = False  # whether each bag is scaled to a kernel of 1 with itself
+
+    def __init__(
+        self,
+        *,
+        width: float | Sequence[float] = SET_WIDTHS,
+        C: float | Sequence[float] = COSTS,
+        cv: int = 5,
+        random_state: int | None = 0,
+    ) -> None:
+        self.width = width
+        self.C = C
+        self.cv = cv
+        self.random_state = random_state
+
+    def _weights(self, bags: Bags) -> Array:
+        raise NotImplementedError
+
+    def _weighted(self, bags: Bags) -> WeightedBags:
+        bags = in_float64(bags)
+        return WeightedBags(bags, self._weights(bags))
+
+    def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
+        widths, unit = as_grid(self.width), instance_spacing(train.bags)
+        require_memory(8 * (len(widths) + 2) * len(train.bags) ** 2, f"{type(self).__name__}'s set kernel")
+        self._train = self._weighted(train.bags)
+        kernels = set_kernels(self._train, self._train, [width * unit for width in widths])
+        lengths = np.ones(kernels.shape[:2])
+        if self._normalised:
+            lengths = np.sqrt(kernels.diagonal(axis1=1, axis2=2))
+            kernels /= lengths[:, :, None]
+            kernels /= lengths[:, None, :]
+        width = self._fit_machines(lambda w: kernels[widths.index(w)], train.targets, rng)
+        self._width, self._lengths = width * unit, lengths[widths.index(width)]
+
+    def _scores(self, bags: Bags) -> Array:
+        weighted = self._weighted(bags)
+        kernel = set_kernels(weighted, self._train, [self._width])[0] / self._lengths
+        if self._normalised:
+            kernel /= np.sqrt(own_kernels(weighted, self._width))[:, None]
+        return self._machines.scores(kernel)

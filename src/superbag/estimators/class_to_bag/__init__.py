@@ -1,0 +1,1 @@
+"""The seven methods of the ISD and M3I papers."""

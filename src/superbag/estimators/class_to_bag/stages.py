@@ -1,0 +1,132 @@
+"""Learning a class distance step by step, with each step's hyper-parameter chosen on inner folds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+
+from superbag.core.bags import Array
+from superbag.estimators.class_to_bag.class_distance import ClassDistance
+from superbag.estimators.class_to_bag.decision import LogisticRule, ranking_error
+from superbag.estimators.prototypes import Prototypes
+
+# A class distance, and the attributes that its fit gives the estimator
+Learned = tuple[ClassDistance, dict[str, Any]]
+
+
+class Stage(NamedTuple):
+    """One learning step. ``path(fitting, distance, grid)`` refines a distance on masked bags, per value."""
+
+    parameter: str
+    grid: list[float]
+    path: Callable[[Array, ClassDistance, list[float]], Iterator[Learned]]
+    enough_bags: float = np.inf  # a costly grid is compared on only as many folds as hold out this many
+    key: str | None = None  # names a first stage whose result other methods may reuse
+
+
+class Progress(NamedTuple):
+    """The state after some stages."""
+
+    final: ClassDistance  # learned from all training bags
+    inner: list[ClassDistance]  # learned without each inner fold
+    held_out: Array | None  # (N, K): each bag's distances under the inner model that did not see it
+    chosen: dict[str, float]
+    attributes: dict[str, Any]
+
+
+class _Trial(NamedTuple):
+    distances: Array
+    model: ClassDistance | None
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    """Advances the final and the inner models together, so that no stage is judged on bags it has seen."""
+
+    prototypes: Prototypes
+    folds: list[Array]
+    by_log_loss: bool
+    needs_held_out: bool
+
+    def advance(self, before: Progress, stage: Stage, *, keep_inner: bool) -> Progress:
+        memo = self.prototypes.train.memo
+        if stage.key is None:
+            return self._advance(before, stage, keep_inner=keep_inner)
+        # The paper's C2B-M needs no inner models afterwards, but M3I does, and the two share this result.
+        if (key := f"{stage.key} on {len(self.folds)} folds") not in memo:
+            memo[key] = self._advance(before, stage, keep_inner=True)
+        return memo[key]
+
+    def _advance(self, before: Progress, stage: Stage, *, keep_inner: bool) -> Progress:
+        everything = np.ones(len(self.prototypes.train.bags), dtype=bool)
+        value, inner, held_out = (
+            self._choose(before, stage, keep_inner) if self.folds else (stage.grid[0], [], None)
+        )
+        final, learned = next(stage.path(everything, before.final, [value]))
+        return Progress(
+            final, inner, held_out, before.chosen | {stage.parameter: value}, before.attributes | learned
+        )
+
+    def _choose(self, before: Progress, stage: Stage, keep_inner: bool) -> tuple[float, list[Any], Array]:
+        def run(numbers: range, grid: list[float]) -> list[list[_Trial]]:
+            return Parallel()(
+                delayed(_try)(self.prototypes, stage, self.folds[n], before.inner[n], grid, keep_inner)
+                for n in numbers
+            )
+
+        Y = self.prototypes.train.Y
+        available = len(before.inner)
+        n_compared = min(
+            int(np.searchsorted(np.cumsum([held.sum() for held in self.folds]), stage.enough_bags)) + 1,
+            available,
+        )
+        compared = run(range(n_compared), stage.grid)
+        truth = np.concatenate([Y[held] for held in self.folds[:n_compared]])
+        best = 0
+        if len(stage.grid) > 1:
+            candidates = (
+                np.concatenate([trial.distances for trial in trials])
+                for trials in zip(*compared, strict=True)
+            )
+            best = int(np.argmin([self._loss(distances, truth) for distances in candidates]))
+        rest = run(range(n_compared, available), [stage.grid[best]]) if self.needs_held_out else []
+        winners = [trials[best] for trials in compared] + [trials[0] for trials in rest]
+        held_out = np.full(Y.shape, np.nan)
+        for held, winner in zip(self.folds, winners, strict=False):
+            held_out[held] = winner.distances
+        return stage.grid[best], [winner.model for winner in winners], held_out
+
+    def _loss(self, distances: Array, Y: Array) -> float:
+        if self.by_log_loss:
+            return LogisticRule.fit(distances, Y, self.prototypes.train.multilabel).loss
+        return ranking_error(-distances, Y)
+
+
+def _try(
+    prototypes: Prototypes, stage: Stage, held: Array, start: ClassDistance, grid: list[float], keep: bool
+) -> list[_Trial]:
+    models = [model for model, _ in stage.path(~held, start, grid)]
+    # A stage that leaves the metrics alone needs their tables only once.
+    groups = (
+        [models] if all(model.transforms is start.transforms for model in models) else [[m] for m in models]
+    )
+    distances = [part for group in groups for part in training_distances(prototypes, group, held)]
+    return [_Trial(part, model if keep else None) for part, model in zip(distances, models, strict=True)]
+
+
+def training_distances(prototypes: Prototypes, models: list[ClassDistance], chosen: Array) -> list[Array]:
+    """For models that share their metrics, the distances of the masked training bags less the baseline."""
+    bags, rows, first = prototypes.train.bags, np.flatnonzero(chosen), models[0]
+    is_euclidean = first.transforms is None
+    columns = len(first.weights) if is_euclidean else np.count_nonzero(first.weights, axis=0).max()
+    parts = np.array_split(rows, min(len(rows) * columns // 2**22 + 1, len(rows)))
+    if is_euclidean:
+        tables = (prototypes.table[part] for part in parts)
+        blocks = [np.array([model.from_table(table) for model in models]) for table in tables]
+    else:
+        blocks = [first.under(models, bags[part]) for part in parts]
+    return [part - model.baseline for part, model in zip(np.concatenate(blocks, axis=1), models, strict=True)]

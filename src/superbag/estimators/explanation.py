@@ -1,0 +1,65 @@
+"""Why a bag got its labels: its own instances' scores, and the training instances that weighed most."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.errors import InputError
+from superbag.estimators.base import BagClassifier
+
+
+class Explainable(BagClassifier):
+    """A classifier that measures bags against training instances, and so can say which ones counted."""
+
+    _origins: Array  # (P, 2): the training bag of each kept instance, and its place there
+
+    def _influence(self, bags: Bags, k: int) -> Array:
+        """(N, P): how much each kept training instance raises each bag's score for class k."""
+        raise NotImplementedError
+
+    def _instance_scores(self, bags: Bags) -> Array:
+        return self._in_batches(self._scores, bags.singly())
+
+    def instance_scores(self, bags: BagsLike) -> list[Array]:
+        """Which instances of each bag carry each label.
+
+        Returns
+        -------
+        list of arrays, one per bag
+            Of shape (n_i, K), or (n_i,) for two classes. Higher is better, as in ``decision_function``.
+        """
+        return [
+            part
+            for batch in self._batches(bags)
+            for part in batch.split(self._decision(self._instance_scores(batch)))
+        ]
+
+    def influential_instances(self, bags: BagsLike, top: int = 3) -> pd.DataFrame:
+        """For each bag and each label predicted for it, the training instances that raised its score most.
+
+        Returns
+        -------
+        DataFrame
+            Columns ``bag``, ``label``, ``training_bag``, ``training_instance`` and ``influence``. Bags and
+            instances are positions in the data as it was given.
+        """
+        if top < 1:
+            raise InputError(f"top must be at least 1; got {top}.")
+        rows, first = [], 0
+        for batch in self._batches(bags):
+            chosen = self._indicator(self.predict(batch))
+            for k, column in enumerate(np.flatnonzero(self._seen)):
+                if (members := np.flatnonzero(chosen[:, column])).size:
+                    for bag, influence in zip(members, self._influence(batch[members], k), strict=True):
+                        strongest = [
+                            j for j in np.argsort(-influence, kind="stable")[:top] if influence[j] > -np.inf
+                        ]
+                        rows += [
+                            (first + bag, self.classes_[column], *self._origins[j], influence[j])
+                            for j in strongest
+                        ]
+            first += len(batch)
+        table = pd.DataFrame(rows, columns=["bag", "label", "training_bag", "training_instance", "influence"])
+        return table.sort_values("bag", kind="stable", ignore_index=True)

@@ -1,0 +1,1 @@
+"""Kernel C2B and ``auto``, the recommended methods."""

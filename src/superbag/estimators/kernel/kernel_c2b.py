@@ -1,0 +1,156 @@
+"""Kernel C2B: signed weights on saturating class-to-bag similarities."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import ClassVar
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, one_of
+from superbag.core.super_bags import SuperBags
+from superbag.estimators.explanation import Explainable
+from superbag.estimators.kernel.blending import blend
+from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
+from superbag.estimators.kernel.similarities import Head, SimilarityModel
+from superbag.estimators.kernel.views import VIEWS, View
+from superbag.estimators.prototypes import Prototypes
+from superbag.estimators.scaling import SCALES
+
+WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0)
+STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+
+
+class SimilarityClassifier(Explainable):
+    """Base class of :class:`KernelC2B` and ``auto``: a calibrated blend of similarity models."""
+
+    scale: str
+    blocks: Sequence[int] | None
+    memory_budget: float
+    _rules: ClassVar[dict[str, Rule]] = {"scale": one_of("auto", *SCALES), "memory_budget": POSITIVE}
+
+    def _plan(
+        self, train: SuperBags, widths: Sequence[float], strengths: Sequence[float], rng: np.random.Generator
+    ) -> tuple[KernelSearch, list[View]]:
+        prototypes = Prototypes.within(
+            train, self.memory_budget, rng, streamed=len(train.bags) > MOST_DUAL_BAGS
+        )
+        self._origins = prototypes.origins
+        views = [
+            View.fit(name, train.bags, self.blocks)
+            for name in (VIEWS if self.scale == "auto" else [self.scale])
+        ]
+        return KernelSearch.plan(prototypes, widths, strengths, rng), views
+
+    def _blend(self, search: KernelSearch, found: list[Candidate], others: Sequence[Array] = ()) -> Array:
+        """Keep the candidates that earn a weight. Returns the weights of the ``others``."""
+        found = [search.finish(candidate) for candidate in found]
+        held_out = [candidate.ridge.held_out for candidate in found] + [
+            scores[search.judged] for scores in others
+        ]
+        weights, shift = blend(held_out, search.targets[search.judged] > 0, self._is_independent)
+        # Explanations need a similarity model, so the best one always stays.
+        weights[np.argmin([candidate.ridge.loss for candidate in found])] += 1e-3
+        kept = [(weight, candidate) for weight, candidate in zip(weights, found, strict=False) if weight > 0]
+        self._intercepts = shift + np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
+        self._models = []
+        for view, anchors in {c.view: c.anchors for _, c in kept}.items():
+            heads = [
+                Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
+                for weight, c in kept
+                if c.view is view
+            ]
+            self._models.append(SimilarityModel(view, anchors, tuple(heads)))
+        for weight, c in kept:
+            chosen = {"width": c.width, "alpha": c.ridge.strength, "weight": round(float(weight), 3)}
+            self.best_params_[f"{c.form}/{c.view.name}"] = chosen
+        return weights[len(found) :]
+
+    @property
+    def _is_independent(self) -> bool:
+        return self._label_dtype is not None or len(self.classes_) == 2
+
+    def _scores(self, bags: Bags) -> Array:
+        return self._intercepts + np.sum([model(bags) for model in self._models], axis=0)
+
+    def _influence(self, bags: Bags, k: int) -> Array:
+        column, sign = (0, 2 * k - 1) if self._label_dtype is None and len(self.classes_) == 2 else (k, 1)
+        return sign * np.sum([model.influence(bags, column) for model in self._models], axis=0)
+
+    def predict_proba(self, bags: BagsLike) -> Array:
+        """(N, K) probabilities, calibrated on held-out scores. Rows add up to 1 unless ``y`` is a matrix."""
+        return self._probabilities(self.decision_function(bags))
+
+    def _probabilities(self, logits: Array) -> Array:
+        if logits.ndim == 1:
+            return expit(np.column_stack([-logits, logits]))
+        return expit(logits) if self._is_independent else softmax(logits, axis=1)
+
+
+class KernelC2B(SimilarityClassifier):
+    """Ridge regression on exp(-E / width), where E is the distance from each training instance to a bag.
+
+    It is a close relative of MILES (Chen, Bi and Wang 2006) and MInD (Cheplygina, Tax and Loog 2015).
+    Scaling, width and ridge strength are chosen by exact leave-one-out, without refitting.
+
+    Parameters
+    ----------
+    form : {"both", "plain", "symmetric"}, default="both"
+        "plain" weighs each training instance. "symmetric" weighs each training bag, by the similarities
+        averaged over the instances of both bags. "both" blends the best model of each form.
+    scale : {"auto", "standard", "minmax", "l2", "none"}, default="auto"
+        "auto" chooses among whitened, min-max, square-rooted unit-length, rank and whitened rank features.
+    width : float or list of float
+        In units of the median distance. The search starts at the middle of a list, and walks on while
+        the loss falls.
+    alpha : float or list of float
+        The ridge strength, in units of the mean eigenvalue.
+    blocks : sequence of int, optional
+        As for :class:`BagScaler`.
+    memory_budget : float, default=1.0
+        GiB for the table of distances. Past it, or past 5000 bags, the model keeps at most 4096 of the
+        instances, takes the plain form, and warns.
+    random_state : int or None, default=0
+        Draws the samples that large sets need.
+
+    Examples
+    --------
+    >>> bags = [[[0.0], [5.0]], [[5.1]], [[4.9], [0.2]], [[0.1]], [[0.3], [0.0]], [[0.2]]]
+    >>> KernelC2B().fit(bags, [1, 1, 1, 0, 0, 0]).predict([[[0.1], [5.0]], [[0.1]]]).tolist()
+    [1, 0]
+    """
+
+    _rules: ClassVar[dict[str, Rule]] = {
+        **SimilarityClassifier._rules,
+        "form": one_of("both", "plain", "symmetric"),
+        "width": GRID,
+        "alpha": GRID,
+    }
+
+    def __init__(
+        self,
+        form: str = "both",
+        *,
+        scale: str = "auto",
+        width: float | Sequence[float] = WIDTHS,
+        alpha: float | Sequence[float] = STRENGTHS,
+        blocks: Sequence[int] | None = None,
+        memory_budget: float = 1.0,
+        random_state: int | None = 0,
+    ) -> None:
+        self.form = form
+        self.scale = scale
+        self.width = width
+        self.alpha = alpha
+        self.blocks = blocks
+        self.memory_budget = memory_budget
+        self.random_state = random_state
+
+    def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
+        search, views = self._plan(train, as_grid(self.width), as_grid(self.alpha), rng)
+        forms = ["plain", "symmetric"] if self.form == "both" else [self.form]
+        forms = forms if search.keeps_whole_bags else ["plain"]
+        found = sorted(search.best_per_form(views, forms), key=lambda candidate: candidate.ridge.loss)
+        self._blend(search, [next(c for c in found if c.form == form) for form in forms])

@@ -1,0 +1,111 @@
+"""Saturating similarities between bags and training instances, and the linear models on top of them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.pooling import pool
+from superbag.distances import nearest_table, typical_distance
+from superbag.estimators.kernel.views import View
+
+_CELLS_PER_PASS = 2**24
+
+
+def decay(table: Array, width: float) -> Array:
+    """``exp(-table / width)``, floored where products would turn subnormal, which is slow."""
+    exponents = table * table.dtype.type(-1 / width)
+    return np.exp(np.maximum(exponents, -30, out=exponents), out=exponents)
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    """Scaled bags beside the kept training instances, ``anchors``. Each table is computed on first use."""
+
+    bags: Bags
+    anchors: Bags
+
+    @cached_property
+    def table(self) -> Array:
+        return nearest_table(self.anchors.instances, self.bags)
+
+    @cached_property
+    def pooled_distances(self) -> Array:
+        pooled = pool(self.bags)
+        distances = nearest_table(pool(self.anchors), Bags(pooled, np.arange(len(pooled) + 1)))
+        # The root magnifies rounding at 0, where a bag meets its own copy.
+        return np.sqrt(np.maximum(distances - 1e-5 * pool(self.anchors).var(axis=0).sum(), 0))
+
+    def features(self, form: str, width: float) -> Array:
+        """A row per bag. A column is an anchor instance ("plain") or an anchor bag (the other forms)."""
+        if form == "pooled":
+            return decay(self.pooled_distances, width)
+        similarities = decay(self.table, width)
+        if form == "plain":
+            similarities /= np.sqrt(self.anchors.sizes, dtype=similarities.dtype)[self.anchors.owners]
+            return similarities
+        forward = self.anchors.mean(similarities.T)
+        return (forward.T + (forward if self.bags is self.anchors else self._backward(width))) / 2
+
+    def _backward(self, width: float) -> Array:
+        """The mean similarity of each bag's instances to each anchor bag, in passes of bounded size."""
+        totals = np.zeros((len(self.bags), len(self.anchors)), self.bags.instances.dtype)
+        step = max(1, _CELLS_PER_PASS // len(self.anchors))
+        for start in range(0, len(self.bags.instances), step):
+            probes, owners = self.bags.instances[start : start + step], self.bags.owners[start : start + step]
+            part = Bags.from_sizes(probes, np.bincount(owners - owners[0]))
+            totals[owners[0] : owners[-1] + 1] += part.sum(
+                decay(nearest_table(probes, self.anchors), width).T
+            )
+        return totals / self.bags.sizes[:, None].astype(totals.dtype)
+
+
+class Head(NamedTuple):
+    """Signed weights on one form of similarity."""
+
+    form: str
+    width: float
+    coefficients: Array
+
+
+@dataclass(frozen=True, eq=False)
+class SimilarityModel:
+    """The sum of the heads that share a scaling, and so share its tables."""
+
+    view: View
+    anchors: Bags
+    heads: tuple[Head, ...]
+
+    def _compare(self, bags: Bags) -> Comparison:
+        return Comparison(bags.with_instances(self.view(bags.instances)), self.anchors)
+
+    def __call__(self, bags: Bags) -> Array:
+        comparison = self._compare(bags)
+        return np.sum(
+            [comparison.features(form, width) @ weights for form, width, weights in self.heads], axis=0
+        )
+
+    def influence(self, bags: Bags, column: int) -> Array:
+        """(N, P): each anchor instance's part of a score, less its part of a typical bag's.
+
+        An anchor bag's part goes to its instances by how much more similar than usual they are.
+        """
+        comparison = self._compare(bags)
+        typical = Comparison(self.anchors[sample(len(self.anchors), 64)], self.anchors)
+        total = np.zeros(comparison.table.shape)
+        for form, width, weights in self.heads:
+            parts = (comparison.features(form, width) - typical.features(form, width).mean(axis=0)) * weights[
+                :, column
+            ]
+            if form != "plain":
+                reach = width if form == "symmetric" else typical_distance(typical.table)
+                excess = np.maximum(
+                    decay(comparison.table, reach) - decay(typical.table, reach).mean(axis=0), 1e-9
+                )
+                parts = (parts / self.anchors.sum(excess.T).T)[:, self.anchors.owners] * excess
+            total += parts
+        return total

@@ -1,0 +1,76 @@
+"""The scalings that kernel C2B and ``auto`` choose among. None of them looks at labels."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from superbag.core.bags import Array, Bags, sample
+from superbag.estimators.scaling import BagScaler, unit_length
+
+VIEWS = ("whitened", "minmax", "root-l2", "rank", "whitened-rank")
+_ROWS, _KNOTS = 20_000, 65
+_SHRINKAGE = 0.5  # of the mean variance, added to every direction before whitening
+_WIDEST_WHITENED = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """A fitted scaling: one of :class:`BagScaler`'s, or one of four more.
+
+    "whitened" standardises, then evens out the strong directions of the covariance. "root-l2" takes
+    signed square roots, then unit length, which suits counts. "rank" maps each feature to its quantile,
+    and "whitened-rank" whitens those.
+    """
+
+    name: str
+    offset: Array
+    divisor: Array
+    rotation: Array | None = None
+    knots: Array | None = None  # (d, 2, m): values of each feature, and their quantiles
+
+    @classmethod
+    def fit(cls, name: str, bags: Bags, blocks: Sequence[int] | None) -> View:
+        rows = bags.instances[sample(len(bags.instances), _ROWS)]
+        knots = _quantile_knots(rows) if name.endswith("rank") else None
+        if knots is not None:
+            rows = _ranks(rows, knots)
+            bags = Bags(rows, np.array([0, len(rows)]))
+        scale = {"whitened": "standard", "whitened-rank": "minmax", "rank": "minmax", "root-l2": "l2"}.get(
+            name, name
+        )
+        scaler = BagScaler(scale, blocks=blocks).fit(bags)
+        rotation = None
+        if name.startswith("whitened") and bags.n_features <= _WIDEST_WHITENED:
+            standard = (rows - scaler.offset_) / scaler.divisor_
+            variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(standard.T)))
+            rotation = axes / np.sqrt(variances + (_SHRINKAGE * variances.mean() or 1))
+        return cls(name, scaler.offset_, scaler.divisor_, rotation, knots)
+
+    def __call__(self, instances: Array) -> Array:
+        dtype = instances.dtype
+        if self.name in ("l2", "root-l2"):
+            return unit_length(
+                instances if self.name == "l2" else np.sign(instances) * np.sqrt(abs(instances))
+            )
+        if self.knots is not None:
+            instances = _ranks(instances, self.knots)
+        scaled = (instances - self.offset.astype(dtype)) / self.divisor.astype(dtype)
+        return scaled if self.rotation is None else scaled @ self.rotation.astype(dtype)
+
+
+def _quantile_knots(rows: Array) -> Array:
+    knots = np.empty((rows.shape[1], 2, _KNOTS))
+    for feature, values in enumerate(np.sort(rows.T, axis=1)):
+        chosen = values[np.linspace(0, len(values) - 1, _KNOTS).round().astype(int)]
+        # Equal values share the middle of their ranks.
+        middle = np.searchsorted(values, chosen) + np.searchsorted(values, chosen, side="right")
+        knots[feature] = chosen, middle / (2 * len(values))
+    return knots
+
+
+def _ranks(instances: Array, knots: Array) -> Array:
+    columns = [np.interp(values, *pairs) for values, pairs in zip(instances.T, knots, strict=True)]
+    return np.ascontiguousarray(np.array(columns, dtype=instances.dtype).T)

@@ -1,0 +1,120 @@
+"""The one table of method names."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from importlib import import_module
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from superbag.core.errors import InputError
+
+if TYPE_CHECKING:
+    from superbag.estimators.base import BagClassifier
+    from superbag.estimators.model import BagModel
+
+NO_VARIANT = "default"
+BOTH = ("paper", "calibrated")
+ABLATION = ("paper", "normalised", "held-out", "logistic", "calibrated")
+
+
+class Method(NamedTuple):
+    """Classes are named, not imported, so that listing the methods loads no numerical code."""
+
+    group: str
+    module: str
+    class_name: str
+    variants: tuple[str, ...] = (NO_VARIANT,)
+    fixed: Mapping[str, Any] = MappingProxyType({})
+
+    def load(self) -> type[BagClassifier]:
+        return getattr(import_module(f"superbag.{self.module}"), self.class_name)
+
+    @property
+    def scales_itself(self) -> bool:
+        return self.group == "recommended"
+
+
+METHODS = {
+    "c2b": Method("family", "estimators.class_to_bag.c2b", "C2B", ABLATION),
+    "isd-ls": Method("family", "estimators.class_to_bag.isd", "ISD", BOTH, {"p": 2}),
+    "isd": Method("family", "estimators.class_to_bag.isd", "ISD", BOTH),
+    "isd-cd": Method("family", "estimators.class_to_bag.isd", "ISD", BOTH, {"project": True}),
+    "c2b-m": Method("family", "estimators.class_to_bag.m3i", "M3I", BOTH, {"learn": "metric"}),
+    "c2b-sc": Method("family", "estimators.class_to_bag.m3i", "M3I", BOTH, {"learn": "weights"}),
+    "m3i": Method("family", "estimators.class_to_bag.m3i", "M3I", BOTH),
+    "dd": Method("rivals", "estimators.baselines.dd", "DiverseDensity"),
+    "em-dd": Method("rivals", "estimators.baselines.em_dd", "EMDD"),
+    "dd-svm": Method("rivals", "estimators.baselines.dd_svm", "DDSVM"),
+    "mimlboost": Method("rivals", "estimators.baselines.mimlboost", "MIMLBoost"),
+    "mimlsvm": Method("rivals", "estimators.baselines.mimlsvm", "MIMLSVM"),
+    "mimlsvm+": Method("rivals", "estimators.baselines.mimlsvm_plus", "MIMLSVMPlus"),
+    "migraph": Method("rivals", "estimators.baselines.migraph", "MiGraph"),
+    "b2c": Method("rivals", "estimators.baselines.b2c", "B2C"),
+    "b2c-m": Method("rivals", "estimators.baselines.b2c_m", "B2CM"),
+    "dm": Method("rivals", "estimators.baselines.dm", "DM"),
+    "mildml": Method("rivals", "estimators.baselines.mildml", "MildML"),
+    "citation-knn": Method("rivals", "estimators.baselines.citation_knn", "CitationKNN"),
+    "prior": Method("controls", "estimators.baselines.prior", "Prior"),
+    "pooled-svm": Method("controls", "estimators.baselines.pooled_svm", "PooledSVM"),
+    "pooled-trees": Method("controls", "estimators.baselines.pooled_trees", "PooledTrees"),
+    "kernel-c2b": Method("recommended", "estimators.kernel.kernel_c2b", "KernelC2B"),
+    "auto": Method("recommended", "estimators.kernel.auto", "Auto"),
+}
+
+
+def find_method(name: str) -> Method:
+    if name not in METHODS:
+        raise InputError(f"There is no method {name!r}. Choose from: {', '.join(METHODS)}.")
+    return METHODS[name]
+
+
+def make_method(
+    name: str,
+    *,
+    scale: str | None = None,
+    variant: str = "calibrated",
+    blocks: Sequence[int] | None = None,
+    **parameters: Any,
+) -> BagModel:
+    """A scaler and an estimator, as the pipelines use them, in the steps ``scaler`` and ``estimator``.
+
+    Parameters
+    ----------
+    name : str
+        A method name, such as "auto", "isd" or "migraph".
+    scale : {"standard", "minmax", "l2", "none"}, default="standard"
+        "kernel-c2b" and "auto" also take "auto", their default.
+    variant : {"calibrated", "paper"}, default="calibrated"
+        The seven class-to-bag methods have both. The other methods have one form, whichever is named.
+    blocks : sequence of int, optional
+        As for :class:`BagScaler`.
+    **parameters
+        For the estimator.
+
+    Examples
+    --------
+    >>> make_method("isd-ls", variant="paper", gamma=1.0)["estimator"]
+    ISD(gamma=1.0, p=2, variant='paper')
+    """
+    from superbag.estimators.model import BagModel
+    from superbag.estimators.scaling import SCALES, BagScaler
+
+    method = find_method(name)
+    scales = ("auto", *SCALES) if method.scales_itself else SCALES
+    scale = scales[0] if scale is None else scale
+    if scale not in scales:
+        raise InputError(f"{name} takes the scales {', '.join(scales)}; got {scale!r}.")
+    if variant not in (*method.variants, *BOTH):
+        raise InputError(f"{name} has the variants {', '.join(method.variants)}; got {variant!r}.")
+    estimator = method.load()()
+    if unknown := sorted(set(parameters) - set(known := estimator.get_params())):
+        raise InputError(f"{name} has no parameter {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
+    estimator.set_params(**{**method.fixed, **parameters})
+    if len(method.variants) > 1:
+        estimator.set_params(variant=variant)
+    scaler = BagScaler(scale, blocks=blocks)
+    if method.scales_itself:
+        estimator.set_params(scale=scale, blocks=blocks)
+        scaler = BagScaler("none")
+    return BagModel([("scaler", scaler), ("estimator", estimator)])

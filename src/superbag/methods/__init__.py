@@ -1,1 +1,0 @@
-"""The class-to-bag family: estimators, solvers and decision rules."""
