@@ -10,8 +10,8 @@ if TYPE_CHECKING:
     from superbag.estimators.kernel.kernel_c2b import KernelC2B
     from superbag.estimators.registry import make_method
     from superbag.estimators.scaling import BagScaler
-    from superbag.io.model_file import load_model, save_model
-    from superbag.reading import read_bags
+    from superbag.persistence.model_file import load_model, save_model
+    from superbag.readers.reading import read_bags
 
 __version__ = "0.1.0"
 __all__ = [
@@ -33,10 +33,10 @@ _HOMES = {
     "M3I": "estimators.class_to_bag.m3i",
     "BagScaler": "estimators.scaling",
     "KernelC2B": "estimators.kernel.kernel_c2b",
-    "load_model": "io.model_file",
+    "load_model": "persistence.model_file",
     "make_method": "estimators.registry",
-    "read_bags": "reading",
-    "save_model": "io.model_file",
+    "read_bags": "readers.reading",
+    "save_model": "persistence.model_file",
 }
 
 

@@ -7,8 +7,8 @@ from features.samples import write_voc
 
 from superbag.core.errors import InputError
 from superbag.features.embeddings import Embedder
-from superbag.features.media import read_media_folder
 from superbag.features.text import bags_from_documents
+from superbag.readers.folders.media import read_media_folder
 
 TINY = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 2}
 

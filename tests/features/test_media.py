@@ -7,7 +7,7 @@ from joblib import parallel_config
 
 from superbag.core.errors import InputError
 from superbag.features import descriptors
-from superbag.features.media import is_media_folder, read_media_folder
+from superbag.readers.folders.media import is_media_folder, read_media_folder
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from superbag import make_method, read_bags, save_model
 from superbag.core.bag_data import BagData
 from superbag.core.gate import check_bags
 from superbag.estimators.registry import METHODS
-from superbag.io.model_file import FORMAT_VERSION
+from superbag.persistence.model_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / f"version-{FORMAT_VERSION}"
 SOURCES = Path(__file__).parent / "sources"

@@ -9,7 +9,7 @@ import pytest
 
 from superbag import load_model, read_bags, save_model
 from superbag.estimators.registry import METHODS
-from superbag.io.model_file import FORMAT_VERSION
+from superbag.persistence.model_file import FORMAT_VERSION
 
 HERE = Path(__file__).parent
 

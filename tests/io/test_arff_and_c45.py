@@ -1,8 +1,8 @@
 import pytest
 
 from superbag.core.errors import InputError
-from superbag.io.arff_syntax import parse_arff
-from superbag.reading import read_bags
+from superbag.readers.formats.arff_syntax import parse_arff
+from superbag.readers.reading import read_bags
 
 HEAD = """@relation r
 @attribute id {a,b}

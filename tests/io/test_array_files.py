@@ -4,7 +4,7 @@ import pytest
 from scipy.io import savemat
 
 from superbag.core.errors import InputError
-from superbag.reading import read_bags
+from superbag.readers.reading import read_bags
 
 ROWS = np.arange(12.0).reshape(4, 3)
 BAGS = np.array([ROWS[:1], ROWS[1:]], dtype=object)

@@ -17,7 +17,7 @@ from superbag import C2B, ISD, BagScaler, load_model, make_method, read_bags, sa
 from superbag.core.errors import InputError
 from superbag.core.writing import atomic_path, write_csv
 from superbag.estimators.registry import METHODS
-from superbag.io.model_schema import BY_CLASS
+from superbag.persistence.schema import BY_CLASS
 
 DOCUMENT = "superbag-model.json"
 CLASSES = np.arange(12) % 3

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from superbag.core.errors import InputError
-from superbag.reading import read_bags
+from superbag.readers.reading import read_bags
 
 
 def public(name):

@@ -11,8 +11,8 @@ from scipy.io import savemat
 
 from superbag.core import limits
 from superbag.core.errors import InputError
-from superbag.io.arff import read_mulan_labels
-from superbag.reading import read_bags
+from superbag.readers.formats.arff import read_mulan_labels
+from superbag.readers.reading import read_bags
 
 ARRAYS = {"features": np.zeros((2000, 500)), "bag_ids": np.zeros(2000), "labels": np.zeros(2000)}
 FRAME = pd.DataFrame({"bag": ["a", "b"], "label": [0, 1], "x": [1.5, 2.5]})

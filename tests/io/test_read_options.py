@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from superbag.core.errors import InputError
-from superbag.io.label_files import read_label_file
-from superbag.reading import read_bags
+from superbag.readers.label_files import read_label_file
+from superbag.readers.reading import read_bags
 
 ASSAY = "mol,smiles,site,active,x,y\na,CC,s1,1,1,2\nb,CO,s2,0,3,4\na,CC,s1,1,5,6\n"
 ASSAY_OPTIONS = {

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from superbag.reading import read_bags
+from superbag.readers.reading import read_bags
 
 
 class Sample:

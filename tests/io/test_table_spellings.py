@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from superbag.core.errors import InputError
-from superbag.reading import read_bags
+from superbag.readers.reading import read_bags
 
 HEADER = ["bag", "label", "mass", "charge"]
 ROWS = [["007", "on", 1.5, -2], ["7", "off", 1200.25, 0.5], ["007", "on", 3, 4], ["NA", "off", 5, 6]]

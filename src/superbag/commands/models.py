@@ -26,14 +26,14 @@ _model_file = click.argument(
 
 def _read(file: Path, **reading: Any) -> BagData:
     say(f"Reading {file} ...", err=True)
-    from superbag.reading import read_bags
+    from superbag.readers.reading import read_bags
 
     return read_bags(file, **options.given(**reading))
 
 
 def _open(model_file: Path) -> BagModel:
     from superbag.estimators.model import BagModel
-    from superbag.io.model_file import load_model
+    from superbag.persistence.model_file import load_model
 
     return BagModel.of(load_model(model_file))
 
@@ -80,7 +80,7 @@ def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
     FILE is a table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file; or
     a folder of .npy or .h5 files, pictures or documents.
     """
-    from superbag.inspection import describe, find_problems
+    from superbag.readers.inspection import describe, find_problems
 
     try:
         data = _read(file, labelled=not unlabelled, **reading)
@@ -123,7 +123,7 @@ def train(
     FILE is as for inspect. MODEL remembers how FILE was read, so predict needs no options repeated.
     """
     from superbag.estimators.registry import make_method
-    from superbag.io.model_file import save_model
+    from superbag.persistence.model_file import save_model
 
     options.check_output(output, [file, reading["label_file"]])
     for name, flag in {"name": "--method", "scale": "--scale", "variant": "--variant"}.items():

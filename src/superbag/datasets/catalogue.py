@@ -18,9 +18,9 @@ from superbag.datasets.reuters import rebuild_reuters
 from superbag.datasets.sources import Source, fetch, sources_in
 from superbag.datasets.voc import read_voc
 from superbag.features.embeddings import PICTURE_MODEL, TEXT_MODEL
-from superbag.io.arff import read_arff
-from superbag.io.mat import read_mat
-from superbag.io.tables import read_table
+from superbag.readers.formats.arff import read_arff
+from superbag.readers.formats.mat import read_mat
+from superbag.readers.tables.reader import read_table
 
 _OPTION_RULES = {
     "seed": at_least(0),

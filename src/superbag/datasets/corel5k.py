@@ -12,8 +12,8 @@ from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding
 from superbag.core.gate import check_bags
-from superbag.io.arff import read_mulan_labels
-from superbag.io.arff_syntax import parse_arff
+from superbag.readers.formats.arff import read_mulan_labels
+from superbag.readers.formats.arff_syntax import parse_arff
 
 
 def read_corel5k(

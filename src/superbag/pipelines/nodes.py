@@ -22,7 +22,7 @@ from superbag.experiment.summary import summary_text
 from superbag.experiment.workers import Workers
 from superbag.pipelines import tracking
 from superbag.pipelines.contents import OWN_DATA, PIPELINES
-from superbag.reading import read_bags
+from superbag.readers.reading import read_bags
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from mlflow.types.schema import Array, ColSpec, DataType, Schema
 
 import superbag
 from superbag.estimators.model import BagModel
-from superbag.io.model_file import save_model
+from superbag.persistence.model_file import save_model
 from superbag.pipelines import tracking
 
 # What predicting imports. superbag itself travels with the model, as that name on PyPI is not ours.

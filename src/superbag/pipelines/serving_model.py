@@ -8,7 +8,7 @@ from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
 from superbag.core.errors import InputError
-from superbag.io.model_file import load_model
+from superbag.persistence.model_file import load_model
 
 
 class ServedModel(PythonModel):

@@ -1,0 +1,1 @@
+"""Folders of arrays, pictures or documents."""

@@ -1,0 +1,56 @@
+"""Which rows make up which bag."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.readers.tables.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Bags in the order of their first rows; ``owners`` gives each row's bag."""
+
+    owners: Array
+    bag_ids: Array
+
+    @classmethod
+    def of(cls, row_ids: Array) -> Grouping:
+        owners, bag_ids = pd.factorize(np.asarray(row_ids, dtype=object))
+        return cls(owners, bag_ids.astype(str))
+
+    @classmethod
+    def by_column(cls, table: Table, column: int) -> Grouping:
+        row_ids = table.texts(column)
+        if (empty := row_ids == "").any():
+            raise InputError(f"The bag id at {table.place(int(empty.argmax()), column)} is empty.")
+        return cls.of(row_ids)
+
+    def bag_of(self, row: int) -> str:
+        return str(self.bag_ids[self.owners[row]])
+
+    @cached_property
+    def order(self) -> Array | slice:
+        """Brings each bag's rows together; a slice, which copies nothing, if they already are."""
+        return slice(None) if (np.diff(self.owners) >= 0).all() else np.argsort(self.owners, kind="stable")
+
+    def bags(self, rows: Array, feature_names: tuple[str, ...] | None = None) -> Bags:
+        return Bags.from_sizes(rows[self.order], np.bincount(self.owners), feature_names)
+
+    def groups(self, table: Table, column: int) -> Array:
+        """Each bag's one value in a column such as the patient."""
+        values = table.texts(column)
+        groups = values[np.unique(self.owners, return_index=True)[1]]
+        if (wrong := (values == "") | (values != groups[self.owners])).any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"Bag {self.bag_of(row)!r} has {'a second' if values[row] else 'no'} group at "
+                f"{table.place(row, column)}. Every row of a bag needs the same group."
+            )
+        return groups.astype(str)

@@ -1,0 +1,1 @@
+"""Tables with a row per instance: CSV, TSV, xlsx, Parquet and DataFrames."""

@@ -1,0 +1,162 @@
+"""What each column of a long table is for."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from superbag.core.errors import InputError
+from superbag.core.files import listed
+from superbag.readers.options import Names, ReadOptions, as_names
+from superbag.readers.tables.table import Table
+
+BAG_NAMES = ("bag", "bag_id", "bag_name")
+LABEL_NAMES = ("label", "labels", "class", "bag_label")
+_INSTANCE_NAMES = ("instance", "instance_id", "instance_name")
+_UNNAMED = re.compile(r"(Unnamed: \d+)?")
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """The columns that a format's own convention gives, where no option names them."""
+
+    bag: int | None = None
+    labels: Sequence[int] = ()
+    instance: int | None = None
+
+
+@dataclass(frozen=True)
+class Roles:
+    bag: int | None
+    labels: list[int]
+    group: int | None
+    instance: int | None
+    text: int | None
+    features: list[int]
+    feature_names: tuple[str, ...] | None
+    recipe: dict[str, Any]
+
+
+def named_columns(table: Table, names: Names, option: str) -> list[int]:
+    return list(dict.fromkeys(table.require(name, option) for name in as_names(names)))
+
+
+def obvious_column(table: Table, names: Sequence[str], option: str) -> list[int]:
+    """The one column that has one of the usual names, if any has."""
+    found = table.find_all(names)
+    if len(found) > 1:
+        raise InputError(f"Say which of {listed(table.names[c] for c in found)} is meant, with {option}=.")
+    return found
+
+
+def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Roles:
+    """An option comes first, then the recipe, then a usual name, then the format's convention."""
+    recipe = options.remembered("columns")
+    if not table.has_header:
+        defaults = _headerless_defaults(table, options, recipe)
+    known = recipe if recipe.get("has_header") == table.has_header else {}
+    if not table.has_header and len(table.names) != known.get("width"):
+        known = {}  # numbered columns move when one is left out
+    taken: dict[int, str] = {}
+
+    def claim(option: str) -> list[int]:
+        names = getattr(options, option)
+        may_lack = option == "label_columns" and not options.labelled
+        columns = table.find_all(as_names(names)) if may_lack else named_columns(table, names, option)
+        for column in columns:
+            if taken.setdefault(column, option) != option:
+                raise InputError(f"{taken[column]}= and {option}= both name {table.names[column]!r}.")
+        return columns
+
+    def infer(option: str, usual: Sequence[str] = (), default: Sequence[int | None] = ()) -> list[int]:
+        free = [name for name in usual if table.find(name) not in taken]
+        columns = table.find_all(known.get(option, ())) or obvious_column(table, free, option) or default
+        untaken = [column for column in columns if column is not None and column not in taken]
+        taken.update(dict.fromkeys(untaken, option))
+        return untaken
+
+    bag, labels, text, ignored = map(claim, ("bag_column", "label_columns", "text_column", "ignore_columns"))
+    ignored += infer("ignore_columns")
+    text = text or infer("text_column")
+    bag = bag or infer("bag_column", BAG_NAMES, [defaults.bag])
+    labels = labels or infer(
+        "label_columns", LABEL_NAMES if len(defaults.labels) < 2 else (), defaults.labels
+    )
+    group = named_columns(table, options.group_column, "group_column")
+    spare_group = infer("group_column")
+    instance = [c for c in [*table.find_all(_INSTANCE_NAMES), defaults.instance] if c is not None]
+    if not bag and not text:
+        raise InputError(
+            f"Name the column that says which bag a row is in, with bag_column=. "
+            f"The columns are {listed(table.names, 12)}."
+        )
+    if not labels and options.labelled and options.label_file is None:
+        raise InputError(
+            "Name the labels with label_columns=, or give a label_file=. "
+            f"The columns are {listed(table.names, 12)}."
+        )
+    if not text and recipe.get("text_column"):
+        raise InputError(
+            f"It lacks the column {recipe['text_column'][0]!r}. Name the text with text_column=."
+        )
+    # Ids and labels that were not chosen would still give the answer away as features.
+    spare = {*taken, *group, *instance, *table.find_all((*BAG_NAMES, *LABEL_NAMES, "instance_label"))}
+    spare.update(defaults.labels if table.has_header else ())
+    features, names = ([], None) if text else _features(table, spare, recipe.get("features"))
+    chosen = {
+        "bag_column": bag,
+        "label_columns": labels,
+        "ignore_columns": ignored,
+        "group_column": group or spare_group,
+        "text_column": text,
+    }
+    new_recipe = {option: [table.names[column] for column in columns] for option, columns in chosen.items()}
+    return Roles(
+        bag=next(iter(bag), None),
+        labels=labels,
+        group=next(iter(group), None),
+        instance=next(iter(instance), None),
+        text=next(iter(text), None),
+        features=features,
+        feature_names=names,
+        recipe={
+            **new_recipe,
+            "features": names and list(names),
+            "n_features": len(features),
+            "has_header": table.has_header,
+            "width": len(table.names),
+        },
+    )
+
+
+def _headerless_defaults(table: Table, options: ReadOptions, recipe: dict[str, Any]) -> Defaults:
+    lacks_labels = not options.labelled and len(table.names) - 1 == recipe.get("n_features")
+    if options.label_file is not None or lacks_labels:
+        return Defaults(bag=0)
+    return Defaults(bag=1, labels=[0]) if len(table.names) > 1 else Defaults()
+
+
+def _features(
+    table: Table, spare: set[int], expected: list[str] | None
+) -> tuple[list[int], tuple[str, ...] | None]:
+    if expected and table.has_header:
+        if absent := [name for name in expected if table.find(name) is None]:
+            raise InputError(f"It lacks feature columns that the model was trained on: {listed(absent)}.")
+        features = table.find_all(expected)
+        if len(features) < len(expected):
+            raise InputError(
+                "Some of the model's features differ only in case or spacing: spell all exactly."
+            )
+        return features, tuple(expected)
+    features = [column for column in range(len(table.names)) if column not in spare]
+    if features[:1] == [0] and _UNNAMED.fullmatch(table.names[0]):
+        features.pop(0)  # the row numbers that pandas and R write
+    if not features:
+        raise InputError("It has no feature columns.")
+    for column in features:
+        if not table.names[column]:
+            raise InputError(f"Column {column + 1} has values but no name. Name it, or remove it.")
+        table.find(table.names[column])  # refuses a repeated name
+    return features, tuple(table.names[column] for column in features) if table.has_header else None
