@@ -1,9 +1,9 @@
 import pandas as pd
 import pytest
 
-from superbag import checks
-from superbag.checks import CHECKS, EXPECTED, run_checks
 from superbag.estimators.class_to_bag.class_distance import ClassDistance
+from superbag.experiment import checks
+from superbag.experiment.checks import CHECKS, EXPECTED, run_checks
 from superbag.experiment.workers import Workers
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from superbag import read_bags
 from superbag.cli import main
-from superbag.commands.options import SCALE
+from superbag.cli.options import SCALE
 from superbag.estimators.scaling import SCALES
 
 

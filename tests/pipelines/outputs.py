@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from superbag.pipelines.tracking import connect
+from superbag.tracking.runs import connect
 
 
 def results(pipeline="digits"):

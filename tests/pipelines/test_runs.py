@@ -8,9 +8,9 @@ from pipelines.outputs import results, runs
 
 from superbag import C2B, ISD
 from superbag.core.errors import InputError
-from superbag.pipelines import tracking
 from superbag.pipelines.launch import run_pipeline
-from superbag.pipelines.ui import comparison_page
+from superbag.tracking import runs as tracking
+from superbag.tracking.ui import comparison_page
 
 pytestmark = pytest.mark.usefixtures("project")
 QUICK = {"methods": "c2b isd-ls prior", "variants": "paper", "n_jobs": 1, "protocol": {"folds": 2}}

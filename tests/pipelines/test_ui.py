@@ -7,15 +7,15 @@ import psutil
 import pytest
 
 from superbag.core.errors import InputError
-from superbag.pipelines import tracking
-from superbag.pipelines.ui import comparison_page
+from superbag.tracking import runs
+from superbag.tracking.ui import comparison_page
 
 
 def test_the_ui_serves_the_runs_and_leaves_no_process_behind(project):
     with pytest.raises(InputError, match="Run a pipeline first"):
         comparison_page()
-    client = tracking.connect()
-    client.create_run(tracking.experiment_id(client, "digits"))
+    client = runs.connect()
+    client.create_run(runs.experiment_id(client, "digits"))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "superbag", "ui", "--no-browser", "--port", str(port)]

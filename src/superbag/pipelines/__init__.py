@@ -1,10 +1,7 @@
-"""Kedro pipelines and MLflow tracking. Importing this turns off both tools' telemetry."""
+"""Kedro pipelines. Importing this turns off Kedro's and MLflow's telemetry."""
 
 import os
 
-for _name, _value in {
-    "KEDRO_DISABLE_TELEMETRY": "true",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "MLFLOW_MODEL_CATALOG_URI": "",
-}.items():
-    os.environ.setdefault(_name, _value)
+import superbag.tracking  # noqa: F401  (sets MLflow's switches before anything can import it)
+
+os.environ.setdefault("KEDRO_DISABLE_TELEMETRY", "true")

@@ -20,9 +20,9 @@ from superbag.experiment.folds import Split, Study, split_bags
 from superbag.experiment.store import OutcomeStore
 from superbag.experiment.summary import summary_text
 from superbag.experiment.workers import Workers
-from superbag.pipelines import tracking
 from superbag.pipelines.contents import OWN_DATA, PIPELINES
 from superbag.readers.reading import read_bags
+from superbag.tracking import runs
 
 
 @dataclass(frozen=True)
@@ -60,11 +60,11 @@ def start(pipeline: str, parameters: dict[str, Any]) -> Run:
     protocols = {name: configuration.protocol_for(pipeline, name) for name in datasets}
     if not any(protocol.selection(name) for name, protocol in protocols.items()):
         raise InputError("These methods and variants select nothing to run.")
-    client = tracking.connect()
-    experiment = tracking.experiment_id(client, pipeline)
-    tracking.close_abandoned_runs(client, experiment)
+    client = runs.connect()
+    experiment = runs.experiment_id(client, pipeline)
+    runs.close_abandoned_runs(client, experiment)
     group = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {uuid.uuid4().hex[:4]}"
-    return Run(pipeline, configuration, protocols, Path.cwd(), tracking.tracking_uri(), experiment, group)
+    return Run(pipeline, configuration, protocols, Path.cwd(), runs.tracking_uri(), experiment, group)
 
 
 def ingest(dataset: str, run: Run) -> BagData | Absent:
@@ -124,7 +124,7 @@ def train(dataset: str, method: str, variant: str, run: Run, study: Study | Abse
     settings = {"scale": protocol.scale, "folds": len(study.splits), "seed": configuration.seed}
     options = {f"data.{name}": value for name, value in protocol.options.items()}
     name = result.label if len(PIPELINES[run.pipeline]) == 1 else f"{result.label} on {dataset}"
-    with tracking.tracked_run(
+    with runs.tracked_run(
         run.tracking_uri, run.experiment, name, {**identity, "group": run.group}
     ) as tracked:
         tracked.describe(settings | options | estimator.get_params() | identity, dataset, study.data)

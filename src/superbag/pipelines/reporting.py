@@ -9,16 +9,16 @@ import pandas as pd
 
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.report import render_report
-from superbag.pipelines import tracking
 from superbag.pipelines.catalog_datasets import CsvTable, FileFolder
 from superbag.pipelines.nodes import Run
+from superbag.tracking import runs
 
 
 def report(run: Run, results: pd.DataFrame, *evaluations: Evaluation) -> dict[str, bytes]:
     """The report's files by name. They are also logged, with the results, to a run of their own."""
     files = render_report(run.pipeline, evaluations)
     with (
-        tracking.tracked_run(run.tracking_uri, run.experiment, "report", {"group": run.group}) as tracked,
+        runs.tracked_run(run.tracking_uri, run.experiment, "report", {"group": run.group}) as tracked,
         tempfile.TemporaryDirectory() as folder,
     ):
         FileFolder(folder).save(files)

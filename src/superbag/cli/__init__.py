@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from superbag import __version__
-from superbag.commands import experiments, models
-from superbag.commands.terminal import in_command_terms, say
+from superbag.cli import experiments, models
+from superbag.cli.terminal import in_command_terms, say
 from superbag.core.errors import InputError
 
 

@@ -13,7 +13,7 @@ from http.client import HTTPConnection
 import psutil
 
 from superbag.core.errors import InputError
-from superbag.pipelines.tracking import connect, sigterm_raises, tracking_uri
+from superbag.tracking.runs import connect, sigterm_raises, tracking_uri
 
 
 def comparison_page() -> str:

@@ -17,7 +17,7 @@ from mlflow.types.schema import Array, ColSpec, DataType, Schema
 import superbag
 from superbag.estimators.model import BagModel
 from superbag.persistence.model_file import save_model
-from superbag.pipelines import tracking
+from superbag.tracking import runs
 
 # What predicting imports. superbag itself travels with the model, as that name on PyPI is not ours.
 _REQUIREMENTS = (
@@ -41,7 +41,7 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
     The logged model takes a column ``bag``, each cell a list of instances with the features in training
     order, and returns the columns of ``BagModel.prediction_table``.
     """
-    client = tracking.connect()
+    client = runs.connect()
     mlflow.set_tracking_uri(client.tracking_uri)
     # Or MLflow copies the working folder's uv.lock into the model, and serves with that instead.
     os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
@@ -51,7 +51,7 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
         model_file = Path(folder) / "model.superbag"
         save_model(model, model_file)
         with mlflow.start_run(
-            experiment_id=tracking.experiment_id(client, experiment),
+            experiment_id=runs.experiment_id(client, experiment),
             run_name=run_name,
             nested=mlflow.active_run() is not None,
         ):

@@ -7,9 +7,9 @@ from typing import Any
 
 import click
 
-from superbag.commands import options
-from superbag.commands.options import given
-from superbag.commands.terminal import say
+from superbag.cli import options
+from superbag.cli.options import given
+from superbag.cli.terminal import say
 
 _methods = click.option(
     "--methods",
@@ -82,7 +82,7 @@ def compare(
 @click.option("--no-browser", is_flag=True, help="Do not open a browser.")
 def ui(port: int, host: str, no_browser: bool) -> None:
     """Browse the tracked runs in MLflow."""
-    from superbag.pipelines.ui import serve_ui
+    from superbag.tracking.ui import serve_ui
 
     serve_ui(host, port, not no_browser)
 
@@ -94,7 +94,7 @@ def check(update: bool) -> None:
 
     Exits with status 1 if they differ.
     """
-    from superbag.checks import run_checks
+    from superbag.experiment.checks import run_checks
 
     if not run_checks(update):
         click.get_current_context().exit(1)

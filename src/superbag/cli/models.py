@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from superbag.commands import options
-from superbag.commands.terminal import say, working
+from superbag.cli import options
+from superbag.cli.terminal import say, working
 from superbag.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -142,7 +142,7 @@ def train(
     say(f"Saved the model to {output}")
     if log_to_mlflow:
         with working("Logging to MLflow"):
-            from superbag.pipelines.serving import log_model
+            from superbag.tracking.serving import log_model
 
             uri = log_model(model, run_name=method)
         say(f"Logged it to MLflow as {uri}")
@@ -188,7 +188,7 @@ def explain(
     For each predicted label, it lists the bag's own instances that score highest, and the training
     instances that raised the bag's score most. Instances are counted from 1 within their bag.
     """
-    from superbag.commands.explanations import Explanation, only
+    from superbag.cli.explanations import Explanation, only
     from superbag.core.writing import write_csv
 
     if output:
