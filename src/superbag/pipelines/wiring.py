@@ -9,8 +9,13 @@ from typing import Any
 from kedro.pipeline import Node, Pipeline
 
 from superbag.estimators.registry import METHODS, NO_VARIANT
-from superbag.pipelines import nodes, reporting
 from superbag.pipelines.contents import PIPELINES
+from superbag.pipelines.evaluation import evaluate
+from superbag.pipelines.ingestion import ingest
+from superbag.pipelines.reporting import report, tabulate
+from superbag.pipelines.run import start
+from superbag.pipelines.super_bags import build_super_bags, make_folds
+from superbag.pipelines.training import train
 
 
 def _bound(function: Callable[..., Any], *arguments: str) -> Callable[..., Any]:
@@ -24,20 +29,20 @@ def create_pipeline(name: str) -> Pipeline:
     run, evaluations = f"{name}.run", [f"{name}.{dataset}.evaluation" for dataset in PIPELINES[name]]
     return Pipeline(
         [
-            Node(_bound(nodes.start, name), "parameters", run, name=f"{name}.start"),
+            Node(_bound(start, name), "parameters", run, name=f"{name}.start"),
             *(
                 node
                 for dataset in PIPELINES[name]
                 for node in _dataset_nodes(run, f"{name}.{dataset}", dataset)
             ),
             Node(
-                nodes.tabulate,
+                tabulate,
                 [run, *evaluations],
                 [f"{name}.results", f"{name}.details"],
                 name=f"{name}.tabulate",
             ),
             Node(
-                reporting.report,
+                report,
                 [run, f"{name}.results", *evaluations],
                 f"{name}.report",
                 name=f"{name}.write_report",
@@ -53,23 +58,23 @@ def _dataset_nodes(run: str, prefix: str, dataset: str) -> list[Node]:
     for method, entry in METHODS.items():
         for variant in entry.variants:
             tag = method.replace("+", "-plus") + ("" if variant == NO_VARIANT else f"_{variant}")
-            function = _bound(nodes.train, dataset, method, variant)
+            function = _bound(train, dataset, method, variant)
             training.append(
                 Node(function, [run, super_bags], f"{prefix}.{tag}", name=f"{prefix}.train_{tag}")
             )
     results = [node.outputs[0] for node in training]
     return [
-        Node(_bound(nodes.ingest, dataset), run, bags, name=f"{prefix}.ingest"),
-        Node(_bound(nodes.make_folds, dataset), [run, bags], folds, name=f"{prefix}.make_folds"),
+        Node(_bound(ingest, dataset), run, bags, name=f"{prefix}.ingest"),
+        Node(_bound(make_folds, dataset), [run, bags], folds, name=f"{prefix}.make_folds"),
         Node(
-            _bound(nodes.build_super_bags, dataset),
+            _bound(build_super_bags, dataset),
             [run, bags, folds],
             super_bags,
             name=f"{prefix}.build_super_bags",
         ),
         *training,
         Node(
-            _bound(nodes.evaluate, dataset),
+            _bound(evaluate, dataset),
             [run, super_bags, *results],
             f"{prefix}.evaluation",
             name=f"{prefix}.evaluate",

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from methods import literal
+from estimators import literal
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, rosen, rosen_der
 from toy import FORMS, as_matrix, labelled_bags, random_bags

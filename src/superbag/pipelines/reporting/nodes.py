@@ -1,4 +1,4 @@
-"""The report node."""
+"""The tables and the report."""
 
 from __future__ import annotations
 
@@ -7,11 +7,19 @@ from pathlib import Path
 
 import pandas as pd
 
-from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.evaluation import Evaluation, long_table, split_table
 from superbag.experiment.report import render_report
+from superbag.experiment.summary import summary_text
 from superbag.pipelines.catalog_datasets import CsvTable, FileFolder
-from superbag.pipelines.nodes import Run
+from superbag.pipelines.run import Run
 from superbag.tracking import runs
+
+
+def tabulate(run: Run, *evaluations: Evaluation) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Print the summary, and return the rows of ``results.csv`` and ``details.csv``."""
+    print(f"\n{summary_text(evaluations)}\n")
+    print(f"Results and report: data/08_reporting/{run.pipeline}/. Charts: superbag ui")
+    return split_table(long_table(evaluations))
 
 
 def report(run: Run, results: pd.DataFrame, *evaluations: Evaluation) -> dict[str, bytes]:

@@ -1,0 +1,5 @@
+"""The evaluation stage."""
+
+from superbag.pipelines.evaluation.nodes import evaluate
+
+__all__ = ["evaluate"]

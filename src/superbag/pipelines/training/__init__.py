@@ -1,0 +1,5 @@
+"""The training stage."""
+
+from superbag.pipelines.training.nodes import train
+
+__all__ = ["train"]
