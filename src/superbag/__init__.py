@@ -3,7 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from superbag import _moved
+
 if TYPE_CHECKING:
+    from superbag.estimators.base import BagClassifier
     from superbag.estimators.class_to_bag.c2b import C2B
     from superbag.estimators.class_to_bag.isd import ISD
     from superbag.estimators.class_to_bag.m3i import M3I
@@ -18,6 +21,7 @@ __all__ = [
     "C2B",
     "ISD",
     "M3I",
+    "BagClassifier",
     "BagScaler",
     "KernelC2B",
     "load_model",
@@ -31,6 +35,7 @@ _HOMES = {
     "C2B": "estimators.class_to_bag.c2b",
     "ISD": "estimators.class_to_bag.isd",
     "M3I": "estimators.class_to_bag.m3i",
+    "BagClassifier": "estimators.base",
     "BagScaler": "estimators.scaling",
     "KernelC2B": "estimators.kernel.kernel_c2b",
     "load_model": "persistence.model_file",
@@ -39,8 +44,12 @@ _HOMES = {
     "save_model": "persistence.model_file",
 }
 
+_moved.install()
+
 
 def __getattr__(name: str) -> Any:
+    if name in _moved.MOVED:
+        return import_module(f"superbag.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'superbag' has no attribute {name!r}")
     return getattr(import_module(f"superbag.{_HOMES[name]}"), name)
