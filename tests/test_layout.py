@@ -33,6 +33,8 @@ ENTRANCES = {"__init__", "__main__", "_moved", "settings", "pipeline_registry"}
 RELEASED = [
     line.split() for line in (Path(__file__).parent / "formats/names-966ec19.txt").read_text().splitlines()
 ]
+# The workings of the fold cache, which may be dropped. They were never in the manual.
+GONE = {"superbag.experiment.store": ["NUMERICAL_LIBRARIES", "code_digest"]}
 
 
 def layer_of(path):
@@ -65,7 +67,7 @@ def test_a_layer_imports_only_those_before_it_and_no_old_path(layer):
 def test_every_released_path_imports_with_its_names(released):
     path, *names = released
     module = import_module(path)
-    assert [name for name in names if not hasattr(module, name)] == []
+    assert [name for name in names if not hasattr(module, name)] == GONE.get(path, [])
 
 
 def test_old_paths_work_in_a_new_process_in_every_form_of_import():

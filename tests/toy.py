@@ -27,3 +27,20 @@ def labelled_bags(form, seed=0, count=48, features=4, gap=5.0):
 
 def as_matrix(y):
     return y.astype(bool) if y.ndim == 2 else y[:, None] == np.unique(y)
+
+
+def rare_class(seed, count=150, every=10):
+    """One bag in ``every`` is positive: its first instance is out along the first axis, but not far."""
+    y = (np.arange(count) % every == 0).astype(int)
+    bags = np.random.default_rng(seed).normal(size=(count, 2, 3))
+    bags[:, 0, 0] += 2.2 * y
+    return list(bags), y
+
+
+def patients(seed, count=40, copies=5, shift=0.0):
+    """Near copies of one bag per patient, and a tossed label, which moves one instance by ``shift``."""
+    rng = np.random.default_rng(seed)
+    y, groups = rng.integers(2, size=count), np.repeat(np.arange(count), copies)
+    originals = rng.normal(size=(count, 8, 6))
+    originals[:, 0, 0] += shift * y
+    return list(originals[groups] + 0.1 * rng.normal(size=(len(groups), 8, 6))), y[groups], groups

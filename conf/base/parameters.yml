@@ -9,7 +9,8 @@ resume: true       # reuse finished folds whose data, parameters and code are un
 download: true     # fetch the data sets that SUPERBAG_DATA lacks
 
 # These override every pipeline and data set.
-methods: null      # names, or the groups family, rivals, controls, recommended, published, all
+methods: null      # names, or the groups family, rivals, controls, recommended, published, all,
+                   # plug-ins; or your own estimator, as module:Class
 variants: null     # paper, calibrated; c2b also has normalised, held-out, logistic
 only: null         # some of the pipeline's data sets
 protocol: {}       # any key of `defaults`, such as folds
@@ -24,6 +25,7 @@ defaults:
   folds: 5
   repeats: 1
   scale: standard
+  class_weight: null  # balanced, or a weight by class, as in {active: 5}
   optional: false  # true: never download the set, and skip it if it is absent
   options: {}      # for the data set's reader
   estimators:      # parameters by method name; inner folds choose from a list

@@ -83,7 +83,7 @@ MOVED: dict[str, str | tuple[str, ...]] = {
     "io.tables": "readers.tables.reader",
     "io.workbooks": "readers.tables.workbooks",
     "io.writing": "core.writing",
-    "labels": "core.labels",
+    "labels": ("core.labels", "core.groups"),
     "methods": (),
     "methods.auto": "estimators.kernel.auto",
     "methods.base": "estimators.base",
@@ -131,7 +131,7 @@ MOVED: dict[str, str | tuple[str, ...]] = {
     "reading": "readers.reading",
     "resources": "core.resources",
     "scaling": "estimators.scaling",
-    "super_bags": "core.super_bags",
+    "super_bags": "estimators.super_bags",
 }
 
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
 
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
@@ -55,20 +56,22 @@ def ranking_loss(Y: Any, scores: Any) -> float:
     return float(np.mean(((rank - rank_among_true) * truth).sum(axis=1) / pairs))
 
 
-def average_precision(Y: Any, scores: Any) -> float:
+def average_precision(Y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """Per bag, the mean over its true labels of the share of true labels at or above that label."""
     truth, rank, rank_among_true = _ranks(Y, scores)
-    return float(np.mean((rank_among_true / rank * truth).sum(axis=1) / truth.sum(axis=1)))
+    per_bag = (rank_among_true / rank * truth).sum(axis=1) / truth.sum(axis=1)
+    weights = None if sample_weight is None else np.asarray(sample_weight)[_has_ranking(np.asarray(Y))]
+    return float(np.average(per_bag, weights=weights))
 
 
-def accuracy(y: Any, predictions: Any) -> float:
+def accuracy(y: Any, predictions: Any, *, sample_weight: Any = None) -> float:
     """The share of bags whose class, or whole set of labels, is predicted exactly."""
     truth, predicted = np.asarray(y), np.asarray(predictions)
     _check_shapes(truth, predicted)
-    return float(np.mean((truth == predicted).reshape(len(truth), -1).all(axis=1)))
+    return float(np.average((truth == predicted).reshape(len(truth), -1).all(axis=1), weights=sample_weight))
 
 
-def auc(y: Any, scores: Any) -> float:
+def auc(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """Area under the ROC curve, averaged over the labels that have positive and negative bags.
 
     ``y`` is a label matrix, or 1-D classes with scores as ``decision_function`` gives them. A tie counts
@@ -83,10 +86,9 @@ def auc(y: Any, scores: Any) -> float:
     mixed = truth.any(axis=0) & ~truth.all(axis=0)
     if not mixed.any():
         raise InputError("AUC needs a label that has both a positive and a negative bag.")
-    truth, values = truth[:, mixed], values[:, mixed]
-    positives, negatives = truth.sum(axis=0), (~truth).sum(axis=0)
-    wins = (rankdata(values, axis=0) * truth).sum(axis=0) - positives * (positives + 1) / 2
-    return float(np.mean(wins / (positives * negatives)))
+    # Ranks order the bags as the scores do, and unlike them are never infinite.
+    columns = zip(truth[:, mixed].T, rankdata(values[:, mixed], axis=0).T, strict=True)
+    return float(np.mean([roc_auc_score(*column, sample_weight=sample_weight) for column in columns]))
 
 
 def _indicator(matrix: Array, name: str) -> Array:
@@ -110,9 +112,13 @@ def _check(Y: Any, scores: Any) -> tuple[Array, Array]:
     return _indicator(truth, "Y"), values
 
 
+def _has_ranking(Y: Array) -> Array:
+    return np.asarray(Y.any(axis=1) & ~Y.all(axis=1))
+
+
 def _rankable(Y: Any, scores: Any) -> tuple[Array, Array]:
     truth, values = _check(Y, scores)
-    mixed = truth.any(axis=1) & ~truth.all(axis=1)
+    mixed = _has_ranking(truth)
     if not mixed.any():
         raise InputError("A ranking metric needs a bag that has both a true and a false label.")
     return truth[mixed], values[mixed]

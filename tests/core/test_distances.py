@@ -10,6 +10,7 @@ from superbag.core.bags import Bags
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
 from superbag.distances import (
+    blas_kernel,
     fused_kernel,
     instance_to_bag,
     maximal_hausdorff,
@@ -58,10 +59,19 @@ def test_strided_read_only_and_mixed_types_are_taken(kernel):
     assert_allclose(instance_to_bag(instances, bags), literal_table(instances, bags), atol=1e-6)
 
 
-def test_repeated_instances_are_measured_once_and_copied():
+def test_repeated_instances_are_measured_once_and_copied(monkeypatch):
     instances = np.eye(5)[np.random.default_rng(0).integers(5, size=12_000)]
     bags = Bags.from_sizes(instances, [2] * 50 + [11_900])
+    measured, fill = set(), blas_kernel.fill
+
+    def counting(block, norms, offsets, probes, *rest):
+        measured.add(len(probes))
+        fill(block, norms, offsets, probes, *rest)
+
+    monkeypatch.setattr(fused_kernel, "MAX_FEATURES", 0)
+    monkeypatch.setattr(blas_kernel, "fill", counting)
     assert_allclose(instance_to_bag(instances[:99], bags), literal_table(instances[:99], bags), atol=1e-12)
+    assert measured == {5}
 
 
 def test_no_matrix_of_instances_by_instances_is_held(kernel):

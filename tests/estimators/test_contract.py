@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from estimators.contract import CASES, build
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
@@ -12,22 +13,13 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from toy import FORMS, as_matrix, labelled_bags
 
-from superbag import BagScaler, make_method
+from superbag import BagScaler
 from superbag.core.errors import InputError
-from superbag.estimators.registry import BOTH, METHODS
+from superbag.core.gate import check_bags
+from superbag.estimators.registry import METHODS
 from superbag.metrics import auc
 
-CASES = [(name, variant) for name, method in METHODS.items() for variant in BOTH[method.group != "family" :]]
 pytestmark = pytest.mark.parametrize(("name", "variant"), CASES)
-
-
-def build(name, variant):
-    """The bare estimator, with short searches."""
-    estimator = make_method(name, variant=variant)["estimator"]
-    quick = {"cv": 2, "gamma": [0.1, 10], "weight_C": 1, "metric_C": 10}
-    if name in ("c2b-m", "c2b-sc", "m3i") and variant == "paper":
-        quick["max_iter"] = 30
-    return estimator.set_params(**{key: quick[key] for key in quick.keys() & estimator.get_params().keys()})
 
 
 def planted(bags, y):
@@ -100,17 +92,31 @@ def test_it_works_in_pipelines_searches_and_cross_validation(name, variant):
     assert scores.mean() == pytest.approx(search.best_score_)
 
 
-def test_awkward_data_just_works_and_is_left_unchanged(name, variant):
+def test_awkward_data_just_works(name, variant):
     bags, Y = labelled_bags("multilabel", count=18)
     bags = [np.column_stack([bag, np.full(len(bag), 7.0)]) for bag in bags]
     bags[0], bags[1], bags[2] = bags[0][:1], np.repeat(bags[1], 2, axis=0), bags[5].copy()
     Y = np.column_stack([Y, np.arange(18) == 3, np.zeros(18, int)])
     Y[4] = 0
-    before = [bag.copy() for bag in bags]
     model = build(name, variant).fit(bags, Y)
     assert np.isfinite(model.decision_function(bags)).all()
     assert not model.predict(bags)[:, -1].any()
-    assert all(map(np.array_equal, bags, before))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_inputs_are_left_unchanged(name, variant, dtype):
+    # Unlike a list of arrays, Bags pass the gate without being copied.
+    bags, y = labelled_bags("multilabel", count=18)
+    bags = check_bags([bag.astype(dtype) for bag in bags])
+    assert check_bags(bags).instances is bags.instances
+    groups, weights = np.arange(18) // 2, np.linspace(1, 3, 18)
+    inputs = [bags.instances, bags.offsets, y, groups, weights]
+    before = [array.copy() for array in inputs]
+    model = build(name, variant).fit(bags, y, groups=groups, sample_weight=weights)
+    for output in ("predict", "predict_proba", "class_distances", "instance_scores", "influential_instances"):
+        if hasattr(model, output):
+            getattr(model, output)(bags)
+    assert all(map(np.array_equal, inputs, before))
 
 
 def test_bags_that_are_all_alike_get_finite_scores(name, variant):

@@ -8,9 +8,9 @@ from toy import labelled_bags
 from superbag import make_method
 from superbag.core.bags import Bags
 from superbag.core.gate import check_bags
-from superbag.core.super_bags import SuperBags
 from superbag.estimators.kernel import kernel_c2b, kernel_search
 from superbag.estimators.prototypes import Prototypes, PrototypeWarning
+from superbag.estimators.super_bags import SuperBags
 
 BOUNDED = ["c2b", "isd", "kernel-c2b", "auto"]
 

@@ -1,17 +1,21 @@
+import shutil
 import time
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from toy import labelled_bags
 
+import superbag
 from superbag import C2B, M3I, make_method
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
-from superbag.experiment import store
+from superbag.estimators.class_to_bag.margin_stages import MetricStage
+from superbag.experiment import code_record
 from superbag.experiment.cross_validation import CrossValidation, Result
 from superbag.experiment.folds import Study, split_bags
 from superbag.experiment.scoring import top_instance_precision
@@ -70,20 +74,58 @@ def test_a_fold_is_reused_only_if_data_parameters_and_code_are_unchanged(tmp_pat
     assert run(C2B(), study, **options).reused == 2
     assert run(C2B(cv=3), study, **options).reused == 0
     assert run(C2B(), study_of(toy_data(seed=1)), **options).reused == 0
-    monkeypatch.setattr(store, "code_digest", lambda *_: "edited")
+    monkeypatch.setattr(code_record, "OUR_CODE", "edited")
     assert run(C2B(), study, **options).reused == 0
 
 
-def test_the_code_digest_follows_imports(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "_PACKAGE", package := tmp_path / "superbag")
-    package.mkdir()
-    (package / "method.py").write_text("def fit():\n    from superbag import kernel\n")
-    digests = []
-    for kernel, unrelated in ["11", "12", "22"]:
-        (package / "kernel.py").write_text(kernel)
-        (package / "unrelated.py").write_text(unrelated)
-        digests.append(store.code_digest.__wrapped__("superbag.method"))
-    assert digests[0] == digests[1] != digests[2]
+@pytest.mark.parametrize(
+    ("file", "matters"),
+    [
+        ("__init__.py", True),
+        ("distances/__init__.py", True),
+        ("solvers/convex.py", True),
+        ("estimators/kernel/views.py", True),
+        ("experiment/fitting.py", True),
+        ("experiment/report/plots.py", False),
+    ],
+)
+def test_our_code_digest_covers_what_a_fit_can_run(file, matters, tmp_path):
+    package = tmp_path / "superbag"
+    shutil.copytree(Path(superbag.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    assert code_record.package_digest(package) == code_record.OUR_CODE
+    (package / file).write_text((package / file).read_text() + "\nEDITED = True\n")
+    assert (code_record.package_digest(package) != code_record.OUR_CODE) == matters
+
+
+def test_groups_and_weights_reach_each_fold_and_its_key(tmp_path):
+    options = {"store": OutcomeStore(tmp_path), "resume": True}
+    data = replace(toy_data(), groups=np.arange(30) // 2, sample_weight=np.arange(30) % 4)
+    study = study_of(data)
+    result = run(C2B(), study, **options)
+    for (train, test), outcome in zip(study.splits, result.outcomes, strict=True):
+        model = make_method("c2b").fit(
+            data.bags[train], data.y[train], data.groups[train], data.sample_weight[train]
+        )
+        assert_allclose(outcome.arrays["decision"], model.decision_function(data.bags[test]), atol=1e-6)
+    for change in ({"groups": None}, {"sample_weight": data.sample_weight**2}):
+        changed = Study.build(replace(data, **change), study.splits, ["standard"])
+        assert run(C2B(), changed, **options).reused == 0
+
+
+def test_copies_stay_in_one_fold_on_request():
+    order = np.tile(np.arange(30), 3)
+    data = toy_data().training_part(order)
+    for join_copies in (True, False):
+        train, test = split_bags(data, folds=3, repeats=1, seed=0, join_copies=join_copies)[0]
+        assert set(order[train]).isdisjoint(order[test]) == join_copies
+
+
+def test_m3i_reuses_the_metrics_of_c2b_m(monkeypatch):
+    study = study_of(toy_data())
+    run(M3I(learn="metric"), study)
+    monkeypatch.setattr(MetricStage, "__call__", lambda *_: 1 / 0)
+    assert run(M3I(), study).status == "finished"
+    assert run(M3I(metric_C=3), study).status == "failed"
 
 
 @pytest.mark.parametrize(

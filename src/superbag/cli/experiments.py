@@ -16,7 +16,7 @@ _methods = click.option(
     metavar="A,B",
     multiple=True,
     callback=options.method_names,
-    help="The methods to run, parted by commas or spaces.",
+    help="The methods to run, parted by commas or spaces. Your own are module:Class.",
 )
 
 
@@ -36,12 +36,19 @@ def _launch(name: str, params: dict[str, Any], *, parallel: bool = False) -> Non
     callback=options.settings,
     help="Override parameters, as in n_jobs=2,protocol.folds=3.",
 )
+@options.class_weight
 @click.option("--parallel", is_flag=True, help="Run the methods in separate processes.")
-def run(pipeline: str, methods: str | None, params: dict[str, Any], parallel: bool) -> None:
+def run(
+    pipeline: str, methods: str | None, params: dict[str, Any], class_weight: Any, parallel: bool
+) -> None:
     """Run an experiment on a public data set.
 
     PIPELINE is a name such as digits or voc. Results go to data/08_reporting/PIPELINE and to MLflow.
     """
+    if class_weight is not None:
+        protocol = params.get("protocol", {})
+        if isinstance(protocol, dict):  # anything else is refused with the other parameters
+            params["protocol"] = protocol | {"class_weight": class_weight}
     _launch(pipeline, params | given(methods=methods), parallel=parallel)
 
 
@@ -51,6 +58,7 @@ def run(pipeline: str, methods: str | None, params: dict[str, Any], parallel: bo
 @click.option("--repeats", type=click.IntRange(min=1), help="How many times to deal the folds.")
 @click.option("--scale", type=options.SCALE, help="How to scale the features.")
 @click.option("--seed", type=click.IntRange(min=0), help="Seeds the folds and the methods.")
+@options.class_weight
 @options.source
 def compare(
     file: Path,
@@ -59,6 +67,7 @@ def compare(
     repeats: int | None,
     scale: str | None,
     seed: int | None,
+    class_weight: Any,
     **reading: Any,
 ) -> None:
     """Cross-validate methods on your own bags.
@@ -70,7 +79,7 @@ def compare(
         name: str(value.absolute()) if isinstance(value, Path) else value
         for name, value in given(path=file, **reading).items()
     }
-    protocol = given(folds=folds, repeats=repeats, scale=scale)
+    protocol = given(folds=folds, repeats=repeats, scale=scale, class_weight=class_weight)
     _launch("compare", given(source=source, methods=methods, seed=seed, protocol=protocol or None))
 
 

@@ -38,6 +38,17 @@ def _open(model_file: Path) -> BagModel:
     return BagModel.of(load_model(model_file))
 
 
+def _change_cut(model: BagModel, positive: str | None, threshold: float | None) -> None:
+    """A stored threshold belongs to the stored positive class, and is dropped with it."""
+    if positive is None and threshold is None:
+        return
+    stored, stored_threshold = model.cut_ or (None, None)
+    stored_name = None if stored is None else model.class_names_[stored]
+    if threshold is None and positive == stored_name:
+        threshold = stored_threshold
+    model.set_cut(positive=stored_name if positive is None else positive, threshold=threshold)
+
+
 def _read_for(model: BagModel, file: Path, reading: dict[str, Any]) -> BagData:
     """Bags to predict, with the model's features in the model's order."""
     from dataclasses import replace
@@ -106,6 +117,16 @@ def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
     callback=options.settings,
     help="A parameter of the method, as in gamma=0.1 or width=[0.5,1].",
 )
+@options.class_weight
+@options.positive
+@options.threshold
+@click.option(
+    "--folds",
+    type=click.IntRange(min=0),
+    default=5,
+    show_default=True,
+    help="Folds for the held-out figures, each a further fit; 0 for none.",
+)
 @click.option("--log-to-mlflow", is_flag=True, help="Also log the model, for `mlflow models serve`.")
 @options.source
 def train(
@@ -115,13 +136,21 @@ def train(
     variant: str | None,
     scale: str | None,
     param: dict[str, Any],
+    class_weight: Any,
+    positive: str | None,
+    threshold: float | None,
+    folds: int,
     log_to_mlflow: bool,
     **reading: Any,
 ) -> None:
-    """Train a model on all the bags of a file.
+    """Train a model on all the bags of a file, and score it on held-out ones.
 
     FILE is as for inspect. MODEL remembers how FILE was read, so predict needs no options repeated.
     """
+    from superbag.cli.figures import show_held_out
+    from superbag.core.labels import check_labels
+    from superbag.core.targets import ClassTargets
+    from superbag.estimators.cut import Cut
     from superbag.estimators.registry import make_method
     from superbag.persistence.model_file import save_model
 
@@ -132,14 +161,22 @@ def train(
     blocks = param.get("blocks", [])
     if not isinstance(blocks, list) or not all(isinstance(size, int) for size in blocks):
         raise InputError(f"blocks must be a list of sizes, such as [64,3]; got {blocks!r}.")
-    choices = options.given(scale=scale, variant=variant) | param
-    make_method(method, **choices)  # a mistyped setting fails before a long read
+    choices = options.given(scale=scale, variant=variant, class_weight=class_weight) | param
+    if folds == 1:
+        raise InputError("folds= must be at least 2, or 0 for no held-out figures.")
+    make_method(method, **choices)[-1].check_parameters()  # a mistyped setting fails before a long read
     data = _read(file, **reading)
     model = make_method(method, **{"blocks": data.blocks, **choices})
+    targets = ClassTargets(check_labels(data.y, len(data.bags)), data.label_names)
+    Cut.checked(
+        positive, threshold, targets, on_probability=hasattr(model, "predict_proba")
+    )  # before the fit
     with working(f"Training {method} on {len(data.bags):,} bags of {data.bags.n_features:,} features"):
-        model.fit(data)
+        model.fit(data).set_cut(positive=positive, threshold=threshold)
     save_model(model, output)
     say(f"Saved the model to {output}")
+    if folds:
+        show_held_out(model, data, folds)
     if log_to_mlflow:
         with working("Logging to MLflow"):
             from superbag.tracking.serving import log_model
@@ -153,11 +190,16 @@ def train(
 @click.option(
     "-o", "--output", metavar="OUT.csv", type=options.OUTPUT, required=True, help="The file to write."
 )
+@options.positive
+@options.threshold
 @options.source
-def predict(model_file: Path, file: Path, output: Path, **reading: Any) -> None:
+def predict(
+    model_file: Path, file: Path, output: Path, positive: str | None, threshold: float | None, **reading: Any
+) -> None:
     """Write each bag's id, predicted label and scores.
 
     FILE needs no labels. Its columns are matched to the model's by name, and others are left out.
+    --positive and --threshold replace those that the model was trained with.
     """
     import pandas as pd
 
@@ -165,6 +207,7 @@ def predict(model_file: Path, file: Path, output: Path, **reading: Any) -> None:
 
     options.check_output(output, [model_file, file, reading["label_file"]])
     model = _open(model_file)
+    _change_cut(model, positive, threshold)
     data = _read_for(model, file, reading)
     table = pd.concat(map(model.prediction_table, _with_progress(data.bags, "Predicting")), ignore_index=True)
     table.insert(0, "bag_id", data.bag_ids)

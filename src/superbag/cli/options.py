@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import click
 
 from superbag.core.errors import InputError
-from superbag.estimators.registry import METHODS, find_method
+from superbag.estimators.registry import METHODS, PLUG_INS, find_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -22,7 +22,9 @@ SCALE = click.Choice(["auto", "standard", "minmax", "l2", "none"])
 METHOD_LIST = "Methods: " + ", ".join(METHODS) + "."
 
 _WORDS = {"True": True, "False": False, "None": None, "inf": float("inf")}
-_BEFORE_NEXT_KEY = re.compile(r",(?=\s*[\w.+-]+\s*=)")
+_BEFORE_NEXT_KEY = re.compile(r",(?=\s*[\w.+:-]+\s*=)")
+_NUMBER = r"\d*\.?\d+(?:[eE][-+]?\d+)?"
+_AFTER_WEIGHT = re.compile(rf"(=\s*{_NUMBER}\s*),")
 _COMPANION_SUFFIXES = (".data", ".names", ".xml")  # read along with a C4.5 or ARFF file
 
 
@@ -35,8 +37,47 @@ def method_names(_: click.Context, __: click.Parameter, values: tuple[str, ...])
 
 
 def known_method(_: click.Context, __: click.Parameter, name: str) -> str:
-    find_method(name)
+    if find_method(name).group == PLUG_INS:
+        raise InputError(
+            f"A model file cannot hold the plug-in {name}. `superbag compare` and `run` take it."
+        )
     return name
+
+
+def _class_weight(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> Any:
+    if not values or values == ("balanced",):
+        return values[0] if values else None
+    weights: dict[str, float] = {}
+    for value in values:
+        # A class's name may hold commas or "=", so a comma parts two weights only after a number.
+        for setting in _AFTER_WEIGHT.sub("\\1\n", value).split("\n"):
+            name, _equals, number = (part.strip() for part in setting.rpartition("="))
+            if not name or not re.fullmatch(_NUMBER, number) or not 0 < float(number) < float("inf"):
+                raise click.BadParameter(
+                    f"{setting!r} is neither balanced nor CLASS=WEIGHT, with a positive weight."
+                )
+            if name in weights:
+                raise click.BadParameter(f"{name!r} is given twice.")
+            weights[name] = float(number)
+    return weights
+
+
+class_weight = click.option(
+    "--class-weight",
+    metavar="WEIGHTS",
+    multiple=True,
+    callback=_class_weight,
+    help="Favour rare classes: balanced, or weights as in active=5,toxic=2.",
+)
+positive = click.option(
+    "--positive", metavar="CLASS", help="The class whose score is written, and that is cut."
+)
+threshold = click.option(
+    "--threshold",
+    type=float,
+    metavar="P",
+    help="Predict the positive class from this probability up; a score, if the method has no probabilities.",
+)
 
 
 def settings(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> dict[str, Any]:
@@ -88,8 +129,9 @@ _SOURCE = [
         "--group-column",
         "--groups",
         metavar="COLUMN",
-        help="A patient or site: not a feature, and its bags stay in one fold.",
+        help="A patient or site: not a feature, and its bags are always held out together.",
     ),
+    click.option("--weight-column", metavar="COLUMN", help="How much each bag counts in training."),
     click.option(
         "--label-file",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),

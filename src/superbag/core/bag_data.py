@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from superbag.core.bags import Array, Bags
+from superbag.core.bags import Array, Bags, BagsLike
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class BagData:
     label_names : tuple of str, optional
         The columns of a label matrix.
     groups : array of str, optional
-        Bags of one group, such as a patient, are kept in one fold.
+        Bags of one group, such as a patient, are held out together: in folds, and inside a fit.
     is_test : bool array, optional
         An official split, used in place of folds.
     blocks : tuple of int, optional
@@ -44,6 +45,8 @@ class BagData:
     refit : callable, optional
         Set where features depend on the data, as with a vocabulary. It takes the indices of the
         training bags and returns all the bags, with features fitted on those alone.
+    sample_weight : array of float, optional
+        How much each bag counts in training.
     """
 
     bags: Bags
@@ -59,6 +62,22 @@ class BagData:
     boxes: Array | None = field(default=None, repr=False)
     recipe: dict[str, Any] = field(default_factory=dict, repr=False)
     refit: Callable[[Array], Bags] | None = field(default=None, repr=False)
+    sample_weight: Array | None = field(default=None, repr=False)
+
+    def training_part(self, chosen: Array) -> BagData:
+        """Some of the bags, with all that a fit takes of them."""
+
+        def part(values: Array | None) -> Array | None:
+            return None if values is None else np.asarray(values)[chosen]
+
+        return BagData(
+            self.bags[chosen],
+            part(self.y),
+            self.bag_ids[chosen],
+            self.label_names,
+            part(self.groups),
+            sample_weight=part(self.sample_weight),
+        )
 
     @cached_property
     def digest(self) -> str:
@@ -68,3 +87,19 @@ class BagData:
             digest.update(np.ascontiguousarray(array).data)
         digest.update(repr(None if self.y is None else self.y.tolist()).encode())
         return digest.hexdigest()
+
+
+def fit_arguments(
+    bags: BagData | BagsLike, y: Any, groups: Any, sample_weight: Any
+) -> tuple[BagsLike, Any, Any, Any]:
+    """The four arguments of ``fit``, where a data set supplies those that were not given."""
+    if not isinstance(bags, BagData):
+        return bags, y, groups, sample_weight
+    if y is None:
+        y = bags.y if bags.label_names is None else pd.DataFrame(bags.y, columns=list(bags.label_names))
+    return (
+        bags.bags,
+        y,
+        bags.groups if groups is None else groups,
+        bags.sample_weight if sample_weight is None else sample_weight,
+    )

@@ -44,17 +44,3 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
         return np.arange(labels.shape[1]), labels.astype(bool)
     codes, classes = pd.factorize(labels, sort=True)
     return np.asarray(classes, dtype=labels.dtype), codes[:, None] == np.arange(len(classes))
-
-
-def deal_folds(Y: Array, n_folds: int, rng: np.random.Generator) -> Array:
-    """A shuffled fold number per bag, spreading the bags of each rarest label evenly over the folds.
-
-    It works for any class sizes, and renaming the classes does not change it.
-    """
-    order = rng.permutation(len(Y))
-    shuffled = Y[order]
-    rank = shuffled.sum(axis=0) * len(Y) + shuffled.argmax(axis=0)
-    stratum = np.where(shuffled, rank, rank.max() + 1).min(axis=1)
-    folds = np.empty(len(Y), dtype=np.int64)
-    folds[order[np.argsort(stratum, kind="stable")]] = np.arange(len(Y)) % n_folds
-    return folds

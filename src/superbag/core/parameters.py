@@ -24,6 +24,12 @@ def _is_grid(value: Any) -> bool:
     return isinstance(value, list | tuple | np.ndarray) and len(value) > 0 and all(map(_is_positive, value))
 
 
+def _is_class_weight(value: Any) -> bool:
+    if isinstance(value, Mapping):
+        return all(_is_positive(weight) and np.isfinite(weight) for weight in value.values())
+    return isinstance(value, str) and value == "balanced"
+
+
 def at_least(minimum: int) -> Rule:
     return Rule(f"an integer of at least {minimum}", lambda v: isinstance(v, Integral) and int(v) >= minimum)
 
@@ -43,6 +49,7 @@ def optional(rule: Rule) -> Rule:
 POSITIVE = Rule("a positive number", _is_positive)
 GRID = Rule("a positive number, or a list of them to choose from", lambda v: _is_positive(v) or _is_grid(v))
 SEED = optional(at_least(0))
+CLASS_WEIGHT = optional(Rule("'balanced' or a dict from classes to positive numbers", _is_class_weight))
 FLAG = Rule("True or False", lambda v: isinstance(v, bool | np.bool_))
 
 

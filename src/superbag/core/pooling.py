@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array, Bags
+from superbag.core.compiling import compiled
 
 
 def pool(bags: Bags) -> Array:
@@ -17,7 +17,7 @@ def pool(bags: Bags) -> Array:
     return _pool(np.asarray(bags.instances), bags.offsets)
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pool(instances: Array, offsets: Array) -> Array:
     d = instances.shape[1]
     pooled = np.empty((len(offsets) - 1, 3 * d), instances.dtype)

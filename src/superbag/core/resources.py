@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller sees it)
+from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from superbag.core.cgroups import memory_left
 from superbag.core.errors import InputError
 
 Item = TypeVar("Item")
@@ -24,8 +26,9 @@ _LEANER_METHOD = (
     "Use fewer bags or float32, or a method whose memory is bounded: auto, kernel-c2b, or calibrated "
     "c2b or isd."
 )
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
-_granted = ContextVar("threads", default=0)  # a new thread starts without a grant
+# What a user or joblib sets to limit a BLAS that threadpoolctl cannot see, such as Apple's Accelerate.
+_THREAD_LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
+_granted = ContextVar("threads", default=0)
 
 
 @cache
@@ -35,7 +38,12 @@ def _blas() -> ThreadpoolController:
 
 def thread_count() -> int:
     """As many threads as BLAS may use now, so that limits set by joblib or the user hold for us too."""
-    return _granted.get() or min((library.num_threads for library in _blas().lib_controllers), default=1)
+    if granted := _granted.get():
+        return granted
+    if libraries := _blas().lib_controllers:
+        return min(library.num_threads for library in libraries)
+    limits = [int(text) for name in _THREAD_LIMITS if (text := os.environ.get(name, "")).isdecimal()]
+    return max(1, min([cpu_count(), *limits]))
 
 
 def single_threaded_blas() -> AbstractContextManager[Any]:
@@ -59,7 +67,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
     threads = min(thread_count(), len(work))
     if threads <= 1:
         return [function(item) for item in work]
-    with single_threaded_blas(), ThreadPoolExecutor(threads) as pool:
+    with single_threaded_blas(), ThreadPoolExecutor(threads, initializer=_granted.set, initargs=(1,)) as pool:
         return list(pool.map(function, work))
 
 
@@ -67,9 +75,7 @@ def require_memory(n_bytes: float, purpose: str, advice: str = _LEANER_METHOD) -
     """Refuse work that would not fit, before the system kills the process."""
     if n_bytes < GIB / 4:
         return
-    available = psutil.virtual_memory().available
-    if _CONTAINER_LIMIT.exists() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdigit():
-        available = min(available, int(limit) - psutil.Process().memory_info().rss)
+    available = min(psutil.virtual_memory().available, memory_left(psutil.Process().memory_info().rss))
     if n_bytes > available:
         raise InputError(
             f"{purpose} needs about {n_bytes / GIB:.1f} GiB of memory; {available / GIB:.1f} GiB are free. "

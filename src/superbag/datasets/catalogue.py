@@ -3,15 +3,22 @@
 from __future__ import annotations
 
 import inspect
+import re
+import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
+from superbag.core.labels import check_labels
 from superbag.core.parameters import Rule, at_least, optional
+from superbag.core.plug_ins import DATASET_ENTRY_POINTS, advertised, load_object
 from superbag.datasets.corel5k import read_corel5k, read_corel5k_tokens
 from superbag.datasets.digits import make_digits
 from superbag.datasets.reuters import rebuild_reuters
@@ -47,7 +54,34 @@ class Dataset:
         return {option.name: option.default for option in parameters if option.kind is option.KEYWORD_ONLY}
 
 
-DATASETS: dict[str, Dataset] = {
+@dataclass(frozen=True)
+class PlugInDataset:
+    """A function of another package, imported when it is needed. Its parameters are the set's options."""
+
+    target: str
+    sources: tuple[Source, ...] = ()
+
+    @property
+    def options(self) -> dict[str, Any]:
+        parameters = inspect.signature(load_object(self.target)).parameters.values()
+        return {option.name: option.default for option in parameters}
+
+    def read(self, **options: Any) -> BagData:
+        found = load_object(self.target)(**options)
+        if isinstance(found, tuple) and len(found) in (2, 3):
+            bags = check_bags(found[0])
+            groups = np.asarray(found[2]) if len(found) == 3 else None
+            found = BagData(bags, found[1], np.arange(len(bags)).astype(str), groups=groups)
+        if not isinstance(found, BagData):
+            raise InputError(
+                f"{self.target} must return what read_bags does, (bags, y) or (bags, y, groups); "
+                f"got {type(found).__name__}."
+            )
+        bags = check_bags(found.bags)
+        return replace(found, bags=bags, y=check_labels(found.y, len(bags)))
+
+
+DATASETS: dict[str, Dataset | PlugInDataset] = {
     "digits": Dataset(make_digits),
     "musk1": Dataset(read_table, sources_in("musk1")),
     "musk2": Dataset(read_table, sources_in("musk2")),
@@ -68,6 +102,20 @@ DATASETS: dict[str, Dataset] = {
 }
 
 
+def _add_plug_ins() -> None:
+    for name, target in advertised(DATASET_ENTRY_POINTS).items():
+        # The name becomes a pipeline's and a folder's.
+        if name in DATASETS or not re.fullmatch(r"[\w-]+", name):
+            warnings.warn(
+                f"The data set {target} is left out: its name {name!r} is taken or is no word.", stacklevel=1
+            )
+        else:
+            DATASETS[name] = PlugInDataset(target)
+
+
+_add_plug_ins()
+
+
 def load_dataset(name: str, *, download: bool = True, **options: Any) -> BagData:
     """Load a data set of ``DATASETS`` from ``SUPERBAG_DATA``, else from a checksummed, cached download.
 
@@ -85,13 +133,13 @@ def load_dataset(name: str, *, download: bool = True, **options: Any) -> BagData
         raise InputError(f"There is no data set {name!r}. Choose from: {', '.join(DATASETS)}.")
     dataset = DATASETS[name]
     for option, value in options.items():
-        _check_option(name, option, value, dataset.options)
+        _check_option(name, option, value, dataset)
     return dataset.read(*fetch(name, dataset.sources, download=download), **options)
 
 
-def _check_option(name: str, option: str, value: Any, defaults: dict[str, Any]) -> None:
-    if option not in defaults:
+def _check_option(name: str, option: str, value: Any, dataset: Dataset | PlugInDataset) -> None:
+    if option not in (defaults := dataset.options):
         known = ", ".join(defaults) or "none"
         raise InputError(f"The data set {name!r} has no option {option!r}. Its options: {known}.")
-    if (rule := _OPTION_RULES.get(option)) and not rule.holds(value):
+    if isinstance(dataset, Dataset) and (rule := _OPTION_RULES.get(option)) and not rule.holds(value):
         raise InputError(f"The data set {name!r}: {option} must be {rule.expected}; got {value!r}.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import os
+import shutil
 import tarfile
 import tempfile
 from dataclasses import dataclass
@@ -95,10 +96,24 @@ def _download(source: Source) -> None:
                 "Nothing was kept. Try again, or put a good copy in the folder SUPERBAG_DATA."
             ) from error
         if source.is_archive:
-            with tarfile.open(fetched) as archive:
-                archive.extractall(Path(scratch, "unpacked"), filter="data")
+            _unpack(fetched, Path(scratch, "unpacked"))
             fetched = Path(scratch, "unpacked", source.path)
         fetched.replace(target)
+
+
+def _unpack(path: Path, folder: Path) -> None:
+    """Plain files only, and only into ``folder``. Python before 3.11.4 lacks the filter that sees to that."""
+    with tarfile.open(path) as archive:
+        for member in archive:
+            target = (folder / member.name).resolve()
+            if not target.is_relative_to(folder.resolve()) or not (member.isfile() or member.isdir()):
+                raise InputError(
+                    f"{path.name} holds {member.name!r}, which is no plain file inside the archive."
+                )
+            if (content := archive.extractfile(member)) is not None:
+                target.parent.mkdir(parents=True, exist_ok=True)
+                with content, target.open("wb") as file:
+                    shutil.copyfileobj(content, file)
 
 
 def _missing(name: str, sources: list[Source], reason: str) -> MissingDataError:

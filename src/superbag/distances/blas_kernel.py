@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array
+from superbag.core.compiling import compiled
 
 _TILE = 1024  # large enough to repay BLAS's packing
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def fill(
     block: Array,
     norms: Array,
@@ -45,14 +45,14 @@ def fill(
                     bag += 1
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _lower(best: Array, products: Array, norm: float) -> None:
     for j in range(len(best)):
         value = products[j] + norm
         best[j] = value if value < best[j] else best[j]
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _lower_and_record(best: Array, products: Array, norm: float, where: Array, row: int) -> None:
     for j in range(len(best)):
         value = products[j] + norm
@@ -61,7 +61,7 @@ def _lower_and_record(best: Array, products: Array, norm: float, where: Array, r
         best[j] = value if is_nearer else best[j]
 
 
-@njit(cache=True, nogil=True, inline="always")
+@compiled(inline="always")
 def _flush(best: Array, probe_norms: Array, out: Array) -> None:
     zero = best.dtype.type(0)
     for j in range(len(best)):

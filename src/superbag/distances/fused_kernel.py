@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from superbag.core.bags import Array
+from superbag.core.compiling import compiled
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]  # of the processor that Numba compiles for
 _VECTOR_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
@@ -64,7 +65,17 @@ def fill(block: Array, norms: Array, offsets: Array, panels: Array, table: Array
         _sweep((block, norms, sources, closes, panels, best, where, table, found), first, offsets[0])
 
 
-@njit(cache=True, nogil=True)
+def try_out(dtype: Any, with_rows: bool) -> None:
+    """Compile the kernel on a tiny problem, and raise if that fails or if its answer is wrong."""
+    probes, instance = np.arange(panel_width(dtype), dtype=dtype), np.ones((1, 1), dtype)
+    table = np.empty((1, len(probes)), dtype)
+    rows = np.empty(table.shape if with_rows else (0, 0), np.int32)
+    fill(instance, instance[0], np.array([0, 1]), pack(-2 * probes[:, None], probes**2), table, rows)
+    if not np.array_equal(table[0], (probes - 1) ** 2):
+        raise ArithmeticError("the fused kernel's distances are wrong")
+
+
+@compiled()
 def _sweep(arrays: Any, first: int, first_row: int) -> None:
     """Pass every instance by one chunk of panels."""
     _, _, sources, _, panels, best, _, table, _ = arrays

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
+import logging
+from functools import cache
+from importlib import import_module
+from math import ceil
+from types import ModuleType
+from typing import Any
+
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array, Bags, BagsLike, content_keys, sample
+from superbag.core.compiling import compiled
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
 from superbag.core.resources import require_memory, thread_count, thread_map
-from superbag.distances import blas_kernel, fused_kernel
+from superbag.distances import blas_kernel
 
 __all__ = ["instance_to_bag"]
 
@@ -72,16 +79,18 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array
     # Centred, or |s|^2 - 2 s.x + |x|^2 cancels; on the probes, so that a bag's row ignores the other bags.
     centre = probes.mean(axis=0, dtype=float).astype(dtype)
     doubled, probe_norms = _centre(probes, centre, -2.0)
-    is_fused = bags.n_features <= fused_kernel.MAX_FEATURES and len(probes) >= fused_kernel.panel_width(dtype)
-    panels = fused_kernel.pack(doubled, probe_norms) if is_fused else None
+    fused = _fused_kernel(dtype, with_rows)
+    if fused and (bags.n_features > fused.MAX_FEATURES or len(probes) < fused.panel_width(dtype)):
+        fused = None
+    panels = fused.pack(doubled, probe_norms) if fused else None
 
     def fill(span: slice) -> None:
         offsets = bags.offsets[span.start : span.stop + 1]
         block, norms = _centre(bags.instances[offsets[0] : offsets[-1]], centre, 1.0)
-        if panels is None:
+        if fused is None:
             blas_kernel.fill(block, norms, offsets, doubled, probe_norms, table[span], rows[span])
         else:
-            fused_kernel.fill(block, norms, offsets, panels, table[span], rows[span])
+            fused.fill(block, norms, offsets, panels, table[span], rows[span])
 
     spans = list(bags.spans(_share(len(bags.instances), _INSTANCES_PER_TASK)))
     if len(bags.instances) * probes.size < _WORTH_THREADS:
@@ -92,10 +101,23 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array
     return table, rows
 
 
+@cache
+def _fused_kernel(dtype: Any, with_rows: bool) -> ModuleType | None:
+    """The fused kernel, if it builds and answers rightly here. It rests on Numba's and LLVM's internals."""
+    try:
+        kernel = import_module("superbag.distances.fused_kernel")
+        kernel.try_out(dtype, with_rows)
+    except Exception as error:
+        logging.getLogger(__name__).info("Distances use BLAS, as the fused kernel failed: %r", error)
+        return None
+    return kernel
+
+
 def _share(count: int, largest: int) -> int:
     """Instances per task: at most ``largest``, and such that the threads get equal numbers of tasks."""
     threads = thread_count()
-    return -(-count // (threads * -(-count // (threads * largest))))
+    tasks_per_thread = ceil(count / (threads * largest))
+    return ceil(count / (threads * tasks_per_thread))
 
 
 def _repeats(probes: Array) -> tuple[Array, Array] | None:
@@ -109,7 +131,7 @@ def _repeats(probes: Array) -> tuple[Array, Array] | None:
     return None
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _centre(points: Array, centre: Array, factor: float) -> tuple[Array, Array]:
     """``factor * (points - centre)``, and the squared lengths of ``points - centre``."""
     moved = np.empty(points.shape, centre.dtype)
@@ -124,7 +146,7 @@ def _centre(points: Array, centre: Array, factor: float) -> tuple[Array, Array]:
     return moved, norms
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _reduce_columns(table: Array, offsets: Array, largest: bool) -> Array:
     reduced = np.empty((len(table), len(offsets) - 1), table.dtype)
     for row in range(len(table)):

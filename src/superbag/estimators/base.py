@@ -1,26 +1,36 @@
-"""What every classifier shares: the input gate, label forms, and prediction in batches."""
+"""What every classifier shares: label forms, class weights, and the way from scores to labels."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import warnings
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
+from sklearn.base import ClassifierMixin, clone
 
-from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.gate import check_in_batches
+from superbag.core.bag_data import BagData, fit_arguments
+from superbag.core.bags import Array, Bags, BagsLike, sample
+from superbag.core.files import listed
 from superbag.core.labels import check_labels
-from superbag.core.parameters import SEED, Rule, at_least, check_parameters
-from superbag.core.super_bags import SuperBags
+from superbag.core.shared_work import SharedWork
+from superbag.core.weights import ClassWeight
+from superbag.estimators.bag_estimator import BagEstimator, warn_of_near_copies
+from superbag.estimators.decision_shifts import favours_a_class, logit_shifts, rescaled, weighted_shifts
+from superbag.estimators.super_bags import SuperBags
 from superbag.metrics import accuracy
 
 LOWEST_SCORE = -1e30  # of a label that had no training bag; finite, as scikit-learn's metrics require
+_SHIFT_FOLDS, _ALIGNED_BAGS = 3, 500
 
 
-class BagClassifier(ClassifierMixin, BaseEstimator):
-    """Base class. A method implements ``_fit`` and ``_scores``, for the classes that have training bags.
+class BagClassifier(ClassifierMixin, BagEstimator):
+    """Base class of every classifier, and of your own.
+
+    A subclass implements two methods. ``_fit(train, rng)`` learns from a :class:`SuperBags`.
+    ``_scores(bags)`` returns a column of scores for each column of ``train.Y`` or of ``train.targets``,
+    positive where a label holds. It gains input checks, all label forms, prediction in batches, and
+    weights: they shift its scores, unless it sets ``_weighs_loss = True`` and uses ``train.weights``.
 
     Attributes
     ----------
@@ -28,28 +38,64 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         The sorted labels, or ``arange(K)`` for a label matrix.
     best_params_ : dict
         What the method chose on the training bags.
+
+    Examples
+    --------
+    >>> class NearestMean(BagClassifier):
+    ...     def _fit(self, train, rng):
+    ...         self.centres_ = train.Y.T @ train.means / train.Y.sum(axis=0)[:, None]
+    ...
+    ...     def _scores(self, bags):
+    ...         return -np.linalg.norm(bags.mean(bags.instances)[:, None] - self.centres_, axis=2)
+    >>> NearestMean().fit([[[0], [1]], [[8]]], ["low", "high"]).predict([[[7], [6]]]).tolist()
+    ['high']
     """
 
-    _rules: ClassVar[dict[str, Rule]] = {}
+    class_weight: ClassWeight = None
+    _shifts: Array | None = None  # added to the scores, for weights that the loss did not take
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
-    def fit(self, bags: BagsLike, y: Any) -> Self:
-        """Learn from a sequence of (n_i, d) arrays, and 1-D labels or an (N, K) 0/1 matrix."""
-        return self._fit_super_bags(SuperBags.build(bags, y))
+    def __init__(self, *, class_weight: ClassWeight = None) -> None:
+        self.class_weight = class_weight
 
-    def _fit_super_bags(self, train: SuperBags) -> Self:
-        self._check_parameters()
+    def fit(
+        self, bags: BagsLike | BagData, y: Any = None, groups: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from bags and their labels.
+
+        Parameters
+        ----------
+        bags : sequence of (n_i, d) arrays, or BagData
+            What ``read_bags`` returns brings its own labels, groups and weights.
+        y : array of shape (N,) or (N, K)
+            A class per bag, or a 0/1 matrix of labels.
+        groups : array of shape (N,), optional
+            Each bag's patient, scaffold or site. Whatever is held out inside the fit is a whole group.
+            Exact copies of a bag are one group in any case.
+        sample_weight : array of shape (N,), optional
+            How much each bag counts. Only ratios matter, and a bag of weight 0 is left out.
+        """
+        self.check_parameters()
+        train = SuperBags.build(*fit_arguments(bags, y, groups, sample_weight))
+        warn_of_near_copies(train)
+        _warn_of_classes_in_one_group(train)
+        train = train.weighed(
+            self.class_weight,
+            in_loss=self._takes_class_weight_in_loss,
+            counts_copies_once=self._counts_copies_once,
+        )
+        self._learn_from(train)
+        self._shifts = self._shifts_for(train)
+        return self
+
+    def _learn_from(self, train: SuperBags) -> Self:
         self.classes_ = train.classes
-        self.n_features_in_ = train.bags.n_features
-        self.feature_names_ = train.bags.feature_names
-        self.best_params_: dict[str, Any] = {}
         self._seen = train.seen
         self._label_dtype = train.label_dtype
         self._always_labelled = bool(train.Y.any(axis=1).all())
-        self._fit(train, np.random.default_rng(getattr(self, "random_state", 0)))
+        self._shifts = None
+        self._fit(train, self._start(train))
         return self
-
-    def _check_parameters(self) -> None:
-        check_parameters(self, {"random_state": SEED, "cv": at_least(2), **self._rules})
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         raise NotImplementedError
@@ -57,6 +103,70 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def _scores(self, bags: Bags) -> Array:
         """(N, K), higher is better. Two classes may be one column, which is positive for the second."""
         raise NotImplementedError
+
+    @property
+    def _weighs_loss(self) -> bool:
+        """Whether ``train.weights`` move the method's decisions, through its loss or its votes."""
+        return False
+
+    @property
+    def _takes_class_weight_in_loss(self) -> bool:
+        return True
+
+    @property
+    def _counts_copies_once(self) -> bool:
+        return True
+
+    @property
+    def _scores_are_logits(self) -> bool:
+        return False
+
+    def _shifts_for(self, train: SuperBags) -> Array | None:
+        if self._weighs_loss and train.class_factors is None:
+            return None
+        if self._weighs_loss and self._scores_are_logits and train.class_factors is not None:
+            return logit_shifts(train.class_factors, train)
+        if not favours_a_class(train):
+            return None
+        return weighted_shifts(self._held_out_margins(train), train)
+
+    def _held_out_margins(self, train: SuperBags) -> Array:
+        """Each bag's margins under a fit that lacked its group; NaN where that fit lacked the class.
+
+        A fit on fewer bags may score on another scale, so each is brought to this one's by its own bags.
+        """
+        held_out = np.full(train.y.values.shape, np.nan)
+        for held in train.held_out(_SHIFT_FOLDS, np.random.default_rng(getattr(self, "random_state", 0))):
+            rest = train.subset(~held)
+            if rest.y.are_all_alike:
+                continue
+            with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
+                inner = clone(self)._learn_from(replace(rest, shared=SharedWork()))
+            known = rest.bags[sample(len(rest.bags), _ALIGNED_BAGS)]
+            has_class = train.y.values[~held].sum(axis=0) > 0
+            held_out[np.ix_(held, has_class)] = rescaled(
+                inner._class_margins(train.bags[held]),
+                inner._class_margins(known),
+                self._class_margins(known)[:, has_class[train.seen]],
+            )
+        return np.diff(held_out) if self._is_binary else held_out[:, train.seen]
+
+    def _class_margins(self, bags: Bags) -> Array:
+        """A column for each class that has training bags. Those of rival classes add up to 0."""
+        margins = self._margins(self._in_batches(self._scores, bags))
+        if self._label_dtype is not None:
+            return margins
+        if margins.shape[1] == 1:
+            return np.hstack([-margins, margins]) / 2
+        return margins - margins.mean(axis=1, keepdims=True)
+
+    @property
+    def _is_binary(self) -> bool:
+        return self._label_dtype is None and len(self.classes_) == 2
+
+    def _margins(self, scores: Array) -> Array:
+        """The scores, moved so that the method's own multi-label rule predicts those above 0."""
+        return scores
 
     def _label_sets(self, scores: Array) -> Array:
         """The multi-label rule: every positive score; and the top one, if no training bag lacked a label."""
@@ -75,22 +185,24 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
     def score(self, bags: BagsLike, y: Any, sample_weight: Any = None) -> float:
         """The share of bags whose class, or whole set of labels, is predicted exactly."""
         predicted = self.predict(bags)
-        truth = check_labels(y, len(predicted))
-        if sample_weight is None:
-            return accuracy(truth, predicted)
-        return float(
-            np.average((truth == predicted).reshape(len(truth), -1).all(axis=1), weights=sample_weight)
-        )
+        return accuracy(check_labels(y, len(predicted)), predicted, sample_weight=sample_weight)
 
     def _decision(self, scores: Array) -> Array:
-        if self._label_dtype is None and len(self.classes_) == 2:
-            return scores[:, 0] if scores.shape[1] == 1 else scores[:, 1] - scores[:, 0]
-        return self._all_classes(scores, LOWEST_SCORE)
+        if self._is_binary and scores.shape[1] == 2:
+            scores = np.diff(scores)
+        if self._shifts is not None:
+            scores = self._margins(scores) + self._shifts
+        return scores[:, 0] if self._is_binary else self._all_classes(scores, LOWEST_SCORE)
 
     def _labels(self, decision: Array) -> Array:
-        if self._label_dtype is not None:
-            return self._all_classes(self._label_sets(decision[:, self._seen]), 0).astype(self._label_dtype)
-        return self.classes_[(decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)]
+        if self._label_dtype is None:
+            return self.classes_[
+                (decision > 0).astype(int) if decision.ndim == 1 else decision.argmax(axis=1)
+            ]
+        scores = decision[:, self._seen]
+        # Shifted scores are margins, which every method cuts at 0.
+        chosen = self._label_sets(scores) if self._shifts is None else BagClassifier._label_sets(self, scores)
+        return self._all_classes(chosen, 0).astype(self._label_dtype)
 
     def _indicator(self, labels: Array) -> Array:
         """Labels of either form as an (N, K) boolean matrix."""
@@ -102,16 +214,19 @@ class BagClassifier(ClassifierMixin, BaseEstimator):
         widened[..., self._seen] = values
         return widened
 
-    def _batches(self, bags: BagsLike) -> Iterator[Bags]:
-        check_is_fitted(self)
-        return check_in_batches(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
-
-    def _in_batches(self, function: Callable[[Bags], Array], bags: BagsLike) -> Array:
-        return np.concatenate([function(batch) for batch in self._batches(bags)])
-
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
-        tags.input_tags.two_d_array = False
-        tags.input_tags.three_d_array = True
         return tags
+
+
+def _warn_of_classes_in_one_group(train: SuperBags) -> None:
+    if train.multilabel or train.groups.are_single_bags:
+        return
+    is_confined = (np.count_nonzero(train.groups.sum(train.Y), axis=0) == 1) & (train.Y.sum(axis=0) > 1)
+    if is_confined.any():
+        warnings.warn(
+            f"All bags of the class {listed(train.classes[is_confined])} are in one group, or are copies of "
+            "one bag. The fit cannot check that class on held-out bags, and may never predict it.",
+            stacklevel=3,
+        )

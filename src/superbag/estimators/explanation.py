@@ -36,8 +36,12 @@ class Explainable(BagClassifier):
             for part in batch.split(self._decision(self._instance_scores(batch)))
         ]
 
-    def influential_instances(self, bags: BagsLike, top: int = 3) -> pd.DataFrame:
+    def influential_instances(
+        self, bags: BagsLike, top: int = 3, *, labels: Array | None = None
+    ) -> pd.DataFrame:
         """For each bag and each label predicted for it, the training instances that raised its score most.
+
+        ``labels``, in the form of ``predict``'s, are explained in place of the predicted ones.
 
         Returns
         -------
@@ -49,7 +53,9 @@ class Explainable(BagClassifier):
             raise InputError(f"top must be at least 1; got {top}.")
         rows, first = [], 0
         for batch in self._batches(bags):
-            chosen = self._indicator(self.predict(batch))
+            chosen = self._indicator(
+                self.predict(batch) if labels is None else labels[first : first + len(batch)]
+            )
             for k, column in enumerate(np.flatnonzero(self._seen)):
                 if (members := np.flatnonzero(chosen[:, column])).size:
                     for bag, influence in zip(members, self._influence(batch[members], k), strict=True):

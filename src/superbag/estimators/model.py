@@ -7,13 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from superbag.core.bag_data import BagData
+from superbag.core.bag_data import BagData, fit_arguments
 from superbag.core.bags import Array, BagsLike
+from superbag.core.errors import InputError
 from superbag.core.gate import check_in_batches
+from superbag.core.labels import check_labels
+from superbag.core.targets import ClassTargets
+from superbag.estimators.cut import Cut
+from superbag.metrics import accuracy
 
 
 def _estimator_has(name: str) -> Callable[[BagModel], bool]:
@@ -23,15 +29,18 @@ def _estimator_has(name: str) -> Callable[[BagModel], bool]:
 class BagModel(Pipeline):
     """A scikit-learn pipeline that also offers its estimator's explanations.
 
+    It is what ``make_method`` and ``load_model`` return, with the steps ``scaler`` and ``estimator``.
+
     Attributes
     ----------
     recipe_ : dict or None
-        For ``read_bags(recipe=)``, to read new files as the training file was read.
+        For ``read_bags(recipe=)``, to read new files as the training file was read. This and the next two
+        are None unless the model was fitted on what ``read_bags`` returns.
     label_names_ : tuple of str or None
         The columns of a label matrix.
     training_bag_ids_ : array of str or None
-
-    All three are None unless the model was fitted on what ``read_bags`` returns.
+    cut_ : tuple or None
+        What ``set_cut`` chose: the positive class's position, and the threshold.
 
     Examples
     --------
@@ -45,6 +54,7 @@ class BagModel(Pipeline):
     recipe_: dict[str, Any] | None = None
     label_names_: tuple[str, ...] | None = None
     training_bag_ids_: Array | None = None
+    cut_: Cut | None = None
 
     @classmethod
     def of(cls, model: Any) -> BagModel:
@@ -53,16 +63,59 @@ class BagModel(Pipeline):
             return model
         return cls(list(model.steps) if isinstance(model, Pipeline) else [("estimator", model)])
 
-    def fit(self, X: BagData | BagsLike, y: Any = None, **params: Any) -> Self:
-        """Learn from bags and their labels, or from what ``read_bags`` returns."""
+    def fit(
+        self,
+        X: BagData | BagsLike,
+        y: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Learn from bags, or from what ``read_bags`` returns. See :meth:`BagClassifier.fit`."""
+        bags, labels, groups, sample_weight = fit_arguments(X, y, groups, sample_weight)
+        super().fit(bags, labels, **self._for_steps(groups=groups, sample_weight=sample_weight) | params)
+        self.recipe_ = self.label_names_ = self.training_bag_ids_ = self.cut_ = None
         if isinstance(X, BagData):
-            super().fit(X.bags, X.y if y is None else y, **params)
             self.recipe_, self.training_bag_ids_ = X.recipe or None, X.bag_ids
             self.label_names_ = X.label_names if y is None else None
-        else:
-            super().fit(X, y, **params)
-            self.recipe_ = self.label_names_ = self.training_bag_ids_ = None
         return self
+
+    def _for_steps(self, **metadata: Any) -> dict[str, Any]:
+        """The keywords by which ``Pipeline.fit`` hands each value to the steps that take it."""
+        given = {name: value for name, value in metadata.items() if value is not None}
+        if "sample_weight" in given and not has_fit_parameter(self[-1], "sample_weight"):
+            raise InputError(f"{type(self[-1]).__name__}.fit takes no sample_weight.")
+        takers = [
+            (step, name) for step, part in self.steps for name in given if has_fit_parameter(part, name)
+        ]
+        if get_config()["enable_metadata_routing"]:
+            return {name: given[name] for _, name in takers}
+        return {f"{step}__{name}": given[name] for step, name in takers}
+
+    def set_cut(self, *, positive: Any = None, threshold: float | None = None) -> Self:
+        """Choose the positive class of a fitted model, and how sure it must be to predict that class.
+
+        ``predict`` and the tables follow the cut, and a model file keeps it. ``decision_function`` and
+        ``predict_proba`` do not change. Without arguments it restores the method's own rule, as ``fit`` does.
+
+        Parameters
+        ----------
+        positive : a class or its name, optional
+            Of two classes, the one whose score the tables hold; by default the one that sorts last.
+        threshold : float, optional
+            The least probability of ``positive``, or the least score if the method has no probabilities.
+            With a label matrix and no ``positive``, it holds for every label.
+        """
+        check_is_fitted(self)
+        targets = ClassTargets(
+            np.eye(len(self.classes_)) if self._is_multilabel else self.classes_, self.label_names_
+        )
+        self.cut_ = Cut.checked(positive, threshold, targets, on_probability=hasattr(self, "predict_proba"))
+        return self
+
+    @property
+    def _is_multilabel(self) -> bool:
+        return self[-1]._label_dtype is not None
 
     @property
     def class_names_(self) -> list[str]:
@@ -78,14 +131,32 @@ class BagModel(Pipeline):
 
     def _streamed(self, method: str, bags: BagsLike) -> Array:
         """Scale and predict a batch at a time, so that memory-mapped bags are never copied whole."""
-        check_is_fitted(self)
+        check_is_fitted(self[0])
         batches = check_in_batches(bags, n_features=self[0].n_features_in_, feature_names=self.feature_names_)
         return np.concatenate([getattr(self[-1], method)(self._scaled(batch)) for batch in batches])
 
     def predict(self, X: BagsLike) -> Array:
         """Labels in the form of the training ``y``."""
-        return self._streamed("predict", X)
+        return self._streamed("predict", X) if self.cut_ is None else self._labels(self.decision_function(X))
 
+    def _labels(self, scores: Array) -> Array:
+        estimator = self[-1]
+        labels = estimator._labels(scores)
+        if self.cut_ is None:
+            return labels
+        if hasattr(estimator, "predict_proba"):
+            certainties = estimator._probabilities(scores)
+        else:
+            certainties = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        chosen = self.cut_.apply(estimator._indicator(labels), certainties, exclusive=labels.ndim == 1)
+        return self.classes_[chosen.argmax(axis=1)] if labels.ndim == 1 else chosen.astype(labels.dtype)
+
+    def score(self, X: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
+        """The share of bags whose class, or whole set of labels, is predicted exactly."""
+        predicted = self.predict(X)
+        return accuracy(check_labels(y, len(predicted)), predicted, sample_weight=sample_weight)
+
+    @available_if(_estimator_has("decision_function"))
     def decision_function(self, X: BagsLike) -> Array:
         """Scores, higher is better: (N, K), or (N,) for two classes."""
         return self._streamed("decision_function", X)
@@ -108,14 +179,18 @@ class BagModel(Pipeline):
     @available_if(_estimator_has("influential_instances"))
     def influential_instances(self, bags: BagsLike, top: int = 3) -> pd.DataFrame:
         """The estimator's table, with a column ``training_bag_id`` if the training bags had ids."""
-        table = self[-1].influential_instances(self._scaled(bags), top)
+        labels = {} if self.cut_ is None else {"labels": self.predict(bags)}
+        table = self[-1].influential_instances(self._scaled(bags), top, **labels)
         if self.training_bag_ids_ is not None:
             table["training_bag_id"] = self.training_bag_ids_[table["training_bag"].to_numpy(int)]
         return table
 
     def score_table(self, scores: Array) -> pd.DataFrame:
-        """Scores of bags or instances in columns ``score_<class>``; of two classes, the second's only."""
-        names = self.class_names_[1:] if scores.ndim == 1 else self.class_names_
+        """Scores of bags or instances in columns ``score_<class>``; of two classes, the positive one's."""
+        names = self.class_names_
+        if scores.ndim == 1:
+            is_first = self.cut_ is not None and self.cut_.positive == 0
+            names, scores = (names[:1], -scores) if is_first else (names[1:], scores)
         return pd.DataFrame(scores, columns=[f"score_{name}" for name in names])
 
     def prediction_table(self, bags: BagsLike) -> pd.DataFrame:
@@ -125,11 +200,13 @@ class BagModel(Pipeline):
         """
         estimator, names = self[-1], self.class_names_
         scores = self.decision_function(bags)
-        labels = estimator._labels(scores)
+        predicted = self._labels(scores)
+        labels: Any = predicted
         parts = [self.score_table(scores)]
-        if labels.ndim == 2:
-            parts.insert(0, pd.DataFrame(labels.astype(int), columns=[f"predicted_{name}" for name in names]))
-            labels = [";".join(names[k] for k in np.flatnonzero(row)) for row in labels]
+        if predicted.ndim == 2:
+            flags = pd.DataFrame(predicted.astype(int), columns=[f"predicted_{name}" for name in names])
+            parts.insert(0, flags)
+            labels = [";".join(names[k] for k in np.flatnonzero(row)) for row in predicted]
         if hasattr(estimator, "predict_proba"):
             columns = [f"probability_{name}" for name in names]
             parts.append(pd.DataFrame(estimator._probabilities(scores), columns=columns))

@@ -11,8 +11,8 @@ from scipy import sparse
 
 from superbag.core.bags import Array, Bags
 from superbag.core.resources import GIB
-from superbag.core.super_bags import SuperBags
 from superbag.distances import nearest_rows, nearest_table
+from superbag.estimators.super_bags import SuperBags
 
 _FEWEST, _MOST = 64, 4096
 _MOST_COMPLETE = 50_000  # a few huge bags have a small table, but its time is quadratic in the instances
@@ -101,6 +101,5 @@ class Prototypes:
     def origins(self) -> Array:
         """(P, 2): each prototype's bag and its place in that bag, as the user gave them."""
         train = self.train
-        starts = np.concatenate([[0], np.cumsum(train.bags.sizes[np.argsort(train.bag_order)])])
         bags = train.bag_order[self.owners]
-        return np.column_stack([bags, train.instance_order[self.rows] - starts[bags]])
+        return np.column_stack([bags, train.instance_order[self.rows] - train.input_offsets[bags]])

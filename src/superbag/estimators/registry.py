@@ -8,12 +8,13 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from superbag.core.errors import InputError
+from superbag.core.plug_ins import METHOD_ENTRY_POINTS, advertised, load_object
 
 if TYPE_CHECKING:
-    from superbag.estimators.base import BagClassifier
     from superbag.estimators.model import BagModel
 
 NO_VARIANT = "default"
+PLUG_INS = "plug-ins"  # the group of the methods that are not ours
 BOTH = ("paper", "calibrated")
 ABLATION = ("paper", "normalised", "held-out", "logistic", "calibrated")
 
@@ -27,7 +28,9 @@ class Method(NamedTuple):
     variants: tuple[str, ...] = (NO_VARIANT,)
     fixed: Mapping[str, Any] = MappingProxyType({})
 
-    def load(self) -> type[BagClassifier]:
+    def load(self) -> Any:
+        if self.group == PLUG_INS:
+            return load_object(f"{self.module}:{self.class_name}")
         return getattr(import_module(f"superbag.{self.module}"), self.class_name)
 
     @property
@@ -63,10 +66,23 @@ METHODS = {
 }
 
 
+def installed_methods() -> dict[str, str]:
+    """The ``module:Class`` of each entry point. One cannot take the place of a method of ours."""
+    return {name: target for name, target in advertised(METHOD_ENTRY_POINTS).items() if name not in METHODS}
+
+
 def find_method(name: str) -> Method:
-    if name not in METHODS:
-        raise InputError(f"There is no method {name!r}. Choose from: {', '.join(METHODS)}.")
-    return METHODS[name]
+    """One of ours, an installed plug-in, or ``module:Class``."""
+    if name in METHODS:
+        return METHODS[name]
+    installed = {} if ":" in name else installed_methods()
+    module, colon, class_name = installed.get(name, name).partition(":")
+    if not colon:
+        raise InputError(
+            f"There is no method {name!r}. Choose from: {', '.join([*METHODS, *installed])}. "
+            "Name your own as module:Class."
+        )
+    return Method(PLUG_INS, module, class_name)
 
 
 def make_method(
@@ -82,7 +98,7 @@ def make_method(
     Parameters
     ----------
     name : str
-        A method name, such as "auto", "isd" or "migraph".
+        A method name, such as "auto", "isd" or "migraph"; or a plug-in, such as "mine:Model".
     scale : {"standard", "minmax", "l2", "none"}, default="standard"
         "kernel-c2b" and "auto" also take "auto", their default.
     variant : {"calibrated", "paper"}, default="calibrated"
@@ -90,7 +106,7 @@ def make_method(
     blocks : sequence of int, optional
         As for :class:`BagScaler`.
     **parameters
-        For the estimator.
+        For the estimator, such as ``class_weight="balanced"``.
 
     Examples
     --------
@@ -105,16 +121,25 @@ def make_method(
     scale = scales[0] if scale is None else scale
     if scale not in scales:
         raise InputError(f"{name} takes the scales {', '.join(scales)}; got {scale!r}.")
-    if variant not in (*method.variants, *BOTH):
-        raise InputError(f"{name} has the variants {', '.join(method.variants)}; got {variant!r}.")
-    estimator = method.load()()
-    if unknown := sorted(set(parameters) - set(known := estimator.get_params())):
-        raise InputError(f"{name} has no parameter {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
-    estimator.set_params(**{**method.fixed, **parameters})
-    if len(method.variants) > 1:
-        estimator.set_params(variant=variant)
+    estimator = make_estimator(name, variant, parameters)
     scaler = BagScaler(scale, blocks=blocks)
     if method.scales_itself:
         estimator.set_params(scale=scale, blocks=blocks)
         scaler = BagScaler("none")
     return BagModel([("scaler", scaler), ("estimator", estimator)])
+
+
+def make_estimator(name: str, variant: str, parameters: Mapping[str, Any]) -> Any:
+    """The estimator of :func:`make_method`, without a scaler."""
+    from superbag.estimators.foreign import build_foreign
+
+    method = find_method(name)
+    if variant not in (*method.variants, *BOTH):
+        raise InputError(f"{name} has the variants {', '.join(method.variants)}; got {variant!r}.")
+    if method.group == PLUG_INS:
+        return build_foreign(name, method.load(), parameters)
+    estimator = method.load()()
+    if unknown := sorted(set(parameters) - set(known := estimator.get_params())):
+        raise InputError(f"{name} has no parameter {unknown[0]!r}. It has: {', '.join(known)}.")
+    estimator.set_params(**{**method.fixed, **parameters})
+    return estimator.set_params(variant=variant) if len(method.variants) > 1 else estimator

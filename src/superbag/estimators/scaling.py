@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.copies import without_copies
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
+from superbag.core.groups import Groups
 from superbag.core.parameters import check_parameters, one_of
+from superbag.core.weights import check_weights
 
 SCALES = ("standard", "minmax", "l2", "none")
 _ROWS_PER_PASS = 65_536
@@ -43,19 +46,27 @@ class BagScaler(TransformerMixin, BaseEstimator):
     [[0.0, 0.0], [0.5, 0.0]]
     """
 
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "sample_weight": True}
+
     def __init__(self, scale: str = "standard", *, blocks: Sequence[int] | None = None) -> None:
         self.scale = scale
         self.blocks = blocks
 
-    def fit(self, bags: BagsLike, y: Any = None) -> Self:
-        """Learn ``offset_`` and ``divisor_``, one value per feature."""
+    def fit(self, bags: BagsLike, y: Any = None, groups: Any = None, sample_weight: Any = None) -> Self:
+        """Learn ``offset_`` and ``divisor_``, one value per feature.
+
+        Bags of weight 0 are left out. Copies count once: exact ones, and near ones within a group.
+        """
         check_parameters(self, {"scale": one_of(*SCALES)})
         checked = check_bags(bags)
+        together = Groups.checked(groups, len(checked))
+        if not (counts := check_weights(sample_weight, len(checked)) > 0).all():
+            checked, together = checked[counts], together[counts]
         self.n_features_in_ = checked.n_features
         self.feature_names_ = checked.feature_names
         self.offset_, self.divisor_ = np.zeros(checked.n_features), np.ones(checked.n_features)
         if self.scale in ("standard", "minmax"):
-            self._fit_statistics(checked.instances)
+            self._fit_statistics(without_copies(checked, together).instances)
         return self
 
     def _fit_statistics(self, instances: Array) -> None:

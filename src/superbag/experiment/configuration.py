@@ -7,8 +7,18 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from superbag.core.errors import InputError
+from superbag.core.parameters import CLASS_WEIGHT
 from superbag.datasets import DATASETS
-from superbag.estimators.registry import ABLATION, METHODS, NO_VARIANT, find_method, make_method
+from superbag.estimators.registry import (
+    ABLATION,
+    METHODS,
+    NO_VARIANT,
+    PLUG_INS,
+    find_method,
+    installed_methods,
+    make_estimator,
+)
+from superbag.experiment.code_record import code_that_ran
 from superbag.experiment.published import methods_published_on
 
 # Kedro's --params splits at commas, so a list may also be given as words.
@@ -17,7 +27,7 @@ Words = Annotated[
     BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v),
     Field(min_length=1),
 ]
-GROUPS = ("all", "published", *dict.fromkeys(method.group for method in METHODS.values()))
+GROUPS = ("all", "published", *dict.fromkeys(method.group for method in METHODS.values()), PLUG_INS)
 
 
 class _Strict(BaseModel):
@@ -32,6 +42,7 @@ class Protocol(_Strict):
     folds: int = Field(default=5, ge=2)
     repeats: int = Field(default=1, ge=1)
     scale: Literal["standard", "minmax", "l2", "none"] = "standard"
+    class_weight: Any = None
     optional: bool = False
     options: dict[str, Any] = {}
     estimators: dict[str, dict[str, Any]] = {}
@@ -47,28 +58,44 @@ class Protocol(_Strict):
         return self.model_copy(update=changes)
 
     def selection(self, dataset: str) -> list[tuple[str, str]]:
-        """The (method, variant) pairs to run, in the order of the name table."""
+        """The (method, variant) pairs to run, in the order of the name table, and then the plug-ins."""
         chosen = set(self.methods) | (methods_published_on(dataset) if "published" in self.methods else set())
-        return [
+        ours = [
             (name, variant)
             for name, method in METHODS.items()
             if chosen & {name, method.group, "all"}
             for variant in method.variants
             if variant in (*self.variants, NO_VARIANT)
         ]
+        return ours + [(name, NO_VARIANT) for name in self.plug_ins]
+
+    @property
+    def plug_ins(self) -> list[str]:
+        named = [word for word in self.methods if word not in (*METHODS, *GROUPS)]
+        return list(dict.fromkeys([*named, *(installed_methods() if PLUG_INS in self.methods else ())]))
 
     def check(self) -> None:
-        if unknown := [word for word in self.methods if word not in (*METHODS, *GROUPS)]:
+        known = [*METHODS, *installed_methods(), *GROUPS] if self.plug_ins else []
+        if unknown := [word for word in self.plug_ins if word not in known and ":" not in word]:
             raise InputError(
-                f"There is no method {unknown[0]!r}. Choose from: {', '.join([*METHODS, *GROUPS])}."
+                f"There is no method {unknown[0]!r}. Choose from: {', '.join(known)}. "
+                "Name your own as module:Class."
             )
+        if not CLASS_WEIGHT.holds(self.class_weight):
+            raise InputError(f"class_weight= must be {CLASS_WEIGHT.expected}; got {self.class_weight!r}.")
         if unknown := [word for word in self.variants if word not in ABLATION]:
             raise InputError(f"There is no variant {unknown[0]!r}. Choose from: {', '.join(ABLATION)}.")
         for name, parameters in self.estimators.items():
-            find_method(name)
+            if find_method(name).group == PLUG_INS:
+                continue
             if reserved := {"variant", "scale", "blocks"} & set(parameters):
                 raise InputError(f"estimators.{name} cannot set {reserved.pop()!r}: the protocol does.")
-            make_method(name, **parameters)["estimator"]._check_parameters()
+            make_estimator(name, "calibrated", parameters).check_parameters()
+
+    def check_plug_ins(self) -> None:
+        """Build each now: a mistake shows before any long work, and its files are noted as they were read."""
+        for name in self.plug_ins:
+            code_that_ran(make_estimator(name, NO_VARIANT, self.estimators.get(name, {})))
 
 
 class PipelineProtocol(Protocol):

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from superbag.estimators.base import BagClassifier
-from superbag.estimators.class_to_bag.m3i import M3I
-from superbag.estimators.registry import METHODS, NO_VARIANT, make_method
+from superbag.core.plug_ins import make_importable
+from superbag.core.targets import ClassTargets
+from superbag.core.weights import by_class
+from superbag.estimators.foreign import parameters_of
+from superbag.estimators.registry import NO_VARIANT, find_method, make_estimator
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.fitting import Outcome, OverBudget, fit_fold
 from superbag.experiment.folds import Fold, Study
@@ -40,16 +43,26 @@ class Result:
 
 def fold_scale(method: str, protocol: Protocol) -> str:
     """The scaling of the folds that a method gets: none, if it chooses its own."""
-    return "none" if METHODS[method].scales_itself else protocol.scale
+    return "none" if find_method(method).scales_itself else protocol.scale
 
 
-def build_estimator(result: Result, protocol: Protocol, study: Study, seed: int) -> BagClassifier:
+def build_estimator(result: Result, protocol: Protocol, study: Study, seed: int) -> Any:
+    """The method with its own parameters, and with those of the run's settings that it takes."""
     parameters = protocol.estimators.get(result.method, {})
-    estimator = make_method(result.method, variant=result.variant, blocks=study.data.blocks, **parameters)[
-        "estimator"
-    ]
-    if "random_state" in estimator.get_params() and "random_state" not in parameters:
-        estimator.set_params(random_state=seed)
+    estimator = make_estimator(result.method, result.variant, parameters)
+    settings: dict[str, Any] = {"random_state": seed}
+    if find_method(result.method).scales_itself:
+        settings["blocks"] = study.data.blocks
+    # Also the seeds of the estimators inside it.
+    known = parameters_of(estimator)
+    settings |= {name: seed for name in known if name.endswith("__random_state")}
+    changes = {name: value for name, value in settings.items() if name in known and name not in parameters}
+    class_weight = parameters.get("class_weight", protocol.class_weight)
+    if class_weight is not None and "class_weight" in known:
+        assert study.data.y is not None
+        changes["class_weight"] = by_class(class_weight, ClassTargets(study.data.y, study.data.label_names))
+    if changes:
+        estimator.set_params(**changes)
     return estimator
 
 
@@ -62,7 +75,7 @@ class CrossValidation:
     store: OutcomeStore | None = None
     resume: bool = False
 
-    def __call__(self, result: Result, estimator: BagClassifier, study: Study, scale: str) -> Result:
+    def __call__(self, result: Result, estimator: Any, study: Study, scale: str) -> Result:
         """Fill in ``result``. A method that raises is recorded as failed, so that the others go on."""
         folds = study.folds[scale]
         try:
@@ -72,49 +85,52 @@ class CrossValidation:
         except Exception as error:
             return replace(result, status=FAILED, reason=f"{type(error).__name__}: {error}")
         scores = [
-            score_fold(study.data, split, fold.train.classes, outcome)
+            score_fold(study.data, split, fold.targets.classes, outcome)
             for split, fold, outcome in zip(study.splits, folds, outcomes, strict=True)
         ]
         return replace(result, outcomes=outcomes, scores=scores, reused=reused)
 
     def _outcomes(
-        self, estimator: BagClassifier, study: Study, folds: list[Fold], title: str
+        self, estimator: Any, study: Study, folds: list[Fold], title: str
     ) -> tuple[list[Outcome], int]:
         explain = study.data.instance_labels is not None or study.data.boxes is not None
-        paths = [self.store.path(estimator, fold, explain) for fold in folds] if self.store else []
-        stored = map(OutcomeStore.load, paths) if self.resume else ()
+        paths = [self.store.path(estimator, fold, explain) if self.store else None for fold in folds]
+        stored = (OutcomeStore.load(path) if path else None for path in paths) if self.resume else ()
         done = {number: outcome for number, outcome in enumerate(stored) if outcome is not None}
         reused = len(done)
-        memos = study.memos if isinstance(estimator, M3I) and estimator.learn != "weights" else {}
         tasks = [
-            (number, estimator, fold, memos.get(fold.digest, {}), explain, self.time_budget)
+            (_WorkingFolder(), number, estimator, fold, fold.shared.results, explain, self.time_budget)
             for number, fold in enumerate(folds)
             if number not in done
         ]
         with tqdm(desc=title, total=len(folds), initial=reused, unit="fold", leave=False, delay=1) as bar:
-            for number, outcome, memo in self.workers.map(_task, tasks, folds) if tasks else ():
-                done[number], memos[folds[number].digest] = outcome, memo
-                if paths:
-                    OutcomeStore.save(paths[number], outcome)
+            for number, outcome, new_results in self.workers.map(_task, tasks, folds) if tasks else ():
+                done[number] = outcome
+                folds[number].shared.results.update(new_results)
+                if path := paths[number]:
+                    OutcomeStore.save(path, outcome)
                 bar.update()
         return [done[number] for number in range(len(folds))], reused
 
 
+class _WorkingFolder:
+    """Arrives before the estimator, so that a worker that started earlier can import her module too."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return make_importable, (os.getcwd(),)
+
+
 def _task(
+    _: _WorkingFolder | None,
     number: int,
-    estimator: BagClassifier,
+    estimator: Any,
     fold: Fold,
-    memo: dict[str, Any],
+    results: dict[str, Any],
     explain: bool,
     time_budget: float | None,
 ) -> tuple[int, Outcome, dict[str, Any]]:
-    """The memo travels apart from the fold, which a cluster receives only once."""
-    try:
-        fold.train.memo.update(memo)
-        return (
-            number,
-            fit_fold(estimator, fold, explain=explain, time_budget=time_budget),
-            dict(fold.train.memo),
-        )
-    finally:
-        fold.train.memo.clear()
+    """Earlier methods' shared results travel apart from the fold, which a cluster receives only once."""
+    fold.shared.results.update(results)
+    before = set(results)
+    outcome = fit_fold(estimator, fold, explain=explain, time_budget=time_budget)
+    return number, outcome, {key: value for key, value in fold.shared.results.items() if key not in before}

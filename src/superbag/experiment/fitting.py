@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import json
 import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from superbag.core.bags import Array
-from superbag.estimators.base import BagClassifier
-from superbag.estimators.explanation import Explainable
+from superbag.core.shared_work import BagList
+from superbag.core.targets import ClassTargets, find_class
+from superbag.estimators.foreign import parameters_of
+from superbag.experiment.answers import decision_scores, predicted_flags
+from superbag.experiment.code_record import code_that_ran
 from superbag.experiment.folds import Fold
 
 
@@ -33,6 +38,8 @@ class Outcome:
     arrays : dict
         ``decision``; ``predicted``, a boolean row per bag over the training classes; and where they exist
         ``objective_trace``, ``instance_scores`` (test instances) and ``significance`` (training instances).
+    code : dict
+        Digests of the code that ran.
     """
 
     arrays: dict[str, Array]
@@ -40,27 +47,58 @@ class Outcome:
     fit_seconds: float
     predict_seconds: float
     warnings: list[str]
+    code: dict[str, str] = field(default_factory=dict)
 
 
-def fit_fold(estimator: BagClassifier, fold: Fold, *, explain: bool, time_budget: float | None) -> Outcome:
-    model = clone(estimator)
+def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | None) -> Outcome:
+    """Fit a copy of any scikit-learn-style estimator, ours or not, and ask it about the test bags."""
+    model, targets = clone(estimator, safe=False), fold.targets
+    code_that_ran(model)  # notes the files as they are now, in case one is edited during the fit
+    forget_absent_classes(model, targets)
+    train, test = BagList(fold.train.bags, fold.shared), BagList(fold.test, fold.shared)
     with warnings.catch_warnings(record=True) as caught, _limit(time_budget):
         warnings.simplefilter("always")
+        metadata = _metadata_for(model, fold)
         started = time.perf_counter()
-        model._fit_super_bags(fold.train)
+        model.fit(train, targets.labels.copy(), **metadata)
         fitted = time.perf_counter()
-        decision = model.decision_function(fold.test)
-        labels = model._labels(decision)
+        labels = model.predict(test)
         finished = time.perf_counter()
-    arrays = {"decision": decision, "predicted": model._indicator(labels)}
+        decision = decision_scores(model, BagList(fold.test, fold.shared), targets)
+    arrays = {"decision": decision, "predicted": predicted_flags(labels, targets, len(test))}
     if hasattr(model, "objective_trace_"):
         arrays["objective_trace"] = np.asarray(model.objective_trace_, dtype=float)
-    if explain and isinstance(model, Explainable):
-        arrays["instance_scores"] = np.concatenate(model.instance_scores(fold.test))
+    if explain and hasattr(model, "instance_scores"):
+        arrays["instance_scores"] = np.concatenate(model.instance_scores(BagList(fold.test, fold.shared)))
         if hasattr(model, "significance_"):
-            arrays["significance"] = model.significance_.astype(np.float32)
+            arrays["significance"] = np.asarray(model.significance_, dtype=np.float32)
     messages = list(dict.fromkeys(str(warning.message) for warning in caught))
-    return Outcome(arrays, model.best_params_, fitted - started, finished - fitted, messages)
+    chosen = json.loads(json.dumps(getattr(model, "best_params_", {}), default=_plain))
+    return Outcome(arrays, chosen, fitted - started, finished - fitted, messages, code_that_ran(model))
+
+
+def forget_absent_classes(model: Any, targets: ClassTargets) -> None:
+    """A fold may lack a rare class that ``class_weight`` rightly names."""
+    if isinstance(weights := parameters_of(model).get("class_weight"), Mapping):
+        present = [
+            key for key in weights if find_class(key, targets.classes, targets.class_names) is not None
+        ]
+        model.set_params(class_weight={key: weights[key] for key in present})
+
+
+def _metadata_for(model: Any, fold: Fold) -> dict[str, Array]:
+    """The fold's groups and weights, as far as the estimator's ``fit`` takes them."""
+    metadata = {}
+    for name, values in {"groups": fold.train.groups, "sample_weight": fold.train.sample_weight}.items():
+        if values is not None and has_fit_parameter(model, name):
+            metadata[name] = values.copy()
+        elif values is not None:
+            warnings.warn(f"Its fit takes no {name}, so it was fitted without.", stacklevel=1)
+    return metadata
+
+
+def _plain(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else repr(value)
 
 
 @contextmanager

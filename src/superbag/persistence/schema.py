@@ -38,6 +38,7 @@ from superbag.estimators.class_to_bag.class_distance import ClassDistance
 from superbag.estimators.class_to_bag.decision import Bumps, LogisticRule
 from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
+from superbag.estimators.cut import Cut
 from superbag.estimators.kernel.auto import Auto
 from superbag.estimators.kernel.kernel_c2b import KernelC2B
 from superbag.estimators.kernel.similarities import Head, SimilarityModel
@@ -104,6 +105,7 @@ _CLASSIFIER = {
     "trained_classes": "_seen",
     "label_matrix_dtype": "_label_dtype",
     "always_labelled": "_always_labelled",
+    "score_shifts": "_shifts",
 }
 _CLASS_TO_BAG = {
     **_CLASSIFIER,
@@ -130,7 +132,7 @@ _POOLS = _CLASSIFIER | {"class_pools": "_pools"}
 _VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
 
 _ESTIMATORS = (
-    Stored("model", BagModel, _same("recipe_", "label_names_", "training_bag_ids_")),
+    Stored("model", BagModel, _same("recipe_", "label_names_", "training_bag_ids_", "cut_")),
     Stored("scaler", BagScaler, _FEATURES | _same("offset_", "divisor_")),
     Stored("c2b", C2B, _CLASS_TO_BAG),
     Stored("isd", ISD, _ISD),
@@ -156,8 +158,9 @@ _ESTIMATORS = (
 _PARTS = (
     Stored("bags", Bags, _same("instances", "offsets", "feature_names"), _are_sound_bags),
     Stored("bumps", Bumps, _same("whitening", "centres")),
-    Stored("citation-vote", CitationVote, _same("bags", "Y", "references", "radii", "unit")),
+    Stored("citation-vote", CitationVote, _same("bags", "Y", "references", "radii", "unit", "weights")),
     Stored("class-distance", ClassDistance, _same("instances", "weights", "transforms", "width", "baseline")),
+    Stored("cut", Cut, _same("positive", "threshold")),
     Stored("class-pools", ClassPools, _same("lifted", "Y"), _has_labels_per_bag),
     Stored(
         "forest",

@@ -35,7 +35,10 @@ _RENAMED = {
 }
 _RENAMED_IN = {"mimlsvm": {"_distance": "hausdorff_kind"}}
 # State that a version-1 file may lack. None gives the behaviour that it had.
-_OPTIONAL = ("recipe_", "label_names_", "training_bag_ids_")
+_OPTIONAL = {
+    "model": ("recipe_", "label_names_", "training_bag_ids_", "cut_"),
+    "citation-vote": ("weights",),
+}
 
 
 def upgrade(value: Any) -> Any:
@@ -52,10 +55,12 @@ def upgrade(value: Any) -> Any:
     fields, fitted = (
         {name: upgrade(item) for name, item in value[part].items()} for part in ("fields", "fitted")
     )
+    attributes = dict.fromkeys(_OPTIONAL.get(tag, ()))
     if not BY_TAG[tag].is_estimator:
-        return {"type": tag, "state": fields | fitted}
+        return {"type": tag, "state": attributes | fields | fitted}
+    if "score_shifts" in BY_TAG[tag].state:
+        attributes["score_shifts"] = None
     renamed = _RENAMED | _RENAMED_IN.get(tag, {})
-    attributes = dict.fromkeys(name for name in _OPTIONAL if name in BY_TAG[tag].state)
     attributes |= {renamed.get(name, name): item for name, item in fitted.items()}
     state = {name: attributes.pop(name) for name in BY_TAG[tag].state if name in attributes}
     return {"type": tag, "parameters": fields, "state": state, "extras": attributes}

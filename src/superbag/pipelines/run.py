@@ -48,6 +48,8 @@ def start(pipeline: str, parameters: dict[str, Any]) -> Run:
     if foreign := [name for name in datasets if name not in PIPELINES[pipeline]]:
         raise InputError(f"only: {pipeline} has no {foreign[0]!r}. It has: {', '.join(PIPELINES[pipeline])}.")
     protocols = {name: configuration.protocol_for(pipeline, name) for name in datasets}
+    for protocol in protocols.values():
+        protocol.check_plug_ins()
     if not any(protocol.selection(name) for name, protocol in protocols.items()):
         raise InputError("These methods and variants select nothing to run.")
     client = runs.connect()

@@ -15,7 +15,7 @@ from superbag.pipelines.ingestion import ingest
 from superbag.pipelines.reporting import report, tabulate
 from superbag.pipelines.run import start
 from superbag.pipelines.super_bags import build_super_bags, make_folds
-from superbag.pipelines.training import train
+from superbag.pipelines.training import train, train_plug_ins
 
 
 def _bound(function: Callable[..., Any], *arguments: str) -> Callable[..., Any]:
@@ -62,6 +62,8 @@ def _dataset_nodes(run: str, prefix: str, dataset: str) -> list[Node]:
             training.append(
                 Node(function, [run, super_bags], f"{prefix}.{tag}", name=f"{prefix}.train_{tag}")
             )
+    plug_ins = _bound(train_plug_ins, dataset)
+    training.append(Node(plug_ins, [run, super_bags], f"{prefix}.plug_ins", name=f"{prefix}.train_plug_ins"))
     results = [node.outputs[0] for node in training]
     return [
         Node(_bound(ingest, dataset), run, bags, name=f"{prefix}.ingest"),

@@ -10,6 +10,7 @@ import pandas as pd
 
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
+from superbag.readers.tables.numbers import feature_matrix
 from superbag.readers.tables.table import Table
 
 
@@ -54,3 +55,15 @@ class Grouping:
                 f"{table.place(row, column)}. Every row of a bag needs the same group."
             )
         return groups.astype(str)
+
+    def weights(self, table: Table, column: int, decimal: str | None) -> Array:
+        """Each bag's one number in a column of weights."""
+        values = feature_matrix(table, [column], decimal, self.bag_of)[:, 0].astype(float)
+        weights = values[np.unique(self.owners, return_index=True)[1]]
+        if (wrong := ~np.isfinite(values) | (values < 0) | (values != weights[self.owners])).any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"Bag {self.bag_of(row)!r} has the weight {table.texts(column)[row]!r} at "
+                f"{table.place(row, column)}. Every row of a bag needs the same weight, of at least 0."
+            )
+        return weights

@@ -11,7 +11,9 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
+from superbag.core.copies import near_copies, with_copies_joined
 from superbag.core.files import listed
+from superbag.core.groups import Groups
 from superbag.core.labels import encode_labels
 
 _FEW_BAGS = 5  # fewer than one for each fold
@@ -53,7 +55,7 @@ def describe(data: BagData) -> list[str]:
 def find_problems(data: BagData) -> list[str]:
     """A sentence for each problem."""
     problems = [*_repeated_rows(data), *_useless_features(data.bags)]
-    return problems if data.y is None else [*problems, *_label_problems(data)]
+    return problems if data.y is None else [*problems, *_near_copies(data), *_label_problems(data)]
 
 
 def _classes(data: BagData) -> tuple[Array, Array]:
@@ -84,7 +86,7 @@ def _repeated_rows(data: BagData) -> Iterator[str]:
     if copies := _equal_sets(np.sort(part).tobytes() for part in bags.split(codes)):
         yield (
             f"Duplicate bags: {sum(len(equal) - 1 for equal in copies):,}, such as "
-            f"{listed(data.bag_ids[copies[0]])}. Copies in different folds flatter the scores."
+            f"{listed(data.bag_ids[copies[0]])}. They count once, and are held out together."
         )
     if (y := data.y) is not None and (torn := [equal for equal in copies if (y[equal] != y[equal[0]]).any()]):
         yield f"Identical bags have different labels, such as {listed(data.bag_ids[torn[0]])}."
@@ -93,6 +95,15 @@ def _repeated_rows(data: BagData) -> Iterator[str]:
         yield f"Duplicate instances: {repeats:,}, the first in bag {listed([data.bag_ids[first]])}."
     if bags.sizes.max() == 1:
         yield "Every bag has one instance. Check that the bag column names bags, not rows."
+
+
+def _near_copies(data: BagData) -> Iterator[str]:
+    groups = with_copies_joined(Groups.checked(data.groups, len(data.bags)), data.bags)
+    if pair := near_copies(data.bags, groups, _classes(data)[1]):
+        yield (
+            f"Many bags are near copies of others, such as {listed(data.bag_ids[list(pair)])}. "
+            "They flatter the scores and mislead the model, unless --groups says which belong together."
+        )
 
 
 def _useless_features(bags: Bags) -> Iterator[str]:
@@ -118,6 +129,8 @@ def _label_problems(data: BagData) -> Iterator[str]:
     if (Y[0] == Y).all():
         yield "Every bag has the same label, so there is nothing to learn."
         return
+    if data.y is not None and data.y.ndim == 1 and len(Y) >= _ENOUGH_FOR_PATTERNS and 2 * len(names) > len(Y):
+        yield "Nearly every bag has its own class. Measurements or ids cannot be learned as classes."
     if (rare := counts < _FEW_BAGS).any():
         yield f"Classes with fewer than {_FEW_BAGS} bags, too few to score reliably: {listed(names[rare])}."
     if bare := (~Y.any(axis=1)).sum():

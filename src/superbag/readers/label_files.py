@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from superbag.core.bag_data import BagData
-from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, listed
 from superbag.readers.bag_labels import Labels, bag_labels, is_flag_column
@@ -34,19 +33,19 @@ def read_label_file(path: FilePath, bag_ids: Iterable[str], **options: Any) -> L
     An id matches with or without its folder and file extension. Rows of other bags are passed over.
     ``options`` are those of ``read_bags``, such as ``label_columns=`` and ``label_separator=``.
     """
-    return label_file_contents([str(bag) for bag in bag_ids], ReadOptions(label_file=path, **options))[0]
+    fields = label_file_contents([str(bag) for bag in bag_ids], ReadOptions(label_file=path, **options))
+    return fields["y"], fields["label_names"]
 
 
 def with_label_file(data: BagData, options: ReadOptions) -> BagData:
-    """``data`` with the labels, and any groups, of ``options.label_file``."""
+    """``data`` with the labels, and any groups and weights, of ``options.label_file``."""
     if options.label_file is None:
         return data
-    (y, names), groups = label_file_contents(data.bag_ids.tolist(), options)
-    return replace(data, y=y, label_names=names, groups=data.groups if groups is None else groups)
+    return replace(data, **label_file_contents(data.bag_ids.tolist(), options))
 
 
-def label_file_contents(bag_ids: list[str], options: ReadOptions) -> tuple[Labels, Array | None]:
-    """The labels and the groups in ``options.label_file``."""
+def label_file_contents(bag_ids: list[str], options: ReadOptions) -> dict[str, Any]:
+    """The fields of ``BagData`` that ``options.label_file`` holds: labels, and any groups and weights."""
     path, matcher = Path(str(options.label_file)), _Matcher(bag_ids)
 
     def is_data(rows: list[Sequence[str]]) -> bool:
@@ -71,9 +70,17 @@ def label_file_contents(bag_ids: list[str], options: ReadOptions) -> tuple[Label
         table = replace(table, columns=[cells.take(rows) for cells in table.columns], lines=table.lines[rows])
         grouping = Grouping(owners[rows], np.array(bag_ids))
         group = named_columns(table, options.group_column, "group_column")
-        spare = {id_column, *group, *named_columns(table, options.ignore_columns, "ignore_columns")}
+        weight = named_columns(table, options.weight_column, "weight_column")
+        spare = {id_column, *group, *weight, *named_columns(table, options.ignore_columns, "ignore_columns")}
         cells = {table.names[column]: table.texts(column) for column in _label_columns(table, options, spare)}
-        return bag_labels(cells, grouping, options), grouping.groups(table, group[0]) if group else None
+        fields: dict[str, Any] = dict(
+            zip(("y", "label_names"), bag_labels(cells, grouping, options), strict=True)
+        )
+        if group:
+            fields["groups"] = grouping.groups(table, group[0])
+        if weight:
+            fields["sample_weight"] = grouping.weights(table, weight[0], options.decimal)
+        return fields
 
 
 class _Matcher:

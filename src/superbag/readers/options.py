@@ -27,6 +27,7 @@ class ReadOptions:
     label_file: FilePath | None = None
     label_separator: str | None = None
     group_column: str | int | None = None
+    weight_column: str | int | None = None
     on_label_conflict: str = "error"
     impute: str | None = None
     decimal: str | None = None

@@ -30,7 +30,14 @@ _READERS: dict[str, Callable[..., BagData]] = {
     ".npz": read_npz,
     **dict.fromkeys(BAG_SUFFIXES, read_bag_folder),
 }
-_COLUMN_OPTIONS = ("bag_column", "label_columns", "ignore_columns", "group_column", "label_separator")
+_COLUMN_OPTIONS = (
+    "bag_column",
+    "label_columns",
+    "ignore_columns",
+    "group_column",
+    "weight_column",
+    "label_separator",
+)
 
 
 def read_bags(
@@ -42,6 +49,7 @@ def read_bags(
     label_file: FilePath | None = None,
     label_separator: str | None = None,
     group_column: str | int | None = None,
+    weight_column: str | int | None = None,
     on_label_conflict: str = "error",
     impute: str | None = None,
     decimal: str | None = None,
@@ -71,7 +79,9 @@ def read_bags(
     label_separator : str, optional
         What parts the labels of a list, as ";" does in ``cat;dog``.
     group_column : str, optional
-        A column such as the patient, whose bags stay in one fold.
+        A column such as the patient, whose bags are always held out together.
+    weight_column : str, optional
+        How much each bag counts in training.
     on_label_conflict : {"error", "max", "majority", "first", "union"}
         What to do when the rows of a bag disagree on the label.
     impute : {"mean", "median", "zero"}, optional
@@ -105,6 +115,7 @@ def read_bags(
         "label_file": label_file and Path(label_file).expanduser(),
         "label_separator": label_separator,
         "group_column": group_column,
+        "weight_column": weight_column,
         "on_label_conflict": on_label_conflict,
         "impute": impute,
         "decimal": decimal,
@@ -136,7 +147,7 @@ def read_bags(
     if suffix not in WORKBOOK_SUFFIXES and (reader is read_table or label_file is None):
         refuse(["sheet"])
     if reader in (read_mat, read_npz) and label_file is None:
-        refuse(["bag_column", "label_columns", "ignore_columns", "group_column"])
+        refuse(["bag_column", "label_columns", "ignore_columns", "group_column", "weight_column"])
     if reader is not read_table:
         refuse(["text_column", "decimal"])
     if text_column is None and not (recipe or {}).get("columns", {}).get("text_column"):

@@ -22,13 +22,13 @@ def _solve(objective: Any, constraints: list[Any]) -> float:
     return float(problem.value)
 
 
-def _margins(distances: Any, roles: Array) -> tuple[Any, list[Any]]:
-    """The summed slack and the constraints of M3I Eq. 6."""
+def _margins(distances: Any, roles: Array, costs: Array) -> tuple[Any, list[Any]]:
+    """The slack, summed at each bag's cost, and the constraints of M3I Eq. 6."""
     i, p, n = np.nonzero((roles == POSITIVE)[:, :, None] & (roles == NEGATIVE)[:, None, :])
     if not len(i):
         return 0, []
     slack = cp.Variable(len(i), nonneg=True)
-    return cp.sum(slack), [distances[i, n] - distances[i, p] >= 1 - slack]
+    return costs[i] @ slack, [distances[i, n] - distances[i, p] >= 1 - slack]
 
 
 def simplex_weights(projected: Array, offsets: Array) -> Array:
@@ -40,7 +40,9 @@ def simplex_weights(projected: Array, offsets: Array) -> Array:
     return np.maximum(np.asarray(s.value), 0)
 
 
-def solve_metrics(differences: list[Array], roles: Array, C: float, *, diagonal: bool) -> Solution:
+def solve_metrics(
+    differences: list[Array], roles: Array, C: float, *, diagonal: bool, bag_weights: Array | None = None
+) -> Solution:
     """M3I Eq. 7. ``differences[k][i, j]`` is s_j less its neighbour in bag i, times its weight's root."""
     d = differences[0].shape[2]
     metrics = [
@@ -49,8 +51,11 @@ def solve_metrics(differences: list[Array], roles: Array, C: float, *, diagonal:
     ]
     outer = [np.einsum("ija,ijb->iab", rows, rows).reshape(len(roles), d * d) for rows in differences]
     distances = cp.vstack([G @ cp.vec(M, order="C") for G, M in zip(outer, metrics, strict=True)]).T
-    slack, constraints = _margins(distances, roles)
-    value = _solve(cp.sum(cp.multiply(roles == POSITIVE, distances)) + C * slack, constraints)
+    costs = np.ones(len(roles)) if bag_weights is None else bag_weights
+    slack, constraints = _margins(distances, roles, costs)
+    value = _solve(
+        cp.sum(cp.multiply((roles == POSITIVE) * costs[:, None], distances)) + C * slack, constraints
+    )
     solved = np.array([M.value for M in metrics])
     if diagonal:
         return Solution(np.sqrt(np.maximum(np.diagonal(solved, axis1=1, axis2=2), 0)), [value], True)
@@ -65,6 +70,6 @@ def solve_weights(problem: WeightProblem, C: float) -> Solution:
         problem.table[:, start:stop] @ w[start:stop] if stop > start else np.zeros(len(problem.table))
         for start, stop in pairwise(problem.edges)
     ]
-    slack, constraints = _margins(cp.vstack(columns).T, problem.roles)
+    slack, constraints = _margins(cp.vstack(columns).T, problem.roles, problem.costs)
     value = _solve(cp.sum_squares(w - 1) / 2 + C * slack, [*constraints, w >= 0])
     return Solution(np.maximum(np.asarray(w.value), SMALLEST_WEIGHT), [value], True)

@@ -5,16 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from numba import njit
 from scipy import sparse
 from sklearn import config_context
 from sklearn.tree import ExtraTreeRegressor
 
 from superbag.core.bags import Array, sample
+from superbag.core.compiling import compiled
+from superbag.core.groups import Groups
 from superbag.core.resources import thread_map
 
 _FOLDS = 5
 _ROWS_PER_TREE = 8000  # bounds a tree's time and size on any data
+_LIGHTEST_LEAF = 0.75  # of an ordinary row's weight, 1
 _SKETCH = 32  # with more labels, splits are judged on this many random combinations of them
 
 
@@ -36,28 +38,34 @@ class Forest:
 
     @classmethod
     def grow(
-        cls, X: Array, Y: Array, n_trees: int, rng: np.random.Generator, *, groups: Array | None = None
+        cls,
+        X: Array,
+        Y: Array,
+        n_trees: int,
+        rng: np.random.Generator,
+        *,
+        groups: Array | None = None,
+        weights: Array | None = None,
     ) -> tuple[Forest, Array]:
         """The forest, and each row's label frequencies under the trees that did not see its group.
 
         Every five trees share a new 5-fold split of the groups, and each leaves one fold out.
         """
         X = np.ascontiguousarray(X, dtype=np.float32)
-        groups = np.arange(len(X)) if groups is None else groups
+        together = Groups.singletons(len(X)) if groups is None else Groups.named(groups)
         targets = Y.astype(float)
         if Y.shape[1] > _SKETCH:
             targets = targets @ rng.standard_normal((Y.shape[1], _SKETCH))
         labels = sparse.csr_array(Y, dtype=np.float32)
         n_rounds = -(-n_trees // _FOLDS)
-        folds = np.stack(
-            [(rng.permutation(groups.max() + 1) % _FOLDS).astype(np.int8) for _ in range(n_rounds)]
-        )
+        folds = np.stack([together.shuffle(_FOLDS, rng).astype(np.int8) for _ in range(n_rounds)])
         seeds = rng.integers(2**31, size=n_rounds * _FOLDS)
 
         def grow_one(number: int) -> tuple[Array, Array, Array, sparse.csr_array]:
-            rows = np.flatnonzero(folds[number // _FOLDS][groups] != number % _FOLDS)
+            rows = np.flatnonzero(folds[number // _FOLDS] != number % _FOLDS)
             rows = rows[sample(len(rows), _ROWS_PER_TREE, np.random.default_rng(seeds[number]))]
-            return _tree(X[rows], targets[rows], labels[rows], int(seeds[number]))
+            their_weights = None if weights is None else weights[rows]
+            return _tree(X[rows], targets[rows], labels[rows], their_weights, int(seeds[number]))
 
         features, thresholds, children, votes = zip(*thread_map(grow_one, range(len(seeds))), strict=True)
         roots = np.cumsum([0, *map(len, features[:-1])])
@@ -74,7 +82,7 @@ class Forest:
         )
         held_out = np.zeros(Y.shape)
         for number in range(len(roots)):
-            rows = np.flatnonzero(folds[number // _FOLDS][groups] == number % _FOLDS)
+            rows = np.flatnonzero(folds[number // _FOLDS] == number % _FOLDS)
             forest._vote(X, rows, roots[number : number + 1], held_out)
         return forest, held_out / n_rounds
 
@@ -89,23 +97,24 @@ class Forest:
 
 
 def _tree(
-    X: Array, targets: Array, labels: sparse.csr_array, seed: int
+    X: Array, targets: Array, labels: sparse.csr_array, weights: Array | None, seed: int
 ) -> tuple[Array, Array, Array, sparse.csr_array]:
+    # A pure leaf would vote alike whatever it weighed, so a light row has to share its leaf.
+    lightest_leaf = 0.0 if weights is None else min(_LIGHTEST_LEAF / weights.sum(), 0.5)
     # Variance reduction on 0/1 targets is the Gini criterion, for all labels at once.
+    grower = ExtraTreeRegressor(
+        max_features="sqrt", min_weight_fraction_leaf=lightest_leaf, random_state=seed
+    )
     with config_context(skip_parameter_validation=True):
-        tree = (
-            ExtraTreeRegressor(max_features="sqrt", random_state=seed)
-            .fit(X, targets, check_input=False)
-            .tree_
-        )
+        tree = grower.fit(X, targets, sample_weight=weights, check_input=False).tree_
     leaves = tree.apply(X)
-    shares = 1 / tree.n_node_samples[leaves].astype(np.float32)
+    shares = ((1 if weights is None else weights) / tree.weighted_n_node_samples[leaves]).astype(np.float32)
     members = sparse.csr_array((shares, (leaves, np.arange(len(X)))), shape=(tree.node_count, len(X)))
     children = np.column_stack([tree.children_left, tree.children_right])
     return tree.feature.astype(np.int32), tree.threshold.copy(), children, members @ labels
 
 
-@njit(cache=True, nogil=True, boundscheck=True)  # the arrays may come from a model file
+@compiled(boundscheck=True)  # the arrays may come from a model file
 def _vote(
     X: Array,
     rows: Array,

@@ -31,19 +31,20 @@ def solve_weights(problem: WeightProblem, C: float, max_iter: int) -> Solution:
     """
     A = _margins(problem)
     n_triplets, n_weights = A.shape
+    costs = C * np.repeat(problem.costs, triplets_per_bag(problem.roles))
     cuts = [n_weights, n_weights + n_triplets]
     best = BestPoint(np.ones(n_weights))
 
     def offer(w: Array) -> None:
-        best.offer(w, (w - 1) @ (w - 1) / 2 + C * np.maximum(1 - A @ w, 0).sum())
+        best.offer(w, (w - 1) @ (w - 1) / 2 + costs @ np.maximum(1 - A @ w, 0))
 
     offer(best.point)
     margins = A.sum(axis=1)
     size = 1 + np.abs(margins).max(initial=0)
-    alpha = np.full(n_triplets, min(C / 2, 1 / size))
-    slack = np.maximum(1 - margins, 0) + 1 / (C - alpha)
+    alpha = np.minimum(costs / 2, 1 / size)
+    slack = np.maximum(1 - margins, 0) + 1 / (costs - alpha)
     x = np.concatenate([np.ones(n_weights), slack, margins + slack - 1 + size])
-    y = np.concatenate([np.ones(n_weights), C - alpha, alpha])
+    y = np.concatenate([np.ones(n_weights), costs - alpha, alpha])
     for _ in range(max_iter):
         newton = _newton_system(A, x, y, cuts)
         dx, dy = newton(-x * y)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -26,6 +26,12 @@ class MetricProblem:
 
     moments: Sequence[Moments]
     roles: Array
+    bag_weights: Array | None = None
+
+    @cached_property
+    def costs(self) -> Array:
+        """What each bag's terms are multiplied by."""
+        return np.ones(len(self.roles)) if self.bag_weights is None else self.bag_weights
 
     def _per_class(self, method: str, transforms: Array, *more: Array) -> Array:
         def apply(k: int) -> Array:
@@ -43,12 +49,13 @@ class MetricProblem:
     ) -> tuple[float, float, Callable[[], Array]]:
         """The exact objective, the one with a rounded hinge, and a function for its gradient in L."""
         distances, own = self.distances(transforms), self.roles == POSITIVE
-        exact, rounded, slopes = hinge(distances, self.roles, smoothing)
-        pull = float(distances[own].sum())
+        exact, rounded, slopes = hinge(distances, self.roles, smoothing, self.costs)
+        pulls = own * self.costs[:, None]
+        pull = float((distances * pulls)[own].sum())
         return (
             pull + C * exact,
             pull + C * rounded,
-            partial(self._per_class, "gradient", transforms, (own + C * slopes).T),
+            partial(self._per_class, "gradient", transforms, (pulls + C * slopes).T),
         )
 
     def at_margin_scale(self, transforms: Array) -> Array:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numba import njit
 from scipy.optimize import Bounds, minimize
 
 from superbag.core.bags import Array
+from superbag.core.compiling import compiled
 from superbag.solvers.triplets import BestPoint, Solution, bag_hinge, smoothing_schedule
 
 SMALLEST_WEIGHT = 1e-12  # Eq. 10 asks for w > 0
@@ -26,16 +27,23 @@ class WeightProblem:
         Where each class's columns start.
     roles : int8 array of shape (N, K)
         Whether a class is positive, negative or ignored for a bag.
+    bag_weights : array of shape (N,), optional
     """
 
     table: Array
     edges: Array
     roles: Array
+    bag_weights: Array | None = None
+
+    @cached_property
+    def costs(self) -> Array:
+        """What each bag's terms are multiplied by."""
+        return np.ones(len(self.roles)) if self.bag_weights is None else self.bag_weights
 
     def objective(self, w: Array, C: float, smoothing: float) -> tuple[float, float, Array]:
         """The exact objective, the one with a rounded hinge, and the latter's gradient."""
         exact, rounded, pull = _slack(
-            self.table, self.edges, self.roles, w.astype(self.table.dtype), smoothing
+            self.table, self.edges, self.roles, self.costs, w.astype(self.table.dtype), smoothing
         )
         penalty = (w - 1) @ (w - 1) / 2
         return penalty + C * exact, penalty + C * rounded, w - 1 + C * pull.astype(float)
@@ -64,9 +72,9 @@ class WeightProblem:
         return Solution(best.point, best.objectives, bool(best.objectives[-1] <= 1.01 * floor))
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _slack(
-    table: Array, edges: Array, roles: Array, w: Array, smoothing: float
+    table: Array, edges: Array, roles: Array, costs: Array, w: Array, smoothing: float
 ) -> tuple[float, float, Array]:
     """Slack and its gradient in one pass over the table: a bag's row is reused while it is in the cache."""
     exact = rounded = 0.0
@@ -80,12 +88,12 @@ def _slack(
                 total += row[j] * weights[j]
             distances[k] = total
         bag_exact, bag_rounded = bag_hinge(distances, roles[bag], smoothing, slopes)
-        exact += bag_exact
-        rounded += bag_rounded
+        exact += costs[bag] * bag_exact
+        rounded += costs[bag] * bag_rounded
         for k in range(len(distances)):
             if slopes[k] != 0:
                 row, part = table[bag, edges[k] : edges[k + 1]], gradient[edges[k] : edges[k + 1]]
-                slope = w.dtype.type(slopes[k])
+                slope = w.dtype.type(costs[bag] * slopes[k])
                 for j in range(len(row)):
                     part[j] += slope * row[j]
     return exact, rounded, gradient

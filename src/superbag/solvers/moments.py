@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array, Bags
+from superbag.core.compiling import compiled
 
 
 class Moments(Protocol):
@@ -93,7 +93,7 @@ def class_to_bag_moments(probes: Array, bags: Bags, neighbours: Array, factors: 
     )
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _partners(probes: Array, instances: Array, offsets: Array, neighbours: Array) -> Array:
     counts = np.zeros(len(instances), np.int64)
     favourites = np.empty(len(neighbours), np.int64)

@@ -1,18 +1,22 @@
-"""Ridge regression with an intercept, and its exact leave-one-out scores for every strength at once."""
+"""Ridge regression with an intercept, and its exact held-out scores for every strength at once."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from superbag.core.bags import Array
+from superbag.core.groups import Groups
+
+_LIFT = 4  # makes an eigenvalue of 4N, where the others add up to N
+_LEAST_SLACK = 1e-6  # of one less a leverage, which rounding could take to 0
 
 
 class Ridge(NamedTuple):
-    """``features @ coefficients + intercepts``, at the strength with the lowest leave-one-out loss."""
+    """``features @ coefficients + intercepts``, at the strength with the lowest held-out loss."""
 
     coefficients: Array
     intercepts: Array
@@ -21,9 +25,20 @@ class Ridge(NamedTuple):
     strength: float
 
 
-def squared_hinge(scores: Array, targets: Array) -> float:
+class Rows(NamedTuple):
+    """How much each row counts, and which rows are held out together."""
+
+    weights: Array
+    groups: Groups
+
+    @classmethod
+    def plain(cls, count: int) -> Rows:
+        return cls(np.ones(count), Groups.singletons(count))
+
+
+def squared_hinge(scores: Array, targets: Array, weights: Array | None = None) -> float:
     """The loss that chooses: unlike the squared error, it does not blame a score for being too sure."""
-    return float(np.mean(np.maximum(1 - scores * targets, 0) ** 2))
+    return float(np.average((np.maximum(1 - scores * targets, 0) ** 2).mean(axis=1), weights=weights))
 
 
 def _eigh(matrix: Array) -> tuple[Array, Array]:
@@ -31,81 +46,114 @@ def _eigh(matrix: Array) -> tuple[Array, Array]:
     return np.maximum(values, 0), vectors
 
 
-def kernel_ridge(gram: Array, targets: Array, strengths: Sequence[float]) -> Ridge:
+def kernel_ridge(gram: Array, targets: Array, strengths: Sequence[float], rows: Rows | None = None) -> Ridge:
     """Coefficients for the columns of ``gram``. Strengths are in units of the mean eigenvalue.
 
-    With G centred and c = (G + a I)^-1 t, leaving out bag i changes its residual to c_i / H_ii, where
-    H = (G + a I)^-1 - 11' / (N a); the last term is the free intercept.
+    Rows and targets t are multiplied by the roots s of their weights, and G is centred. With
+    H = (G + a I)^-1 - ss' / (a s's), where the last term is the free intercept, the dual solution is c = Ht.
+    Leaving out the group g changes its residuals to solve(H[g, g], c[g]).
     """
-    means = gram.mean(axis=0, dtype=float)
-    centred = gram - (means - means.mean() / 2).astype(gram.dtype)
-    centred -= (means - means.mean() / 2).astype(gram.dtype)[:, None]
-    unit = float(np.trace(centred)) / len(gram)
-    if unit <= 1e-6 * float(np.trace(gram)) / len(gram):  # all bags look alike
+    weights, groups = rows or Rows.plain(len(gram))
+    shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
+    means = np.einsum("i,ij->j", shares, gram)
+    half_shift = (means - shares @ means / 2).astype(gram.dtype)
+    centred = gram - half_shift
+    centred -= half_shift[:, None]
+    unit = float(shares @ centred.diagonal())
+    if unit <= 1e-6 * float(shares @ gram.diagonal()):  # all bags look alike
         centred, unit = np.zeros_like(centred), 1.0
-    # Lifting the constant direction far above the rest takes it out of H without a subtraction.
-    values, vectors = _eigh(centred / unit + 4)
+    # Lifting the intercept's direction far above the rest takes it out of H without a subtraction.
+    centred /= unit
+    centred += _LIFT
+    centred *= roots.astype(gram.dtype)
+    centred *= roots.T.astype(gram.dtype)
+    values, vectors = _eigh(centred)
     values, vectors = values[:-1], vectors[:, :-1]
     inverses = 1 / (values[:, None] + np.asarray(strengths, dtype=values.dtype))
-    rotated, diagonals = vectors.T @ targets.astype(vectors.dtype), vectors**2 @ inverses
+    rotated, diagonals = vectors.T @ (roots * targets).astype(vectors.dtype), vectors**2 @ inverses
+    members = [(each, vectors[each].astype(float)) for each in groups.by_size()]
     fits = []
     for strength, inverse, diagonal in zip(strengths, inverses.T, diagonals.T, strict=True):
         dual = (vectors @ (rotated * inverse[:, None])).astype(float)
-        held_out = targets - dual / diagonal[:, None]
-        dual = (dual - dual.mean(axis=0)) / unit
-        fits.append(
-            Ridge(
-                dual,
-                targets.mean(axis=0) - means @ dual,
-                held_out,
-                squared_hinge(held_out, targets),
-                strength,
-            )
-        )
+        residuals = dual / diagonal[:, None]
+        for each, their_vectors in members:
+            residuals[each] = np.linalg.solve((their_vectors * inverse) @ their_vectors.mT, dual[each])
+        held_out = targets - residuals / roots
+        dual *= roots
+        dual = (dual - shares[:, None] * dual.sum(axis=0)) / unit
+        loss = squared_hinge(held_out, targets, weights)
+        fits.append(Ridge(dual, shares @ targets - means @ dual, held_out, loss, strength))
     return min(fits, key=lambda fit: fit.loss)
 
 
-def feature_ridge(features: Array, targets: Array, strengths: Sequence[float]) -> Ridge:
+def feature_ridge(
+    features: Array, targets: Array, strengths: Sequence[float], rows: Rows | None = None
+) -> Ridge:
     """Coefficients for the columns of ``features``, solved in the dual. Overwrites ``features``."""
-    means = features.mean(axis=0, dtype=float).astype(features.dtype)
+    rows = rows or Rows.plain(len(features))
+    shares = rows.weights / rows.weights.sum()
+    means = np.einsum("i,ij->j", shares, features).astype(features.dtype)
     features -= means
-    dual = kernel_ridge(features @ features.T, targets, strengths)
+    dual = kernel_ridge(features @ features.T, targets, strengths, rows)
     coefficients = (features.T @ dual.coefficients.astype(features.dtype)).astype(float)
-    return dual._replace(coefficients=coefficients, intercepts=targets.mean(axis=0) - means @ coefficients)
+    return dual._replace(coefficients=coefficients, intercepts=shares @ targets - means @ coefficients)
 
 
 def streamed_ridge(
-    blocks: Iterable[tuple[Array, Array]], judged: tuple[Array, Array], strengths: Sequence[float]
+    blocks: Iterable[tuple[Array, ...]],
+    judged: tuple[Array, Array],
+    strengths: Sequence[float],
+    rows: Rows | None = None,
 ) -> Ridge:
-    """The same in the primal, from blocks of (features, targets) that are seen once.
+    """The same in the primal, from blocks of (features, targets), or with weights third, that are seen once.
 
-    ``judged`` is a sample of those rows: leave-one-out scores are computed for it alone.
+    ``judged`` is a sample of whole groups of those rows, which ``rows`` describes: held-out scores are
+    computed for it alone. With the hat matrix P, a group's residuals r become solve(I - P[g, g], r[g]).
     """
-    shift = judged[0].mean(axis=0)  # near the true mean, so that the sums below do not cancel
-    scatter, cross = np.zeros((len(shift), len(shift))), np.zeros((len(shift), judged[1].shape[1]))
-    total, target_total, count = np.zeros(len(shift)), np.zeros(judged[1].shape[1]), 0
-    for features, targets in blocks:
-        features = features - shift
-        scatter += features.T @ features
-        cross += features.T @ targets.astype(features.dtype)
-        total, target_total, count = (
-            total + features.sum(axis=0),
-            target_total + targets.sum(axis=0),
-            count + len(targets),
-        )
-    means, target_means = total / count, target_total / count
-    scatter -= np.outer(total, means)
-    unit = float(np.trace(scatter)) / count or 1.0
+    weights, groups = rows or Rows.plain(len(judged[0]))
+    shift, truth = judged[0].mean(axis=0), judged[1]  # near the true mean, so that the sums do not cancel
+    scatter, cross, means, target_means, total = _centred_sums(blocks, shift)
+    unit = float(np.trace(scatter)) / total or 1.0
     values, vectors = _eigh((scatter / unit).astype(shift.dtype))
-    rotated = vectors.T @ (cross - np.outer(total, target_means))
-    rows, truth = (judged[0] - shift - means.astype(shift.dtype)) @ vectors, judged[1]
+    rotated, roots = vectors.T @ cross, np.sqrt(weights)[:, None]
+    points = (judged[0] - shift - means.astype(shift.dtype)) @ vectors
+    with_intercept = roots * np.column_stack([points, np.ones(len(points))])
     fits = []
     for strength in strengths:
         inverse = 1 / ((values + strength) * unit)
-        leverage = np.minimum(rows**2 @ inverse + 1 / count, 1 - 1e-6)
-        solution = rotated * inverse[:, None]
-        held_out = truth - (truth - rows @ solution - target_means) / (1 - leverage[:, None])
-        coefficients = vectors @ solution
+        solution, reach = rotated * inverse[:, None], np.append(inverse, 1 / total)
+        fitted = roots * (truth - points @ solution - target_means)
+        residuals = fitted / np.maximum(1 - with_intercept**2 @ reach, _LEAST_SLACK)[:, None]
+        for each in groups.by_size():
+            hat = (with_intercept[each] * reach) @ with_intercept[each].mT
+            leverages, axes = np.linalg.eigh(hat)
+            slack = np.maximum(1 - leverages, _LEAST_SLACK)[..., None]
+            residuals[each] = axes @ (axes.mT @ fitted[each] / slack)
+        held_out, coefficients = truth - residuals / roots, vectors @ solution
         intercepts = target_means - (shift + means) @ coefficients
-        fits.append(Ridge(coefficients, intercepts, held_out, squared_hinge(held_out, truth), strength))
+        fits.append(
+            Ridge(coefficients, intercepts, held_out, squared_hinge(held_out, truth, weights), strength)
+        )
     return min(fits, key=lambda fit: fit.loss)
+
+
+def _centred_sums(
+    blocks: Iterable[tuple[Array, ...]], shift: Array
+) -> tuple[Array, Array, Array, Array, float]:
+    """X'WX and X'Wt about the means; the means of X less ``shift``, and of t; and the total weight."""
+    scatter, total = np.zeros((len(shift), len(shift))), 0.0
+    cross: Any = 0.0
+    sums, target_sums = [], []
+    for features, targets, *given in blocks:
+        weights = given[0] if given else np.ones(len(features))
+        roots = np.sqrt(weights).astype(features.dtype)[:, None]
+        rooted = features - shift
+        sums.append(np.einsum("i,ij->j", weights, rooted))
+        rooted *= roots
+        scatter += rooted.T @ rooted
+        cross += (rooted.T @ (roots * targets.astype(features.dtype))).astype(float)
+        target_sums.append(weights @ targets)
+        total += weights.sum()
+    means, target_means = np.sum(sums, axis=0) / total, np.sum(target_sums, axis=0) / total
+    scatter -= total * np.outer(means, means)
+    return scatter, cross - total * np.outer(means, target_means), means, target_means, total

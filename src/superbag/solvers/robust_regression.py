@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.linalg import lapack
 
 from superbag.core.bags import Array, Bags
+from superbag.core.compiling import compiled
 
 SMOOTHING = 1e-8  # residuals reach exactly 0, where |r|^(p - 2) is infinite
 
@@ -24,7 +24,7 @@ class Regression(NamedTuple):
     converged: bool
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def simplex_weights(projected: Array, offsets: Array) -> Array:
     """ISD Eq. 8 in closed form: for each bag, the s on the simplex that brings s'z nearest the target 1.
 
@@ -46,7 +46,7 @@ def simplex_weights(projected: Array, offsets: Array) -> Array:
     return weights
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _pool(instances: Array, offsets: Array, weights: Array, factors: Array) -> Array:
     """A row ``factor_i * X_i s_i`` per bag."""
     pooled = np.zeros((len(offsets) - 1, instances.shape[1]))
@@ -82,23 +82,26 @@ def regress(
     tol: float,
     smoothing: float = SMOOTHING,
     solve_simplex: SimplexSolver = simplex_weights,
+    weights: Array | None = None,
 ) -> Regression:
     """Minimise ISD Eq. 6, sum_i (r_i^2 + smoothing)^(p/2) + gamma |w|^2, over one class's own bags.
 
     Starts from uniform coefficients and D = I. Stops when an iteration lowers the objective by less
-    than ``tol * p / 2`` per bag: the objective's whole range is proportional to p.
+    than ``tol * p / 2`` per bag: the objective's whole range is proportional to p. ``weights``
+    multiply the bags' terms.
     """
     instances, offsets = bags.instances, bags.offsets
     significance = 1 / bags.sizes[bags.owners]
-    root_d = np.ones(len(bags))
+    weights = np.ones(len(bags)) if weights is None else weights
+    root_d = np.sqrt(weights)
     objectives: list[float] = []
     while True:
         w = _ridge(_pool(instances, offsets, significance, root_d), root_d, gamma)
         projected = instances @ w
         significance = solve_simplex(projected, offsets)
         squares = (np.add.reduceat(projected * significance, offsets[:-1]) - 1) ** 2 + smoothing
-        root_d = np.sqrt(p / 2 * squares ** (p / 2 - 1))
-        objectives.append(float((squares ** (p / 2)).sum() + gamma * w @ w))
+        root_d = np.sqrt(p / 2 * squares ** (p / 2 - 1) * weights)
+        objectives.append(float((weights * squares ** (p / 2)).sum() + gamma * w @ w))
         converged = len(objectives) > 1 and objectives[-2] - objectives[-1] < tol * p / 2 * len(bags)
         if converged or len(objectives) == max_iter:
             return Regression(w, significance, objectives, converged)
@@ -111,17 +114,21 @@ def regress_against(
     solve: Callable[[Bags, float], Regression],
     *,
     p: float,
+    weights: Array | None = None,
 ) -> Iterator[Regression]:
     """Eq. 6 with an intercept b and the other bags: it gains (p/2) sum_n (w' mean_n + b)^2, for each gamma.
 
     A negative label holds for every instance of a bag, so those bags need neither coefficients nor a
     robust loss. Their term is a quadratic penalty on (w, b); whitening by it gives Eq. 6 back, with
-    gamma = 1, and one eigendecomposition serves every gamma. ``others`` holds their mean instances.
+    gamma = 1, and one eigendecomposition serves every gamma. ``others`` holds their mean instances,
+    and ``weights`` how much each counts.
     """
-    centre = others.mean(axis=0) if len(others) else np.zeros(bags.n_features)
-    variances, axes = np.linalg.eigh((others - centre).T @ (others - centre))
+    weights = np.ones(len(others)) if weights is None else weights
+    centre = np.average(others, axis=0, weights=weights) if len(others) else np.zeros(bags.n_features)
+    deviations = (others - centre) * np.sqrt(weights)[:, None]
+    variances, axes = np.linalg.eigh(deviations.T @ deviations)
     rotated = np.column_stack([(bags.instances - centre) @ axes, np.ones(len(bags.instances))])
     for gamma in gammas:
-        penalty = np.append(p / 2 * np.maximum(variances, 0) + gamma, p / 2 * max(len(others), 1))
+        penalty = np.append(p / 2 * np.maximum(variances, 0) + gamma, p / 2 * max(weights.sum(), 1))
         fitted = solve(bags.with_instances(rotated / np.sqrt(penalty)), 1.0)
         yield fitted._replace(projection=axes @ (fitted.projection / np.sqrt(penalty))[:-1])

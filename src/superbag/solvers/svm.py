@@ -10,9 +10,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array
+from superbag.core.compiling import compiled
 
 _TOLERANCE = 1e-3  # LIBSVM's
 _STEPS_PER_BAG = 50
@@ -29,17 +29,20 @@ class Machines(NamedTuple):
         return kernel @ self.coefficients + self.intercepts
 
 
-def svm_path(kernel: Array, Y: Array, costs: Sequence[float], *, balanced: bool) -> Iterator[Machines]:
+def svm_path(
+    kernel: Array, Y: Array, costs: Sequence[float], *, balanced: bool, weights: Array | None = None
+) -> Iterator[Machines]:
     """A machine per label for each C of the rising ``costs``.
 
-    If ``balanced``, a positive bag's slack costs (negative count / positive count) times as much. A label
-    of no bag, or of every bag, scores a constant -1 or 1.
+    If ``balanced``, a positive bag's slack costs (negative count / positive count) times as much.
+    ``weights`` multiply each bag's cost. A label of no bag, or of every bag, scores a constant -1 or 1.
     """
     kernel = np.ascontiguousarray(kernel, dtype=np.float32)
     coefficients = np.zeros(Y.shape[::-1])
     residuals = np.ascontiguousarray(np.where(Y.T, 1.0, -1.0))
     intercepts = residuals[:, 0].copy()
-    for cost in costs:
+    for plain_cost in costs:
+        cost = plain_cost if weights is None else plain_cost * weights
         for label in np.flatnonzero(Y.any(axis=0) & ~Y.all(axis=0)):
             positive = Y[:, label]
             weight = (~positive).sum() / positive.sum() if balanced else 1.0
@@ -48,7 +51,7 @@ def svm_path(kernel: Array, Y: Array, costs: Sequence[float], *, balanced: bool)
         yield Machines(coefficients.T.copy(), intercepts.copy())
 
 
-@njit(cache=True, nogil=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _solve(kernel: Array, low: Array, high: Array, coefficients: Array, residuals: Array) -> float:
     """Sequential minimal optimisation with second-order pair selection (Fan, Chen and Lin, JMLR 2005).
 
@@ -80,7 +83,7 @@ def _solve(kernel: Array, low: Array, high: Array, coefficients: Array, residual
     return (residuals[coefficients < high].max() + residuals[coefficients > low].min()) / 2
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _first_largest(values: Array) -> int:
     """``argmax`` without its test for NaN."""
     where, largest = 0, values[0]

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array
+from superbag.core.compiling import compiled
 
 POSITIVE, NEGATIVE, IGNORED = 1, 0, -1
 
@@ -18,7 +18,7 @@ class Solution(NamedTuple):
     converged: bool
 
 
-@njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def bag_hinge(distances: Array, roles: Array, smoothing: float, slopes: Array) -> tuple[float, float]:
     """One bag's sum over (p, n) of max(0, 1 + D_p - D_n): exact, and with the corner rounded.
 
@@ -39,15 +39,16 @@ def bag_hinge(distances: Array, roles: Array, smoothing: float, slopes: Array) -
     return exact, rounded
 
 
-@njit(cache=True, nogil=True)
-def hinge(distances: Array, roles: Array, smoothing: float) -> tuple[float, float, Array]:
-    """:func:`bag_hinge` summed over the bags, without an N x K x K array."""
+@compiled()
+def hinge(distances: Array, roles: Array, smoothing: float, bag_weights: Array) -> tuple[float, float, Array]:
+    """The weighted sum of :func:`bag_hinge` over the bags, without an N x K x K array."""
     exact = rounded = 0.0
     slopes = np.empty(distances.shape)
     for bag in range(len(distances)):
         bag_exact, bag_rounded = bag_hinge(distances[bag], roles[bag], smoothing, slopes[bag])
-        exact += bag_exact
-        rounded += bag_rounded
+        exact += bag_weights[bag] * bag_exact
+        rounded += bag_weights[bag] * bag_rounded
+        slopes[bag] *= bag_weights[bag]
     return exact, rounded, slopes
 
 

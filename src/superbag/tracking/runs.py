@@ -27,8 +27,8 @@ from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
 
 import superbag
 from superbag.core.bag_data import BagData
+from superbag.experiment.code_record import NUMERICAL_LIBRARIES
 from superbag.experiment.cross_validation import FINISHED, Result
-from superbag.experiment.store import NUMERICAL_LIBRARIES
 
 
 def tracking_uri(folder: Path | None = None) -> str:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from superbag.core.bags import Array, Bags
-from superbag.core.super_bags import SuperBags
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.baselines.class_neighbours import ClassPools
+from superbag.estimators.super_bags import SuperBags
 
 _REACHES = (1.0, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0)
 
@@ -18,7 +18,7 @@ class B2C(BagClassifier):
     After Boiman, Shechtman and Irani (CVPR 2008). Nothing is learned, and scores are negated distances.
     With a label matrix, a bag gets its nearest label and all that are less than ``best_params_["reach"]``
     times as far. That factor has the lowest Hamming loss on the training bags, each measured without its
-    own instances.
+    own group's instances.
 
     Examples
     --------
@@ -30,18 +30,24 @@ class B2C(BagClassifier):
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         self._pools = ClassPools.of(train.bags, train.Y)
         if train.multilabel:
-            neighbours = self._pools.neighbours(train.bags, own=np.arange(len(train.bags)))
-            self._fit_reach(train.bags, neighbours, train.Y)
+            neighbours = self._pools.neighbours(train.bags, np.arange(len(train.bags)), train.groups)
+            self._fit_reach(train.bags, neighbours, train.Y, train.weights)
 
-    def _fit_reach(self, bags: Bags, neighbours: Array, Y: Array) -> None:
+    def _fit_reach(self, bags: Bags, neighbours: Array, Y: Array, weights: Array) -> None:
         distances = np.where(has_neighbours(bags, neighbours), self._distances(bags, neighbours), np.inf)
-        self.best_params_["reach"] = min(_REACHES, key=lambda reach: np.sum(_within(distances, reach) != Y))
+        errors = [weights @ (_within(distances, reach) != Y).sum(axis=1) for reach in _REACHES]
+        self.best_params_["reach"] = _REACHES[int(np.argmin(errors))]
 
     def _distances(self, bags: Bags, neighbours: Array) -> Array:
         return bags.mean(self._pools.squared_lengths(bags, neighbours))
 
     def _scores(self, bags: Bags) -> Array:
         return -self._distances(bags, self._pools.neighbours(bags))
+
+    def _margins(self, scores: Array) -> Array:
+        if self._label_dtype is None:
+            return scores
+        return scores - self.best_params_["reach"] * scores.max(axis=1, keepdims=True)
 
     def _label_sets(self, scores: Array) -> Array:
         return _within(-scores, self.best_params_["reach"])
@@ -54,5 +60,5 @@ def _within(distances: Array, reach: float) -> Array:
 
 
 def has_neighbours(bags: Bags, neighbours: Array) -> Array:
-    """(N, K): false where a training bag is its class's only one."""
+    """(N, K): false where a training bag has all of a class in its own group."""
     return neighbours[:, bags.offsets[:-1]].T >= 0

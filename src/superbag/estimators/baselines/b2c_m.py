@@ -11,12 +11,13 @@ import numpy as np
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.parameters import GRID, Rule, as_grid, at_least, one_of
 from superbag.core.resources import require_memory
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.distances.geometry import instance_spacing
 from superbag.estimators.base import LOWEST_SCORE
 from superbag.estimators.baselines.b2c import B2C, has_neighbours
 from superbag.estimators.baselines.class_neighbours import ClassPools
 from superbag.estimators.baselines.tuning import choose
+from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.margin_metric import MetricProblem
 from superbag.solvers.moments import DiagonalMoments, FullMoments, Moments
 from superbag.solvers.triplets import IGNORED
@@ -28,7 +29,7 @@ _MOST_FULL_WORK = 1e10  # instances x classes x features^2, at which "auto" stil
 class B2CM(B2C):
     """A reconstruction of the image-to-class metric of Wang, Hu and Chia (ECCV 2010).
 
-    Neighbours are Euclidean and found once, with a training bag's own instances left out. The metrics
+    Neighbours are Euclidean and found once, with a training bag's own group left out. The metrics
     minimise each bag's distances to its classes, plus C times the hinge loss of every other class being
     less than 1 farther. L-BFGS on M = LL' replaces the paper's projected subgradient steps.
 
@@ -70,12 +71,14 @@ class B2CM(B2C):
         max_iter: int = 20,
         cv: int = 3,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.metric = metric
         self.C = C
         self.max_iter = max_iter
         self.cv = cv
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         candidates = list(product(self._metrics(train.bags, train.Y), as_grid(self.C)))
@@ -84,25 +87,32 @@ class B2CM(B2C):
         def trial(fit: Array, labels: Array, held: Array) -> Iterator[Array]:
             model = B2CM(max_iter=self.max_iter)
             for metric, cost in candidates:
-                model._learn(train.bags[fit], labels, metric, cost, rng)
+                model._learn(train, fit, labels, metric, cost, rng)
                 yield np.where(labels.any(axis=0), model._scores(train.bags[held]), LOWEST_SCORE)
 
-        metric, cost = choose(candidates, trial, train.Y, self.cv, rng)
+        metric, cost = choose(candidates, trial, train.Y, self.cv, rng, train)
         self.best_params_.update(metric=metric, C=cost)
-        chosen, neighbours = self._learn(train.bags, train.Y, metric, cost, rng)
+        chosen, neighbours = self._learn(train, slice(None), train.Y, metric, cost, rng)
         if train.multilabel:
-            self._fit_reach(train.bags[chosen], neighbours, train.Y[chosen])
+            self._fit_reach(train.bags[chosen], neighbours, train.Y[chosen], train.weights[chosen])
 
     def _learn(
-        self, bags: Bags, Y: Array, metric: str, cost: float, rng: np.random.Generator
+        self,
+        train: SuperBags,
+        fit: Array | slice,
+        Y: Array,
+        metric: str,
+        cost: float,
+        rng: np.random.Generator,
     ) -> tuple[Array, Array]:
         """Fit the pools and the metrics. Returns the bags that the loss covered, and their neighbours."""
+        bags, groups, weights = train.bags[fit], train.groups[fit], train.weights[fit]
         self._pools, unit = ClassPools.of(bags, Y), np.sqrt(instance_spacing(bags))
         chosen = sample(len(bags), max(int(_MOST_CELLS / (Y.shape[1] * bags.n_features)), 100), rng)
         covered = bags[chosen]
-        neighbours = self._pools.neighbours(covered, own=chosen)
+        neighbours = self._pools.neighbours(covered, chosen, groups)
         roles = np.ascontiguousarray(np.where(has_neighbours(covered, neighbours), Y[chosen], IGNORED))
-        problem = MetricProblem(self._moments(metric, covered, neighbours, unit), roles)
+        problem = MetricProblem(self._moments(metric, covered, neighbours, unit), roles, weights[chosen])
         identity = np.eye(bags.n_features) if metric == "full" else np.ones(bags.n_features)
         start = np.stack([identity.astype(np.float32)] * Y.shape[1])
         start /= np.sqrt(problem.distances(start).mean()) or 1  # distances near the margin of 1

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from superbag.core.bags import Array, Bags, sample
+from superbag.core.groups import Groups
 from superbag.core.parameters import Rule, at_least
 from superbag.distances import minimal_hausdorff, typical_distance
 from superbag.distances.geometry import in_float64
@@ -44,17 +45,28 @@ class CitationVote:
     references: int
     radii: Array  # within which each training bag cites
     unit: float
+    weights: Array | None = None  # of each bag's vote
 
     @classmethod
-    def fit(cls, bags: Bags, Y: Array, references: Sequence[int], extra_citers: int) -> Self:
-        """Choose the number of references, and with it of citers, by leaving one bag out at a time."""
+    def fit(
+        cls,
+        bags: Bags,
+        Y: Array,
+        references: Sequence[int],
+        extra_citers: int,
+        groups: Groups | None = None,
+        weights: Array | None = None,
+    ) -> Self:
+        """Choose the number of references, and with it of citers, by leaving one group out at a time."""
         bags = in_float64(bags)
         distances = minimal_hausdorff(bags, bags) ** 2
         unit = typical_distance(distances)
-        np.fill_diagonal(distances, np.inf)
+        if groups is None or groups.count == 1:
+            groups = Groups.singletons(len(bags))
+        distances[groups.of[:, None] == groups.of] = np.inf
         ranked = np.sort(distances, axis=1)
-        first = cls(bags, Y, 0, ranked[:, 0], unit)
-        last = max(len(bags) - 1, 1)
+        first = cls(bags, Y, 0, ranked[:, 0], unit, weights)
+        last = max(len(bags) - int(groups.sizes.max()), 1)
         votes = [
             replace(
                 first,
@@ -66,7 +78,8 @@ class CitationVote:
         if len(votes) == 1 or len(bags) == 1:
             return votes[0]
         queries = sample(len(bags), _MOST_TUNING_BAGS)
-        return best_of(votes, (vote._tally(distances[queries]) for vote in votes), Y[queries])
+        tallies = (vote._tally(distances[queries]) for vote in votes)
+        return best_of(votes, tallies, Y[queries], None if weights is None else weights[queries])
 
     def scores(self, bags: Bags) -> Array:
         """Each label's share of the votes, less a half. Nearer bags of a label break ties between labels."""
@@ -76,6 +89,8 @@ class CitationVote:
         reach = np.partition(distances, self.references - 1, axis=1)[:, [self.references - 1]]
         lowered = distances - _TIE * self.unit
         votes = np.add(lowered <= reach, lowered <= self.radii, dtype=float)
+        if self.weights is not None:
+            votes *= self.weights
         closeness = (distances / self.unit + 0.01) ** -2
         votes /= votes.sum(axis=1, keepdims=True)
         votes += closeness * (_TIE_BREAK / closeness.sum(axis=1, keepdims=True))

@@ -9,9 +9,10 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import Rule, at_least
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.baselines.citation import COUNTS, CitationVote, as_counts
+from superbag.estimators.super_bags import SuperBags
 
 
 class CitationKNN(BagClassifier):
@@ -35,15 +36,31 @@ class CitationKNN(BagClassifier):
 
     _rules: ClassVar[dict[str, Rule]] = {"references": COUNTS, "extra_citers": at_least(0)}
 
-    def __init__(self, *, references: int | Sequence[int] = (2, 5, 10, 20), extra_citers: int = 2) -> None:
+    def __init__(
+        self,
+        *,
+        references: int | Sequence[int] = (2, 5, 10, 20),
+        extra_citers: int = 2,
+        class_weight: ClassWeight = None,
+    ) -> None:
         self.references = references
         self.extra_citers = extra_citers
+        self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         self._vote = CitationVote.fit(
-            train.bags, train.targets, as_counts(self.references), self.extra_citers
+            train.bags,
+            train.targets,
+            as_counts(self.references),
+            self.extra_citers,
+            train.groups,
+            train.weights,
         )
         self.best_params_["references"] = self._vote.references
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
 
     def _scores(self, bags: Bags) -> Array:
         return self._vote.scores(bags)

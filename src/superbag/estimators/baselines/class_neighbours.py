@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array, Bags
+from superbag.core.compiling import compiled
+from superbag.core.groups import Groups
 from superbag.distances import nearest_rows
 from superbag.distances.geometry import instance_spacing
 
@@ -32,19 +33,22 @@ class ClassPools:
         lift = np.sqrt(np.linspace(0, _TIE * instance_spacing(bags), len(bags.instances)))
         return cls(bags.with_instances(np.column_stack([bags.instances, lift])), Y)
 
-    def neighbours(self, bags: Bags, own: Array | None = None) -> Array:
+    def neighbours(self, bags: Bags, own: Array | None = None, groups: Groups | None = None) -> Array:
         """(K, instances) rows of the training instances.
 
-        ``own`` says which training bag each of ``bags`` is. That bag is left out, and a class that has no
-        other bag gets the row -1.
+        ``own`` says which training bag each of ``bags`` is. That bag is left out, with its group of
+        training bags, and a class that has no other bag gets the row -1.
         """
         found = np.empty((self.Y.shape[1], len(bags.instances)), np.int64)
-        left_out = np.full(len(bags.instances), -1) if own is None else own[bags.owners]
+        group_of = (groups or Groups.singletons(len(self.Y))).of
+        left_out = np.full(len(bags.instances), -1) if own is None else group_of[own][bags.owners]
         step = max(1, _CELLS_PER_PASS // len(self.Y))
         for start in range(0, len(bags.instances), step):
             part = slice(start, start + step)
             probes = np.pad(bags.instances[part].astype(np.float64), ((0, 0), (0, 1)))
-            found[:, part] = _nearest_by_class(*nearest_rows(probes, self.lifted), self.Y, left_out[part])
+            found[:, part] = _nearest_by_class(
+                *nearest_rows(probes, self.lifted), self.Y, group_of, left_out[part]
+            )
         return found
 
     def residuals(self, bags: Bags, rows: Array) -> Array:
@@ -57,20 +61,20 @@ class ClassPools:
         return _squared_lengths(np.asarray(bags.instances), self.lifted.instances, neighbours)
 
 
-@njit(cache=True, nogil=True)
-def _nearest_by_class(table: Array, rows: Array, Y: Array, left_out: Array) -> Array:
+@compiled()
+def _nearest_by_class(table: Array, rows: Array, Y: Array, group_of: Array, left_out: Array) -> Array:
     found = np.full((Y.shape[1], table.shape[1]), -1)
     for label in range(len(found)):
         least, where = np.full(table.shape[1], np.inf), found[label]
         for bag in np.flatnonzero(Y[:, label]):
             for j in range(len(least)):
-                is_nearer = (table[bag, j] < least[j]) & (left_out[j] != bag)
+                is_nearer = (table[bag, j] < least[j]) & (left_out[j] != group_of[bag])
                 where[j] = rows[bag, j] if is_nearer else where[j]
                 least[j] = table[bag, j] if is_nearer else least[j]
     return found
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _squared_lengths(instances: Array, pool: Array, neighbours: Array) -> Array:
     lengths = np.empty((len(instances), len(neighbours)))
     for row, instance in enumerate(instances):

@@ -9,9 +9,10 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import Rule, at_least
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.baselines.density import ConceptSearch, Found, far_shifts, log_misses
+from superbag.estimators.super_bags import SuperBags
 
 _HEAT_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # of the iterations, and of the starts
 
@@ -40,13 +41,21 @@ class DiverseDensity(BagClassifier):
 
     _rules: ClassVar[dict[str, Rule]] = {"n_starts": at_least(1), "max_iter": at_least(1)}
 
-    def __init__(self, *, n_starts: int = 50, max_iter: int = 100, random_state: int | None = 0) -> None:
+    def __init__(
+        self,
+        *,
+        n_starts: int = 50,
+        max_iter: int = 100,
+        random_state: int | None = 0,
+        class_weight: ClassWeight = None,
+    ) -> None:
         self.n_starts = n_starts
         self.max_iter = max_iter
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        search = ConceptSearch(train.bags, train.targets)
+        search = ConceptSearch(train.bags, train.targets, train.weights)
         self._frame = search.frame
         self._concepts = np.stack([found.concepts[0] for found in self._search(search, rng)])
 
@@ -61,6 +70,14 @@ class DiverseDensity(BagClassifier):
         heats = search.maximise_density(self._starts(search, heat + _FINALISTS_SHARE * final, rng), heat)
         finalists = [concepts[: ceil(_FINALISTS_SHARE * len(concepts))] for concepts, _ in heats]
         return search.maximise_density(finalists, final)
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
+
+    @property
+    def _scores_are_logits(self) -> bool:
+        return True
 
     def _scores(self, bags: Bags) -> Array:
         return log_odds(self._frame.distances(bags, self._concepts), bags)

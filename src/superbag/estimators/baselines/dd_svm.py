@@ -9,9 +9,10 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import Rule, at_least
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.estimators.baselines.density import ConceptSearch, Found, bag_minima, halves
 from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
+from superbag.estimators.super_bags import SuperBags
 
 _SAME_PROTOTYPE = 0.05  # the paper's beta
 
@@ -57,6 +58,7 @@ class DDSVM(EmbeddingClassifier):
         C: float | Sequence[float] = COSTS,
         cv: int = 5,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.n_starts = n_starts
         self.max_iter = max_iter
@@ -64,10 +66,11 @@ class DDSVM(EmbeddingClassifier):
         self.C = C
         self.cv = cv
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _fit_embedding(self, train: SuperBags, rng: np.random.Generator) -> Array:
         sides = np.hstack([train.Y, ~train.Y]) if train.multilabel else train.Y
-        search = ConceptSearch(train.bags, sides[:, sides.any(axis=0)])
+        search = ConceptSearch(train.bags, sides[:, sides.any(axis=0)], train.weights)
         starts = search.starts(self.n_starts, self.max_iter, rng)
         self._frame = search.frame
         self._prototypes = np.vstack(

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array, Bags
+from superbag.core.compiling import compiled
 from superbag.core.resources import thread_map
 from superbag.distances.geometry import instance_spacing
 from superbag.solvers.lbfgs import minimise
@@ -55,7 +55,7 @@ def concept_distances(expanded: Array, concepts: Array) -> Array:
     return expanded @ np.hstack([weights, -2 * weights * points, constants]).T
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def bag_minima(distances: Array, offsets: Array) -> Array:
     """(bags, concepts): the distance of each bag's nearest instance."""
     minima = np.full((len(offsets) - 1, distances.shape[1]), np.inf, distances.dtype)
@@ -67,7 +67,7 @@ def bag_minima(distances: Array, offsets: Array) -> Array:
     return minima
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _bag_sums(values: Array, offsets: Array) -> Array:
     """``Bags.sum``, without building a sparse matrix at every step of the search."""
     sums = np.zeros((len(offsets) - 1, values.shape[1]), values.dtype)
@@ -91,14 +91,18 @@ def far_shifts(distances: Array, bags: Bags) -> Array:
     return np.maximum(bag_minima(distances, bags.offsets) - _FAR, 0)
 
 
-def noisy_or_loss(expanded: Array, bags: Bags, concepts: Array, positive: Array) -> tuple[Array, Array]:
+def noisy_or_loss(
+    expanded: Array, bags: Bags, concepts: Array, positive: Array, weights: Array | None = None
+) -> tuple[Array, Array]:
     """Each concept's negative log Diverse Density, and its gradient. ``positive`` is (bags, concepts)."""
     distances = concept_distances(expanded, concepts)
     shifts = far_shifts(distances, bags) * positive
     probabilities, misses = log_misses(distances, bags, shifts)
     hits = -np.expm1(misses)
-    losses = np.where(positive, shifts - np.log(hits), -misses).sum(axis=0, dtype=float)
-    slopes = np.repeat(np.where(positive, np.exp(np.maximum(misses, -20)) / hits, -1), bags.sizes, axis=0)
+    counts = 1 if weights is None else weights[:, None]
+    losses = (np.where(positive, shifts - np.log(hits), -misses) * counts).sum(axis=0, dtype=float)
+    slopes = np.where(positive, np.exp(np.maximum(misses, -20)) / hits, -1) * counts
+    slopes = np.repeat(slopes, bags.sizes, axis=0)
     slopes *= probabilities
     slopes /= 1 - probabilities
     points, scales = halves(concepts)
@@ -133,11 +137,12 @@ class Frame:
 class ConceptSearch:
     """Training bags in a :class:`Frame`, and the search for each label's concepts among them."""
 
-    def __init__(self, bags: Bags, Y: Array) -> None:
+    def __init__(self, bags: Bags, Y: Array, weights: Array | None = None) -> None:
         self.frame = Frame.of(bags)
         self.bags = bags.with_instances(self.frame.place(bags).astype(np.float32))
         self.expanded = expand(self.bags.instances)
         self.Y = Y
+        self.weights = np.ones(len(Y), np.float32) if weights is None else weights.astype(np.float32)
 
     def starts(self, wanted: int, iterations: float, rng: np.random.Generator) -> list[Array]:
         """For each label, concepts at random instances of its positive bags.
@@ -174,7 +179,9 @@ class ConceptSearch:
         def climb(batch: Array, positive: Array) -> tuple[Array, Array]:
             def objective(concepts: Array, which: Array) -> tuple[Array, Array]:
                 with np.errstate(over="ignore", invalid="ignore"):  # the line search rejects such a step
-                    return noisy_or_loss(self.expanded, self.bags, concepts, positive.take(which, axis=1))
+                    return noisy_or_loss(
+                        self.expanded, self.bags, concepts, positive.take(which, axis=1), self.weights
+                    )
 
             return minimise(objective, batch, max_iter=max_iter, tol=1e-4, first_step=0.1)[:2]
 

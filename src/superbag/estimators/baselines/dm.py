@@ -7,9 +7,11 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.cluster import KMeans
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.parameters import Rule, at_least
+from superbag.core.weights import ClassWeight
 from superbag.distances import nearest_rows
 from superbag.distances.geometry import squared_distances
 from superbag.estimators.baselines.citation import COUNTS
@@ -65,6 +67,7 @@ class DM(ProjectedCitation):
         references: int | Sequence[int] = REFERENCES,
         cv: int = 5,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.n_components = n_components
         self.n_centres = n_centres
@@ -72,6 +75,7 @@ class DM(ProjectedCitation):
         self.references = references
         self.cv = cv
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _projections(
         self, bags: Bags, Y: Array, settings: list[int], rng: np.random.Generator
@@ -151,9 +155,7 @@ def _discriminants(within: Array, between: Array, rank: int) -> Array:
 
 def _k_means(points: Array, count: int) -> Array:
     """Lloyd's algorithm on shuffled points. Centres repeat if there are too few points."""
-    centres = points[np.resize(sample(len(points), count), count)]
-    for _ in range(_K_MEANS_ROUNDS):
-        nearest = squared_distances(points, centres).argmin(axis=1)
-        for centre in np.unique(nearest):
-            centres[centre] = points[nearest == centre].mean(axis=0)
-    return centres
+    starts = points[np.resize(sample(len(points), count), count)]
+    if len(distinct := np.unique(points, axis=0)) <= count:
+        return distinct[np.resize(np.arange(len(distinct)), count)]
+    return KMeans(count, init=starts, n_init=1, max_iter=_K_MEANS_ROUNDS, tol=0).fit(points).cluster_centers_

@@ -6,10 +6,11 @@ from functools import partial
 from typing import ClassVar
 
 import numpy as np
-from numba import njit
 
 from superbag.core.bags import Array, Bags
+from superbag.core.compiling import compiled
 from superbag.core.parameters import Rule, at_least
+from superbag.core.weights import ClassWeight
 from superbag.estimators.baselines.dd import DiverseDensity, log_odds
 from superbag.estimators.baselines.density import NEAREST, ConceptSearch, Found, bag_minima, concept_distances
 from superbag.solvers.lbfgs import minimise
@@ -43,9 +44,17 @@ class EMDD(DiverseDensity):
     _rules: ClassVar[dict[str, Rule]] = {**DiverseDensity._rules, "n_rounds": at_least(1)}
 
     def __init__(
-        self, *, n_starts: int = 30, max_iter: int = 200, n_rounds: int = 10, random_state: int | None = 0
+        self,
+        *,
+        n_starts: int = 30,
+        max_iter: int = 200,
+        n_rounds: int = 10,
+        random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
-        super().__init__(n_starts=n_starts, max_iter=max_iter, random_state=random_state)
+        super().__init__(
+            n_starts=n_starts, max_iter=max_iter, random_state=random_state, class_weight=class_weight
+        )
         self.n_rounds = n_rounds
 
     def _search(self, search: ConceptSearch, rng: np.random.Generator) -> list[Found]:
@@ -56,10 +65,10 @@ class EMDD(DiverseDensity):
 
         def expect(concepts: Array, which: Array) -> tuple[Array, Array]:
             rows = _nearest_rows(concept_distances(search.expanded, concepts), bags.offsets)
-            return rows, selected_loss(bags.instances, rows, labels[which], concepts)[0]
+            return rows, selected_loss(bags.instances, rows, labels[which], concepts, search.weights)[0]
 
         def objective(concepts: Array, which: Array) -> tuple[Array, Array]:
-            return selected_loss(bags.instances, rows[which], labels[active[which]], concepts)
+            return selected_loss(bags.instances, rows[which], labels[active[which]], concepts, search.weights)
 
         best, active, labels = starts.copy(), np.arange(len(starts)), np.ascontiguousarray(positive.T)
         rows, losses = expect(best, active)
@@ -78,7 +87,7 @@ class EMDD(DiverseDensity):
         return log_odds(nearest, Bags(nearest, np.arange(len(bags) + 1)))
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _nearest_rows(distances: Array, offsets: Array) -> Array:
     """(concepts, bags): the row of each bag's nearest instance."""
     rows = np.empty((distances.shape[1], len(offsets) - 1), np.int64)
@@ -88,8 +97,10 @@ def _nearest_rows(distances: Array, offsets: Array) -> Array:
     return rows
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
-def selected_loss(instances: Array, rows: Array, positive: Array, concepts: Array) -> tuple[Array, Array]:
+@compiled(fastmath={"reassoc", "contract"})
+def selected_loss(
+    instances: Array, rows: Array, positive: Array, concepts: Array, bag_weights: Array | None = None
+) -> tuple[Array, Array]:
     """Each concept's loss on its selected instances, and its gradient. ``rows`` is (concepts, bags)."""
     width, real = instances.shape[1], concepts.dtype.type
     losses, gradients = np.zeros(len(concepts)), np.empty_like(concepts)
@@ -100,13 +111,14 @@ def selected_loss(instances: Array, rows: Array, positive: Array, concepts: Arra
             instance, distance = instances[rows[concept, bag]], real(0)
             for f in range(width):
                 distance += weights[f] * (instance[f] - point[f]) * (instance[f] - point[f])
+            count = real(1) if bag_weights is None else real(bag_weights[bag])
             if positive[concept, bag]:
-                losses[concept] += distance
-                slope = real(1)
+                losses[concept] += count * distance
+                slope = count
             elif distance < 30:
                 miss = 1 - np.exp(-max(distance, NEAREST))
-                losses[concept] -= np.log(miss)
-                slope = real(1 - 1 / miss)
+                losses[concept] -= count * np.log(miss)
+                slope = count * real(1 - 1 / miss)
             else:
                 continue
             for f in range(width):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import product
 from typing import ClassVar
 
@@ -11,11 +12,11 @@ import numpy as np
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import GRID, Rule, as_grid
 from superbag.core.resources import require_memory
-from superbag.core.super_bags import SuperBags
 from superbag.distances import typical_distance
 from superbag.distances.geometry import gaussian, in_float64, squared_distances
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.baselines.tuning import choose
+from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.svm import svm_path
 
 VECTOR_WIDTHS = (16.0, 4.0, 1.0, 0.25)
@@ -32,18 +33,25 @@ class KernelClassifier(BagClassifier):
     C: float | Sequence[float]
     cv: int
 
-    def _fit_machines(self, kernel_at: Callable[[float], Array], Y: Array, rng: np.random.Generator) -> float:
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
+
+    def _fit_machines(
+        self, kernel_at: Callable[[float], Array], train: SuperBags, rng: np.random.Generator
+    ) -> float:
         """Tune and fit, given the training kernel as a function of the width. Returns the width."""
         widths, costs = as_grid(self.width), sorted(as_grid(self.C))
+        path = partial(svm_path, balanced=self._balanced)
 
         def trial(fit: Array, labels: Array, held: Array) -> Iterator[Array]:
             for kernel in map(kernel_at, widths):
                 across = kernel[np.ix_(held, fit)]
-                for machines in svm_path(kernel[np.ix_(fit, fit)], labels, costs, balanced=self._balanced):
+                for machines in path(kernel[np.ix_(fit, fit)], labels, costs, weights=train.weights[fit]):
                     yield machines.scores(across)
 
-        width, cost = choose(list(product(widths, costs)), trial, Y, self.cv, rng)
-        (self._machines,) = svm_path(kernel_at(width), Y, [cost], balanced=self._balanced)
+        width, cost = choose(list(product(widths, costs)), trial, train.targets, self.cv, rng, train)
+        (self._machines,) = path(kernel_at(width), train.targets, [cost], weights=train.weights)
         self.best_params_.update(width=width, C=cost)
         return width
 
@@ -63,7 +71,7 @@ class EmbeddingClassifier(KernelClassifier):
         self._vectors = self._fit_embedding(train, rng)
         distances = squared_distances(self._vectors, self._vectors).astype(np.float32)
         unit = typical_distance(distances)
-        self._width = unit * self._fit_machines(lambda w: gaussian(distances, w * unit), train.targets, rng)
+        self._width = unit * self._fit_machines(lambda w: gaussian(distances, w * unit), train, rng)
 
     def _scores(self, bags: Bags) -> Array:
         distances = squared_distances(self._embed(in_float64(bags)), self._vectors)

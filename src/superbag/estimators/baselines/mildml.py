@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
-from numba import njit
 from scipy.special import expit
 
 from superbag.core.bags import Array, Bags, sample
+from superbag.core.compiling import compiled
 from superbag.core.parameters import Rule, at_least
+from superbag.core.weights import ClassWeight
 from superbag.estimators.baselines.citation import COUNTS
 from superbag.estimators.baselines.projected_citation import REFERENCES, ProjectedCitation
 from superbag.solvers.lbfgs import minimise
@@ -63,6 +64,7 @@ class MildML(ProjectedCitation):
         references: int | Sequence[int] = REFERENCES,
         cv: int = 5,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.n_components = n_components
         self.max_iter = max_iter
@@ -70,6 +72,7 @@ class MildML(ProjectedCitation):
         self.references = references
         self.cv = cv
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _projections(
         self, bags: Bags, Y: Array, settings: list[int], rng: np.random.Generator
@@ -121,7 +124,7 @@ def pair_loss(bags: Bags, pairs: Pairs, point: Array) -> tuple[float, Array]:
     return float(loss), np.append(gradient, slopes.sum()).astype(point.dtype)
 
 
-@njit(cache=True, nogil=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _closest(points: Array, offsets: Array, pairs: Array) -> tuple[Array, Array]:
     """For each pair of bags, the least squared distance and the two rows that attain it."""
     distances, rows = np.full(len(pairs), np.inf), offsets[pairs.ravel()].reshape(pairs.shape)
@@ -136,7 +139,7 @@ def _closest(points: Array, offsets: Array, pairs: Array) -> tuple[Array, Array]
     return distances, rows
 
 
-@njit(cache=True, nogil=True)
+@compiled()
 def _pull(points: Array, rows: Array, slopes: Array) -> Array:
     """The gradient in the points of half the sum of slope times squared distance, over pairs of rows."""
     gradient = np.zeros_like(points)

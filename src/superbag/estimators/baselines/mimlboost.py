@@ -10,10 +10,11 @@ from scipy.optimize import brentq
 
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, at_least
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.distances.geometry import in_float64, instance_spacing
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.baselines.tuning import choose
+from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.landmark_ridge import LandmarkRidge
 
 _TUNING_ROUNDS = 8
@@ -69,6 +70,7 @@ class MIMLBoost(BagClassifier):
         C: float = 1.0,
         cv: int = 3,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.n_rounds = n_rounds
         self.n_landmarks = n_landmarks
@@ -76,23 +78,25 @@ class MIMLBoost(BagClassifier):
         self.C = C
         self.cv = cv
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         bags, widths, unit = in_float64(train.bags), as_grid(self.width), instance_spacing(train.bags)
+        tuning_rounds = min(_TUNING_ROUNDS, self.n_rounds)
 
         def trial(fit: Array, labels: Array, held: Array) -> Iterator[Array]:
             for width in widths:
-                rounds = self._boost(bags[fit], labels, width * unit, min(_TUNING_ROUNDS, self.n_rounds), rng)
+                rounds = self._boost(bags[fit], labels, train.weights[fit], width * unit, tuning_rounds, rng)
                 yield _vote(rounds, bags[held])
 
-        width = choose(widths, trial, train.targets, self.cv, rng)
-        self._rounds = self._boost(bags, train.targets, width * unit, self.n_rounds, rng)
+        width = choose(widths, trial, train.targets, self.cv, rng, train)
+        self._rounds = self._boost(bags, train.targets, train.weights, width * unit, self.n_rounds, rng)
         self.best_params_.update(width=width, n_rounds=len(self._rounds))
 
     def _boost(
-        self, bags: Bags, Y: Array, width: float, n_rounds: int, rng: np.random.Generator
+        self, bags: Bags, Y: Array, bag_weights: Array, width: float, n_rounds: int, rng: np.random.Generator
     ) -> list[Round]:
-        weights, positive = np.ones(Y.shape), Y[bags.owners]
+        weights, positive = np.outer(bag_weights, np.ones(Y.shape[1])), Y[bags.owners]
         rounds: list[Round] = []
         for _ in range(n_rounds):
             shares = (weights / bags.sizes[:, None]).astype(np.float32)[bags.owners]
@@ -108,6 +112,10 @@ class MIMLBoost(BagClassifier):
             weights *= np.exp(weight * excess)
             weights /= weights.mean()
         return rounds
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
 
     def _scores(self, bags: Bags) -> Array:
         return _vote(self._rounds, in_float64(bags))

@@ -9,10 +9,11 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.parameters import Rule, one_of, up_to
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.distances import maximal_hausdorff, nearest_table
 from superbag.distances.geometry import in_float64
 from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
+from superbag.estimators.super_bags import SuperBags
 
 _MOST_ROUNDS = 100
 _MOSTLY = 0.9
@@ -61,6 +62,7 @@ class MIMLSVM(EmbeddingClassifier):
         C: float | Sequence[float] = COSTS,
         cv: int = 5,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.distance = distance
         self.ratio = ratio
@@ -68,6 +70,7 @@ class MIMLSVM(EmbeddingClassifier):
         self.C = C
         self.cv = cv
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _fit_embedding(self, train: SuperBags, rng: np.random.Generator) -> Array:
         bags = in_float64(train.bags)

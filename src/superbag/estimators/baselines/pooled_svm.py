@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from superbag.core.bags import Array, Bags
 from superbag.core.pooling import pool
+from superbag.core.weights import ClassWeight
 from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
 
 
@@ -37,11 +38,13 @@ class PooledSVM(EmbeddingClassifier):
         C: float | Sequence[float] = COSTS,
         cv: int = 5,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.width = width
         self.C = C
         self.cv = cv
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _embed(self, bags: Bags) -> Array:
         return pool(bags)

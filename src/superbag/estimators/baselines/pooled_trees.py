@@ -9,8 +9,9 @@ import numpy as np
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import Rule, at_least
 from superbag.core.pooling import pool
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.estimators.base import BagClassifier
+from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.forest import Forest
 
 
@@ -32,12 +33,18 @@ class PooledTrees(BagClassifier):
 
     _rules: ClassVar[dict[str, Rule]] = {"n_trees": at_least(1)}
 
-    def __init__(self, n_trees: int = 500, *, random_state: int | None = 0) -> None:
+    def __init__(
+        self, n_trees: int = 500, *, random_state: int | None = 0, class_weight: ClassWeight = None
+    ) -> None:
         self.n_trees = n_trees
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        self._forest, _ = Forest.grow(pool(train.bags), train.targets, self.n_trees, rng)
+        weights = train.weights if train.is_weighted else None
+        self._forest, _ = Forest.grow(
+            pool(train.bags), train.targets, self.n_trees, rng, groups=train.groups.of, weights=weights
+        )
 
     def _scores(self, bags: Bags) -> Array:
         return self._forest(pool(bags)) - 0.5

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from superbag.core.bags import Array, Bags
-from superbag.core.super_bags import SuperBags
 from superbag.estimators.base import BagClassifier
+from superbag.estimators.super_bags import SuperBags
 
 
 class Prior(BagClassifier):
@@ -19,7 +19,19 @@ class Prior(BagClassifier):
     """
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        self._frequencies = train.Y.mean(axis=0)
+        self._frequencies = np.average(train.Y, axis=0, weights=train.weights)
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
+
+    def _shifts_for(self, train: SuperBags) -> Array | None:
+        if train.class_factors is None:
+            return None
+        weighted = self._frequencies * train.class_factors
+        others = 1 - self._frequencies if train.multilabel else weighted.sum() - weighted
+        shifts = weighted / (weighted + others) - self._frequencies
+        return np.diff(shifts) if self._is_binary else shifts
 
     def _scores(self, bags: Bags) -> Array:
         return np.tile(self._frequencies - 0.5, (len(bags), 1))

@@ -9,11 +9,11 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags
 from superbag.core.resources import require_memory
-from superbag.core.super_bags import SuperBags
 from superbag.distances.geometry import in_float64
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.baselines.citation import CitationVote, as_counts
 from superbag.estimators.baselines.tuning import choose
+from superbag.estimators.super_bags import SuperBags
 
 REFERENCES = (20, 10, 5, 2)
 
@@ -45,12 +45,21 @@ class ProjectedCitation(BagClassifier):
         def trial(fit: Array, labels: Array, held: Array) -> Iterator[Array]:
             for projection in self._projections(bags[fit], labels, settings, rng):
                 projected = _project(bags, projection)
-                yield CitationVote.fit(projected[fit], labels, references, 0).scores(projected[held])
+                vote = CitationVote.fit(
+                    projected[fit], labels, references, 0, train.groups[fit], train.weights[fit]
+                )
+                yield vote.scores(projected[held])
 
-        setting = choose(settings, trial, train.Y, self.cv, rng)
+        setting = choose(settings, trial, train.Y, self.cv, rng, train)
         (self.projection_,) = self._projections(bags, train.Y, [setting], rng)
-        self._vote = CitationVote.fit(_project(bags, self.projection_), train.targets, references, 0)
+        self._vote = CitationVote.fit(
+            _project(bags, self.projection_), train.targets, references, 0, train.groups, train.weights
+        )
         self.best_params_.update({self._tuned: setting, "references": self._vote.references})
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
 
     def _scores(self, bags: Bags) -> Array:
         return self._vote.scores(_project(bags, self.projection_))

@@ -11,9 +11,10 @@ from scipy import sparse
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import as_grid
 from superbag.core.resources import require_memory
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.distances.geometry import gaussian, in_float64, instance_spacing, squared_distances
 from superbag.estimators.baselines.kernel_classifier import COSTS, KernelClassifier
+from superbag.estimators.super_bags import SuperBags
 
 SET_WIDTHS = (2.0, 1.0, 0.5, 0.25, 0.125, 0.0625)
 TILE = 512  # instances a side
@@ -69,11 +70,13 @@ class SetKernelClassifier(KernelClassifier):
         C: float | Sequence[float] = COSTS,
         cv: int = 5,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.width = width
         self.C = C
         self.cv = cv
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _weights(self, bags: Bags) -> Array:
         raise NotImplementedError
@@ -92,7 +95,7 @@ class SetKernelClassifier(KernelClassifier):
             lengths = np.sqrt(kernels.diagonal(axis1=1, axis2=2))
             kernels /= lengths[:, :, None]
             kernels /= lengths[:, None, :]
-        width = self._fit_machines(lambda w: kernels[widths.index(w)], train.targets, rng)
+        width = self._fit_machines(lambda w: kernels[widths.index(w)], train, rng)
         self._width, self._lengths = width * unit, lengths[widths.index(width)]
 
     def _scores(self, bags: Bags) -> Array:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from superbag.core.parameters import Rule, one_of
+from superbag.core.weights import ClassWeight
 from superbag.estimators.class_to_bag.family import VARIANTS, WIDTHS, ClassToBag
 from superbag.estimators.class_to_bag.stages import Stage
 from superbag.estimators.prototypes import Prototypes
@@ -46,12 +47,14 @@ class C2B(ClassToBag):
         cv: int = 5,
         memory_budget: float = 1.0,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.variant = variant
         self.width = width
         self.cv = cv
         self.memory_budget = memory_budget
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _stages(self, prototypes: Prototypes) -> list[Stage]:
         return self._saturation(prototypes)

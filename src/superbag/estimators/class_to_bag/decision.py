@@ -7,41 +7,46 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
-from scipy.special import expit, log_softmax
 
 from superbag.core.bags import Array, sample
+from superbag.core.groups import Groups
 from superbag.distances import typical_distance
 from superbag.metrics import average_precision
-from superbag.solvers.lbfgs import minimise
+from superbag.solvers.logistic import descend, log_loss
 
 _CROSS_PENALTY, _OWN_PENALTY = 1.0, 0.1
 _CURVED_PENALTIES = 10.0, 0.3  # on the distances, and on the bumps
 _BUMPS = 200
+_WORK = 2e10  # multiply-adds that one fit may spend
+_FEWEST_STEPS, _MOST_STEPS = 40, 300
+_TOLERANCE = 2e-6
 
 
-def mean_thresholds(distances: Array, Y: Array) -> Array:
+def mean_thresholds(distances: Array, Y: Array, weights: Array | None = None) -> Array:
     """ISD Eq. 16: the mean distance from each class to its own bags."""
-    known = Y & ~np.isnan(distances)
-    return np.where(known, distances, 0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+    shares = (Y & ~np.isnan(distances)) * (1.0 if weights is None else weights[:, None])
+    totals = shares.sum(axis=0)
+    return (np.where(shares > 0, distances, 0) * shares).sum(axis=0) / np.where(totals > 0, totals, 1)
 
 
-def ranking_error(scores: Array, Y: Array) -> float:
+def ranking_error(scores: Array, Y: Array, weights: Array | None = None) -> float:
     """One minus the average precision of (N, K) scores, where NaN is the lowest score.
 
     For single labels that is one minus the mean reciprocal rank, and for two classes half the error rate.
     """
     if not (Y.any(axis=1) & ~Y.all(axis=1)).any():
         return 0.0
-    return 1 - average_precision(Y, np.where(np.isnan(scores), -np.inf, scores))
+    return 1 - average_precision(Y, np.where(np.isnan(scores), -np.inf, scores), sample_weight=weights)
 
 
-def log_loss(logits: Array, Y: Array, multilabel: bool) -> tuple[float, Array]:
-    """Summed cross-entropy, per label or over the classes, and its gradient in the logits."""
-    if multilabel:
-        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
-        return float((softplus - logits * Y).sum()), expit(logits) - Y
-    log_probabilities = log_softmax(logits, axis=1)
-    return -float(log_probabilities[Y].sum()), np.exp(log_probabilities) - Y
+def redundancy_of(distances: Array, Y: Array, groups: Groups, weights: Array) -> float:
+    """How many bags' held-out distances tell the logistic rule as much as one independent bag's."""
+    mean = _known_mean(distances)
+    return groups.redundancy(_standardise(distances, mean, _spread(distances, mean))[:, :-1], Y, weights)
+
+
+def _known_mean(distances: Array) -> Array:
+    return np.nansum(distances, axis=0) / np.maximum((~np.isnan(distances)).sum(axis=0), 1)
 
 
 def _standardise(distances: Array, mean: Array, spread: Array) -> Array:
@@ -99,9 +104,18 @@ class LogisticRule:
     loss: float
 
     @classmethod
-    def fit(cls, distances: Array, Y: Array, multilabel: bool, *, curved: bool = False) -> LogisticRule:
+    def fit(
+        cls,
+        distances: Array,
+        Y: Array,
+        multilabel: bool,
+        *,
+        curved: bool = False,
+        weights: Array | None = None,
+    ) -> LogisticRule:
         """Fit on distances of bags that the class distance has not seen. NaN stands for the mean."""
-        mean = np.nansum(distances, axis=0) / np.maximum((~np.isnan(distances)).sum(axis=0), 1)
+        weights = np.ones(len(Y)) if weights is None else weights
+        mean = _known_mean(distances)
         spread = _spread(distances, mean)
         features = _standardise(distances, mean, spread)
         unit = np.sqrt(np.mean(features[:, :-1] ** 2)), features[:, -1].std()
@@ -109,13 +123,13 @@ class LogisticRule:
         features /= units
         if not curved:
             penalties = np.full(len(units), _CROSS_PENALTY)
-            return cls(mean, spread, units, None, *_logistic(features, penalties, Y, multilabel))
+            return cls(mean, spread, units, None, *_logistic(features, penalties, Y, multilabel, weights))
         bumps = Bumps.around(features)
         heights, basis = bumps(features), bumps.basis()
         usual = heights.mean(axis=0)
         penalties = np.repeat(_CURVED_PENALTIES, [len(units), basis.shape[1]])
         coefficients, intercepts, loss = _logistic(
-            np.hstack([features, (heights - usual) @ basis]), penalties, Y, multilabel
+            np.hstack([features, (heights - usual) @ basis]), penalties, Y, multilabel, weights
         )
         linear, bent = coefficients[: len(units)], basis @ coefficients[len(units) :]
         return cls(mean, spread, units, bumps, np.vstack([linear, bent]), intercepts - usual @ bent, loss)
@@ -127,10 +141,12 @@ class LogisticRule:
         return features @ self.coefficients + self.intercepts
 
 
-def _logistic(features: Array, penalties: Array, Y: Array, multilabel: bool) -> tuple[Array, Array, float]:
+def _logistic(
+    features: Array, penalties: Array, Y: Array, multilabel: bool, weights: Array
+) -> tuple[Array, Array, float]:
     """Coefficients, intercepts and the mean loss. Feature k is class k's own distance."""
     n_bags, n_classes = Y.shape
-    frequency = (Y.sum(axis=0) + 0.5) / (n_bags + 1)
+    frequency = (weights @ Y + 0.5) / (weights.sum() + 1)
     base = np.log(frequency / (1 - frequency) if multilabel else frequency)
     own = np.eye(features.shape[1], n_classes)
     # Steps in the shared slope move all K classes; this evens out the curvature.
@@ -139,9 +155,9 @@ def _logistic(features: Array, penalties: Array, Y: Array, multilabel: bool) -> 
     def unpack(point: Array) -> tuple[Array, Array, float]:
         return point[: own.size].reshape(own.shape), point[own.size : -1], point[-1] * shared
 
-    def objective(points: Array, _: Array) -> tuple[Array, Array]:
-        cross, shift, slope = unpack(points[0])
-        loss, residual = log_loss(features @ (cross - slope * own) + base + shift, Y, multilabel)
+    def objective(point: Array) -> tuple[float, Array]:
+        cross, shift, slope = unpack(point)
+        loss, residual = log_loss(features @ (cross - slope * own) + base + shift, Y, multilabel, weights)
         pull, shrinkage = features.T @ residual, penalties[:, None] * cross
         loss += (np.vdot(shrinkage, cross) + _OWN_PENALTY * (slope**2 + shift @ shift)) / 2
         gradient = [
@@ -149,10 +165,9 @@ def _logistic(features: Array, penalties: Array, Y: Array, multilabel: bool) -> 
             residual.sum(axis=0) + _OWN_PENALTY * shift,
             [(_OWN_PENALTY * slope - np.trace(pull)) * shared],
         ]
-        return np.array([loss]), np.concatenate(gradient)[None]
+        return loss, np.concatenate(gradient)
 
-    start = np.zeros((1, own.size + n_classes + 1))
-    steps = int(np.clip(2e10 / (n_bags * own.size), 40, 300))
-    best, loss, _ = minimise(objective, start, max_iter=steps, tol=1e-5, history=10)
-    cross, shift, slope = unpack(best[0])
-    return cross - slope * own, base + shift, float(loss[0]) / n_bags
+    steps = int(np.clip(_WORK / (n_bags * own.size), _FEWEST_STEPS, _MOST_STEPS))
+    best, loss = descend(objective, np.zeros(own.size + n_classes + 1), maxiter=steps, ftol=_TOLERANCE)
+    cross, shift, slope = unpack(best)
+    return cross - slope * own, base + shift, loss / weights.sum()

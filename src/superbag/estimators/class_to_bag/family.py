@@ -11,12 +11,12 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, one_of
-from superbag.core.super_bags import SuperBags
 from superbag.estimators.class_to_bag.class_distance import ClassDistance, mean_distance, saturate
-from superbag.estimators.class_to_bag.decision import LogisticRule, mean_thresholds
+from superbag.estimators.class_to_bag.decision import LogisticRule, mean_thresholds, redundancy_of
 from superbag.estimators.class_to_bag.stages import Learned, Progress, Search, Stage, training_distances
 from superbag.estimators.explanation import Explainable
 from superbag.estimators.prototypes import Prototypes
+from superbag.estimators.super_bags import SuperBags
 
 WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0, float("inf"))
 
@@ -32,8 +32,11 @@ class Steps(NamedTuple):
 
 # The middle three add one departure at a time, for C2B's ablation.
 VARIANTS = {
-    name: Steps(*[True] * count)
-    for count, name in enumerate(["paper", "normalised", "held-out", "logistic", "calibrated"])
+    "paper": Steps(),
+    "normalised": Steps(normalise=True),
+    "held-out": Steps(normalise=True, hold_out=True),
+    "logistic": Steps(normalise=True, hold_out=True, logistic=True),
+    "calibrated": Steps(normalise=True, hold_out=True, logistic=True, bend=True),
 }
 
 
@@ -97,9 +100,14 @@ class ClassToBag(Explainable):
         self._distance, self._origins = final, prototypes.origins
         # The rule is fitted to the inner models' distances, and would misread the final model's.
         self._deciders = [replace(model, instances=final.instances) for model in inner if by_inner_models]
-        fit_rule = partial(LogisticRule.fit, distances, train.Y, train.multilabel, curved=steps.bend)
-        self._rule = fit_rule() if steps.logistic else None
-        self.thresholds_ = self._all_classes(mean_thresholds(distances, train.Y) + final.baseline, 0)
+        self._rule = None
+        if steps.logistic:
+            evidence = train.weights / redundancy_of(distances, train.Y, train.groups, train.weights)
+            self._rule = LogisticRule.fit(
+                distances, train.Y, train.multilabel, curved=steps.bend, weights=evidence
+            )
+        thresholds = mean_thresholds(distances, train.Y, train.weights)
+        self.thresholds_ = self._all_classes(thresholds + final.baseline, 0)
         self._report(prototypes, attributes)
 
     def _report(self, prototypes: Prototypes, attributes: dict[str, Any]) -> None:
@@ -113,7 +121,7 @@ class ClassToBag(Explainable):
     def _uniform(self, prototypes: Prototypes, fitting: Array) -> ClassDistance:
         """Eq. 3: every instance of a super-bag counts alike."""
         members = prototypes.train.membership & fitting[prototypes.train.bags.owners, None]
-        weights = self._on_prototypes(prototypes, members).astype(float)
+        weights = self._on_prototypes(prototypes, prototypes.train.weighed_in_class(members)).astype(float)
         return ClassDistance(prototypes.instances, self._normalised(weights))
 
     def _on_prototypes(self, prototypes: Prototypes, weights: Array) -> Array:
@@ -146,6 +154,22 @@ class ClassToBag(Explainable):
         return self._in_batches(
             lambda alone: self._scores_at(self._distance.capped(alone, backgrounds)), bags.singly()
         )
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return VARIANTS[self.variant].logistic
+
+    @property
+    def _counts_copies_once(self) -> bool:
+        return self.variant != "paper"
+
+    @property
+    def _scores_are_logits(self) -> bool:
+        return VARIANTS[self.variant].logistic
+
+    def _margins(self, scores: Array) -> Array:
+        has_thresholds = self._rule is None and self._label_dtype is not None
+        return scores + self.thresholds_[self._seen] if has_thresholds else scores
 
     def _label_sets(self, scores: Array) -> Array:
         if self._rule is None:

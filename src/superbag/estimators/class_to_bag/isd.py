@@ -14,11 +14,12 @@ from sklearn.exceptions import ConvergenceWarning
 from superbag.core.bags import Array
 from superbag.core.parameters import FLAG, GRID, POSITIVE, Rule, as_grid, at_least, one_of, up_to
 from superbag.core.resources import single_threaded_blas
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.estimators.class_to_bag.class_distance import ClassDistance
 from superbag.estimators.class_to_bag.family import WIDTHS, ClassToBag
 from superbag.estimators.class_to_bag.stages import Learned, Stage
 from superbag.estimators.prototypes import Prototypes
+from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.robust_regression import (
     SMOOTHING,
     Regression,
@@ -96,6 +97,7 @@ class ISD(ClassToBag):
         cv: int = 5,
         memory_budget: float = 1.0,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.variant = variant
         self.p = p
@@ -108,6 +110,7 @@ class ISD(ClassToBag):
         self.cv = cv
         self.memory_budget = memory_budget
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _stages(self, prototypes: Prototypes) -> list[Stage]:
         regression = [Stage("gamma", as_grid(self.gamma), partial(self._path, prototypes))]
@@ -127,12 +130,20 @@ class ISD(ClassToBag):
 
             solve_simplex = convex.simplex_weights
         solve = partial(regress, p=self.p, max_iter=self.max_iter, tol=self.tol, solve_simplex=solve_simplex)
-        own = train.bags[train.Y[:, k] & fitting]
+        is_own, is_other = train.Y[:, k] & fitting, ~train.Y[:, k] & fitting
+        own = train.bags[is_own]
         own = own.with_instances(own.instances.astype(float, copy=False))
+        solve = partial(solve, weights=train.weights_among(is_own))
         if self.variant == "paper":
             return (solve(own, gamma, smoothing=SMOOTHING) for gamma in gammas)
-        others = train.means[~train.Y[:, k] & fitting].astype(float, copy=False)
-        return regress_against(own, others, gammas, partial(solve, smoothing=_CALIBRATED_SMOOTHING), p=self.p)
+        return regress_against(
+            own,
+            train.means[is_other].astype(float, copy=False),
+            gammas,
+            partial(solve, smoothing=_CALIBRATED_SMOOTHING),
+            p=self.p,
+            weights=train.weights_among(is_other),
+        )
 
     def _path(
         self, prototypes: Prototypes, fitting: Array, start: ClassDistance, gammas: list[float]
@@ -146,7 +157,7 @@ class ISD(ClassToBag):
             projections = np.zeros((train.Y.shape[1], train.bags.n_features))
             for k, fit in fits.items():
                 significance[rows[k], k], projections[k] = fit[step].significance, fit[step].projection
-            weights = self._normalised(prototypes.gather(significance))
+            weights = self._normalised(prototypes.gather(train.weighed_in_class(significance)))
             distance = replace(
                 start, weights=weights, transforms=projections[:, :, None] if self.project else None
             )

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from superbag.core.bags import Array
 from superbag.core.parameters import GRID, Rule, as_grid, at_least, one_of, optional
+from superbag.core.weights import ClassWeight
 from superbag.estimators.class_to_bag.family import ClassToBag
 from superbag.estimators.class_to_bag.margin_stages import MetricStage, WeightStage
 from superbag.estimators.class_to_bag.stages import Stage
@@ -97,6 +98,7 @@ class M3I(ClassToBag):
         cv: int = 5,
         memory_budget: float = 1.0,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.variant = variant
         self.learn = learn
@@ -110,6 +112,7 @@ class M3I(ClassToBag):
         self.cv = cv
         self.memory_budget = memory_budget
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _stages(self, prototypes: Prototypes) -> list[Stage]:
         shared = prototypes, self.variant == "calibrated", self.solver, self.max_iter, self.memory_budget
@@ -124,17 +127,18 @@ class M3I(ClassToBag):
             key=None if self.random_state is None else key,
         )
         weights = Stage("weight_C", as_grid(self.weight_C), WeightStage(*shared))
-        return (
-            [metric] * (self.learn != "weights")
-            + self._saturation(prototypes)
-            + [weights] * (self.learn != "metric")
-        )
+        saturation = self._saturation(prototypes)
+        return {
+            "metric": [metric, *saturation],
+            "weights": [*saturation, weights],
+            "both": [metric, *saturation, weights],
+        }[self.learn]
 
     def _has_learned_scale(self) -> bool:
         return True
 
     def _on_prototypes(self, prototypes: Prototypes, weights: Array) -> Array:
-        return weights[prototypes.rows]  # Eq. 7 and 10 take a class's own instances, weighted alike
+        return weights[prototypes.rows] > 0  # Eq. 7 and 10 take a class's own instances, weighted alike
 
     def _report(self, prototypes: Prototypes, attributes: dict[str, Any]) -> None:
         super()._report(prototypes, attributes)

@@ -84,7 +84,7 @@ class MetricStage(_MarginStage):
         centre = start.instances.mean(axis=0)
         unit = float(np.sqrt(start.instances.var(axis=0).sum())) or 1.0
         small = replace(start, instances=((start.instances - centre) / unit).astype(np.float32))
-        anchored = bags[anchors]
+        anchored, weights = bags[anchors], self.prototypes.train.weights[anchors]
         anchored = anchored.with_instances(((anchored.instances - centre) / unit).astype(np.float32))
         work = (roles != IGNORED).sum() * cost + (0 if diagonal else 2 * n_classes * d**3)
         steps = _CALIBRATED_METRIC_STEPS if self.calibrated else int(np.clip(_METRIC_WORK / work, 8, 1000))
@@ -95,12 +95,12 @@ class MetricStage(_MarginStage):
                 lambda k: _moments(distance, k, anchored, roles[:, k] != IGNORED, factors[:, k], diagonal),
                 range(n_classes),
             )
-            return MetricProblem(per_class, roles)
+            return MetricProblem(per_class, roles, weights)
 
         def solve(transforms: Array | None, C: float) -> Solution:
             if self.solver == "cvxpy":
                 return _solve_literally(
-                    replace(small, transforms=transforms), anchored, roles, factors, C, diagonal
+                    replace(small, transforms=transforms), anchored, roles, factors, weights, C, diagonal
                 )
             if transforms is None:
                 return euclidean.solve(
@@ -133,7 +133,13 @@ def _moments(
 
 
 def _solve_literally(
-    distance: ClassDistance, bags: Bags, roles: Array, factors: Array, C: float, diagonal: bool
+    distance: ClassDistance,
+    bags: Bags,
+    roles: Array,
+    factors: Array,
+    weights: Array,
+    C: float,
+    diagonal: bool,
 ) -> Solution:
     from superbag.solvers import convex
 
@@ -142,7 +148,7 @@ def _solve_literally(
         (probes - bags.instances[rows]) * np.sqrt(factor)[:, None, None]
         for (probes, rows), factor in zip(pairs, factors.T, strict=True)
     ]
-    return convex.solve_metrics(differences, roles, C, diagonal=diagonal)
+    return convex.solve_metrics(differences, roles, C, diagonal=diagonal, bag_weights=weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,7 +189,8 @@ class WeightStage(_MarginStage):
             table[:, edges[k] : edges[k] + counts[k]] = saturate(part, distance.width)
 
         thread_map(fill, range(len(counts)))
-        return WeightProblem(table, edges, self._roles_and_factors(distance, anchors)[0])
+        roles = self._roles_and_factors(distance, anchors)[0]
+        return WeightProblem(table, edges, roles, self.prototypes.train.weights[anchors])
 
     def _calibrated(
         self, start: ClassDistance, anchors: Array, problem: WeightProblem, grid: list[float]
@@ -194,12 +201,15 @@ class WeightStage(_MarginStage):
         is_weight = np.ones(edges[-1], dtype=bool)
         is_weight[edges[1:] - 1] = False
         classes, rows = np.nonzero(start.weights.T)
-        owners = self.prototypes.owners[rows]
-        anchored = np.isin(owners, anchors)
-        own = np.searchsorted(anchors, owners[anchored]), np.flatnonzero(is_weight)[anchored]
-        means = table.sum(axis=0) / max(len(table) - 1, 1)
+        groups = self.prototypes.train.groups.of
+        column_groups = np.full(edges[-1], -1)
+        column_groups[is_weight] = groups[self.prototypes.owners[rows]]
+        # The instances of a bag's own group tell nothing about how a new bag would fare.
+        own = groups[anchors, None] == column_groups
+        table[own] = 0
+        means = table.sum(axis=0) / np.maximum(len(table) - own.sum(axis=0), 1).astype(table.dtype)
         table -= means
-        table[own] = 0  # a bag's own instances tell nothing about it
+        table[own] = 0
         spread = float(np.sqrt(np.einsum("ij,ij->i", table, table).mean() / edges[-1])) or 1.0
         table *= (1 / (spread * np.repeat(np.maximum(counts, 1), counts + 1))).astype(table.dtype)
         bias = 1 / np.sqrt(counts.mean())  # as long as the rest of a class's row

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 
 from superbag.core.bags import Array
 from superbag.estimators.class_to_bag.class_distance import ClassDistance
-from superbag.estimators.class_to_bag.decision import LogisticRule, ranking_error
+from superbag.estimators.class_to_bag.decision import LogisticRule, ranking_error, redundancy_of
 from superbag.estimators.prototypes import Prototypes
 
 # A class distance, and the attributes that its fit gives the estimator
@@ -53,13 +53,14 @@ class Search:
     needs_held_out: bool
 
     def advance(self, before: Progress, stage: Stage, *, keep_inner: bool) -> Progress:
-        memo = self.prototypes.train.memo
         if stage.key is None:
             return self._advance(before, stage, keep_inner=keep_inner)
+        train = self.prototypes.train
+        results, key = train.shared.results, f"{stage.key} on {len(self.folds)} folds of {train.digest}"
         # The paper's C2B-M needs no inner models afterwards, but M3I does, and the two share this result.
-        if (key := f"{stage.key} on {len(self.folds)} folds") not in memo:
-            memo[key] = self._advance(before, stage, keep_inner=True)
-        return memo[key]
+        if key not in results:
+            results[key] = self._advance(before, stage, keep_inner=True)
+        return results[key]
 
     def _advance(self, before: Progress, stage: Stage, *, keep_inner: bool) -> Progress:
         everything = np.ones(len(self.prototypes.train.bags), dtype=bool)
@@ -85,14 +86,14 @@ class Search:
             available,
         )
         compared = run(range(n_compared), stage.grid)
-        truth = np.concatenate([Y[held] for held in self.folds[:n_compared]])
+        judged = np.concatenate([np.flatnonzero(held) for held in self.folds[:n_compared]])
         best = 0
         if len(stage.grid) > 1:
-            candidates = (
+            candidates = [
                 np.concatenate([trial.distances for trial in trials])
                 for trials in zip(*compared, strict=True)
-            )
-            best = int(np.argmin([self._loss(distances, truth) for distances in candidates]))
+            ]
+            best = int(np.argmin(self._losses(candidates, judged)))
         rest = run(range(n_compared, available), [stage.grid[best]]) if self.needs_held_out else []
         winners = [trials[best] for trials in compared] + [trials[0] for trials in rest]
         held_out = np.full(Y.shape, np.nan)
@@ -100,10 +101,19 @@ class Search:
             held_out[held] = winner.distances
         return stage.grid[best], [winner.model for winner in winners], held_out
 
-    def _loss(self, distances: Array, Y: Array) -> float:
-        if self.by_log_loss:
-            return LogisticRule.fit(distances, Y, self.prototypes.train.multilabel).loss
-        return ranking_error(-distances, Y)
+    def _losses(self, candidates: list[Array], judged: Array) -> list[float]:
+        """Of each candidate's held-out distances to the bags ``judged``."""
+        train = self.prototypes.train
+        Y, weights, groups = train.Y[judged], train.weights[judged], train.groups[judged]
+        if not self.by_log_loss:
+            return [ranking_error(-distances, Y, weights) for distances in candidates]
+        evidence = weights / np.mean(
+            [redundancy_of(distances, Y, groups, weights) for distances in candidates]
+        )
+        return [
+            LogisticRule.fit(distances, Y, train.multilabel, weights=evidence).loss
+            for distances in candidates
+        ]
 
 
 def _try(

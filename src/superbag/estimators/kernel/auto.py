@@ -8,8 +8,9 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags
 from superbag.core.pooling import pool
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.estimators.kernel.kernel_c2b import STRENGTHS, WIDTHS, SimilarityClassifier
+from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.forest import Forest
 
 _TREES = 300
@@ -43,18 +44,23 @@ class Auto(SimilarityClassifier):
         blocks: Sequence[int] | None = None,
         memory_budget: float = 1.0,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.scale = scale
         self.blocks = blocks
         self.memory_budget = memory_budget
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         search, views = self._plan(train, WIDTHS, STRENGTHS, rng)
         found = search.best_per_form(views, _FORMS if search.keeps_whole_bags else ["plain"])
         if len(search.sampled) < len(train.bags):
             found = sorted(found, key=lambda candidate: candidate.ridge.loss)[:_REFITTED]
-        self._forest, votes = Forest.grow(pool(train.bags), train.targets, _TREES, rng)
+        weights = train.weights if train.is_weighted else None
+        self._forest, votes = Forest.grow(
+            pool(train.bags), train.targets, _TREES, rng, groups=train.groups.of, weights=weights
+        )
         self._forest_weight = float(self._blend(search, found, [2 * votes - 1])[0])
         self.best_params_["trees"] = {"weight": round(self._forest_weight, 3)}
 

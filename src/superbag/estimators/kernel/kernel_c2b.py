@@ -10,14 +10,15 @@ from scipy.special import expit, softmax
 
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, one_of
-from superbag.core.super_bags import SuperBags
+from superbag.core.weights import ClassWeight
 from superbag.estimators.explanation import Explainable
-from superbag.estimators.kernel.blending import blend
+from superbag.estimators.kernel.blending import blend, tempered
 from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
 from superbag.estimators.kernel.similarities import Head, SimilarityModel
 from superbag.estimators.kernel.views import VIEWS, View
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.scaling import SCALES
+from superbag.estimators.super_bags import SuperBags
 
 WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0)
 STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
@@ -50,7 +51,10 @@ class SimilarityClassifier(Explainable):
         held_out = [candidate.ridge.held_out for candidate in found] + [
             scores[search.judged] for scores in others
         ]
-        weights, shift = blend(held_out, search.targets[search.judged] > 0, self._is_independent)
+        Y, rows = search.targets[search.judged] > 0, search.rows(search.judged)
+        evidence = rows.weights / rows.groups.redundancy(np.mean(held_out, axis=0), Y, rows.weights)
+        blended = blend(held_out, Y, self._is_independent, evidence)
+        weights, shift = tempered(*blended, held_out, Y, self._is_independent, evidence)
         # Explanations need a similarity model, so the best one always stays.
         weights[np.argmin([candidate.ridge.loss for candidate in found])] += 1e-3
         kept = [(weight, candidate) for weight, candidate in zip(weights, found, strict=False) if weight > 0]
@@ -72,11 +76,23 @@ class SimilarityClassifier(Explainable):
     def _is_independent(self) -> bool:
         return self._label_dtype is not None or len(self.classes_) == 2
 
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
+
+    @property
+    def _takes_class_weight_in_loss(self) -> bool:
+        return False  # a weighted ridge ranks the bags worse, and calibrated scores need only a shift
+
+    @property
+    def _scores_are_logits(self) -> bool:
+        return True
+
     def _scores(self, bags: Bags) -> Array:
         return self._intercepts + np.sum([model(bags) for model in self._models], axis=0)
 
     def _influence(self, bags: Bags, k: int) -> Array:
-        column, sign = (0, 2 * k - 1) if self._label_dtype is None and len(self.classes_) == 2 else (k, 1)
+        column, sign = (0, 2 * k - 1) if self._is_binary else (k, 1)
         return sign * np.sum([model.influence(bags, column) for model in self._models], axis=0)
 
     def predict_proba(self, bags: BagsLike) -> Array:
@@ -139,6 +155,7 @@ class KernelC2B(SimilarityClassifier):
         blocks: Sequence[int] | None = None,
         memory_budget: float = 1.0,
         random_state: int | None = 0,
+        class_weight: ClassWeight = None,
     ) -> None:
         self.form = form
         self.scale = scale
@@ -147,6 +164,7 @@ class KernelC2B(SimilarityClassifier):
         self.blocks = blocks
         self.memory_budget = memory_budget
         self.random_state = random_state
+        self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         search, views = self._plan(train, as_grid(self.width), as_grid(self.alpha), rng)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from superbag.core.bags import Array
-from superbag.estimators.registry import METHODS, NO_VARIANT
+from superbag.estimators.registry import NO_VARIANT, find_method
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.scoring import main_metrics
@@ -37,7 +37,7 @@ def headline_metric(evaluation: Evaluation) -> str:
 
 def find_result(evaluation: Evaluation, method: str, variant: str) -> Result | None:
     """A method that has one form answers for any variant."""
-    wanted = NO_VARIANT if NO_VARIANT in METHODS[method].variants else variant
+    wanted = NO_VARIANT if NO_VARIANT in find_method(method).variants else variant
     return next((r for r in evaluation.results if (r.method, r.variant) == (method, wanted)), None)
 
 

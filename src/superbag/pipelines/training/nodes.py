@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from superbag.estimators.foreign import parameters_of
+from superbag.estimators.registry import NO_VARIANT
 from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
 from superbag.experiment.folds import Study
 from superbag.experiment.store import OutcomeStore
@@ -21,6 +23,8 @@ def train(dataset: str, method: str, variant: str, run: Run, study: Study | Abse
         return [replace(result, status=SKIPPED, reason=study.reason)]
     configuration = run.configuration
     estimator = build_estimator(result, protocol, study, configuration.seed)
+    if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):
+        result = replace(result, reason="It has no parameter class_weight, so it was fitted without.")
     store = OutcomeStore(run.folder / "data" / "07_model_output")
     cross_validate = CrossValidation(run.workers, configuration.time_budget, store, configuration.resume)
     identity = {"dataset": dataset, "method": method, "variant": variant}
@@ -30,7 +34,13 @@ def train(dataset: str, method: str, variant: str, run: Run, study: Study | Abse
     with runs.tracked_run(
         run.tracking_uri, run.experiment, name, {**identity, "group": run.group}
     ) as tracked:
-        tracked.describe(settings | options | estimator.get_params() | identity, dataset, study.data)
+        tracked.describe(settings | options | parameters_of(estimator) | identity, dataset, study.data)
         result = cross_validate(result, estimator, study, fold_scale(method, protocol))
         tracked.record(result)
     return [result]
+
+
+def train_plug_ins(dataset: str, run: Run, study: Study | Absent) -> list[Result]:
+    """One node serves all the methods that are not ours: parameters can name them, but cannot add nodes."""
+    names = run.protocols[dataset].plug_ins if dataset in run.protocols else []
+    return [result for name in names for result in train(dataset, name, NO_VARIANT, run, study)]

@@ -48,15 +48,17 @@ def read_bag_folder(path: FilePath, **options: Any) -> BagData:
             found = (folder / name for name in _LABEL_FILES if (folder / name).is_file())
             settings = replace(settings, label_file=next(found, None))
         # Labels first: a mistake in them should not wait for gigabytes of features.
-        y, label_names, groups = None, None, None
+        labels: dict[str, Any] = {"y": None}
         if settings.label_file is not None:
-            (y, label_names), groups = label_file_contents(bag_ids, settings)
-        elif settings.group_column is not None or settings.label_columns is not None:
-            raise InputError("group_column= and label_columns= name columns of a label_file=. Give one.")
+            labels = label_file_contents(bag_ids, settings)
+        elif (settings.group_column, settings.weight_column, settings.label_columns) != (None, None, None):
+            raise InputError(
+                "group_column=, weight_column= and label_columns= name columns of a label_file=. Give one."
+            )
         elif settings.labelled:
-            y = _folder_classes(files, folder)
+            labels["y"] = _folder_classes(files, folder)
         bags, tiles = _load(files)
-        data = BagData(bags, y, np.array(bag_ids), label_names, groups, instance_names=tiles)
+        data = BagData(bags, bag_ids=np.array(bag_ids), instance_names=tiles, **labels)
         return complete(data, settings)
 
 

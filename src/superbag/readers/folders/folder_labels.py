@@ -7,14 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from superbag.core.bag_data import BagData
-from superbag.core.bags import Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.readers.bag_labels import typed_classes
-from superbag.readers.label_files import with_label_file
+from superbag.readers.label_files import label_file_contents
 from superbag.readers.options import ReadOptions
 
 _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
@@ -22,9 +18,7 @@ _SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation",
 
 def labels_from_file(bag_ids: Sequence[str], options: ReadOptions) -> dict[str, Any]:
     """Fields of ``BagData``. They are read ahead of the features, so that a mistake shows at once."""
-    placeholder = BagData(Bags.from_sizes(np.empty((0, 0)), []), None, np.array(bag_ids))
-    data = with_label_file(placeholder, options)
-    return {"y": data.y, "label_names": data.label_names, "groups": data.groups}
+    return label_file_contents([str(bag) for bag in bag_ids], options)
 
 
 def labels_from_folders(folder: Path, files: Sequence[Path]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Roles:
     bag: int | None
     labels: list[int]
     group: int | None
+    weight: int | None
     instance: int | None
     text: int | None
     features: list[int]
@@ -78,6 +79,8 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         return untaken
 
     bag, labels, text, ignored = map(claim, ("bag_column", "label_columns", "text_column", "ignore_columns"))
+    weight = claim("weight_column")
+    spare_weight = infer("weight_column")
     ignored += infer("ignore_columns")
     text = text or infer("text_column")
     bag = bag or infer("bag_column", BAG_NAMES, [defaults.bag])
@@ -112,11 +115,14 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         "group_column": group or spare_group,
         "text_column": text,
     }
+    if weight or spare_weight:
+        chosen["weight_column"] = weight or spare_weight
     new_recipe = {option: [table.names[column] for column in columns] for option, columns in chosen.items()}
     return Roles(
         bag=next(iter(bag), None),
         labels=labels,
         group=next(iter(group), None),
+        weight=next(iter(weight), None),
         instance=next(iter(instance), None),
         text=next(iter(text), None),
         features=features,

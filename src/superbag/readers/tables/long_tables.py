@@ -50,8 +50,9 @@ def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> B
         texts = ["\n\n".join(paragraphs) for paragraphs in grouping.bags(table.texts(roles.text))]
         data = options.from_documents(texts, grouping.bag_ids, y, label_names=label_names)
     groups = None if roles.group is None else grouping.groups(table, roles.group)
+    weights = None if roles.weight is None else grouping.weights(table, roles.weight, options.decimal)
     columns = {**roles.recipe, "label_separator": options.label_separator}
-    data = replace(data, groups=groups, recipe={**data.recipe, "columns": columns})
+    data = replace(data, groups=groups, sample_weight=weights, recipe={**data.recipe, "columns": columns})
     return with_label_file(data, label_file_options)
 
 
@@ -71,12 +72,14 @@ def _share_options(table: Table, options: ReadOptions) -> tuple[ReadOptions, Rea
             options = replace(options, label_separator=separator)
         return options, options
     has_groups = bool(table.find_all(as_names(options.group_column)))
+    has_weights = bool(table.find_all(as_names(options.weight_column)))
     # A copy of the labels in the table itself must not become a feature.
     copies = [table.names[column] for column in table.find_all(as_names(options.label_columns))]
     for_table = replace(
         options,
         label_columns=copies if table.has_header else None,
         group_column=options.group_column if has_groups else None,
+        weight_column=options.weight_column if has_weights else None,
     )
     for_labels = replace(
         options,
@@ -85,6 +88,7 @@ def _share_options(table: Table, options: ReadOptions) -> tuple[ReadOptions, Rea
         ignore_columns=None,
         label_key=None if options.bag_column is None else str(options.bag_column),
         group_column=None if has_groups else options.group_column,
+        weight_column=None if has_weights else options.weight_column,
     )
     return for_table, for_labels
 

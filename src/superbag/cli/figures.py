@@ -1,0 +1,52 @@
+"""What ``superbag train`` says about the model that it made."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+
+from superbag.cli.terminal import say, working
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.files import listed
+from superbag.estimators.model import BagModel
+from superbag.experiment.holding_out import HeldOut, hold_out
+
+_MOST_LISTED_CLASSES = 30
+
+
+def show_held_out(model: BagModel, data: BagData, folds: int) -> None:
+    try:
+        with working("Scoring on held-out bags (--folds 0 skips this)"):
+            held_out = hold_out(model, data, folds)
+    except InputError as error:
+        warnings.warn(f"There are no held-out figures. {error}", stacklevel=1)
+        return
+    names = np.array(held_out.names)
+    say(*_lines(held_out, names, is_grouped=data.groups is not None))
+    never = held_out.truth.any(axis=0) & ~held_out.predicted.any(axis=0)
+    if never.any():
+        is_weighted = model[-1].class_weight is not None
+        option = "a higher --class-weight" if is_weighted else "--class-weight balanced"
+        warnings.warn(
+            f"The model never predicted {listed(names[never])} for a held-out bag. To find more of a rare "
+            f"class, give {option}, or name it with --positive and lower its --threshold.",
+            stacklevel=1,
+        )
+
+
+def _lines(held_out: HeldOut, names: np.ndarray, *, is_grouped: bool) -> Iterator[str]:
+    some = "" if held_out.folds_run == held_out.n_folds else f"{held_out.folds_run} of "
+    kept_whole = " of whole groups" if is_grouped else ""
+    yield f"Held out: {len(held_out.truth):,} bags, in {some}{held_out.n_folds} folds{kept_whole}"
+    yield f"  accuracy {held_out.accuracy:.3f}" + (" (all labels right)" if held_out.is_multilabel else "")
+    yield f"  balanced accuracy {held_out.balanced_accuracy:.3f}"
+    counts, recalls = held_out.truth.sum(axis=0), held_out.recalls
+    present = np.flatnonzero(counts)
+    commonest = np.sort(present[np.argsort(-counts[present], kind="stable")[:_MOST_LISTED_CLASSES]])
+    for k in commonest:
+        yield f"  recall of {names[k]} {recalls[k]:.3f} ({counts[k]:,} bags)"
+    if len(present) > len(commonest):
+        yield f"  and {len(present) - len(commonest):,} rarer classes"

@@ -1,0 +1,171 @@
+"""What every method learns from: bags, their targets, their groups and their weights."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from superbag.core.bags import Array, Bags, content_keys
+from superbag.core.copies import copies_in_group, exact_copies, with_copies_joined
+from superbag.core.groups import Groups
+from superbag.core.shared_work import SharedWork, digest_of
+from superbag.core.targets import Targets
+from superbag.core.weights import check_weights, with_mean_one
+
+SomeTargets = TypeVar("SomeTargets", bound=Targets)
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingSet(Generic[SomeTargets]):
+    """Bags and their instances are sorted by content, so their order affects no tie, fold or random start.
+
+    Attributes
+    ----------
+    bags : Bags
+        The bags that have a positive weight, sorted.
+    y : Targets
+    groups : Groups
+        At least two. Copies of a bag are in one.
+    weights : array of shape (N,)
+        Positive. An ordinary bag weighs about 1.
+    shares : array of shape (N,)
+        How much of a bag each one is: 1, or 1/m for each of m copies. ``weights`` include it.
+    bag_order, instance_order : int arrays
+        Where each sorted bag and instance stood in the input.
+    input_offsets : int array
+        The offsets of the bags as they were given.
+    """
+
+    bags: Bags
+    y: SomeTargets
+    groups: Groups
+    weights: Array
+    shares: Array
+    bag_order: Array
+    instance_order: Array
+    input_offsets: Array
+    shared: SharedWork = field(default_factory=SharedWork)
+
+    @classmethod
+    def arrange(
+        cls,
+        bags: Bags,
+        y: SomeTargets,
+        groups: Any = None,
+        sample_weight: Any = None,
+        shared: SharedWork | None = None,
+    ) -> Self:
+        """From checked bags and targets, and the groups and weights as a user gives them."""
+        declared, weights = Groups.checked(groups, len(bags)), check_weights(sample_weight, len(bags))
+        bag_order, instance_order = _content_order(bags, y.values, weights)
+        ordered = Bags.from_sizes(bags.instances[instance_order], bags.sizes[bag_order], bags.feature_names)
+        return cls(
+            ordered,
+            y[bag_order],
+            _usable_groups(declared[bag_order], ordered),
+            with_mean_one(weights[bag_order]),
+            np.ones(len(ordered)),
+            bag_order,
+            instance_order,
+            bags.offsets,
+            shared or SharedWork(),
+        )
+
+    def subset(self, chosen: Array) -> Self:
+        """Some of the bags, as a training set of their own."""
+        bags, groups = self.bags[chosen], self.groups[chosen]
+        return replace(
+            self,
+            bags=bags,
+            y=self.y[chosen],
+            groups=groups if groups.count > 1 else Groups.singletons(len(bags)),
+            weights=self.weights[chosen],
+            shares=self.shares[chosen],
+            bag_order=self.bag_order[chosen],
+            instance_order=self.instance_order[self.bags.rows(chosen)],
+        )
+
+    def with_copies_counted_once(self) -> Self:
+        """Copies tell nothing new, so together they weigh as one bag.
+
+        Of exact copies with equal targets, one is kept. Near copies within a group all stay.
+        """
+        copies, train = exact_copies(self.bags), self
+        if not copies.are_single_bags:
+            rows = np.column_stack([copies.of, self.y.values])
+            _, firsts, kinds = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+            # Copies whose targets differ keep their proportions.
+            counts = np.bincount(kinds.ravel())
+            parts = counts / copies.sizes[copies.of[firsts]]
+            weights = np.bincount(kinds.ravel(), self.weights) / counts
+            order = np.argsort(firsts)
+            train = replace(self.subset(firsts[order]), weights=weights[order], shares=parts[order])
+        shares = train.shares / np.where(train.shares < 1, 1, copies_in_group(train.bags, train.groups)[0])
+        return (
+            self
+            if train is self and (shares == 1).all()
+            else replace(train, shares=shares)._weighing(train.weights)
+        )
+
+    def _weighing(self, weights: Array) -> Self:
+        """With these weights for whole bags, scaled so that the total is the number of whole bags."""
+        relative = weights / weights.max() * self.shares
+        return replace(self, weights=relative * (self.shares.sum() / relative.sum()))
+
+    def weights_among(self, chosen: Array) -> Array:
+        """The weights of some bags, scaled so that an ordinary one of those weighs about 1."""
+        weights = self.weights[chosen]
+        return weights * (self.shares[chosen].sum() / weights.sum()) if len(weights) else weights
+
+    @cached_property
+    def is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
+    @cached_property
+    def digest(self) -> str:
+        """Equal for two sets only if a method would learn the same from both."""
+        return digest_of(
+            [self.bags.instances, self.bags.offsets, self.y.values, self.groups.of, self.weights, self.shares]
+        )
+
+    def held_out(self, n_folds: int, rng: np.random.Generator) -> list[Array]:
+        """Masks of the bags that each inner fold holds out. A group is held out whole."""
+        folds = self.groups.deal(self.y.strata, n_folds, rng)
+        return [folds == fold for fold in range(min(n_folds, self.groups.count))]
+
+    def in_input_order(self, values: Array) -> Array:
+        """Rows per sorted instance, in the input's order; 0 for the bags that were left out."""
+        reordered = np.zeros((self.input_offsets[-1], *values.shape[1:]), values.dtype)
+        reordered[self.instance_order] = values
+        return reordered
+
+
+def _content_order(bags: Bags, targets: Array, weights: Array) -> tuple[Array, Array]:
+    """The bags of positive weight, and their instances, in an order that depends on their values alone."""
+    keys = content_keys(bags.instances)
+    within = np.lexsort((keys, bags.owners))
+    bag_keys = bags.sum(keys[within])
+    kept = np.flatnonzero(weights > 0)
+    order = kept[np.argsort(bag_keys[kept], kind="stable")]
+    # Equal bags go by their labels; a label is known by the bags that have it, not by its name.
+    label_keys = np.einsum("i,ik->k", np.sin(bag_keys[order]) + 2, targets[order]).astype(np.float32)
+    order = np.lexsort((weights, np.einsum("ik,k->i", targets, label_keys, dtype=float), bag_keys))
+    order = order[weights[order] > 0]
+    return order, within[bags.rows(order)]
+
+
+def _usable_groups(declared: Groups, bags: Bags) -> Groups:
+    singletons = Groups.singletons(len(bags))
+    if declared.count == 1 and len(bags) > 1:
+        warnings.warn(
+            "All bags are in one group, so no group can be held out. The model is tuned on single bags, and "
+            "may be too sure of a new group.",
+            stacklevel=2,
+        )
+        declared = singletons
+    joined = with_copies_joined(declared, bags)
+    return joined if joined.count > 1 else declared

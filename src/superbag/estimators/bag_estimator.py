@@ -1,0 +1,61 @@
+"""What every estimator shares, whatever it predicts: checked parameters, and prediction in batches."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.copies import near_copies
+from superbag.core.gate import check_in_batches
+from superbag.core.parameters import CLASS_WEIGHT, SEED, Rule, at_least, check_parameters
+from superbag.core.training_set import TrainingSet
+
+_COMMON_RULES = {"random_state": SEED, "cv": at_least(2), "class_weight": CLASS_WEIGHT}
+
+
+class BagEstimator(BaseEstimator):
+    """An estimator whose samples are bags."""
+
+    _rules: ClassVar[dict[str, Rule]] = {}
+    # Asked for by default: under metadata routing, groups that did not arrive would flatter the model.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "sample_weight": True}
+
+    def check_parameters(self) -> None:
+        """Raise ``InputError`` for a parameter that is out of range. ``fit`` does this first."""
+        check_parameters(self, _COMMON_RULES | self._rules)
+
+    def _start(self, train: TrainingSet) -> np.random.Generator:
+        """Set the attributes that every fit has, and return the fit's source of randomness."""
+        self.n_features_in_ = train.bags.n_features
+        self.feature_names_ = train.bags.feature_names
+        self.best_params_: dict[str, Any] = {}
+        return np.random.default_rng(getattr(self, "random_state", 0))
+
+    def _batches(self, bags: BagsLike) -> Iterator[Bags]:
+        check_is_fitted(self)
+        return check_in_batches(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
+
+    def _in_batches(self, function: Callable[[Bags], Array], bags: BagsLike) -> Array:
+        return np.concatenate([function(batch) for batch in self._batches(bags)])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+
+def warn_of_near_copies(train: TrainingSet) -> None:
+    if near_copies(train.bags, train.groups, train.y.strata) is not None:
+        warnings.warn(
+            "Many bags are near copies of others, but not in one group with them. The model will be too sure "
+            "of itself, and worse on new bags. Say which belong together, with group_column= when reading or "
+            "the groups argument of fit. To favour a rare class, use class_weight= in place of copies.",
+            stacklevel=3,
+        )

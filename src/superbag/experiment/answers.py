@@ -1,0 +1,68 @@
+"""Any estimator's answers, checked and put in the one form that is scored."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from superbag.core.bags import Array
+from superbag.core.files import listed
+from superbag.core.targets import ClassTargets
+
+
+class BadAnswer(Exception):
+    """An estimator's output cannot be scored."""
+
+
+def predicted_flags(labels: Any, targets: ClassTargets, n_bags: int) -> Array:
+    """The output of ``predict`` as a boolean row per bag, over the training classes."""
+    predicted = np.asarray(labels)
+    _check_shape("predict", predicted, (n_bags, *targets.labels.shape[1:]))
+    allowed = np.array([0, 1]) if targets.is_matrix else targets.classes
+    matches = predicted.astype(object)[..., None] == allowed.astype(object)
+    if (unknown := ~matches.any(axis=-1)).any():
+        raise BadAnswer(f"predict gave {listed(predicted[unknown][:1])}; expected {listed(allowed)}.")
+    return matches[..., 1] if targets.is_matrix else matches
+
+
+def decision_scores(model: Any, bags: Any, targets: ClassTargets) -> Array:
+    """(N, K) scores of the sorted training classes; of two classes (N,), positive for the second."""
+    method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
+    answer = getattr(model, method)(bags)
+    if targets.is_matrix and isinstance(answer, list) and np.ndim(answer[0]) == 2:
+        answer = _second_columns(answer, model)
+    scores, n_classes = np.asarray(answer, dtype=float), len(targets.classes)
+    is_binary = n_classes == 2 and not targets.is_matrix
+    if is_binary and scores.shape in ((len(bags),), (len(bags), 1)):
+        scores = np.column_stack([np.zeros(len(bags)), scores])
+    _check_shape(method, scores, (len(bags), n_classes))
+    if not targets.is_matrix:
+        scores = scores[:, _sorted_columns(model, targets)]
+    scores = scores[:, 1] - scores[:, 0] if is_binary else scores
+    if (undefined := np.isnan(scores).reshape(len(bags), -1).any(axis=1)).any():
+        raise BadAnswer(f"{method} gave NaN for {undefined.sum()} of {len(bags)} test bags.")
+    return scores
+
+
+def _second_columns(tables: list[Array], model: Any) -> Array:
+    """scikit-learn gives a table of probabilities per label, of one column if the label never varied."""
+    columns = [
+        table[:, 1] if table.shape[1] > 1 else table[:, 0] * model.classes_[label][0]
+        for label, table in enumerate(tables)
+    ]
+    return np.column_stack(columns)
+
+
+def _sorted_columns(model: Any, targets: ClassTargets) -> list[int]:
+    """An estimator's columns follow its ``classes_``, which need not be sorted."""
+    wanted = targets.classes.tolist()
+    theirs = np.asarray(getattr(model, "classes_", wanted)).tolist()
+    if set(theirs) != set(wanted):
+        raise BadAnswer(f"classes_ is {listed(theirs)}; expected {listed(wanted)}.")
+    return [theirs.index(label) for label in wanted]
+
+
+def _check_shape(method: str, answer: Array, expected: tuple[int, ...]) -> None:
+    if answer.shape != expected:
+        raise BadAnswer(f"{method} gave the shape {answer.shape}; expected {expected}.")

@@ -1,0 +1,165 @@
+"""What every estimator promises about groups, copies and weights."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+import sklearn
+from estimators.contract import CASES, build
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.model_selection import GroupKFold, cross_validate
+from sklearn.pipeline import make_pipeline
+from toy import labelled_bags, patients, rare_class
+
+from superbag import BagScaler
+from superbag.core.bag_data import BagData
+from superbag.core.gate import check_bags
+from superbag.core.groups import Groups
+from superbag.estimators.model import BagModel
+from superbag.estimators.super_bags import SuperBags
+from superbag.solvers import ridge
+
+pytestmark = [
+    pytest.mark.parametrize(("name", "variant"), CASES),
+    pytest.mark.filterwarnings("error", "ignore:.*did not converge"),
+]
+# These hold nothing out, unless weights shift their decision rule.
+HOLD_NOTHING_OUT = ("dd", "em-dd", "prior")
+
+
+@pytest.fixture
+def held_out_together(monkeypatch):
+    """The size of every unit that a fit holds out, by any of its mechanisms."""
+    from superbag.estimators.baselines import citation, class_neighbours
+
+    sizes = []
+
+    def watch(owner, method, units):
+        original = getattr(owner, method)
+
+        def watched(*arguments):
+            result = original(*arguments)
+            sizes.extend(units(result, *arguments))
+            return result
+
+        monkeypatch.setattr(owner, method, watched)
+
+    def per_group_and_fold(folds, groups, *_):
+        return np.unique(np.column_stack([groups.of, folds]), axis=0, return_counts=True)[1]
+
+    def own_group(_, table, rows, Y, group_of, left_out):
+        return [np.sum(group_of == group) for group in np.unique(left_out[left_out >= 0])]
+
+    watch(Groups, "deal", per_group_and_fold)
+    watch(Groups, "shuffle", per_group_and_fold)
+    watch(ridge, "kernel_ridge", lambda _, gram, targets, strengths, rows: rows.groups.sizes)
+    watch(class_neighbours, "_nearest_by_class", own_group)
+    watch(citation.CitationVote, "_tally", lambda _, vote, distances: set(np.isinf(distances).sum(1)) - {0})
+    return sizes
+
+
+@pytest.mark.parametrize("form", ["binary", "multilabel"])
+def test_a_group_is_never_split_inside_a_fit(name, variant, form, held_out_together):
+    bags, y = labelled_bags(form, count=36)
+    groups = np.random.default_rng(0).permutation(36) // 3
+    favoured = {"bee": 3} if form == "binary" else {0: 3}
+    build(name, variant).set_params(class_weight=favoured).fit(bags, y, groups=groups)
+    assert set(held_out_together) == (set() if name in HOLD_NOTHING_OUT else {3})
+
+
+def test_exact_copies_are_never_split_though_nobody_said_so(name, variant, held_out_together):
+    bags, y = labelled_bags("binary", count=12)
+    rng = np.random.default_rng(0)
+    build(name, variant).fit([rng.permutation(bag) for bag in bags * 3], np.tile(y, 3))
+    # The papers' equations see every copy. Any other method keeps one.
+    assert set(held_out_together) <= {3 if variant == "paper" else 1}
+
+
+def test_copies_of_every_bag_change_nothing(name, variant):
+    if variant == "paper":
+        pytest.skip("The printed sums count every copy.")
+    (bags, y), (new, _) = labelled_bags("multiclass", count=24), labelled_bags("multiclass", seed=1)
+    once, thrice = build(name, variant).fit(bags, y), build(name, variant).fit(bags * 3, np.tile(y, 3))
+    assert_array_equal(thrice.decision_function(new), once.decision_function(new))
+
+
+@cache
+def rare_recall(name, variant, how):
+    (bags, y), (new, truth) = rare_class(0), rare_class(1, count=300, every=2)
+    model, weights = build(name, variant), None
+    if how == "class_weight":
+        model.set_params(class_weight="balanced")
+    elif how == "sample_weight":
+        weights = np.where(y, 9, 1)
+    elif how == "copies":
+        bags, y = bags + [bags[i] for i in np.flatnonzero(y)] * 8, np.r_[y, [1] * 8 * y.sum()]
+    return model.fit(bags, y, sample_weight=weights).predict(new)[truth == 1].mean()
+
+
+@pytest.mark.parametrize("how", ["class_weight", "sample_weight", "copies"])
+def test_weighing_the_rare_class_raises_its_recall(name, variant, how):
+    if name == "prior" or (variant, how) == ("paper", "copies"):
+        pytest.skip(
+            "It cannot tell the bags apart." if name == "prior" else "A larger sum is a farther class."
+        )
+    plain = rare_recall(name, variant, None)
+    # As printed, the smallest class is nearest to every bag already.
+    always_rare = variant == "paper" and name in ("c2b", "isd-ls", "isd")
+    assert (
+        rare_recall(name, variant, how) == plain == 1
+        if always_rare
+        else rare_recall(name, variant, how) > plain
+    )
+
+
+@pytest.mark.parametrize("form", ["multiclass", "multilabel"])
+def test_a_heavier_class_is_predicted_more(name, variant, form):
+    (bags, y), (new, _) = (labelled_bags(form, seed, count=60, gap=1) for seed in (0, 1))
+    counts = []
+    for weight in (1 / 20, 20):
+        weights = {"bee": weight} if form == "multiclass" else {1: weight}
+        predicted = build(name, variant).set_params(class_weight=weights).fit(bags, y).predict(new)
+        counts.append(np.sum(predicted == "bee" if form == "multiclass" else predicted[:, 1]))
+    assert counts[0] < counts[1]
+
+
+def test_equal_weights_are_none_and_a_weight_of_0_leaves_a_bag_out(name, variant):
+    (bags, y), (new, _) = labelled_bags("binary", count=24), labelled_bags("binary", seed=1)
+    noise, wrong = [100 * bag for bag in bags[:5]], y[1:6]
+    models = [BagModel([("scaler", BagScaler()), ("estimator", build(name, variant))]) for _ in range(2)]
+    models[0].fit(bags, y)
+    models[1].fit(noise + bags, np.r_[wrong, y], sample_weight=[0] * 5 + [0.3] * 24)
+    assert_array_equal(models[1].decision_function(new), models[0].decision_function(new))
+    if hasattr(models[0], "influential_instances"):
+        without, with_noise = (model.influential_instances(new[:3])["training_bag"] for model in models)
+        assert_array_equal(with_noise, without + 5)
+
+
+def test_the_order_of_grouped_and_weighted_bags_changes_nothing(name, variant):
+    bags, y, groups = patients(0, count=12, copies=2)
+    weights, order = np.linspace(1, 3, 24), np.random.default_rng(0).permutation(24)
+    first = build(name, variant).fit(bags, y, groups, weights)
+    second = build(name, variant).fit([bags[i] for i in order], y[order], -groups[order], weights[order])
+    assert_allclose(second.decision_function(bags), first.decision_function(bags))
+
+
+def test_groups_and_weights_arrive_by_every_route(name, variant, monkeypatch):
+    bags, y = labelled_bags("binary", count=16)
+    groups, weights, arrived = np.arange(16) // 2, np.linspace(1, 2, 16), []
+    original = SuperBags.build
+
+    def watched(bags, y, groups, sample_weight):
+        arrived.append((len(set(groups)), len(set(sample_weight))))
+        return original(bags, y, groups, sample_weight)
+
+    monkeypatch.setattr(SuperBags, "build", watched)
+    data = BagData(check_bags(bags), y, np.arange(16).astype(str), groups=groups, sample_weight=weights)
+    model = BagModel([("scaler", BagScaler()), ("estimator", build(name, variant))])
+    build(name, variant).fit(data)
+    model.fit(data)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.fit(data)
+        for routed in (model, make_pipeline(BagScaler(), build(name, variant))):
+            params = {"groups": groups, "sample_weight": weights}
+            cross_validate(routed, bags, y, cv=GroupKFold(2), params=params, error_score="raise")
+    assert arrived == [(8, 16)] * 3 + [(4, 8)] * 4
