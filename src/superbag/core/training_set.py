@@ -18,6 +18,8 @@ from superbag.core.weights import check_weights, with_mean_one
 
 SomeTargets = TypeVar("SomeTargets", bound=Targets)
 
+_STRAY_SHARE = 0.03
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet(Generic[SomeTargets]):
@@ -30,6 +32,8 @@ class TrainingSet(Generic[SomeTargets]):
     y : Targets
     groups : Groups
         At least two. Copies of a bag are in one.
+    declared_groups : Groups
+        The same, before copies were joined.
     weights : array of shape (N,)
         Positive. An ordinary bag weighs about 1.
     shares : array of shape (N,)
@@ -43,6 +47,7 @@ class TrainingSet(Generic[SomeTargets]):
     bags: Bags
     y: SomeTargets
     groups: Groups
+    declared_groups: Groups
     weights: Array
     shares: Array
     bag_order: Array
@@ -63,10 +68,13 @@ class TrainingSet(Generic[SomeTargets]):
         declared, weights = Groups.checked(groups, len(bags)), check_weights(sample_weight, len(bags))
         bag_order, instance_order = _content_order(bags, y.values, weights)
         ordered = Bags.from_sizes(bags.instances[instance_order], bags.sizes[bag_order], bags.feature_names)
+        declared = _at_least_two(declared[bag_order])
+        joined = with_copies_joined(declared, ordered)
         return cls(
             ordered,
             y[bag_order],
-            _usable_groups(declared[bag_order], ordered),
+            joined if joined.count > 1 else declared,
+            declared,
             with_mean_one(weights[bag_order]),
             np.ones(len(ordered)),
             bag_order,
@@ -83,6 +91,7 @@ class TrainingSet(Generic[SomeTargets]):
             bags=bags,
             y=self.y[chosen],
             groups=groups if groups.count > 1 else Groups.singletons(len(bags)),
+            declared_groups=self.declared_groups[chosen],
             weights=self.weights[chosen],
             shares=self.shares[chosen],
             bag_order=self.bag_order[chosen],
@@ -110,6 +119,12 @@ class TrainingSet(Generic[SomeTargets]):
             if train is self and (shares == 1).all()
             else replace(train, shares=shares)._weighing(train.weights)
         )
+
+    def with_stray_copies_apart(self) -> Self:
+        """For the papers' protocol, whose folds ignore copies. A few cannot flatter a score; many can."""
+        n_joined = self.declared_groups.count - self.groups.count
+        are_stray = 0 < n_joined <= _STRAY_SHARE * self.declared_groups.count
+        return replace(self, groups=self.declared_groups) if are_stray else self
 
     def _weighing(self, weights: Array) -> Self:
         """With these weights for whole bags, scaled so that the total is the number of whole bags."""
@@ -158,14 +173,12 @@ def _content_order(bags: Bags, targets: Array, weights: Array) -> tuple[Array, A
     return order, within[bags.rows(order)]
 
 
-def _usable_groups(declared: Groups, bags: Bags) -> Groups:
-    singletons = Groups.singletons(len(bags))
-    if declared.count == 1 and len(bags) > 1:
-        warnings.warn(
-            "All bags are in one group, so no group can be held out. The model is tuned on single bags, and "
-            "may be too sure of a new group.",
-            stacklevel=2,
-        )
-        declared = singletons
-    joined = with_copies_joined(declared, bags)
-    return joined if joined.count > 1 else declared
+def _at_least_two(groups: Groups) -> Groups:
+    if groups.count > 1 or groups.are_single_bags:
+        return groups
+    warnings.warn(
+        "All bags are in one group, so no group can be held out. The model is tuned on single bags, and "
+        "may be too sure of a new group.",
+        stacklevel=2,
+    )
+    return Groups.singletons(len(groups.of))

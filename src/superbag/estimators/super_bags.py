@@ -60,7 +60,7 @@ class SuperBags(TrainingSet[ClassTargets]):
         Copies still make their class more common, but only for the decision rule: in a loss they would
         be fitted at the cost of the other bags. A bag that has several labels cannot carry their weights.
         """
-        train = self.with_copies_counted_once() if counts_copies_once else self
+        train = self.with_copies_counted_once() if counts_copies_once else self.with_stray_copies_apart()
         if self.multilabel:
             factors = class_weights(class_weight, train.y, train.weights)[self.seen]
             return replace(train, class_factors=factors) if (factors != 1).any() else train

@@ -25,6 +25,10 @@ class Prior(BagClassifier):
     def _weighs_loss(self) -> bool:
         return True
 
+    @property
+    def _counts_copies_once(self) -> bool:
+        return False  # it learns nothing but how common each class is
+
     def _shifts_for(self, train: SuperBags) -> Array | None:
         if train.class_factors is None:
             return None
