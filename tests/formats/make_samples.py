@@ -30,6 +30,11 @@ SAMPLES = {
     "m3i.binary": ("m3i", "calibrated", "binary"),
     "kernel-c2b.multilabel": ("kernel-c2b", "calibrated", "multilabel"),
 }
+# Models with a class weight and a cut: the method, and its threshold for "ash".
+WEIGHTED_SAMPLES = {
+    "weighted.kernel-c2b": ("kernel-c2b", 0.05),
+    "weighted.citation-knn": ("citation-knn", -0.4),
+}
 TABLE_OPTIONS = {
     "bag_column": "molecule",
     "label_columns": "effect",
@@ -73,6 +78,13 @@ def write_sample(stem, method, variant, labels):
     store(stem, make_method(method, variant=variant).fit(data), bags, {"bags": bags})
 
 
+def write_weighted_sample(stem, method, threshold):
+    data = BagData(check_bags(bags_near(CLASSES, seed=0)), LABELS["classes"], np.arange(12).astype(str))
+    model = make_method(method, class_weight={"birch": 4}).fit(data, groups=np.arange(12) // 2)
+    bags = bags_near(CLASSES[:4], seed=1)
+    store(stem, model.set_cut(positive="ash", threshold=threshold), bags, {"bags": bags})
+
+
 def write_recipe_sample(stem, method, training, options, new):
     data = read_bags(SOURCES / training, **options)
     model = make_method(method, blocks=data.blocks).fit(data)
@@ -80,7 +92,12 @@ def write_recipe_sample(stem, method, training, options, new):
 
 
 if __name__ == "__main__":
-    for write, samples in ((write_sample, SAMPLES), (write_recipe_sample, RECIPE_SAMPLES)):
+    writers = {
+        write_sample: SAMPLES,
+        write_weighted_sample: WEIGHTED_SAMPLES,
+        write_recipe_sample: RECIPE_SAMPLES,
+    }
+    for write, samples in writers.items():
         for stem, settings in samples.items():
             if "--replace" in sys.argv or not (FOLDER / f"{stem}.superbag").exists():
                 write(stem, *settings)
