@@ -2,18 +2,33 @@
 
 from __future__ import annotations
 
+import pickle
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.caching import FunctionCache
+from numba.core import serialize
+from numba.core.caching import CompileResultCacheImpl, FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
+class _Checksummed(CompileResultCacheImpl):
+    """Damaged machine code would crash the process when it runs. zlib's checksum catches it before."""
+
+    def reduce(self, cres: Any) -> bytes:
+        return zlib.compress(serialize.dumps(super().reduce(cres)))
+
+    def rebuild(self, target_context: Any, payload: bytes) -> Any:
+        return super().rebuild(target_context, pickle.loads(zlib.decompress(payload)))
+
+
 class _ForgivingCache(FunctionCache):
     """The cache only saves time, so whatever is wrong with it, the function is compiled again."""
+
+    _impl_class = _Checksummed
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
