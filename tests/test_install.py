@@ -32,7 +32,7 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path):
         shown = [line for line in result.stderr.splitlines() if not line.startswith(("#", "import "))]
         assert result.returncode == 0, "\n".join(shown)
         # PYTHONVERBOSE names the file of every module that was imported.
-        assert str(site / "superbag" / "cli.py") in result.stderr
+        assert str(site / "superbag" / "cli" / "__init__.py") in result.stderr
         assert str(CHECKOUT / "src" / "superbag") not in result.stderr
 
     superbag("run digits --methods c2b")

@@ -2,7 +2,6 @@ import subprocess
 import sys
 from inspect import signature
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
@@ -19,7 +18,7 @@ def stand_in(monkeypatch):
 
     def stand_in(module, function, result=None):
         mock = Mock(return_value=result)
-        monkeypatch.setitem(sys.modules, f"superbag.{module}", SimpleNamespace(**{function: mock}))
+        monkeypatch.setattr(f"superbag.{module}.{function}", mock)
         return mock
 
     return stand_in
@@ -48,14 +47,14 @@ def test_compare_passes_only_what_was_given(superbag, table, stand_in):
 
 
 def test_ui_listens_on_loopback_by_default(superbag, stand_in):
-    serve = stand_in("pipelines.ui", "serve_ui")
+    serve = stand_in("tracking.ui", "serve_ui")
     superbag("ui", "--no-browser")
     serve.assert_called_once_with("127.0.0.1", 5000, False)
 
 
 @pytest.mark.parametrize(("passed", "status"), [(True, 0), (False, 1)])
 def test_check_exits_with_its_verdict(passed, status, superbag, stand_in):
-    checks = stand_in("checks", "run_checks", passed)
+    checks = stand_in("experiment.checks", "run_checks", passed)
     superbag("check", "--update", status=status)
     checks.assert_called_once_with(True)
 

@@ -1,25 +1,19 @@
 """docs/own-data.md works as written."""
 
 import os
-import re
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pandas as pd
-
-GUIDE = (Path(__file__).parents[2] / "docs" / "own-data.md").read_text(encoding="utf-8")
-
-
-def blocks(language):
-    return re.findall(rf"^```{language}\n(.*?)^```", GUIDE, re.MULTILINE | re.DOTALL)
+from manual import blocks
 
 
 def test_the_guide_runs(superbag, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
-    for block in blocks("sh"):
+    for block in blocks("own-data.md", "sh"):
         # In this process where possible, to save start-up time; Kedro would take over its logging.
         if block.startswith("superbag") and " compare " not in block:
             for line in block.replace("\\\n", "").splitlines():
@@ -30,5 +24,5 @@ def test_the_guide_runs(superbag, tmp_path, monkeypatch, capsys):
     assert set(results["method"]) == {"prior", "c2b", "auto"}
     assert pd.read_csv("predictions.csv")["label"].tolist() == ["inert", "active"] * 4
     assert pd.read_csv("instances.csv")["score_inert"].idxmin() == 1
-    exec("".join(blocks("python")), {})
+    exec("".join(blocks("own-data.md", "python")), {})
     assert "training_bag_id" in capsys.readouterr().out

@@ -74,7 +74,20 @@ def test_a_file_without_a_checksum_is_not_downloaded(served):
         fetch("toy", (replace(served[1](), checksum=""),), download=True)
 
 
-def test_an_archive_is_unpacked(served):
+@pytest.mark.parametrize(("name", "kind"), [("../outside", tarfile.REGTYPE), ("kit/link", tarfile.SYMTYPE)])
+def test_an_archive_may_hold_only_plain_files_inside_it(name, kind, served, tmp_path):
+    folder, source = served
+    member = tarfile.TarInfo(name)
+    member.type, member.linkname = kind, "bags.csv"
+    with tarfile.open(folder / "kit.tar", "w") as archive:
+        archive.addfile(member)
+    with pytest.raises(InputError, match="no plain file inside"):
+        fetch("toy", (source("kit.tar", "kit"),), download=True)
+    assert not [path for path in (tmp_path / "cache").rglob("*") if path.is_file()]
+
+
+def test_an_archive_is_unpacked(served, monkeypatch):
+    monkeypatch.delattr(tarfile.TarFile, "extractall")  # Python 3.11.2's takes no filter
     folder, source = served
     with tarfile.open(folder / "kit.tar", "w") as archive:
         archive.add(folder / "bags.csv", "kit/2010/bags.csv")

@@ -3,15 +3,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn import linear_model
-from sklearn.model_selection import LeaveOneOut, cross_val_predict
+from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, cross_val_predict
 from toy import FORMS, as_matrix, labelled_bags, random_bags
 
 from superbag import make_method
 from superbag.core.gate import check_bags
+from superbag.core.groups import Groups
 from superbag.estimators.kernel.blending import blend
 from superbag.estimators.kernel.similarities import Comparison
 from superbag.solvers.forest import Forest
-from superbag.solvers.ridge import feature_ridge, streamed_ridge
+from superbag.solvers.ridge import Rows, feature_ridge, streamed_ridge
 
 RECOMMENDED = ["kernel-c2b", "auto"]
 
@@ -31,6 +32,29 @@ def test_leave_one_out_equals_refitting(solve, features):
     assert_allclose(X @ fit.coefficients + fit.intercepts, reference.fit(X, targets).predict(X), atol=1e-8)
     losses = [solve(X.copy(), targets, [strength]).loss for strength in (0.01, 0.3, 10)]
     assert fit.loss == pytest.approx(min(losses))
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize("features", [4, 40])
+def test_leaving_out_a_weighted_group_equals_refitting(streamed, features):
+    rng = np.random.default_rng(0)
+    X, targets = rng.normal(3, size=(30, features)), rng.choice([-1.0, 1.0], (30, 2))
+    weights, groups = rng.uniform(0.2, 3, 30), rng.integers(14, size=30)
+    rows = Rows(weights, Groups.named(groups))
+    if streamed:
+        blocks = [(X[part], targets[part], weights[part]) for part in (slice(7), slice(7, None))]
+        fit = streamed_ridge(blocks, (X, targets), [0.3], rows)
+    else:
+        fit = feature_ridge(X.copy(), targets, [0.3], rows)
+    variance = np.trace(np.cov(X.T, aweights=weights, ddof=0))
+    reference = linear_model.Ridge(0.3 * variance)
+    expected = cross_val_predict(
+        reference, X, targets, groups=groups, cv=LeaveOneGroupOut(), params={"sample_weight": weights}
+    )
+    assert_allclose(fit.held_out, expected, atol=1e-8)
+    assert_allclose(
+        X @ fit.coefficients + fit.intercepts, reference.fit(X, targets, weights).predict(X), atol=1e-8
+    )
 
 
 def test_similarities_match_a_loop():

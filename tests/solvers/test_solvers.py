@@ -73,6 +73,20 @@ def test_eq_10_is_within_a_thousandth_of_cvxpy(form, C, learn, is_few, monkeypat
     assert [fit.objective_trace_[-1] for fit in (fast, oracle)] == pytest.approx(values, rel=1e-4)
 
 
+@pytest.mark.parametrize(("learn", "is_few"), [("metric", False), ("weights", False), ("weights", True)])
+def test_weighted_bags_give_the_objective_of_cvxpy(learn, is_few, monkeypatch):
+    bags, y = labelled_bags("multilabel", count=15, gap=1)
+    weights = np.random.default_rng(0).uniform(0.1, 4, 15)
+    monkeypatch.setattr(interior_point, "has_few_triplets", lambda _: is_few)
+
+    def objective(solver, weights):
+        model = M3I("paper", learn=learn, metric_C=3, weight_C=1e-4, n_rounds=1, solver=solver)
+        return model.fit(bags, y, sample_weight=weights).objective_trace_[-1]
+
+    assert objective("fast", weights) == pytest.approx(objective("cvxpy", weights), rel=0.01)
+    assert objective("fast", weights) != pytest.approx(objective("fast", None), rel=0.03)
+
+
 def weight_problem(scale, seed=0):
     """Forty bags, of which the last repeats the first."""
     rng = np.random.default_rng(seed)

@@ -1,0 +1,95 @@
+"""What groups and copies do to the recommended methods' answers, and what a user is told of them."""
+
+import numpy as np
+import pytest
+from sklearn.metrics import recall_score, roc_auc_score
+from toy import labelled_bags, patients, random_bags, rare_class
+
+from superbag import make_method
+from superbag.core.copies import exact_copies, with_copies_joined
+from superbag.core.gate import check_bags
+from superbag.core.groups import Groups
+from superbag.estimators.kernel import kernel_search
+from superbag.estimators.super_bags import SuperBags
+
+pytestmark = pytest.mark.filterwarnings("error")
+SEEDS = range(4)
+
+
+def confidence(model, seed):
+    return model.predict_proba(patients(100 + seed, count=100, copies=1)[0]).max(axis=1).mean()
+
+
+def test_auto_is_unsure_of_tossed_labels_once_it_knows_the_patients():
+    grouped, ungrouped = [], []
+    for seed in SEEDS:
+        bags, y, groups = patients(seed)
+        grouped.append(confidence(make_method("auto").fit(bags, y, groups), seed))
+        with pytest.warns(UserWarning, match="near copies.*groups"):
+            ungrouped.append(confidence(make_method("auto").fit(bags, y), seed))
+    assert np.mean(grouped) <= 0.60 < np.mean(ungrouped)
+
+
+@pytest.mark.parametrize("noise", [0, 0.05], ids=["exact", "grouped"])
+@pytest.mark.parametrize("name", ["auto", "kernel-c2b", "c2b"])
+def test_copies_of_the_rare_class_cost_neither_recall_nor_auc(name, noise):
+    new, truth = rare_class(100, count=600, every=2)
+    gains = []
+    for seed in SEEDS:
+        bags, y = rare_class(seed)
+        order = np.r_[np.arange(len(y)), np.repeat(np.flatnonzero(y), 3)]
+        copied = np.array(bags)[order]
+        copied += noise * np.random.default_rng(seed).normal(size=copied.shape)
+        plain = make_method(name).fit(bags, y)
+        repeated = make_method(name).fit(copied, y[order], order if noise else None)
+        before, after = (
+            [recall_score(truth, model.predict(new)), roc_auc_score(truth, model.decision_function(new))]
+            for model in (plain, repeated)
+        )
+        gains.append(np.subtract(after, before))
+    assert np.mean(gains, axis=0).min() >= -0.03
+
+
+@pytest.mark.parametrize("judged", [2000, 40], ids=["all judged", "sampled"])
+@pytest.mark.parametrize("group_size", [4, 60], ids=["patients", "sites"])
+def test_a_set_with_prototypes_holds_out_groups_too(group_size, judged, monkeypatch):
+    monkeypatch.setattr(kernel_search, "_JUDGED_BAGS", judged)
+    bags, y, _ = patients(0, count=60, copies=4)
+    with pytest.warns(UserWarning, match="prototypes"):
+        model = make_method("kernel-c2b", memory_budget=1e-4).fit(bags, y, np.arange(240) // group_size)
+    assert confidence(model, 0) < 0.65
+
+
+def test_copies_are_found_whatever_the_order_of_their_instances():
+    bags = random_bags(0, count=20, largest=6)
+    almost = bags[1] + 1e-9
+    copies = exact_copies(check_bags([*bags, bags[3][::-1], almost]))
+    assert copies.of.tolist() == [*range(20), 3, 20]
+
+
+def test_a_few_bags_that_repeat_throughout_are_a_category_and_no_copies():
+    bags, y = [[[0.0]], [[1.0]], [[2.0]]] * 20, [0, 1, 0] * 20
+    assert make_method("auto").fit(bags, y).predict(bags[:3]).tolist() == [0, 1, 0]
+
+
+def test_a_copy_joins_its_two_groups_but_a_bag_that_all_have_joins_none():
+    bags, groups = random_bags(0, count=40), Groups.named(np.arange(40) // 2)
+    assert with_copies_joined(groups, check_bags([bags[39], *bags[1:]])).count == 19
+    blank_in_each = [bags[0] if number % 2 else bag for number, bag in enumerate(bags)]
+    assert with_copies_joined(groups, check_bags(blank_in_each)).count == 20
+
+
+@pytest.mark.parametrize(("n_copies", "n_groups"), [(2, 102), (20, 100)])
+def test_the_paper_variants_leave_only_stray_copies_apart(n_copies, n_groups):
+    bags, y = labelled_bags("binary", count=100)
+    train = SuperBags.build(bags + bags[:n_copies], np.r_[y, y[:n_copies]])
+    assert train.groups.count == 100
+    assert train.weighed(None, in_loss=True, counts_copies_once=False).groups.count == n_groups
+
+
+def test_groups_that_leave_nothing_to_hold_out_are_warned_of():
+    bags, y = labelled_bags("binary", count=24)
+    with pytest.warns(UserWarning, match="All bags are in one group"):
+        make_method("c2b").fit(bags, y, groups=["site"] * 24)
+    with pytest.warns(UserWarning, match="class 'bee' are in one group"):
+        make_method("c2b").fit(bags, y, groups=np.where(y == "bee", -1, np.arange(24)))
