@@ -6,14 +6,12 @@ import sys
 from types import SimpleNamespace
 
 import pytest
-from numba.core import caching
 from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 from toy import random_bags
 
 from superbag.core import resources
 from superbag.core.cgroups import memory_left
-from superbag.core.compiling import compiled
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
 from superbag.distances import fused_kernel, nearest_table, table
@@ -27,15 +25,24 @@ def double(x):
 
 print(double(21), sum(double.stats.cache_hits.values()))
 """
+# File permissions would not stop root, who runs the tests in many containers.
+WITHOUT_WRITABLE_FOLDERS = """
+import importlib, pkgutil
+from numba.core import caching
+
+def refuse(_):
+    raise PermissionError
+
+caching._CacheLocator.ensure_cache_path = refuse
+import superbag
+for module in pkgutil.walk_packages(superbag.__path__, "superbag."):
+    importlib.import_module(module.name)
+assert superbag.core.compiling.compiled()(lambda x: 2 * x)(21) == 42
+"""
 
 
-def test_code_compiles_where_no_folder_can_be_written(monkeypatch):
-    def refuse(_):
-        raise PermissionError
-
-    # File permissions would not stop root, who runs the tests in many containers.
-    monkeypatch.setattr(caching._CacheLocator, "ensure_cache_path", refuse)
-    assert compiled()(lambda x: 2 * x)(21) == 42
+def test_everything_imports_and_compiles_where_no_folder_can_be_written():
+    subprocess.run([sys.executable, "-c", WITHOUT_WRITABLE_FOLDERS], check=True)
 
 
 def with_a_zeroed_block(content):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 
 from superbag.core.bags import Array
+from superbag.core.compiling import compiled
 
 N_COLOURS = 64
 DISTANCES = (1, 3, 5, 7)
@@ -22,7 +22,7 @@ def correlogram(pixels: Array, mask: Array) -> Array:
     return (same / np.maximum(pairs, 1))[:, :N_COLOURS].ravel()
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _quantise(pixels: Array, mask: Array) -> Array:
     """Four levels a channel, inside a margin that spares the ring its bounds checks."""
     height, width = mask.shape
@@ -35,7 +35,7 @@ def _quantise(pixels: Array, mask: Array) -> Array:
     return colours
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled()
 def _count_pairs(colours: Array) -> tuple[Array, Array]:
     stride = colours.shape[1]
     flat = colours.ravel()

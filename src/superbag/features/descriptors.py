@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import numba
 import numpy as np
 import pywt
 
 from superbag.core.bags import Array
+from superbag.core.compiling import compiled
 from superbag.features.correlogram import DISTANCES, N_COLOURS, correlogram
 from superbag.features.regions import Region
 
@@ -41,7 +41,7 @@ def describe(region: Region) -> Array:
     return np.concatenate([[region.share], *groups], dtype=np.float32)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def to_luv(pixels: Array) -> Array:
     """CIE L*u*v* planes, shape (3, height, width), of 8-bit sRGB pixels."""
     height, width, _ = pixels.shape
@@ -63,7 +63,7 @@ def to_luv(pixels: Array) -> Array:
     return luv
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def colour_moments(luv: Array, mask: Array) -> Array:
     """The channels' means, standard deviations and signed cube roots of the third central moment."""
     inside = mask.ravel()
@@ -105,7 +105,7 @@ def inertia(mask: Array) -> Array:
     return _radius_powers(mask, *centre) / area ** (1 + _ORDERS / 2) / _DISC_INERTIA
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@compiled(fastmath=True)
 def _radius_powers(mask: Array, centre_row: float, centre_column: float) -> Array:
     first = second = third = 0.0
     for row in range(mask.shape[0]):
