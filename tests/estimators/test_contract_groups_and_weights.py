@@ -159,7 +159,8 @@ def test_groups_and_weights_arrive_by_every_route(name, variant, monkeypatch):
     model.fit(data)
     with sklearn.config_context(enable_metadata_routing=True):
         model.fit(data)
-        for routed in (model, make_pipeline(BagScaler(), build(name, variant))):
+        plain = make_pipeline(BagScaler(), build(name, variant)).set_score_request(sample_weight=True)
+        for routed in (model, plain):
             params = {"groups": groups, "sample_weight": weights}
             cross_validate(routed, bags, y, cv=GroupKFold(2), params=params, error_score="raise")
     assert arrived == [(8, 16)] * 3 + [(4, 8)] * 4

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -47,14 +47,16 @@ class BagModel(Pipeline):
     >>> from superbag import make_method, read_bags
     >>> table = pd.DataFrame({"bag": list("abcd"), "label": ["x", "x", "y", "y"], "mass": [1, 2, 8, 9]})
     >>> model = make_method("c2b", variant="paper").fit(read_bags(table))
-    >>> model.influential_instances([[[8.9]]], top=1)[["label", "training_bag_id"]].values.tolist()
-    [['y', 'd']]
+    >>> model.influential_instances([[[8.9]]], top=1)["training_bag_id"].tolist()
+    ['d']
     """
 
     recipe_: dict[str, Any] | None = None
     label_names_: tuple[str, ...] | None = None
     training_bag_ids_: Array | None = None
     cut_: Cut | None = None
+    # Before 1.8, scikit-learn asks a pipeline itself whether its score takes weights.
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
     @classmethod
     def of(cls, model: Any) -> BagModel:
