@@ -10,8 +10,9 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from superbag.core.bags import Array, Bags, content_keys
-from superbag.core.copies import copies_in_group, exact_copies, with_copies_joined
+from superbag.core.copies import with_copies_joined
 from superbag.core.groups import Groups
+from superbag.core.near_copies import copies_in_group, originals
 from superbag.core.shared_work import SharedWork, digest_of
 from superbag.core.targets import Targets
 from superbag.core.weights import check_weights, with_mean_one
@@ -101,18 +102,21 @@ class TrainingSet(Generic[SomeTargets]):
     def with_copies_counted_once(self) -> Self:
         """Copies tell nothing new, so together they weigh as one bag.
 
-        Of exact copies with equal targets, one is kept. Near copies within a group all stay.
+        Of exact or jittered copies with equal targets, one is kept. Others that are alike in a group all stay.
         """
-        copies, train = exact_copies(self.bags), self
-        if not copies.are_single_bags:
-            rows = np.column_stack([copies.of, self.y.values])
-            _, firsts, kinds = np.unique(rows, axis=0, return_index=True, return_inverse=True)
+        standing_for, train = originals(self.bags, self.groups), self
+        is_copy = standing_for != np.arange(len(self.bags))
+        if is_copy.any():
+            rows = np.column_stack([standing_for, self.y.values])
+            kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
+            originals_first = np.argsort(is_copy, kind="stable")
+            kept = originals_first[np.unique(kinds[originals_first], return_index=True)[1]]
             # Copies whose targets differ keep their proportions.
-            counts = np.bincount(kinds.ravel())
-            parts = counts / copies.sizes[copies.of[firsts]]
-            weights = np.bincount(kinds.ravel(), self.weights) / counts
-            order = np.argsort(firsts)
-            train = replace(self.subset(firsts[order]), weights=weights[order], shares=parts[order])
+            counts = np.bincount(kinds)
+            parts = counts / np.bincount(standing_for)[standing_for[kept]]
+            weights = np.bincount(kinds, self.weights) / counts
+            order = np.argsort(kept)
+            train = replace(self.subset(kept[order]), weights=weights[order], shares=parts[order])
         shares = train.shares / np.where(train.shares < 1, 1, copies_in_group(train.bags, train.groups)[0])
         return (
             self

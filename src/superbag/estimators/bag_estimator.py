@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.copies import near_copies
 from superbag.core.gate import check_in_batches
+from superbag.core.near_copies import near_copies
 from superbag.core.parameters import CLASS_WEIGHT, SEED, Rule, at_least, check_parameters
 from superbag.core.training_set import TrainingSet
 

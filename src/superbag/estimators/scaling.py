@@ -10,10 +10,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.copies import without_copies
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
+from superbag.core.near_copies import without_copies
 from superbag.core.parameters import check_parameters, one_of
 from superbag.core.weights import check_weights
 
@@ -39,6 +39,10 @@ class BagScaler(TransformerMixin, BaseEstimator):
         Sizes of consecutive groups of features, such as a histogram and a few moments. After
         "standard" or "minmax", each group is divided by the root of its size, so that a long group
         does not dominate the distances.
+
+    References
+    ----------
+    The scalings are those of scikit-learn's ``StandardScaler``, ``MinMaxScaler`` and ``Normalizer``.
 
     Examples
     --------

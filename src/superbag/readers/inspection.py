@@ -11,10 +11,11 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
-from superbag.core.copies import near_copies, with_copies_joined
+from superbag.core.copies import with_copies_joined
 from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.labels import encode_labels
+from superbag.core.near_copies import near_copies
 
 _FEW_BAGS = 5  # fewer than one for each fold
 _MOST_LISTED_CLASSES = 30

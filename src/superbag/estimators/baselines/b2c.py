@@ -15,10 +15,18 @@ _REACHES = (1.0, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0)
 class B2C(BagClassifier):
     """Classify by the mean squared distance from a bag's instances to their neighbours in each class.
 
-    After Boiman, Shechtman and Irani (CVPR 2008). Nothing is learned, and scores are negated distances.
-    With a label matrix, a bag gets its nearest label and all that are less than ``best_params_["reach"]``
-    times as far. That factor has the lowest Hamming loss on the training bags, each measured without its
-    own group's instances.
+    Nothing is learned, and scores are negated distances. With a label matrix, a bag gets its nearest label
+    and all that are less than ``best_params_["reach"]`` times as far. That factor has the lowest Hamming
+    loss on the training bags, each measured without its own group's instances.
+
+    Parameters
+    ----------
+    class_weight : "balanced" or dict, optional
+        A weight per class. It shifts the scores, by as much as suits held-out bags.
+
+    References
+    ----------
+    Boiman, Shechtman and Irani. In Defense of Nearest-Neighbor Based Image Classification. CVPR 2008.
 
     Examples
     --------

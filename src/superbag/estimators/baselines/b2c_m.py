@@ -27,7 +27,7 @@ _MOST_FULL_WORK = 1e10  # instances x classes x features^2, at which "auto" stil
 
 
 class B2CM(B2C):
-    """A reconstruction of the image-to-class metric of Wang, Hu and Chia (ECCV 2010).
+    """A reconstruction of the image-to-class metric of Wang, Hu and Chia.
 
     Neighbours are Euclidean and found once, with a training bag's own group left out. The metrics
     minimise each bag's distances to its classes, plus C times the hinge loss of every other class being
@@ -44,11 +44,17 @@ class B2CM(B2C):
     cv : int, default=3
         The number of inner folds that choose the metric and C.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It shifts the scores, by as much as suits held-out bags.
 
     Attributes
     ----------
     transforms_ : array of shape (K, d) or (K, d, d)
         Each class's L.
+
+    References
+    ----------
+    Wang, Hu and Chia. Image-to-Class Distance Metric Learning for Image Classification. ECCV 2010.
 
     Examples
     --------

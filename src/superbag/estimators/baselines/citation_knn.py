@@ -16,16 +16,22 @@ from superbag.estimators.super_bags import SuperBags
 
 
 class CitationKNN(BagClassifier):
-    """Citation-kNN on the minimal Hausdorff distance (Wang and Zucker, ICML 2000).
+    """Citation-kNN on the minimal Hausdorff distance.
 
     A score is the label's share of the votes, less a half. A tie between two classes goes to the first.
 
     Parameters
     ----------
     references : int or list of int
-        How many of the nearest training bags vote. Leave-one-out error chooses from a list.
+        How many of the nearest training bags vote. Held-out error chooses from a list.
     extra_citers : int, default=2
         A training bag also votes if the query is among its ``references + extra_citers`` nearest.
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the votes.
+
+    References
+    ----------
+    Wang and Zucker. Solving the Multiple-Instance Problem: A Lazy Learning Approach. ICML 2000.
 
     Examples
     --------

@@ -18,7 +18,7 @@ _HEAT_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # of the iterations, and of the starts
 
 
 class DiverseDensity(BagClassifier):
-    """Diverse Density with feature scales (Maron and Lozano-Pérez, NIPS 1997), one-vs-rest.
+    """Diverse Density with feature scales, one-vs-rest.
 
     A bag's score is the log odds that any of its instances belongs to the concept. Of two classes, the
     second is the one that has a concept.
@@ -31,6 +31,12 @@ class DiverseDensity(BagClassifier):
     max_iter : int, default=100
         L-BFGS iterations. After the first tenth, only the best fifth of the starts go on.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the loss.
+
+    References
+    ----------
+    Maron and Lozano-Pérez. A Framework for Multiple-Instance Learning. NIPS 1997.
 
     Examples
     --------

@@ -18,7 +18,7 @@ _SAME_PROTOTYPE = 0.05  # the paper's beta
 
 
 class DDSVM(EmbeddingClassifier):
-    """A reconstruction of DD-SVM (Chen and Wang, JMLR 2004).
+    """A reconstruction of DD-SVM: SVMs on the distances to many maxima of Diverse Density.
 
     Prototypes are sought for every class, and with a label matrix for the absence of every label too.
     Unlike the paper's one-vs-rest machines, each label's SVM sees the prototypes of all labels.
@@ -35,6 +35,12 @@ class DDSVM(EmbeddingClassifier):
     cv : int, default=5
         The number of inner folds.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the loss.
+
+    References
+    ----------
+    Chen and Wang. Image Categorization by Learning and Reasoning with Regions. JMLR, 2004.
 
     Examples
     --------

@@ -22,7 +22,7 @@ _K_MEANS_ROWS, _K_MEANS_ROUNDS = 500, 5
 
 
 class DM(ProjectedCitation):
-    """A reconstruction of the metric of Jin, Wang and Zhou (CVPR 2009), followed by Citation-kNN.
+    """A reconstruction of the metric of Jin, Wang and Zhou, followed by Citation-kNN.
 
     It lowers the ratio of the distances from bags to their classes' centres, to the distances between the
     classes' centres. Each round links the closest pairs, solves a generalised eigenproblem for an
@@ -38,10 +38,16 @@ class DM(ProjectedCitation):
     max_iter : int, default=8
         The number of rounds.
     references : int or list of int
-        The number of references, and of citers. Leave-one-out error chooses from a list.
+        The number of references, and of citers. Held-out error chooses from a list.
     cv : int, default=5
         The number of inner folds.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the votes.
+
+    References
+    ----------
+    Jin, Wang and Zhou. Learning a Distance Metric from Multi-instance Multi-label Data. CVPR 2009.
 
     Examples
     --------

@@ -19,7 +19,7 @@ _LEAST_GAIN = 0.01  # the share of the loss that a round must remove to earn ano
 
 
 class EMDD(DiverseDensity):
-    """EM-DD (Zhang and Goldman, NIPS 2001), one-vs-rest, with the start chosen by training loss.
+    """EM-DD, one-vs-rest, with the start chosen by training loss.
 
     Each round selects every bag's nearest instance, and fits the concept to those alone. A bag's score is
     the log odds of its nearest instance.
@@ -33,6 +33,12 @@ class EMDD(DiverseDensity):
     n_rounds : int, default=10
         A start stops sooner when a round lowers its loss by less than 1%.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the loss.
+
+    References
+    ----------
+    Zhang and Goldman. EM-DD: An Improved Multiple-Instance Learning Technique. NIPS 2001.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from superbag.estimators.baselines.set_kernel import TILE, SetKernelClassifier
 
 
 class MiGraph(SetKernelClassifier):
-    """SVMs on the miGraph kernel (Zhou, Sun and Li, ICML 2009), normalised to 1 on the diagonal.
+    """SVMs on the miGraph kernel, normalised to 1 on the diagonal.
 
     Two instances of a bag are linked if their squared distance is below the bag's mean, and an instance
     weighs one over its number of links.
@@ -23,6 +23,12 @@ class MiGraph(SetKernelClassifier):
     cv : int, default=5
         The number of inner folds.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the loss.
+
+    References
+    ----------
+    Zhou, Sun and Li. Multi-Instance Learning by Treating Instances as Non-I.I.D. Samples. ICML 2009.
 
     Examples
     --------

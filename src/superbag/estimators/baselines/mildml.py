@@ -20,7 +20,7 @@ _MOST_INSTANCE_PAIRS = 1_500_000
 
 
 class MildML(ProjectedCitation):
-    """MildML (Guillaumin, Verbeek and Schmid, ECCV 2010), followed by Citation-kNN.
+    """MildML, followed by Citation-kNN.
 
     Two bags share a label with probability sigmoid(b - d), where d is the squared distance between their
     closest projected instances. L-BFGS raises the likelihood from the principal components; pairs that
@@ -35,10 +35,17 @@ class MildML(ProjectedCitation):
     max_pairs : int, default=60000
         The most pairs of bags to sample, half of each kind. Large bags get fewer.
     references : int or list of int
-        The number of references, and of citers. Leave-one-out error chooses from a list.
+        The number of references, and of citers. Held-out error chooses from a list.
     cv : int, default=5
         The number of inner folds.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the votes.
+
+    References
+    ----------
+    Guillaumin, Verbeek and Schmid. Multiple Instance Metric Learning from Automatically Labeled Bags of
+    Faces. ECCV 2010.
 
     Examples
     --------

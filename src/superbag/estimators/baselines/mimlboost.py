@@ -27,7 +27,7 @@ class Round(NamedTuple):
 
 
 class MIMLBoost(BagClassifier):
-    """MIMLBoost (Zhou and Zhang, NIPS 2006), with a faster instance classifier.
+    """MIMLBoost, with a faster instance classifier.
 
     The paper appends the label's number to each instance and fits one Gaussian SVM to all (instance,
     label) rows. Here each label has its own weighted least-squares SVM, on landmarks drawn afresh in each
@@ -46,6 +46,12 @@ class MIMLBoost(BagClassifier):
     cv : int, default=3
         The number of inner folds.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the loss.
+
+    References
+    ----------
+    Zhou and Zhang. Multi-Instance Multi-Label Learning with Application to Scene Classification. NIPS 2006.
 
     Examples
     --------

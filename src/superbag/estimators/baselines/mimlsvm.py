@@ -20,7 +20,7 @@ _MOSTLY = 0.9
 
 
 class MIMLSVM(EmbeddingClassifier):
-    """Gaussian SVMs on the maximal Hausdorff distances to k medoids (Zhou and Zhang, NIPS 2006).
+    """Gaussian SVMs on the maximal Hausdorff distances to k medoids.
 
     Parameters
     ----------
@@ -35,10 +35,16 @@ class MIMLSVM(EmbeddingClassifier):
     cv : int, default=5
         The number of inner folds.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the loss.
 
     Attributes
     ----------
     medoids_ : Bags
+
+    References
+    ----------
+    Zhou and Zhang. Multi-Instance Multi-Label Learning with Application to Scene Classification. NIPS 2006.
 
     Examples
     --------

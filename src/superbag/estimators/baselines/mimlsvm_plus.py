@@ -7,7 +7,7 @@ from superbag.estimators.baselines.set_kernel import SetKernelClassifier
 
 
 class MIMLSVMPlus(SetKernelClassifier):
-    """A reconstruction of MIMLSVM+ (Li, Ji, Kumar, Ye and Zhou, IJCAI 2009), without instance positions.
+    """A reconstruction of MIMLSVM+, without instance positions.
 
     A positive bag's slack costs (negative count / positive count) times as much as a negative bag's.
 
@@ -19,6 +19,13 @@ class MIMLSVMPlus(SetKernelClassifier):
     cv : int, default=5
         The number of inner folds.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It multiplies the method's own balancing.
+
+    References
+    ----------
+    Li, Ji, Kumar, Ye and Zhou. Drosophila Gene Expression Pattern Annotation through Multi-Instance Multi-
+    Label Learning. IJCAI 2009.
 
     Examples
     --------

@@ -13,7 +13,7 @@ from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS
 class PooledSVM(EmbeddingClassifier):
     """Gaussian SVMs on the mean, minimum and maximum of each bag.
 
-    A relative of the minimax kernel of Gärtner, Flach, Kowalczyk and Smola (ICML 2002).
+    A relative of the minimax kernel.
 
     Parameters
     ----------
@@ -23,6 +23,12 @@ class PooledSVM(EmbeddingClassifier):
     cv : int, default=5
         The number of inner folds.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the loss.
+
+    References
+    ----------
+    Gärtner, Flach, Kowalczyk and Smola. Multi-Instance Kernels. ICML 2002.
 
     Examples
     --------

@@ -16,13 +16,19 @@ from superbag.solvers.forest import Forest
 
 
 class PooledTrees(BagClassifier):
-    """Extremely randomised trees (Geurts, Ernst and Wehenkel 2006) on pooled bags.
+    """Extremely randomised trees on the mean, minimum and maximum of each bag.
 
     Parameters
     ----------
     n_trees : int, default=500
         Rounded up to a multiple of five. Each tree sees four fifths of the bags, and at most 8000.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It shifts the scores, by as much as suits held-out bags.
+
+    References
+    ----------
+    Geurts, Ernst and Wehenkel. Extremely Randomized Trees. Machine Learning, 2006.
 
     Examples
     --------

@@ -12,6 +12,15 @@ from superbag.estimators.super_bags import SuperBags
 class Prior(BagClassifier):
     """Score every bag by the label frequencies, and predict the labels that most training bags have.
 
+    Parameters
+    ----------
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the frequencies.
+
+    References
+    ----------
+    It is to bags what scikit-learn's ``DummyClassifier(strategy="prior")`` is to rows.
+
     Examples
     --------
     >>> Prior().fit([[[0]], [[1]], [[2]]], ["a", "b", "b"]).predict([[[0]]]).tolist()

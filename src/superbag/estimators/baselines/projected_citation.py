@@ -19,7 +19,7 @@ REFERENCES = (20, 10, 5, 2)
 
 
 class ProjectedCitation(BagClassifier):
-    """Inner folds choose one parameter of the map; leave-one-out then chooses the number of voters.
+    """Inner folds choose one parameter of the map; left-out groups then choose the number of voters.
 
     Attributes
     ----------

@@ -29,6 +29,14 @@ class C2B(ClassToBag):
         GiB for the table of distances. Past it, every variant but "paper" keeps a sample of the
         instances, and warns.
     random_state : int or None, default=0
+    class_weight : "balanced" or dict, optional
+        A weight per class. It weighs the loss of the calibrated variant, and shifts the scores of "paper".
+
+    References
+    ----------
+    Wang, Nie and Huang. Learning Instance Specific Distance for Multi-Instance Classification. AAAI 2011.
+
+    Wang, Huang, Kamangar, Nie and Ding. Maximum Margin Multi-Instance Learning. NIPS 2011.
 
     Examples
     --------

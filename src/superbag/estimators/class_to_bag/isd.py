@@ -53,7 +53,7 @@ class ISD(ClassToBag):
     max_iter : int, default=100
     tol : float, default=1e-3
         Stop when the objective falls by less than ``tol * p / 2`` per bag.
-    width, cv, memory_budget, random_state
+    width, cv, memory_budget, random_state, class_weight
         As for :class:`C2B`.
 
     Attributes
@@ -65,6 +65,10 @@ class ISD(ClassToBag):
     objective_trace_ : array of shape (n_iter_,)
         The smoothed Eq. 6, summed over the classes, after each iteration.
     n_iter_ : int
+
+    References
+    ----------
+    Wang, Nie and Huang. Learning Instance Specific Distance for Multi-Instance Classification. AAAI 2011.
 
     Examples
     --------

@@ -47,7 +47,7 @@ class M3I(ClassToBag):
         amount of arithmetic allows, which solves small problems and stops most real ones early.
     memory_budget : float, default=1.0
         GiB per table. Past it, margins are imposed on a sample of the bags.
-    width, cv, random_state
+    width, cv, random_state, class_weight
         As for :class:`C2B`.
 
     Attributes
@@ -64,6 +64,10 @@ class M3I(ClassToBag):
         Eq. 10 is provably within 1% of its optimum, and the steps of Eq. 7 stopped gaining.
     n_iter_ : int
         Evaluations of the objectives, in those traces.
+
+    References
+    ----------
+    Wang, Huang, Kamangar, Nie and Ding. Maximum Margin Multi-Instance Learning. NIPS 2011.
 
     Examples
     --------

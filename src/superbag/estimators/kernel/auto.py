@@ -21,14 +21,20 @@ _FORMS = ("plain", "symmetric", "pooled")
 class Auto(SimilarityClassifier):
     """Blend kernel C2B under five scalings, a kernel on pooled bags, and extra trees on pooled bags.
 
-    Each learner scores the training bags without having seen them: by leave-one-out, or by the trees
-    that left the bag out. A logistic model on those scores gives non-negative weights, and so also
+    Each learner scores the training bags without having seen them: by leaving out a group, or by the trees
+    that left the group out. A logistic model on those scores gives non-negative weights, and so also
     calibrates ``predict_proba``. ``best_params_`` lists the learners that were kept.
 
     Parameters
     ----------
-    scale, blocks, memory_budget, random_state
+    scale, blocks, memory_budget, random_state, class_weight
         As for :class:`KernelC2B`. With ``scale="auto"`` every scaling may get a weight.
+
+    References
+    ----------
+    Breiman. Stacked Regressions. Machine Learning, 1996.
+
+    Geurts, Ernst and Wehenkel. Extremely Randomized Trees. Machine Learning, 2006.
 
     Examples
     --------

@@ -108,8 +108,8 @@ class SimilarityClassifier(Explainable):
 class KernelC2B(SimilarityClassifier):
     """Ridge regression on exp(-E / width), where E is the distance from each training instance to a bag.
 
-    It is a close relative of MILES (Chen, Bi and Wang 2006) and MInD (Cheplygina, Tax and Loog 2015).
-    Scaling, width and ridge strength are chosen by exact leave-one-out, without refitting.
+    It is a close relative of MILES and MInD.
+    Scaling, width and ridge strength are chosen by leaving out each group in closed form, without refitting.
 
     Parameters
     ----------
@@ -130,6 +130,15 @@ class KernelC2B(SimilarityClassifier):
         instances, takes the plain form, and warns.
     random_state : int or None, default=0
         Draws the samples that large sets need.
+    class_weight : "balanced" or dict, optional
+        A weight per class. It multiplies the odds, and so also moves ``predict_proba``.
+
+    References
+    ----------
+    Chen, Bi and Wang. MILES: Multiple-Instance Learning via Embedded Instance Selection. TPAMI, 2006.
+
+    Cheplygina, Tax and Loog. Multiple Instance Learning with Bag Dissimilarities. Pattern Recognition,
+    2015.
 
     Examples
     --------

@@ -1,0 +1,137 @@
+"""Bags that nearly repeat each other. Within a group they count as one; across groups they are warned of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.spatial.distance import cdist, pdist, squareform
+
+from superbag.core.bags import Array, Bags, content_keys, sample
+from superbag.core.copies import exact_copies
+from superbag.core.groups import Groups
+from superbag.core.pooling import pool
+
+_LARGEST_GROUP_OF_COPIES = 64  # a larger group is a site, whose bags may be alike by chance
+_ALIKE = 0.4  # of the median distance between bags
+_JITTER = 1 / 4  # how far an instance moves in a copy, at most, over the distance to the next one of its bag
+_COMPARED_INSTANCES = 32
+
+_EXAMINED_BAGS, _ROWS_FOR_SPREAD = 256, 5000
+_MOST_NEAR_COPIES = 24
+_GAP = 1 / 3  # a near copy's distance, at most, over that of the nearest bag that is none
+_ORDINARY = 1 / 4  # that bag's distance, at least, over the median: among few features any bag has near ones
+_TELLING_SHARE = 1 / 4  # of some class's bags
+_FEWEST_SETS = 5
+
+
+def originals(bags: Bags, groups: Groups) -> Array:
+    """For each bag, the one that stands for it: among exact copies, and jittered ones within a group.
+
+    It is the most central of them. If only a rare class was jittered, the noise would mark that class.
+    """
+    standing_for, spread = np.arange(len(bags)), _spread(bags)
+    for members, distances, alike in _alike_in_groups(bags, groups):
+        is_free = np.ones(len(members), bool)
+        for centre in np.argsort((distances * alike).sum(axis=1) / alike.sum(axis=1), kind="stable"):
+            if not is_free[centre]:
+                continue
+            is_free[centre] = False
+            for other in np.flatnonzero(is_free & alike[centre]):
+                if _is_jittered(bags[members[centre]], bags[members[other]], spread):
+                    standing_for[members[other]], is_free[other] = members[centre], False
+    copies = exact_copies(bags)
+    return standing_for[np.unique(copies.of, return_index=True)[1][copies.of]]
+
+
+def _is_jittered(bag: Array, other: Array, spread: Array) -> bool:
+    """Whether the instances pair off. Two slides of a patient are alike too, but hold different patches."""
+    if len(bag) != len(other):
+        return False
+    compared = np.argsort(content_keys(bag))[sample(len(bag), _COMPARED_INSTANCES)]
+    probes = bag[compared] / spread
+    within = cdist(probes, bag / spread)
+    # An instance is not its own neighbour. A lone one gets the usual distance between two instances.
+    within[np.arange(len(compared)), compared] = np.sqrt(2 * np.isfinite(spread).sum())
+    return bool(cdist(probes, other / spread).min(axis=1).mean() <= _JITTER * within.min(axis=1).mean())
+
+
+def copies_in_group(bags: Bags, groups: Groups) -> tuple[Array, Array]:
+    """How many bags of its own group are nearly the same as each bag, itself included; and the first."""
+    counts, firsts = np.ones(len(bags)), np.arange(len(bags))
+    for members, _, alike in _alike_in_groups(bags, groups):
+        counts[members], firsts[members] = alike.sum(axis=1), members[alike.argmax(axis=1)]
+    return counts, firsts
+
+
+def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array, Array]]:
+    """For each small group: its bags, the distances between them, and which pairs are nearly the same."""
+    if groups.are_single_bags or groups.count == 1:
+        return
+    pooled = _summaries(bags)
+    leaders = np.unique(groups.of, return_index=True)[1]
+    reach = _ALIKE * np.median(pdist(pooled[leaders[sample(len(leaders), _EXAMINED_BAGS)]]))
+    for of_one_size in groups.by_size():
+        for members in of_one_size if of_one_size.shape[1] <= _LARGEST_GROUP_OF_COPIES else ():
+            distances = squareform(pdist(pooled[members]))
+            yield members, distances, distances <= reach
+
+
+def without_copies(bags: Bags, groups: Groups) -> Bags:
+    """One bag of each set of exact copies, and of near copies within a group."""
+    kept = np.unique(exact_copies(bags).of, return_index=True)[1]
+    if not groups.are_single_bags:
+        # By content, so that the order of the input does not decide which copy stays.
+        kept = kept[np.argsort(bags.sum(content_keys(bags.instances))[kept], kind="stable")]
+        kept = kept[np.unique(originals(bags[kept], groups[kept]))]
+        kept = np.sort(kept[np.unique(copies_in_group(bags[kept], groups[kept])[1])])
+    return bags if len(kept) == len(bags) else bags[kept]
+
+
+def near_copies(bags: Bags, groups: Groups, Y: Array) -> tuple[int, int] | None:
+    """Two bags of different groups that are nearly the same, if a good part of some class is like that.
+
+    Bags are compared by their pooled features. A bag's near copies are its nearest bags up
+    to a sudden gap in the distances. ``Y`` is the (N, K) label matrix.
+    """
+    n_nearest = min(_MOST_NEAR_COPIES + 1, len(bags) // 2)
+    if n_nearest < _FEWEST_SETS:
+        return None
+    examined = sample(len(bags), _EXAMINED_BAGS)
+    pooled = _summaries(bags)
+    lengths = np.vecdot(pooled, pooled)
+    squares = lengths - 2 * pooled[examined] @ pooled.T
+    twins, sets = {}, set()
+    for bag, row in zip(examined, squares, strict=True):
+        distances = np.sqrt(np.maximum(row + lengths[bag], 0))
+        ordinary = _ORDINARY * np.median(distances)
+        distances[groups.of == groups.of[bag]] = np.inf
+        nearest = np.argpartition(distances, n_nearest)[:n_nearest]
+        nearest = nearest[np.argsort(distances[nearest])]
+        nearer, farther = distances[nearest[:-1]], distances[nearest[1:]]
+        is_gap = (nearer < _GAP * farther) & (farther > ordinary) & np.isfinite(farther)
+        if is_gap.any():
+            twins[int(bag)] = int(nearest[0])
+            sets.add(min(bag, nearest[: is_gap.argmax() + 1].min()))
+    # A tight class is one such set too, so there must be more sets than classes.
+    if len(sets) < max(_FEWEST_SETS, Y.shape[1] + 1):
+        return None
+    twinned = Y[list(twins)].sum(axis=0)
+    is_telling = (twinned >= _TELLING_SHARE * Y[examined].sum(axis=0)) & (twinned >= 2 * _FEWEST_SETS)
+    return next(iter(twins.items())) if is_telling.any() else None
+
+
+def _summaries(bags: Bags) -> Array:
+    """Pooled bags, centred, in units of each feature's spread among instances.
+
+    Their own spread would magnify noise: the minimum of a sparse feature hardly varies.
+    """
+    pooled = pool(bags)
+    centred = (pooled - pooled.mean(axis=0, dtype=float)).reshape(len(bags), -1, bags.n_features)
+    return (centred / _spread(bags)).reshape(len(bags), -1).astype(np.float32)
+
+
+def _spread(bags: Bags) -> Array:
+    """Each feature's standard deviation; infinite for a constant one, which dividing by it then drops."""
+    rows = bags.instances[sample(len(bags.instances), _ROWS_FOR_SPREAD)]
+    return np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0, dtype=float), np.inf)
