@@ -1,0 +1,137 @@
+"""Write docs/api.md from the docstrings. The names listed here are the public ones."""
+
+import inspect
+import re
+import textwrap
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import superbag
+from superbag.estimators.registry import METHODS
+
+PAGE = Path(__file__).parents[1] / "docs" / "api.md"
+INTRODUCTION = """\
+# API reference
+
+<!-- Written by scripts/api_reference.py. Edit the docstrings, and run it. -->
+
+What this page lists is public, as are the commands, the pipelines' names and their parameters. It keeps
+working in later releases. Anything else may change.
+
+Estimators also have scikit-learn's `get_params`, `set_params` and metadata routing. Import paths of earlier
+releases, such as `superbag.bags` and `superbag.baselines.migraph`, work too.
+"""
+
+_CLASSIFIERS = [f"{method.module}.{method.class_name}" for method in METHODS.values()]
+_METRICS = ["accuracy", "auc", "average_precision", "coverage", "hamming_loss", "one_error", "ranking_loss"]
+# By section: paths under `superbag`. A class is followed by its public methods.
+PUBLIC = {
+    "Models": [
+        "make_method",
+        "estimators.model.BagModel fit set_cut predict decision_function predict_proba score class_distances "
+        "instance_scores influential_instances prediction_table score_table",
+        "save_model",
+        "load_model",
+        "tracking.serving.log_model",
+    ],
+    "Data": [
+        "read_bags",
+        "datasets.load_dataset",
+        "readers.folders.media.read_media_folder",
+        "features.text.bags_from_documents",
+        "core.bag_data.BagData",
+        "core.bags.Bags from_sizes sum mean split",
+        "BagScaler fit transform",
+    ],
+    "Every classifier": [
+        "BagClassifier fit predict decision_function score check_parameters",
+        "estimators.super_bags.SuperBags held_out",
+    ],
+    "Classifiers": list(dict.fromkeys(_CLASSIFIERS)),
+    "Experiments": ["pipelines.launch.run_pipeline", *(f"metrics.{name}" for name in _METRICS)],
+    "Errors and warnings": [
+        "core.errors.InputError",
+        "datasets.MissingDataError",
+        "estimators.prototypes.PrototypeWarning",
+    ],
+}
+_OPTIONAL_METHODS = ("predict_proba", "class_distances", "instance_scores", "influential_instances")
+_LINE_LENGTH = 100
+_LISTS = ("Parameters", "Attributes", "Returns", "Raises")
+_HEADING = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
+
+
+def find(path: str) -> tuple[str, Any]:
+    """The shortest module to import it from, and the object."""
+    module, _, name = f"superbag.{path}".rpartition(".")
+    module = "superbag" if name in superbag.__all__ else module
+    return module, getattr(import_module(module), name)
+
+
+def as_markdown(text: str) -> str:
+    prose, prompt, example = text.strip().partition(">>> ")
+    prose = re.sub(r":(?:class|meth|func):`", "`", prose).replace("``", "`")
+    return f"{prose}```pycon\n{prompt}{example}\n```" if example else prose
+
+
+def as_list(section: str) -> Iterator[str]:
+    """An item per numpydoc entry: `name : type`, then an indented description."""
+    for entry in re.split(r"\n(?=\S)", section.strip()):
+        head, *description = (line.strip() for line in entry.splitlines())
+        name, _, kind = head.partition(" : ")
+        item = f"- `{name}`" + (f" ({kind})" if kind else "")
+        yield as_markdown(f"{item}: {' '.join(description)}" if description else item)
+
+
+def docstring(item: Any) -> Iterator[str]:
+    summary, *sections = _HEADING.split(inspect.getdoc(item) or "")
+    yield as_markdown(summary)
+    for title, body in zip(sections[::2], sections[1::2], strict=True):
+        yield f"**{title}**"
+        yield "\n".join(as_list(body)) if title in _LISTS else as_markdown(body)
+
+
+def call(item: Any) -> str:
+    """The signature without its annotations, which the docstring gives in words."""
+    if inspect.isclass(item) and issubclass(item, Exception):
+        return f"class {item.__name__}({item.__base__.__name__})"
+    parameters = [
+        parameter.replace(annotation=parameter.empty)
+        for parameter in inspect.signature(item).parameters.values()
+        if parameter.name != "self"
+    ]
+    return f"{item.__name__}{inspect.Signature(parameters)}"
+
+
+def entry(line: str) -> Iterator[str]:
+    path, *methods = line.split()
+    module, item = find(path)
+    yield f"### {item.__name__}"
+    # These are only handed to a user, and their constructors are not public.
+    wrapped = textwrap.fill(call(item), _LINE_LENGTH, subsequent_indent="    ", break_on_hyphens=False)
+    shown_call = "" if item.__name__ in ("BagModel", "SuperBags") else f"\n\n{wrapped}"
+    yield f"```python\nfrom {module} import {item.__name__}{shown_call}\n```"
+    if path in _CLASSIFIERS:
+        names = ", ".join(f"`{name}`" for name, method in METHODS.items() if method.load() is item)
+        extras = ", ".join(f"`{name}`" for name in _OPTIONAL_METHODS if hasattr(item, name))
+        yield f"In `make_method`: {names}." + (f" It also has {extras}." if extras else "")
+    yield from docstring(item)
+    for name in methods:
+        yield f"#### `{item.__name__}.{call(getattr(item, name))}`"
+        yield from docstring(getattr(item, name))
+
+
+def page() -> str:
+    contents = ["| Section | Names |", "|---|---|"]
+    paragraphs = []
+    for title, lines in PUBLIC.items():
+        names = [line.split()[0].rpartition(".")[2] for line in lines]
+        contents.append(f"| {title} | {', '.join(f'[`{name}`](#{name.lower()})' for name in names)} |")
+        paragraphs += [f"## {title}", *(paragraph for line in lines for paragraph in entry(line))]
+    return "\n\n".join([INTRODUCTION.strip(), "\n".join(contents), *paragraphs]) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
