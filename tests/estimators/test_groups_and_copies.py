@@ -9,6 +9,7 @@ from superbag import make_method
 from superbag.core.copies import exact_copies, with_copies_joined
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
+from superbag.core.near_copies import originals
 from superbag.estimators.kernel import kernel_search
 from superbag.estimators.super_bags import SuperBags
 
@@ -65,6 +66,33 @@ def test_copies_are_found_whatever_the_order_of_their_instances():
     almost = bags[1] + 1e-9
     copies = exact_copies(check_bags([*bags, bags[3][::-1], almost]))
     assert copies.of.tolist() == [*range(20), 3, 20]
+
+
+def test_the_original_stands_for_its_jittered_copies_but_a_patients_other_slides_stay():
+    rng = np.random.default_rng(0)
+    tissues = 5 * rng.normal(size=(12, 1, 20))
+    slides, second_slides = tissues + rng.normal(size=(2, 12, 30, 20))
+    jittered = slides[0] + 0.05 * rng.normal(size=(3, 30, 20))
+    bags = check_bags([*jittered[:, ::-1], *slides, *second_slides])
+    groups = Groups.named(np.r_[0, 0, 0, np.arange(12), np.arange(12)])
+    assert originals(bags, groups).tolist() == [3, 3, 3, *range(3, 27)]
+
+
+def test_noise_on_the_copies_alone_does_not_mark_their_class():
+    def sparse_bags(seed, **options):
+        bags, y = rare_class(seed, **options)
+        words = np.random.default_rng(seed).random((*np.shape(bags)[:2], 40)) < 0.03
+        return np.concatenate([bags, words], axis=2), y
+
+    (bags, y), (new, truth) = sparse_bags(0), sparse_bags(100, count=600, every=2)
+    order = np.r_[np.arange(len(y)), np.repeat(np.flatnonzero(y), 3)]
+    copied = bags[order]
+    copied[len(y) :] += 0.01 * np.random.default_rng(0).normal(size=copied[len(y) :].shape)
+    plain, repeated = (
+        roc_auc_score(truth, make_method("kernel-c2b").fit(*arguments).decision_function(new))
+        for arguments in ((bags, y), (copied, y[order], order))
+    )
+    assert repeated == pytest.approx(plain, abs=0.005)
 
 
 def test_a_few_bags_that_repeat_throughout_are_a_category_and_no_copies():

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.spatial.distance import cdist, pdist, squareform
+from scipy.spatial.distance import pdist, squareform
+from sklearn.metrics.pairwise import euclidean_distances
 
 from superbag.core.bags import Array, Bags, content_keys, sample
 from superbag.core.copies import exact_copies
@@ -37,23 +38,30 @@ def originals(bags: Bags, groups: Groups) -> Array:
             if not is_free[centre]:
                 continue
             is_free[centre] = False
-            for other in np.flatnonzero(is_free & alike[centre]):
-                if _is_jittered(bags[members[centre]], bags[members[other]], spread):
-                    standing_for[members[other]], is_free[other] = members[centre], False
+            is_as_large = bags.sizes[members] == bags.sizes[members[centre]]
+            others = np.flatnonzero(is_free & is_as_large & alike[centre])
+            if len(others):
+                jittered = others[_are_jittered(bags, members[centre], members[others], spread)]
+                standing_for[members[jittered]], is_free[jittered] = members[centre], False
     copies = exact_copies(bags)
     return standing_for[np.unique(copies.of, return_index=True)[1][copies.of]]
 
 
-def _is_jittered(bag: Array, other: Array, spread: Array) -> bool:
-    """Whether the instances pair off. Two slides of a patient are alike too, but hold different patches."""
-    if len(bag) != len(other):
-        return False
-    compared = np.argsort(content_keys(bag))[sample(len(bag), _COMPARED_INSTANCES)]
-    probes = bag[compared] / spread
-    within = cdist(probes, bag / spread)
+def _are_jittered(bags: Bags, original: int, others: Array, spread: Array) -> Array:
+    """Whose instances pair off with the original's. Those of a patient's slides do not, however alike."""
+    instances = bags[original]
+    compared = np.argsort(content_keys(instances))[sample(len(instances), _COMPARED_INSTANCES)]
+    origin = instances[compared[0]]  # products of numbers far from zero would round the distances away
+    probes = (instances[compared] - origin) / spread
+
+    def distances_to(bag: int) -> Array:
+        return euclidean_distances(probes, (bags[bag] - origin) / spread)
+
+    within = distances_to(original)
     # An instance is not its own neighbour. A lone one gets the usual distance between two instances.
     within[np.arange(len(compared)), compared] = np.sqrt(2 * np.isfinite(spread).sum())
-    return bool(cdist(probes, other / spread).min(axis=1).mean() <= _JITTER * within.min(axis=1).mean())
+    moves = np.array([distances_to(other).min(axis=1).mean() for other in others])
+    return moves <= _JITTER * within.min(axis=1).mean()
 
 
 def copies_in_group(bags: Bags, groups: Groups) -> tuple[Array, Array]:

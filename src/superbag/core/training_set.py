@@ -102,7 +102,7 @@ class TrainingSet(Generic[SomeTargets]):
     def with_copies_counted_once(self) -> Self:
         """Copies tell nothing new, so together they weigh as one bag.
 
-        Of exact or jittered copies with equal targets, one is kept. Others that are alike in a group all stay.
+        Of exact or jittered copies with equal targets, one is kept. Other alike bags of a group all stay.
         """
         standing_for, train = originals(self.bags, self.groups), self
         is_copy = standing_for != np.arange(len(self.bags))
