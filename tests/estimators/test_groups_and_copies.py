@@ -78,14 +78,15 @@ def test_the_original_stands_for_its_jittered_copies_but_a_patients_other_slides
     assert originals(bags, groups).tolist() == [3, 3, 3, *range(3, 27)]
 
 
-def test_noise_on_the_copies_alone_does_not_mark_their_class():
+@pytest.mark.parametrize("n_copies", [1, 3])
+def test_noise_on_the_copies_alone_does_not_mark_their_class(n_copies):
     def sparse_bags(seed, **options):
         bags, y = rare_class(seed, **options)
         words = np.random.default_rng(seed).random((*np.shape(bags)[:2], 40)) < 0.03
         return np.concatenate([bags, words], axis=2), y
 
     (bags, y), (new, truth) = sparse_bags(0), sparse_bags(100, count=600, every=2)
-    order = np.r_[np.arange(len(y)), np.repeat(np.flatnonzero(y), 3)]
+    order = np.r_[np.arange(len(y)), np.repeat(np.flatnonzero(y), n_copies)]
     copied = bags[order]
     copied[len(y) :] += 0.01 * np.random.default_rng(0).normal(size=copied[len(y) :].shape)
     plain, repeated = (
@@ -93,6 +94,17 @@ def test_noise_on_the_copies_alone_does_not_mark_their_class():
         for arguments in ((bags, y), (copied, y[order], order))
     )
     assert repeated == pytest.approx(plain, abs=0.005)
+    assert originals(check_bags(copied), Groups.named(order)).tolist() == order.tolist()
+
+
+@pytest.mark.parametrize("constant", [0.7, 0.0], ids=["raw", "centred"])
+def test_features_that_vary_by_rounding_alone_do_not_hide_the_original(constant):
+    rng = np.random.default_rng(0)
+    order = np.r_[np.arange(20), np.arange(20).repeat(3)]
+    measured = rng.normal(size=(20, 6, 60))[order]
+    measured[20:] += 0.05 * rng.normal(size=measured[20:].shape)
+    bags = check_bags(np.concatenate([measured, constant + 2e-16 * rng.normal(size=measured.shape)], axis=2))
+    assert originals(bags, Groups.named(order)).tolist() == order.tolist()
 
 
 def test_a_few_bags_that_repeat_throughout_are_a_category_and_no_copies():

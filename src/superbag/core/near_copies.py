@@ -17,6 +17,8 @@ _LARGEST_GROUP_OF_COPIES = 64  # a larger group is a site, whose bags may be ali
 _ALIKE = 0.4  # of the median distance between bags
 _JITTER = 1 / 4  # how far an instance moves in a copy, at most, over the distance to the next one of its bag
 _COMPARED_INSTANCES = 32
+_ROUNDING = 64  # last digits: noise in proportion to a constant feature's computed spread moves a few
+_UPPER_QUARTILE = 0.75
 
 _EXAMINED_BAGS, _ROWS_FOR_SPREAD = 256, 5000
 _MOST_NEAR_COPIES = 24
@@ -29,12 +31,12 @@ _FEWEST_SETS = 5
 def originals(bags: Bags, groups: Groups) -> Array:
     """For each bag, the one that stands for it: among exact copies, and jittered ones within a group.
 
-    It is the most central of them. If only a rare class was jittered, the noise would mark that class.
+    It is the one with the least noise. If only a rare class was jittered, noise would mark that class.
     """
     standing_for, spread = np.arange(len(bags)), _spread(bags)
-    for members, distances, alike in _alike_in_groups(bags, groups):
+    for members, alike in _alike_in_groups(bags, groups):
         is_free = np.ones(len(members), bool)
-        for centre in np.argsort((distances * alike).sum(axis=1) / alike.sum(axis=1), kind="stable"):
+        for centre in _cleanest_first(bags, members, alike, spread):
             if not is_free[centre]:
                 continue
             is_free[centre] = False
@@ -45,6 +47,15 @@ def originals(bags: Bags, groups: Groups) -> Array:
                 standing_for[members[jittered]], is_free[jittered] = members[centre], False
     copies = exact_copies(bags)
     return standing_for[np.unique(copies.of, return_index=True)[1][copies.of]]
+
+
+def _cleanest_first(bags: Bags, members: Array, alike: Array, spread: Array) -> Array:
+    """An original lies amid its copies. Of just two, it has more repeated values, such as a sparse zero."""
+    # Means alone: noise pushes every copy's minimum and maximum the same way.
+    means = np.array([bags[bag].mean(axis=0, dtype=float) for bag in members]) / spread
+    off_centre = (squareform(pdist(means)) * alike).sum(axis=1) / alike.sum(axis=1)
+    repeats = np.array([(bags[bag] == bags[bag].min(axis=0)).sum() for bag in members])
+    return np.lexsort((-repeats, off_centre))
 
 
 def _are_jittered(bags: Bags, original: int, others: Array, spread: Array) -> Array:
@@ -67,13 +78,13 @@ def _are_jittered(bags: Bags, original: int, others: Array, spread: Array) -> Ar
 def copies_in_group(bags: Bags, groups: Groups) -> tuple[Array, Array]:
     """How many bags of its own group are nearly the same as each bag, itself included; and the first."""
     counts, firsts = np.ones(len(bags)), np.arange(len(bags))
-    for members, _, alike in _alike_in_groups(bags, groups):
+    for members, alike in _alike_in_groups(bags, groups):
         counts[members], firsts[members] = alike.sum(axis=1), members[alike.argmax(axis=1)]
     return counts, firsts
 
 
-def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array, Array]]:
-    """For each small group: its bags, the distances between them, and which pairs are nearly the same."""
+def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]]:
+    """For each small group with bags that are nearly the same: its bags, and which pairs those are."""
     if groups.are_single_bags or groups.count == 1:
         return
     pooled = _summaries(bags)
@@ -81,8 +92,9 @@ def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array,
     reach = _ALIKE * np.median(pdist(pooled[leaders[sample(len(leaders), _EXAMINED_BAGS)]]))
     for of_one_size in groups.by_size():
         for members in of_one_size if of_one_size.shape[1] <= _LARGEST_GROUP_OF_COPIES else ():
-            distances = squareform(pdist(pooled[members]))
-            yield members, distances, distances <= reach
+            distances = pdist(pooled[members])
+            if (distances <= reach).any():
+                yield members, squareform(distances) <= reach
 
 
 def without_copies(bags: Bags, groups: Groups) -> Bags:
@@ -142,4 +154,8 @@ def _summaries(bags: Bags) -> Array:
 def _spread(bags: Bags) -> Array:
     """Each feature's standard deviation; infinite for a constant one, which dividing by it then drops."""
     rows = bags.instances[sample(len(bags.instances), _ROWS_FOR_SPREAD)]
-    return np.where(np.ptp(rows, axis=0) > 0, rows.std(axis=0, dtype=float), np.inf)
+    sizes = abs(rows).max(axis=0)
+    # Centring leaves only the rounding of a constant feature, so the other features' size counts too.
+    rounding = _ROUNDING * np.finfo(rows.dtype).eps * np.maximum(sizes, np.quantile(sizes, _UPPER_QUARTILE))
+    varies = np.ptp(rows, axis=0) > rounding
+    return np.where(varies, rows.std(axis=0, dtype=float), np.inf)
