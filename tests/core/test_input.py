@@ -100,6 +100,11 @@ def test_wrong_parameters_are_named(build, message):
         build().fit(CUBE, [0, 0, 1, 1])
 
 
+def test_a_scaler_does_not_magnify_the_rounding_of_a_constant_feature():
+    bags = [[[0.7, 0.7]], [[0.7 + 1e-14, 0.7 + 1e-9]]]
+    assert BagScaler("minmax").fit(bags).divisor_ == pytest.approx([1, 1e-9], rel=1e-3)
+
+
 def test_scalers_use_the_training_instances_and_only_shift_a_constant_feature():
     train, new = [[[0, 5], [2, 5]], [[4, 5]]], [[[8, 6], [0, 0]]]
     expected = {

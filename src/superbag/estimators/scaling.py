@@ -19,6 +19,7 @@ from superbag.core.weights import check_weights
 
 SCALES = ("standard", "minmax", "l2", "none")
 _ROWS_PER_PASS = 65_536
+_ROUNDING_OF_SUMS = 1e-13  # relative: what a mean or a spread in float64 leaves of a constant
 
 
 def unit_length(instances: Array) -> Array:
@@ -81,7 +82,8 @@ class BagScaler(TransformerMixin, BaseEstimator):
             parts = np.array_split(instances, len(instances) // _ROWS_PER_PASS + 1)
             spread = np.sqrt(sum(((part - self.offset_) ** 2).sum(axis=0) for part in parts) / len(instances))
         # A feature that varies by rounding alone is constant too.
-        varies = high - low > 4 * np.finfo(instances.dtype).eps * np.maximum(abs(low), abs(high))
+        rounding = max(4 * float(np.finfo(instances.dtype).eps), _ROUNDING_OF_SUMS)
+        varies = high - low > rounding * np.maximum(abs(low), abs(high))
         self.divisor_ = np.where(varies, spread, 1.0)
         if self.blocks is not None:
             if sum(self.blocks) != len(low) or min(self.blocks) < 1:
