@@ -55,6 +55,11 @@ class Groups:
     def sizes(self) -> Array:
         return np.bincount(self.of)
 
+    @cached_property
+    def firsts(self) -> Array:
+        """Each group's first bag."""
+        return np.unique(self.of, return_index=True)[1]
+
     @property
     def count(self) -> int:
         return len(self.sizes)

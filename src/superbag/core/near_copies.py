@@ -33,8 +33,17 @@ def originals(bags: Bags, groups: Groups) -> Array:
 
     It is the one with the least noise. If only a rare class was jittered, noise would mark that class.
     """
-    standing_for, spread = np.arange(len(bags)), _spread(bags)
-    for members, alike in _alike_in_groups(bags, groups):
+    copies = exact_copies(bags)
+    return _jittered_from(bags, groups)[copies.firsts[copies.of]]
+
+
+def _jittered_from(bags: Bags, groups: Groups) -> Array:
+    """For each bag, the one of its group that it is a jittered copy of, or else itself."""
+    standing_for, alike_groups = np.arange(len(bags)), list(_alike_in_groups(bags, groups))
+    if not alike_groups:
+        return standing_for
+    spread = _spread(bags)
+    for members, alike in alike_groups:
         is_free = np.ones(len(members), bool)
         for centre in _cleanest_first(bags, members, alike, spread):
             if not is_free[centre]:
@@ -45,8 +54,7 @@ def originals(bags: Bags, groups: Groups) -> Array:
             if len(others):
                 jittered = others[_are_jittered(bags, members[centre], members[others], spread)]
                 standing_for[members[jittered]], is_free[jittered] = members[centre], False
-    copies = exact_copies(bags)
-    return standing_for[np.unique(copies.of, return_index=True)[1][copies.of]]
+    return standing_for
 
 
 def _cleanest_first(bags: Bags, members: Array, alike: Array, spread: Array) -> Array:
@@ -88,8 +96,7 @@ def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]
     if groups.are_single_bags or groups.count == 1:
         return
     pooled = _summaries(bags)
-    leaders = np.unique(groups.of, return_index=True)[1]
-    reach = _ALIKE * np.median(pdist(pooled[leaders[sample(len(leaders), _EXAMINED_BAGS)]]))
+    reach = _ALIKE * np.median(pdist(pooled[groups.firsts[sample(groups.count, _EXAMINED_BAGS)]]))
     for of_one_size in groups.by_size():
         for members in of_one_size if of_one_size.shape[1] <= _LARGEST_GROUP_OF_COPIES else ():
             distances = pdist(pooled[members])
@@ -99,11 +106,11 @@ def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]
 
 def without_copies(bags: Bags, groups: Groups) -> Bags:
     """One bag of each set of exact copies, and of near copies within a group."""
-    kept = np.unique(exact_copies(bags).of, return_index=True)[1]
+    kept = exact_copies(bags).firsts
     if not groups.are_single_bags:
         # By content, so that the order of the input does not decide which copy stays.
         kept = kept[np.argsort(bags.sum(content_keys(bags.instances))[kept], kind="stable")]
-        kept = kept[np.unique(originals(bags[kept], groups[kept]))]
+        kept = kept[np.unique(_jittered_from(bags[kept], groups[kept]))]
         kept = np.sort(kept[np.unique(copies_in_group(bags[kept], groups[kept])[1])])
     return bags if len(kept) == len(bags) else bags[kept]
 

@@ -47,8 +47,9 @@ class BagModel(Pipeline):
     >>> from superbag import make_method, read_bags
     >>> table = pd.DataFrame({"bag": list("abcd"), "label": ["x", "x", "y", "y"], "mass": [1, 2, 8, 9]})
     >>> model = make_method("c2b", variant="paper").fit(read_bags(table))
-    >>> model.influential_instances([[[8.9]]], top=1)["training_bag_id"].tolist()
-    ['d']
+    >>> nearest = model.influential_instances([[[8.9]]], top=1)
+    >>> print(*nearest["label"], *nearest["training_bag_id"])
+    y d
     """
 
     recipe_: dict[str, Any] | None = None
