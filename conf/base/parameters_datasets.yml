@@ -18,3 +18,30 @@ datasets:
   reuters: {scale: l2}
   reuters_raw: {scale: l2, options: {seed: 0}}
   reuters_deep: {scale: l2, options: {seed: 0}}
+
+  # Newsgroups: tf-idf weights, left as published, and in ten folds as published. The posts are not of
+  # unit length, and their length is part of the data: l2 would erase it, and standard would let each
+  # rare word outweigh the common ones.
+  news_alt_atheism: &newsgroup {scale: none, folds: 10}
+  news_comp_os_ms_windows_misc: *newsgroup
+  news_comp_sys_mac_hardware: *newsgroup
+  news_misc_forsale: *newsgroup
+  news_rec_motorcycles: *newsgroup
+  news_rec_sport_hockey: *newsgroup
+  news_sci_electronics: *newsgroup
+  news_sci_space: *newsgroup
+  news_talk_politics_guns: *newsgroup
+  news_talk_politics_misc: *newsgroup
+  # Word frequencies.
+  web1: {scale: l2}
+  web4: {scale: l2}
+  web7: {scale: l2}
+  # Measurements, or columns of several kinds and units.
+  biocreative_component: {scale: standard}
+  mutagenesis1: {scale: standard}
+  corel_african: {scale: standard}
+  trx_protein: {scale: standard}
+  ucsb_breast: {scale: standard}
+  tcr_brca: {scale: standard}
+  tcr_luad: {scale: standard}
+  tcr_thym: {scale: standard}

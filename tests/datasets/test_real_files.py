@@ -36,6 +36,46 @@ def test_published_shapes(name, instances, labels):
     assert (data.bags.instances.shape, data.y.shape) == (instances, labels)
 
 
+@pytest.mark.parametrize(
+    ("name", "n_bags", "n_positive", "instances"),
+    [
+        ("news_alt_atheism", 100, 50, (5443, 200)),
+        ("news_comp_os_ms_windows_misc", 100, 50, (5175, 200)),
+        ("news_comp_sys_mac_hardware", 100, 50, (4473, 200)),
+        ("news_misc_forsale", 100, 50, (5306, 200)),
+        ("news_rec_motorcycles", 100, 50, (4730, 200)),
+        ("news_rec_sport_hockey", 100, 50, (1982, 200)),
+        ("news_sci_electronics", 100, 47, (3192, 200)),
+        ("news_sci_space", 100, 50, (3655, 200)),
+        ("news_talk_politics_guns", 100, 50, (3558, 200)),
+        ("news_talk_politics_misc", 100, 50, (4788, 200)),
+        ("web1", 113, 21, (3423, 5863)),
+        ("web4", 113, 88, (3423, 6059)),
+        ("web7", 113, 54, (3423, 6450)),
+        ("biocreative_component", 3130, 423, (36894, 200)),
+        ("mutagenesis1", 188, 125, (10486, 7)),
+        ("corel_african", 2000, 100, (7947, 9)),
+        ("trx_protein", 193, 25, (26611, 9)),
+        ("ucsb_breast", 58, 26, (2002, 708)),
+        ("tcr_brca", 404, 202, (2255, 31)),
+        ("tcr_luad", 404, 202, (1974, 31)),
+        ("tcr_thym", 216, 108, (3277, 31)),
+    ],
+)
+def test_the_suite_has_its_shapes_and_no_feature_gives_the_label(name, n_bags, n_positive, instances):
+    data = load(name)
+    assert (len(data.bags), data.y.sum(), data.bags.instances.shape) == (n_bags, n_positive, instances)
+    highest = np.array([bag.max(axis=0) for bag in data.bags])
+    positive, negative = highest[data.y == 1], highest[data.y == 0]
+    assert not (positive.min(axis=0) > negative.max(axis=0)).any()
+    assert not (negative.min(axis=0) > positive.max(axis=0)).any()
+    if name.startswith("news_"):
+        has_witness = [labels[:, 1].any() for labels in data.bags.split(data.instance_labels)]
+        np.testing.assert_array_equal(has_witness, data.y)
+    else:
+        assert data.instance_labels is None
+
+
 def test_part_of_voc(tmp_path, monkeypatch):
     monkeypatch.setenv("SUPERBAG_CACHE", str(tmp_path))
     data = load("voc", n_images=40, min_per_class=2)

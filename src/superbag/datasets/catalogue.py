@@ -22,7 +22,8 @@ from superbag.core.plug_ins import DATASET_ENTRY_POINTS, advertised, load_object
 from superbag.datasets.corel5k import read_corel5k, read_corel5k_tokens
 from superbag.datasets.digits import make_digits
 from superbag.datasets.reuters import rebuild_reuters
-from superbag.datasets.sources import Source, fetch, sources_in
+from superbag.datasets.sources import Source, fetch, source_at, sources_in
+from superbag.datasets.suite import SUITE
 from superbag.datasets.voc import read_voc
 from superbag.features.embeddings import PICTURE_MODEL, TEXT_MODEL
 from superbag.readers.formats.arff import read_arff
@@ -99,6 +100,10 @@ DATASETS: dict[str, Dataset | PlugInDataset] = {
     "voc_deep": Dataset(partial(read_voc, embedding=PICTURE_MODEL), sources_in("VOCdevkit")),
     "reuters_raw": Dataset(rebuild_reuters, sources_in("reuters21578")),
     "reuters_deep": Dataset(partial(rebuild_reuters, embedding=TEXT_MODEL), sources_in("reuters21578")),
+    **{
+        name: Dataset(problem.read, (source_at(f"suite/{problem.family}/{problem.file}"),))
+        for name, problem in SUITE.items()
+    },
 }
 
 

@@ -8,6 +8,7 @@ import shutil
 import tarfile
 import tempfile
 from dataclasses import dataclass
+from functools import cache
 from importlib import resources
 from pathlib import Path
 
@@ -33,12 +34,20 @@ class Source:
         return self.url.endswith(".tar")
 
 
+@cache
+def _sources_by_path() -> dict[str, Source]:
+    lines = resources.files(__package__).joinpath("sources.tsv").read_text("utf-8").splitlines()
+    return {row["path"]: Source(**row) for row in csv.DictReader(lines, delimiter="\t")}
+
+
 def sources_in(folder: str) -> tuple[Source, ...]:
     """The rows of ``sources.tsv`` that belong to one folder."""
-    lines = resources.files(__package__).joinpath("sources.tsv").read_text("utf-8").splitlines()
-    return tuple(
-        Source(**row) for row in csv.DictReader(lines, delimiter="\t") if row["path"].startswith(f"{folder}/")
-    )
+    return tuple(source for path, source in _sources_by_path().items() if path.startswith(f"{folder}/"))
+
+
+def source_at(path: str) -> Source:
+    """The row of ``sources.tsv`` for one file."""
+    return _sources_by_path()[path]
 
 
 def fetch(name: str, sources: tuple[Source, ...], *, download: bool) -> list[Path]:
