@@ -20,6 +20,7 @@ from superbag.estimators.registry import METHODS
 from superbag.metrics import auc
 
 pytestmark = pytest.mark.parametrize(("name", "variant"), CASES)
+RIVALS_THAT_SCORE_INSTANCES = ("miles", "mi-svm-instance", "mi-svm-bag", "mi-net", "attention")
 
 
 def planted(bags, y):
@@ -143,11 +144,14 @@ def test_bad_bags_are_named(name, variant):
 
 def test_explanations_point_at_the_planted_instance(name, variant):
     model, (bags, y) = fitted(name, variant, "multiclass"), labelled_bags("multiclass", seed=1)
-    assert hasattr(model, "instance_scores") == (METHODS[name].group in ("family", "recommended"))
+    is_ours = METHODS[name].group in ("family", "recommended")
+    assert hasattr(model, "instance_scores") == (is_ours or name in RIVALS_THAT_SCORE_INSTANCES)
+    assert hasattr(model, "influential_instances") == is_ours
     if hasattr(model, "instance_scores"):
         scores, own = model.instance_scores(bags), as_matrix(y).argmax(axis=1)
         assert [part.shape for part in scores] == [(len(bag), 3) for bag in bags]
         assert np.mean([part[:, k].argmax() == 0 for part, k in zip(scores, own, strict=True)]) > 0.9
+    if is_ours:
         table = model.influential_instances(bags, top=1)
         assert table["bag"].tolist() == list(range(48))
         assert (y[table["training_bag"]] == table["label"]).mean() > 0.9

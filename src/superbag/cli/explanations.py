@@ -28,7 +28,9 @@ class Explanation:
         self.scores = model.instance_scores(data.bags)
         predicted = model.predict(data.bags)
         self.chosen = predicted.astype(bool) if predicted.ndim == 2 else predicted[:, None] == model.classes_
-        self.influences = dict(list(model.influential_instances(data.bags, top).groupby("bag")))
+        self.names_training_instances = hasattr(model, "influential_instances")
+        if self.names_training_instances:
+            self.influences = dict(list(model.influential_instances(data.bags, top).groupby("bag")))
 
     def instance_table(self) -> pd.DataFrame:
         bags = self.data.bags
@@ -51,8 +53,9 @@ class Explanation:
                 yield f"Bag {bag_id}: {names[k]}"
                 yield "  Its instances, by score"
                 yield from self._own_instances(bag, k)
-                yield "  Training instances, by influence"
-                yield from self._training_instances(bag, k)
+                if self.names_training_instances:
+                    yield "  Training instances, by influence"
+                    yield from self._training_instances(bag, k)
 
     def _own_instances(self, bag: int, k: np.integer) -> Iterator[str]:
         scores = self.scores[bag]

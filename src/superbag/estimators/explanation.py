@@ -1,4 +1,4 @@
-"""Why a bag got its labels: its own instances' scores, and the training instances that weighed most."""
+"""Why a bag got its labels: the training instances that weighed most."""
 
 from __future__ import annotations
 
@@ -7,10 +7,10 @@ import pandas as pd
 
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
-from superbag.estimators.base import BagClassifier
+from superbag.estimators.instance_scoring import InstanceScoring
 
 
-class Explainable(BagClassifier):
+class Explainable(InstanceScoring):
     """A classifier that measures bags against training instances, and so can say which ones counted."""
 
     _origins: Array  # (P, 2): the training bag of each kept instance, and its place there
@@ -18,23 +18,6 @@ class Explainable(BagClassifier):
     def _influence(self, bags: Bags, k: int) -> Array:
         """(N, P): how much each kept training instance raises each bag's score for class k."""
         raise NotImplementedError
-
-    def _instance_scores(self, bags: Bags) -> Array:
-        return self._in_batches(self._scores, bags.singly())
-
-    def instance_scores(self, bags: BagsLike) -> list[Array]:
-        """Which instances of each bag carry each label.
-
-        Returns
-        -------
-        list of arrays, one per bag
-            Of shape (n_i, K), or (n_i,) for two classes. Higher is better, as in ``decision_function``.
-        """
-        return [
-            part
-            for batch in self._batches(bags)
-            for part in batch.split(self._decision(self._instance_scores(batch)))
-        ]
 
     def influential_instances(
         self, bags: BagsLike, top: int = 3, *, labels: Array | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from importlib import import_module
+from importlib.util import find_spec
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -37,6 +38,18 @@ class Method(NamedTuple):
     def scales_itself(self) -> bool:
         return self.group == "recommended"
 
+    @property
+    def needs_torch(self) -> bool:
+        """Whether fitting it needs the extra ``deep``."""
+        return self.group != PLUG_INS and self.module.startswith("estimators.networks.")
+
+    @property
+    def why_unavailable(self) -> str | None:
+        """What keeps it from being fitted in this environment, if anything."""
+        if self.needs_torch and find_spec("torch") is None:
+            return "It needs torch: install superbag with its extra, 'superbag[deep]'."
+        return None
+
 
 METHODS = {
     "c2b": Method("family", "estimators.class_to_bag.c2b", "C2B", ABLATION),
@@ -58,6 +71,11 @@ METHODS = {
     "dm": Method("rivals", "estimators.baselines.dm", "DM"),
     "mildml": Method("rivals", "estimators.baselines.mildml", "MildML"),
     "citation-knn": Method("rivals", "estimators.baselines.citation_knn", "CitationKNN"),
+    "miles": Method("rivals", "estimators.baselines.miles", "MILES"),
+    "mi-svm-instance": Method("rivals", "estimators.baselines.mi_svm_instance", "MISVMInstance"),
+    "mi-svm-bag": Method("rivals", "estimators.baselines.mi_svm_bag", "MISVMBag"),
+    "mi-net": Method("rivals", "estimators.networks.mi_net", "MiNet"),
+    "attention": Method("rivals", "estimators.networks.attention", "GatedAttention"),
     "prior": Method("controls", "estimators.baselines.prior", "Prior"),
     "pooled-svm": Method("controls", "estimators.baselines.pooled_svm", "PooledSVM"),
     "pooled-trees": Method("controls", "estimators.baselines.pooled_trees", "PooledTrees"),

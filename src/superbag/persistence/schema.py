@@ -24,8 +24,11 @@ from superbag.estimators.baselines.dd_svm import DDSVM
 from superbag.estimators.baselines.density import Frame
 from superbag.estimators.baselines.dm import DM
 from superbag.estimators.baselines.em_dd import EMDD
+from superbag.estimators.baselines.mi_svm_bag import MISVMBag
+from superbag.estimators.baselines.mi_svm_instance import MISVMInstance
 from superbag.estimators.baselines.migraph import MiGraph
 from superbag.estimators.baselines.mildml import MildML
+from superbag.estimators.baselines.miles import MILES
 from superbag.estimators.baselines.mimlboost import MIMLBoost, Round
 from superbag.estimators.baselines.mimlsvm import MIMLSVM
 from superbag.estimators.baselines.mimlsvm_plus import MIMLSVMPlus
@@ -44,6 +47,9 @@ from superbag.estimators.kernel.kernel_c2b import KernelC2B
 from superbag.estimators.kernel.similarities import Head, SimilarityModel
 from superbag.estimators.kernel.views import View
 from superbag.estimators.model import BagModel
+from superbag.estimators.networks.attention import GatedAttention
+from superbag.estimators.networks.mi_net import MiNet
+from superbag.estimators.networks.network import Layer, Network
 from superbag.estimators.scaling import BagScaler
 from superbag.solvers.forest import Forest
 from superbag.solvers.landmark_ridge import LandmarkRidge
@@ -128,6 +134,8 @@ _SVMS = _CLASSIFIER | {"machines": "_machines", "kernel_width": "_width"}
 _VECTOR_SVMS = _SVMS | {"training_vectors": "_vectors"}
 _SET_SVMS = _SVMS | {"training_bags": "_train", "kernel_lengths": "_lengths"}
 _DD_SVM = _VECTOR_SVMS | {"frame": "_frame", "prototypes": "_prototypes", "prototype_spread": "_spread"}
+_INSTANCE_SVMS = _SVMS | {"landmarks": "_landmarks"}
+_NETWORKS = _CLASSIFIER | {"networks": "_networks", "input_centre": "_centre", "input_unit": "_unit"}
 _POOLS = _CLASSIFIER | {"class_pools": "_pools"}
 _VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
 
@@ -151,6 +159,11 @@ _ESTIMATORS = (
     Stored("dm", DM, _VOTE | _same("projection_")),
     Stored("mildml", MildML, _VOTE | _same("projection_")),
     Stored("citation-knn", CitationKNN, _VOTE),
+    Stored("miles", MILES, _SVMS | {"prototypes": "_prototypes"}),
+    Stored("mi-svm-instance", MISVMInstance, _INSTANCE_SVMS),
+    Stored("mi-svm-bag", MISVMBag, _INSTANCE_SVMS),
+    Stored("mi-net", MiNet, _NETWORKS),
+    Stored("attention", GatedAttention, _NETWORKS),
     Stored("prior", Prior, _CLASSIFIER | {"frequencies": "_frequencies"}),
     Stored("pooled-svm", PooledSVM, _VECTOR_SVMS),
     Stored("pooled-trees", PooledTrees, _CLASSIFIER | {"forest": "_forest"}),
@@ -177,6 +190,8 @@ _PARTS = (
         _same("mean", "spread", "units", "bumps", "coefficients", "intercepts", "loss"),
     ),
     Stored("machines", Machines, _same("coefficients", "intercepts")),
+    Stored("network", Network, _same("encoder", "head", "attention")),
+    Stored("network-layer", Layer, _same("weights", "biases")),
     Stored("round", Round, _same("learner", "weight")),
     Stored("similarity-model", SimilarityModel, _same("view", "anchors", "heads")),
     Stored("view", View, _same("name", "offset", "divisor", "rotation", "knots")),

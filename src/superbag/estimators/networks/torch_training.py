@@ -1,0 +1,102 @@
+"""Adam on mini-batches of bags, stopped early. Only a fit imports this module.
+
+All randomness comes from NumPy, so PyTorch's global generator is neither read nor changed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.resources import thread_count
+from superbag.estimators.networks.network import Network
+from superbag.estimators.networks.torch_forward import Batch, bag_logits
+
+_LEAST_GAIN = 1e-3  # in held-out log loss; on separable bags it would fall for ever
+
+
+def find_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+    try:
+        torch.zeros(1, device=name).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:  # which one depends on the backend
+        reason = str(error).splitlines()[0]
+        raise InputError(f"PyTorch cannot use device={name!r}: {reason}. Try 'cpu' or 'auto'.") from error
+    return torch.device(name)
+
+
+@contextmanager
+def _our_threads() -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(thread_count())
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    """Fits networks to float32 bags, which stay in main memory: the device gets a batch at a time."""
+
+    bags: Bags
+    targets: Array
+    weights: Array
+    device: torch.device
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+    max_epochs: int
+    patience: int
+
+    def fit(self, start: Network, is_held_out: Array, rng: np.random.Generator) -> tuple[Network, int]:
+        """The network after the epoch with the lowest loss on the held-out bags, and that epoch."""
+        with _our_threads(), torch.enable_grad():
+            network = start.converted(lambda array: self._tensor(array).requires_grad_())
+            optimiser = torch.optim.Adam(
+                network.arrays, self.learning_rate, weight_decay=self.weight_decay, fused=True
+            )
+            best, best_loss, best_epoch = start, np.inf, 0
+            for epoch in range(1, self.max_epochs + 1):
+                for chosen in self._in_batches(rng.permutation(np.flatnonzero(~is_held_out))):
+                    optimiser.zero_grad()
+                    (self._total_loss(network, chosen) / len(chosen)).backward()
+                    optimiser.step()
+                loss = self._mean_loss(network, np.flatnonzero(is_held_out))
+                if loss < best_loss - _LEAST_GAIN:
+                    best, best_loss, best_epoch = network.converted(_as_array), loss, epoch
+                elif epoch - best_epoch >= self.patience:
+                    break
+        if best_epoch == 0:
+            raise InputError(f"The network's loss is not finite. Lower learning_rate={self.learning_rate:g}.")
+        return best, best_epoch
+
+    def _in_batches(self, chosen: Array) -> list[Array]:
+        """Of nearly equal sizes: a last batch of one bag would take a noisy step just before the test."""
+        return np.array_split(chosen, np.ceil(len(chosen) / self.batch_size))
+
+    def _total_loss(self, network: Network, chosen: Array) -> Tensor:
+        logits = bag_logits(network, Batch.of(self.bags, chosen, self.device))
+        targets, weights = self._tensor(self.targets[chosen]), self._tensor(self.weights[chosen, None])
+        return binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
+
+    def _mean_loss(self, network: Network, chosen: Array) -> float:
+        with torch.no_grad():
+            total = sum(float(self._total_loss(network, part)) for part in self._in_batches(chosen))
+        return total / self.weights[chosen].sum()
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array.astype(np.float32)).to(self.device)
+
+
+def _as_array(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().numpy().copy()
