@@ -27,6 +27,7 @@ from superbag.estimators.prototypes import PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
 
 _MOST_CELLS = 2**25  # of the table of instances x landmarks
+_MOST_CACHED_CELLS = 2**26
 _FEWEST_LANDMARKS = 64
 
 
@@ -54,8 +55,8 @@ class InstanceSVM(InstanceScoring):
     def __init__(
         self,
         *,
-        width: float | Sequence[float] = (2.0, 0.5, 0.125),
-        C: float | Sequence[float] = (1.0, 10.0),
+        width: float | Sequence[float] = (128.0, 1.0, 0.125),
+        C: float | Sequence[float] = (0.3, 10.0),
         n_landmarks: int = 512,
         max_iter: int = 10,
         cv: int = 3,
@@ -84,7 +85,7 @@ class InstanceSVM(InstanceScoring):
         unit = typical_distance(among_landmarks)
         widths, costs = as_grid(self.width), as_grid(self.C)
         # Inner folds share the features of each width, unless those would take too much memory.
-        fit_together = len(widths) * distances.size <= _MOST_CELLS
+        fit_together = len(widths) * distances.size <= _MOST_CACHED_CELLS
 
         @lru_cache(maxsize=len(widths) if fit_together else 0)
         def features_at(width: float) -> KernelFeatures:
@@ -101,9 +102,8 @@ class InstanceSVM(InstanceScoring):
         width, cost = choose(list(product(widths, costs)), trial, train.targets, self.cv, rng, train)
         features = features_at(width)
         as_bags = train.bags.with_instances(features.values)
-        self._machines = features.as_machines(
-            self._weights(as_bags, train.targets, cost * train.weights, rng)
-        )
+        weights = self._weights(as_bags, train.targets, cost * train.weights, rng)
+        self._machines = features.as_machines(weights)
         self._landmarks = landmarks[features.used]
         self._width = width * unit
         self.best_params_.update(width=width, C=cost)

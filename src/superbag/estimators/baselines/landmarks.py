@@ -55,7 +55,10 @@ class KernelFeatures(NamedTuple):
     @classmethod
     def build(cls, distances: Array, landmark_distances: Array, width: float) -> KernelFeatures:
         """From the squared distances of instances (T, L) and of landmarks (L, L) to the landmarks."""
-        factor, pivots, rank, _ = lapack.dpstrf(gaussian(landmark_distances, width), tol=_LEAST_NOVELTY)
+        kernel = gaussian(landmark_distances, width)
+        # A wide kernel is nearly constant, and what it knows lies in small differences.
+        least_novelty = _LEAST_NOVELTY * max(1 - kernel.mean(), _LEAST_SPREAD)
+        factor, pivots, rank, _ = lapack.dpstrf(kernel, tol=least_novelty)
         used = pivots[:rank] - 1  # LAPACK counts from 1
         whitening = solve_triangular(factor[:rank, :rank], np.eye(rank))
         similarities = gaussian(distances.take(used, axis=1), width)

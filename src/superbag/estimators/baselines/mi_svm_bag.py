@@ -16,11 +16,13 @@ class MISVMBag(InstanceSVM):
     bag's best instance as its witness, and fits a Gaussian SVM to those and to all instances of the negative
     bags, with one slack per bag. The first witnesses come from an SVM on the bags' means.
 
+    Of two classes, the second in sorted order is the one whose bags hold a witness.
+
     Parameters
     ----------
     width, C : float or list of float
         The kernel's width, in units of the median squared distance between instances, and the cost of
-        slack. Inner folds choose from lists.
+        slack. Inner folds choose from lists. The widest default is nearly linear, which suits text.
     n_landmarks : int, default=512
         The kernel is exact for up to this many training instances. For more, it is approximated on a sample.
     max_iter : int, default=10

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import numpy as np
+from scipy.optimize import brentq
 
 from superbag.core.bags import Array, Bags
-from superbag.estimators.baselines.instance_svm import InstanceSVM, best_rows
+from superbag.estimators.baselines.instance_svm import InstanceSVM, best_rows, best_scores
 from superbag.solvers.shared_slack_svm import Blocks, solve
+
+_SETTLED_SHARE = 0.01  # of the unknown labels; in a large set a few change in every round
 
 
 class MISVMInstance(InstanceSVM):
@@ -14,12 +17,15 @@ class MISVMInstance(InstanceSVM):
 
     Instances start with their bag's label. Each round fits a Gaussian SVM to them, and relabels those of
     positive bags by its sign, keeping each bag's best one positive. A bag scores ``max_j f(x_j)``.
+    Unlike in the paper, the intercept is then fitted again, to the bags.
+
+    Of two classes, the second in sorted order is the one whose bags hold a witness.
 
     Parameters
     ----------
     width, C : float or list of float
         The kernel's width, in units of the median squared distance between instances, and the cost of
-        slack. Inner folds choose from lists.
+        slack. Inner folds choose from lists. The widest default is nearly linear, which suits text.
     n_landmarks : int, default=512
         The kernel is exact for up to this many training instances. For more, it is approximated on a sample.
     max_iter : int, default=10
@@ -51,7 +57,24 @@ class MISVMInstance(InstanceSVM):
             scores = features.instances @ weights
             imputed = in_positive_bag & (scores > 0)
             imputed[best_rows(features, scores)[is_positive]] = True
-            if np.array_equal(imputed, labels):
+            if np.sum(imputed != labels) <= _SETTLED_SHARE * in_positive_bag.sum():
                 break
             labels = imputed
+        weights[-1] += shift_for_bags(best_scores(features, scores), is_positive, costs)
         return weights
+
+
+def shift_for_bags(scores: Array, is_positive: Array, costs: Array) -> float:
+    """What to add to the bags' scores for the least squared hinge loss; 0 if all are beyond the margin.
+
+    An intercept that suits instances lets a few in a hundred be wrong, and so calls every large bag positive.
+    """
+    signs = np.where(is_positive, 1.0, -1.0)
+
+    def pull(shift: float) -> float:
+        return float(costs @ (signs * np.maximum(1 - signs * (scores + shift), 0)))
+
+    if pull(0) == 0:
+        return 0.0
+    farthest = float(np.abs(scores).max()) + 1
+    return brentq(pull, -farthest, farthest)

@@ -101,11 +101,10 @@ class MILES(InstanceScoring):
         self._width = width * unit
         path = [step for step in penalties if step >= penalty]
         *_, machines = sparse_svm_path(gaussian(distances, self._width), train.targets, path, train.weights)
-        is_selected = machines.coefficients.any(axis=1)
-        self.best_params_.update(width=width, penalty=penalty, n_selected=int(is_selected.sum()))
-        is_selected[0] |= not is_selected.any()  # a table of distances needs a column
-        self._prototypes = prototypes[is_selected].astype(np.float64)
-        self._machines = Machines(machines.coefficients[is_selected], machines.intercepts)
+        selected = np.flatnonzero(machines.coefficients.any(axis=1))
+        self.best_params_.update(width=width, penalty=penalty, n_selected=len(selected))
+        self._prototypes = prototypes[selected].astype(np.float64)
+        self._machines = Machines(machines.coefficients[selected], machines.intercepts)
 
     def _prototype_rows(self, train: SuperBags, rng: np.random.Generator) -> Array:
         affordable = max(_MOST_CELLS // len(train.bags), _FEWEST_PROTOTYPES)

@@ -9,7 +9,7 @@ class GatedAttention(NetworkClassifier):
     """A linear classifier on the weighted mean of a bag's embedded instances h (Eq. 7).
 
     The weights are the softmax of ``w . (tanh(V h) * sigmoid(U h))`` over the bag (Eq. 9), with a ``w`` for
-    each label. An instance's score is its weight times its own logit, so a bag's add up to its logit.
+    each label. An instance's score is its weight times its own logit, so the scores add up to the bag's.
 
     Fitting needs PyTorch, from the extra ``deep``. Predicting does not.
 

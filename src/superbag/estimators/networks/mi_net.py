@@ -8,6 +8,8 @@ from superbag.estimators.networks.network_classifier import NetworkClassifier
 class MiNet(NetworkClassifier):
     """A network on instances with max pooling: a bag's logit for a label is ``max_j f(x_j)``.
 
+    Of two classes, the second in sorted order is the one whose bags hold a witness.
+
     Fitting needs PyTorch, from the extra ``deep``. Predicting does not.
 
     Parameters
