@@ -12,6 +12,7 @@ import pandas as pd
 
 from superbag.core.writing import atomic_path
 from superbag.datasets import MissingDataError, load_dataset
+from superbag.estimators.registry import METHODS
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.cross_validation import CrossValidation, Result, build_estimator, fold_scale
 from superbag.experiment.evaluation import Evaluation, long_table, summarise
@@ -30,9 +31,12 @@ class Check(NamedTuple):
     is_drawn: bool = False  # from whatever images the user has, where other sets have a checksum
 
 
+# A check gives one verdict with or without the extra `deep`.
+_ALL_BUT_NETWORKS = [name for name, method in METHODS.items() if not method.needs_torch]
+
 CHECKS = {
-    "digits": Check(Protocol(methods=["all"]), 2),
-    "musk1": Check(Protocol(methods=["all"]), 5),
+    "digits": Check(Protocol(methods=_ALL_BUT_NETWORKS), 2),
+    "musk1": Check(Protocol(methods=_ALL_BUT_NETWORKS), 5),
     "elephant": Check(Protocol(methods=["c2b", "isd", "c2b-sc", "migraph", "recommended"]), 5),
     "reuters": Check(Protocol(methods=["c2b", "isd-cd", "c2b-sc", "mimlsvm", "kernel-c2b"], scale="l2"), 2),
     "voc": Check(
