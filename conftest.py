@@ -1,0 +1,16 @@
+"""Without the extra ``deep``, skip the tests and examples that fit a network. ``.ci/run`` installs it."""
+
+import pytest
+
+from superbag.estimators.registry import METHODS
+
+UNAVAILABLE = {name: method for name, method in METHODS.items() if method.why_unavailable}
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        for name, method in UNAVAILABLE.items():
+            is_its_example = item.name == f"superbag.{method.module}.{method.class_name}"
+            if is_its_example or parameters.get("name") == name:
+                item.add_marker(pytest.mark.skip(reason=method.why_unavailable))
