@@ -6,6 +6,9 @@ from superbag.estimators.registry import METHODS
 
 UNAVAILABLE = {name: method for name, method in METHODS.items() if method.why_unavailable}
 
+# Looking for examples in these would import torch. They have none.
+collect_ignore_glob = ["src/superbag/estimators/networks/torch_*.py"]
+
 
 def pytest_collection_modifyitems(items):
     for item in items:
