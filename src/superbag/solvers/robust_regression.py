@@ -12,6 +12,8 @@ from superbag.core.bags import Array, Bags
 from superbag.core.compiling import compiled
 
 SMOOTHING = 1e-8  # residuals reach exactly 0, where |r|^(p - 2) is infinite
+# The dual form has a column more for each other bag, so it pays only where features far outnumber those.
+_FEATURES_PER_BAG_FOR_DUAL = 4
 
 # (projected instances, offsets) -> coefficients
 SimplexSolver = Callable[[Array, Array], Array]
@@ -107,6 +109,37 @@ def regress(
             return Regression(w, significance, objectives, converged)
 
 
+class _Axes(NamedTuple):
+    """Coordinates in which the other bags' scatter is diagonal."""
+
+    coordinates: Array  # a row per instance
+    scatter: Array  # along each coordinate
+    to_features: Callable[[Array], Array]  # turns a projection of the coordinates into one of the features
+
+
+def _primal_axes(instances: Array, deviations: Array) -> _Axes:
+    """All d eigenvectors of the d x d scatter matrix."""
+    scatter, axes = np.linalg.eigh(deviations.T @ deviations)
+    return _Axes(instances @ axes, np.maximum(scatter, 0), lambda projection: axes @ projection)
+
+
+def _dual_axes(instances: Array, deviations: Array) -> _Axes:
+    """Only the axes that the other bags span, one for each, so that no d x d matrix is formed.
+
+    The rest of an instance meets no scatter in any direction, so it can stay in the features' coordinates.
+    """
+    axes, singular, _ = np.linalg.svd(deviations.T, full_matrices=False)
+    along = instances @ axes
+    rest = instances - along @ axes.T
+
+    def to_features(projection: Array) -> Array:
+        of_axes, of_rest = np.split(projection, [len(singular)])
+        return axes @ of_axes + of_rest
+
+    scatter = np.append(singular**2, np.zeros(rest.shape[1]))
+    return _Axes(np.hstack([along, rest]), scatter, to_features)
+
+
 def regress_against(
     bags: Bags,
     others: Array,
@@ -115,20 +148,24 @@ def regress_against(
     *,
     p: float,
     weights: Array | None = None,
+    dual: bool | None = None,
 ) -> Iterator[Regression]:
     """Eq. 6 with an intercept b and the other bags: it gains (p/2) sum_n (w' mean_n + b)^2, for each gamma.
 
     A negative label holds for every instance of a bag, so those bags need neither coefficients nor a
     robust loss. Their term is a quadratic penalty on (w, b); whitening by it gives Eq. 6 back, with
     gamma = 1, and one eigendecomposition serves every gamma. ``others`` holds their mean instances,
-    and ``weights`` how much each counts.
+    and ``weights`` how much each counts. ``dual`` forces a form; both give the same solution.
     """
     weights = np.ones(len(others)) if weights is None else weights
     centre = np.average(others, axis=0, weights=weights) if len(others) else np.zeros(bags.n_features)
     deviations = (others - centre) * np.sqrt(weights)[:, None]
-    variances, axes = np.linalg.eigh(deviations.T @ deviations)
-    rotated = np.column_stack([(bags.instances - centre) @ axes, np.ones(len(bags.instances))])
+    if dual is None:
+        dual = bags.n_features > _FEATURES_PER_BAG_FOR_DUAL * len(others)
+    axes = (_dual_axes if dual else _primal_axes)(bags.instances - centre, deviations)
+    rotated = np.column_stack([axes.coordinates, np.ones(len(bags.instances))])
     for gamma in gammas:
-        penalty = np.append(p / 2 * np.maximum(variances, 0) + gamma, p / 2 * max(weights.sum(), 1))
+        penalty = np.append(p / 2 * axes.scatter + gamma, p / 2 * max(weights.sum(), 1))
         fitted = solve(bags.with_instances(rotated / np.sqrt(penalty)), 1.0)
-        yield fitted._replace(projection=axes @ (fitted.projection / np.sqrt(penalty))[:-1])
+        without_intercept = (fitted.projection / np.sqrt(penalty))[:-1]
+        yield fitted._replace(projection=axes.to_features(without_intercept))
