@@ -1,0 +1,21 @@
+import pytest
+
+from superbag import pipeline_registry
+from superbag.pipelines.contents import PIPELINES
+
+
+def test_only_the_pipeline_that_is_asked_for_is_built(monkeypatch):
+    built = []
+    monkeypatch.setattr(pipeline_registry, "create_pipeline", built.append)
+    pipelines = pipeline_registry.register_pipelines()
+    assert list(pipelines) == ["__default__", *PIPELINES]
+    assert "__default__" in pipelines
+    assert "digits" in pipelines
+    assert built == ["digits"]
+
+
+@pytest.mark.filterwarnings("ignore:One or more dataset names contain")
+def test_every_pipeline_builds_and_no_other():
+    pipelines = pipeline_registry.register_pipelines()
+    assert all(f"{name}.report" in pipelines[name].outputs() for name in PIPELINES)
+    assert "absent" not in pipelines
