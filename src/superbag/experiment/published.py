@@ -25,6 +25,16 @@ def published_cells() -> pd.DataFrame:
         return pd.read_csv(file)
 
 
+@cache
+def published_on_suite() -> pd.DataFrame:
+    """Figures for the suite's sets: dataset, method, metric, mean, protocol, source.
+
+    It leaves out methods that see the test bags in training, or that report their best test epoch.
+    """
+    with files(__package__).joinpath("published_suite.csv").open("rb") as file:
+        return pd.read_csv(file)
+
+
 def published_on(dataset: str) -> pd.DataFrame:
     cells = published_cells()
     return cells[cells["dataset"] == STANDS_FOR.get(dataset, dataset)]

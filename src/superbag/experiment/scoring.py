@@ -23,7 +23,7 @@ def main_metrics(data: BagData) -> tuple[str, ...]:
 
 
 def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) -> dict[str, float]:
-    """The main metrics, AUC, instance-level measures and times: those that this fold defines."""
+    """The main metrics, AUC, balanced accuracy, instance measures and times: those this fold defines."""
     assert data.y is not None
     y, arrays = data.y[split.test], outcome.arrays
     truth = y.astype(bool) if y.ndim == 2 else y[:, None] == classes
@@ -39,14 +39,20 @@ def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) ->
     measures = {name: measures[name] for name in main_metrics(data)} | {
         "auc": lambda: metrics.auc(truth, scores)
     }
+    if y.ndim == 1:
+        measures["balanced_accuracy"] = lambda: balanced_accuracy(
+            y, classes[arrays["predicted"].argmax(axis=1)]
+        )
     if (labels := data.instance_labels) is not None and labels.shape[1] == len(classes):
         if "instance_scores" in arrays:
             measures["instance_auc"] = lambda: metrics.auc(
                 labels[data.bags.rows(split.test)], _per_class(arrays["instance_scores"])
             )
         if "significance" in arrays:
+            # A class weighs the instances of its own bags only, so it is not judged on the others.
+            is_own = data.y[split.train] > 0 if y.ndim == 2 else data.y[split.train, None] == classes
             measures["top_instance_precision"] = lambda: top_instance_precision(
-                data.bags[split.train], labels[data.bags.rows(split.train)], arrays["significance"]
+                data.bags[split.train], labels[data.bags.rows(split.train)], arrays["significance"], is_own
             )
     values = {}
     for name, measure in measures.items():
@@ -55,17 +61,28 @@ def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) ->
     return values | {"fit_seconds": outcome.fit_seconds, "predict_seconds": outcome.predict_seconds}
 
 
+def balanced_accuracy(y: Array, predicted: Array) -> float:
+    """The mean over the classes of the share of their bags that were predicted rightly."""
+    classes = np.unique(y)
+    if len(classes) < 2:
+        raise InputError("Balanced accuracy needs bags of two classes.")
+    return float(np.mean([np.mean(predicted[y == label] == label) for label in classes]))
+
+
 def _per_class(decision: Array) -> Array:
     return np.column_stack([-decision, decision]) if decision.ndim == 1 else decision
 
 
-def top_instance_precision(bags: Bags, labels: Array, significance: Array) -> float:
+def top_instance_precision(
+    bags: Bags, labels: Array, significance: Array, is_own: Array | bool = True
+) -> float:
     """Among bags that mix classes, how often a class's top-weighted instance is of that class.
 
     Instances that tie for the top share the credit, so equal weights score what chance does.
+    ``is_own`` masks the (bag, class) pairs that count.
     """
     present = bags.sum(labels.astype(float)) > 0
-    counted = present & (present.sum(axis=1) > 1)[:, None]
+    counted = is_own & present & (present.sum(axis=1) > 1)[:, None]
     if not counted.any():
         raise InputError("No bag mixes classes.")
     highest = np.maximum.reduceat(significance, bags.offsets[:-1])[bags.owners]

@@ -6,17 +6,20 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from superbag.datasets.suite import SUITE
 from superbag.experiment.cross_validation import FINISHED
 from superbag.experiment.evaluation import Evaluation, long_table, mean_and_std, summarise
 from superbag.experiment.published import BENCHMARKS, RECORDS, STANDS_FOR, published_on
 from superbag.experiment.scoring import main_metrics
+from superbag.experiment.suite_scores import SUITE_METRICS, summarise_suite
+from superbag.experiment.suite_tables import HOW_TO_READ, sources_text, suite_table
 
 
 def summary_text(evaluations: Sequence[Evaluation]) -> str:
     """Mean ± std of each method beside the published figures, a table per data set."""
     summary = summarise(long_table(evaluations))
     parts = [_dataset_text(evaluation, summary) for evaluation in evaluations if evaluation.results]
-    return "\n\n".join([*parts, *_benchmark_text(evaluations, summary)])
+    return "\n\n".join([*parts, *_benchmark_text(evaluations, summary), *_suite_text(evaluations)])
 
 
 def _dataset_text(evaluation: Evaluation, summary: pd.DataFrame) -> str:
@@ -31,7 +34,7 @@ def _dataset_text(evaluation: Evaluation, summary: pd.DataFrame) -> str:
     rows, notes = {}, []
     for result in evaluation.results:
         row = {}
-        for metric in main_metrics(data):
+        for metric in SUITE_METRICS if name in SUITE else main_metrics(data):
             key = (name, result.method, result.variant, metric)
             row[metric] = (
                 mean_and_std(*summary.loc[key, ["mean", "std"]]) if key in summary.index else "undefined"
@@ -67,6 +70,16 @@ def _benchmark_text(evaluations: Sequence[Evaluation], summary: pd.DataFrame) ->
         "The five benchmarks: accuracy; [published, by repeated 10-fold]\n"
         + _aligned(table.map("{:.3f}".format))
     ]
+
+
+def _suite_text(evaluations: Sequence[Evaluation]) -> list[str]:
+    if (summary := summarise_suite(evaluations)).empty:
+        return []
+    tables = [
+        f"The suite by family: {metric}; [published]\n{_aligned(suite_table(summary, metric))}"
+        for metric in SUITE_METRICS
+    ]
+    return [*tables, "\n".join([*HOW_TO_READ, *sources_text(summary)])]
 
 
 def _aligned(table: pd.DataFrame) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 from kedro.pipeline import Node, Pipeline
 
 from superbag.estimators.registry import METHODS, NO_VARIANT
-from superbag.pipelines.contents import PIPELINES
+from superbag.pipelines.contents import ONE_SET_AT_A_TIME, PIPELINES
 from superbag.pipelines.evaluation import evaluate
 from superbag.pipelines.ingestion import ingest
 from superbag.pipelines.reporting import report, tabulate
@@ -27,14 +27,14 @@ def _bound(function: Callable[..., Any], *arguments: str) -> Callable[..., Any]:
 
 def create_pipeline(name: str) -> Pipeline:
     run, evaluations = f"{name}.run", [f"{name}.{dataset}.evaluation" for dataset in PIPELINES[name]]
+    dataset_nodes = []
+    for number, dataset in enumerate(PIPELINES[name]):
+        waits_for = [evaluations[number - 1]] if number > 0 and name in ONE_SET_AT_A_TIME else []
+        dataset_nodes += _dataset_nodes(run, f"{name}.{dataset}", dataset, waits_for)
     return Pipeline(
         [
             Node(_bound(start, name), "parameters", run, name=f"{name}.start"),
-            *(
-                node
-                for dataset in PIPELINES[name]
-                for node in _dataset_nodes(run, f"{name}.{dataset}", dataset)
-            ),
+            *dataset_nodes,
             Node(
                 tabulate,
                 [run, *evaluations],
@@ -51,7 +51,7 @@ def create_pipeline(name: str) -> Pipeline:
     )
 
 
-def _dataset_nodes(run: str, prefix: str, dataset: str) -> list[Node]:
+def _dataset_nodes(run: str, prefix: str, dataset: str, waits_for: list[str]) -> list[Node]:
     """Every method has a node, since parameters cannot add one; those not selected return at once."""
     bags, folds, super_bags = (f"{prefix}.{step}" for step in ("bags", "folds", "super_bags"))
     training = []
@@ -66,7 +66,7 @@ def _dataset_nodes(run: str, prefix: str, dataset: str) -> list[Node]:
     training.append(Node(plug_ins, [run, super_bags], f"{prefix}.plug_ins", name=f"{prefix}.train_plug_ins"))
     results = [node.outputs[0] for node in training]
     return [
-        Node(_bound(ingest, dataset), run, bags, name=f"{prefix}.ingest"),
+        Node(_bound(ingest, dataset), [run, *waits_for], bags, name=f"{prefix}.ingest"),
         Node(_bound(make_folds, dataset), [run, bags], folds, name=f"{prefix}.make_folds"),
         Node(
             _bound(build_super_bags, dataset),

@@ -17,8 +17,10 @@ from superbag.experiment.report.formats import to_html, to_latex, to_markdown
 from superbag.experiment.report.pictures import pictures_section
 from superbag.experiment.report.plots import ablation_section, convergence_section, ranking_section
 from superbag.experiment.report.result_tables import instances_section, records_section, results_section
+from superbag.experiment.report.suite_section import suite_section
 from superbag.experiment.report.verdict_tables import verdict_counts, verdicts_section
 from superbag.experiment.report.verdicts import judge_cells
+from superbag.experiment.suite_scores import summarise_suite
 
 FORMAT_VERSION = 1
 
@@ -29,14 +31,16 @@ def render_report(pipeline: str, evaluations: Sequence[Evaluation]) -> dict[str,
     loaded = [evaluation for evaluation in selected if evaluation.data is not None]
     verdicts = judge_cells(selected, every_table=pipeline == "reproduce")
     claims = judge_claims(loaded)
+    suite = summarise_suite(loaded)
     shown = verdicts if pipeline == "reproduce" or verdicts["mean"].notna().any() else verdicts[:0]
     candidates = [
         Section("Summary", [], [*verdict_counts(shown), *claim_counts(claims)]),
         records_section(loaded if pipeline in ("records", "benchmark") else []),
+        suite_section(suite),
         results_section(selected),
         verdicts_section(shown),
         claims_section(claims),
-        ranking_section(loaded),
+        ranking_section(loaded if suite.empty else []),  # the suite has ranks of its own
         ablation_section(loaded),
         convergence_section(loaded),
         instances_section(loaded),
@@ -49,6 +53,7 @@ def render_report(pipeline: str, evaluations: Sequence[Evaluation]) -> dict[str,
         "tables.tex": to_latex(sections).encode(),
         "verdicts.csv": _csv(verdicts),
         "claims.csv": _csv(claims),
+        **({} if suite.empty else {"suite.csv": _csv(suite)}),
         **{f"figures/{figure.name}": figure.content for section in sections for figure in section.figures},
     }
 

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from superbag.datasets.suite import SUITE
 from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.published import BENCHMARKS, RECORDS
 from superbag.experiment.report.document import Cell, Section, Table
 from superbag.experiment.report.measures import caveats, finished, metric_title, protocol_text, spread
 from superbag.experiment.scoring import main_metrics
+from superbag.experiment.suite_scores import SUITE_METRICS
 from superbag.metrics import LOWER_IS_BETTER
 
 _INSTANCE_METRICS = ("top_instance_precision", "instance_auc")
@@ -39,7 +41,7 @@ def _results_table(evaluation: Evaluation) -> Table:
         rows = [[Cell(result.label), _status(result)] for result in results]
         return Table(f"{evaluation.dataset}: skipped", ["method", "status"], rows, [results[0].reason])
     assert data.y is not None
-    metrics = [*main_metrics(data), "auc"]
+    metrics = SUITE_METRICS if evaluation.dataset in SUITE else (*main_metrics(data), "auc")
     names = [Cell(result.label + " (chance)" * (result.method == "prior")) for result in results]
     seconds = [Cell(f"{spread(r, 'fit_seconds')[0]:.2f}" if r.scores else "") for r in results]
     rows = [list(row) for row in zip(names, *(_column(results, m) for m in metrics), seconds, strict=True)]

@@ -12,7 +12,8 @@ from superbag.pipelines.run import Absent, Run
 from superbag.readers.reading import read_bags
 
 
-def ingest(dataset: str, run: Run) -> BagData | Absent:
+def ingest(dataset: str, run: Run, *_waits_for: object) -> BagData | Absent:
+    """Read a data set. Any further inputs only make Kedro finish their nodes first."""
     if (protocol := run.protocols.get(dataset)) is None:
         return Absent("")
     with run.workers.active():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from superbag.estimators.foreign import parameters_of
-from superbag.estimators.registry import NO_VARIANT
+from superbag.estimators.registry import NO_VARIANT, find_method
 from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
 from superbag.experiment.folds import Study
 from superbag.experiment.store import OutcomeStore
@@ -21,6 +21,8 @@ def train(dataset: str, method: str, variant: str, run: Run, study: Study | Abse
         return []
     if isinstance(study, Absent):
         return [replace(result, status=SKIPPED, reason=study.reason)]
+    if reason := find_method(method).why_unavailable:
+        return [replace(result, status=SKIPPED, reason=reason)]
     configuration = run.configuration
     estimator = build_estimator(result, protocol, study, configuration.seed)
     if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):

@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from pipelines.outputs import results, runs
+
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Bags
+from superbag.datasets.catalogue import DATASETS, Dataset
+from superbag.datasets.suite import SUITE
+from superbag.experiment.evaluation import COLUMNS
+from superbag.pipelines.contents import PIPELINES
+from superbag.pipelines.launch import run_pipeline
+from superbag.pipelines.wiring import create_pipeline
+
+
+def one_witness_a_bag():
+    """Forty bags of three instances. In half of them, the first instance is far from all others."""
+    y = np.arange(40) % 2
+    is_witness = np.column_stack([y, np.zeros((40, 2))]).ravel() > 0
+    instances = np.random.default_rng(0).normal(size=(120, 2)) + 20 * is_witness[:, None]
+    labels = np.column_stack([~is_witness, is_witness])
+    return BagData(Bags.from_sizes(instances, [3] * 40), y, np.arange(40).astype(str), instance_labels=labels)
+
+
+@pytest.mark.usefixtures("project")
+def test_the_suite_runs_without_torch_and_says_what_it_skipped(monkeypatch, capsys):
+    monkeypatch.setitem(PIPELINES, "suite", ("news_sci_space", "tcr_thym"))
+    for name in PIPELINES["suite"]:
+        monkeypatch.setitem(DATASETS, name, Dataset(one_witness_a_bag))
+    monkeypatch.setattr("superbag.estimators.registry.find_spec", lambda _: None)
+    settings = {"methods": "c2b prior mi-net attention", "variants": "paper", "n_jobs": 1}
+    folder = run_pipeline("suite", settings)
+
+    assert "attention: It needs torch" in capsys.readouterr().out
+    table = results("suite")
+    assert list(table) == [*COLUMNS, "format_version"]
+    assert set(table["metric"]) == {"accuracy"}
+    assert set(table.query("status == 'skipped'")["method"]) == {"mi-net", "attention"}
+    folds = table.query("method == 'prior'").groupby("dataset").size()
+    assert folds.to_dict() == {"news_sci_space": 10, "tcr_thym": 5}
+    assert runs("suite")["prior on tcr_thym"].data.params["class_weight"] == "balanced"
+
+    by_family = pd.read_csv(folder / "suite.csv").query("metric == 'balanced_accuracy'")
+    assert by_family.query("method == 'prior'").set_index("family")["mean"].to_dict() == {
+        "newsgroups": 0.5,
+        "tcr": 0.5,
+        "all": 0.5,
+    }
+    # c2b weighs a positive bag's three instances alike, and one of them is the witness.
+    precision = pd.read_csv(folder / "details.csv").query("metric == 'top_instance_precision'")["value"]
+    assert precision.tolist() == pytest.approx([1 / 3] * 15)
+
+
+@pytest.mark.filterwarnings("ignore:One or more dataset names contain")
+def test_the_suite_finishes_one_set_before_it_reads_the_next():
+    steps = [
+        node.name for node in create_pipeline("suite").nodes if node.name.endswith(("ingest", "evaluate"))
+    ]
+    assert steps == [f"suite.{name}.{step}" for name in SUITE for step in ("ingest", "evaluate")]
