@@ -144,7 +144,7 @@ def test_bad_bags_are_named(name, variant):
 
 def test_explanations_point_at_the_planted_instance(name, variant):
     model, (bags, y) = fitted(name, variant, "multiclass"), labelled_bags("multiclass", seed=1)
-    is_ours = METHODS[name].group in ("family", "recommended")
+    is_ours = METHODS[name].group in ("family", "recommended", "specialists")
     assert hasattr(model, "instance_scores") == (is_ours or name in RIVALS_THAT_SCORE_INSTANCES)
     assert hasattr(model, "influential_instances") == is_ours
     if hasattr(model, "instance_scores"):

@@ -1,4 +1,5 @@
 import tracemalloc
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from toy import labelled_bags
 from superbag import make_method
 from superbag.core.bags import Bags
 from superbag.core.gate import check_bags
-from superbag.estimators.kernel import kernel_c2b, kernel_search
+from superbag.estimators.kernel import auto, kernel_c2b, kernel_search
 from superbag.estimators.prototypes import Prototypes, PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
 
@@ -30,7 +31,7 @@ def test_past_the_budget_prototypes_stand_in_and_say_so(name):
 def test_many_bags_are_searched_on_a_sample_and_fitted_whole(name, most_dual_bags, monkeypatch):
     monkeypatch.setattr(kernel_search, "_JUDGED_BAGS", 60)
     monkeypatch.setattr(kernel_search, "_BAGS_PER_BLOCK", 64)
-    for module in (kernel_search, kernel_c2b):
+    for module in (kernel_search, kernel_c2b, auto):
         monkeypatch.setattr(module, "MOST_DUAL_BAGS", most_dual_bags)
     model = make_method(name).fit(*labelled_bags("multilabel", count=200))
     assert model.score(*labelled_bags("multilabel", seed=1)) > 0.95
@@ -64,7 +65,7 @@ def test_prediction_streams_from_a_memory_map(name, tmp_path):
 def test_one_bag_of_100_000_instances(name):
     bags, y = labelled_bags("binary", count=20)
     bags[0] = np.resize(bags[0], (100_000, 4)) + np.random.default_rng(0).normal(0, 0.1, (100_000, 4))
-    with pytest.warns(PrototypeWarning):
+    with nullcontext() if name == "auto" else pytest.warns(PrototypeWarning):  # auto thins the bag
         model = make_method(name).fit(bags, y)
     assert np.isfinite(model.decision_function(bags)).all()
     assert model.score(*labelled_bags("binary", seed=1)) > 0.8

@@ -85,7 +85,7 @@ def test_every_method_comes_back_the_same(name, y, path):
     if hasattr(model, "influential_instances"):
         pd.testing.assert_frame_equal(loaded.influential_instances(NEW), model.influential_instances(NEW))
     declared = {*BY_CLASS[type(model[-1])].state.values(), *model[-1].get_params()}
-    assert vars(loaded[-1]).keys() == vars(model[-1]).keys() == declared
+    assert vars(loaded[-1]).keys() == vars(model[-1]).keys() - {"_held_out"} == declared
     assert loaded["estimator"].best_params_ == model["estimator"].best_params_
     assert loaded["estimator"].get_params() == model["estimator"].get_params()
 

@@ -11,16 +11,21 @@ from superbag.cli.terminal import say, working
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.training_set import is_large
 from superbag.estimators.model import BagModel
-from superbag.experiment.holding_out import HeldOut, hold_out
+from superbag.experiment.holding_out import HeldOut, held_out_in_fit, hold_out
 
+_FOLDS = 5
 _MOST_LISTED_CLASSES = 30
 
 
-def show_held_out(model: BagModel, data: BagData, folds: int) -> None:
+def show_held_out(model: BagModel, data: BagData, folds: int | None) -> None:
+    """Unless ``folds`` is given, a large set is spared the further fits where the method allows."""
+    held_out = held_out_in_fit(model, data) if folds is None and is_large(data.bags) else None
     try:
-        with working("Scoring on held-out bags (--folds 0 skips this)"):
-            held_out = hold_out(model, data, folds)
+        if held_out is None:
+            with working("Scoring on held-out bags (--folds 0 skips this)"):
+                held_out = hold_out(model, data, folds or _FOLDS)
     except InputError as error:
         warnings.warn(f"There are no held-out figures. {error}", stacklevel=1)
         return
@@ -40,7 +45,10 @@ def show_held_out(model: BagModel, data: BagData, folds: int) -> None:
 def _lines(held_out: HeldOut, names: np.ndarray, *, is_grouped: bool) -> Iterator[str]:
     some = "" if held_out.folds_run == held_out.n_folds else f"{held_out.folds_run} of "
     kept_whole = " of whole groups" if is_grouped else ""
-    yield f"Held out: {len(held_out.truth):,} bags, in {some}{held_out.n_folds} folds{kept_whole}"
+    how = f"in {some}{held_out.n_folds} folds{kept_whole}"
+    if held_out.n_folds == 0:
+        how = "inside the fit, which flatters somewhat; --folds 5 refits for unbiased figures"
+    yield f"Held out: {len(held_out.truth):,} bags, {how}"
     yield f"  accuracy {held_out.accuracy:.3f}" + (" (all labels right)" if held_out.is_multilabel else "")
     yield f"  balanced accuracy {held_out.balanced_accuracy:.3f}"
     counts, recalls = held_out.truth.sum(axis=0), held_out.recalls

@@ -109,7 +109,9 @@ def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
 )
 @click.option("--method", default="auto", show_default=True, callback=options.known_method, help="See below.")
 @click.option("--variant", metavar="NAME", help="calibrated, or paper: as printed.  [default: calibrated]")
-@click.option("--scale", type=options.SCALE, help="[default: auto for auto and kernel-c2b, else standard]")
+@click.option(
+    "--scale", type=options.SCALE, help="[default: auto for auto, witness and kernel-c2b, else standard]"
+)
 @click.option(
     "--param",
     metavar="KEY=VALUE",
@@ -123,9 +125,8 @@ def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
 @click.option(
     "--folds",
     type=click.IntRange(min=0),
-    default=5,
-    show_default=True,
-    help="Folds for the held-out figures, each a further fit; 0 for none.",
+    help="Folds for the held-out figures, each a further fit; 0 for none.  "
+    "[default: 5; on very large bags, the fit's own held-out scores]",
 )
 @click.option("--log-to-mlflow", is_flag=True, help="Also log the model, for `mlflow models serve`.")
 @options.source
@@ -139,7 +140,7 @@ def train(
     class_weight: Any,
     positive: str | None,
     threshold: float | None,
-    folds: int,
+    folds: int | None,
     log_to_mlflow: bool,
     **reading: Any,
 ) -> None:
@@ -175,7 +176,7 @@ def train(
         model.fit(data).set_cut(positive=positive, threshold=threshold)
     save_model(model, output)
     say(f"Saved the model to {output}")
-    if folds:
+    if folds != 0:
         show_held_out(model, data, folds)
     if log_to_mlflow:
         with working("Logging to MLflow"):
@@ -240,7 +241,8 @@ def explain(
     if not hasattr(model, "instance_scores"):
         raise InputError(
             f"{model_file}: {type(model[-1]).__name__} gives no explanations. "
-            "Train auto, kernel-c2b or a class-to-bag method such as c2b, isd or m3i."
+            "Train auto, witness, kernel-c2b, a class-to-bag method such as c2b or m3i, or a rival that "
+            "scores instances, such as miles or attention."
         )
     data = _read_for(model, file, reading)
     data = only(chosen, data) if chosen else data

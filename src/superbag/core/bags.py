@@ -77,6 +77,10 @@ class Bags(Sequence):
         """The same grouping over other features."""
         return Bags(instances, self.offsets)
 
+    def keeping(self, rows: Array) -> Bags:
+        """The same bags with only these instances: rising rows, at least one of every bag."""
+        return Bags(self.instances[rows], np.searchsorted(rows, self.offsets), self.feature_names)
+
     def singly(self) -> Bags:
         """Each instance as a bag of its own."""
         return Bags(self.instances, np.arange(len(self.instances) + 1))

@@ -20,11 +20,19 @@ from superbag.core.weights import check_weights, with_mean_one
 SomeTargets = TypeVar("SomeTargets", bound=Targets)
 
 _STRAY_SHARE = 0.03
+_LARGE = 2**27  # values: half a GiB in float32
+
+
+def is_large(bags: Bags) -> bool:
+    """Whether a copy of the bags, or a further fit on them, is worth avoiding."""
+    return bags.instances.size > _LARGE
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet(Generic[SomeTargets]):
     """Bags and their instances are sorted by content, so their order affects no tie, fold or random start.
+
+    A set that :func:`is_large` keeps its order, which spares a copy. The order then acts as a seed does.
 
     Attributes
     ----------
@@ -67,8 +75,14 @@ class TrainingSet(Generic[SomeTargets]):
     ) -> Self:
         """From checked bags and targets, and the groups and weights as a user gives them."""
         declared, weights = Groups.checked(groups, len(bags)), check_weights(sample_weight, len(bags))
-        bag_order, instance_order = _content_order(bags, y.values, weights)
-        ordered = Bags.from_sizes(bags.instances[instance_order], bags.sizes[bag_order], bags.feature_names)
+        if is_large(bags) and weights.all() and bags.instances.flags.c_contiguous:
+            bag_order, instance_order = np.arange(len(bags)), np.arange(len(bags.instances))
+            instances = np.asarray(bags.instances).view()
+            instances.flags.writeable = False  # they are the caller's
+        else:
+            bag_order, instance_order = _content_order(bags, y.values, weights)
+            instances = bags.instances[instance_order]
+        ordered = Bags.from_sizes(instances, bags.sizes[bag_order], bags.feature_names)
         declared = _at_least_two(declared[bag_order])
         joined = with_copies_joined(declared, ordered)
         return cls(
@@ -98,6 +112,10 @@ class TrainingSet(Generic[SomeTargets]):
             bag_order=self.bag_order[chosen],
             instance_order=self.instance_order[self.bags.rows(chosen)],
         )
+
+    def thinned(self, rows: Array) -> Self:
+        """All the bags, with only these of their instances."""
+        return replace(self, bags=self.bags.keeping(rows), instance_order=self.instance_order[rows])
 
     def with_copies_counted_once(self) -> Self:
         """Copies tell nothing new, so together they weigh as one bag.
@@ -155,6 +173,11 @@ class TrainingSet(Generic[SomeTargets]):
         """Masks of the bags that each inner fold holds out. A group is held out whole."""
         folds = self.groups.deal(self.y.strata, n_folds, rng)
         return [folds == fold for fold in range(min(n_folds, self.groups.count))]
+
+    def origins(self, rows: Array) -> Array:
+        """(len(rows), 2): each of these instances' bag and its place in that bag, as the user gave them."""
+        bags = self.bag_order[self.bags.owners[rows]]
+        return np.column_stack([bags, self.instance_order[rows] - self.input_offsets[bags]])
 
     def in_input_order(self, values: Array) -> Array:
         """Rows per sorted instance, in the input's order; 0 for the bags that were left out."""

@@ -7,6 +7,7 @@ import pandas as pd
 
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
+from superbag.core.groups import Groups
 from superbag.estimators.instance_scoring import InstanceScoring
 
 
@@ -35,13 +36,17 @@ class Explainable(InstanceScoring):
         if top < 1:
             raise InputError(f"top must be at least 1; got {top}.")
         rows, first = [], 0
+        same = Groups.named(self._origins @ [self._origins[:, 1].max(initial=0) + 1, 1])
         for batch in self._batches(bags):
             chosen = self._indicator(
                 self.predict(batch) if labels is None else labels[first : first + len(batch)]
             )
             for k, column in enumerate(np.flatnonzero(self._seen)):
                 if (members := np.flatnonzero(chosen[:, column])).size:
-                    for bag, influence in zip(members, self._influence(batch[members], k), strict=True):
+                    influences = self._influence(batch[members], k)
+                    if not same.are_single_bags:
+                        influences = _merged(influences, same.firsts[same.of])
+                    for bag, influence in zip(members, influences, strict=True):
                         strongest = [
                             j for j in np.argsort(-influence, kind="stable")[:top] if influence[j] > -np.inf
                         ]
@@ -52,3 +57,11 @@ class Explainable(InstanceScoring):
             first += len(batch)
         table = pd.DataFrame(rows, columns=["bag", "label", "training_bag", "training_instance", "influence"])
         return table.sort_values("bag", kind="stable", ignore_index=True)
+
+
+def _merged(influence: Array, places: Array) -> Array:
+    """An instance that several models rest on gets the sum of its parts, in its first column."""
+    totals = np.full(influence.shape, -np.inf)
+    totals[:, places] = 0
+    np.add.at(totals.T, places, influence.T)
+    return totals

@@ -35,17 +35,27 @@ class Prototypes:
 
     @classmethod
     def within(
-        cls, train: SuperBags, budget: float, rng: np.random.Generator, *, streamed: bool = False
+        cls,
+        train: SuperBags,
+        budget: float,
+        rng: np.random.Generator,
+        *,
+        streamed: bool = False,
+        tapered: bool = False,
+        salience: Array | None = None,
     ) -> Prototypes:
         """Every instance if their table fits in ``budget`` GiB, else a sample with a share for each class.
 
         A ``streamed`` learner holds no table, but a few float64 matrices of prototypes x prototypes.
+        A ``tapered`` sample shrinks gradually as the set grows, so that the time stays level. The instances
+        of the highest ``salience`` make up a quarter of the sample.
         """
         total = len(train.bags.instances)
-        affordable = min(budget * GIB / (len(train.bags) * train.bags.instances.itemsize), _MOST_COMPLETE)
+        in_time = max(_MOST_COMPLETE**2 / total, _MOST) if tapered else _MOST_COMPLETE
+        affordable = min(budget * GIB / (len(train.bags) * train.bags.instances.itemsize), in_time)
         if streamed:
             affordable = min(np.sqrt(budget * GIB / 64), _MOST)
-        count = max(int(np.clip(affordable, _FEWEST, _MOST)), 4 * train.Y.shape[1])
+        count = max(int(np.clip(affordable, _FEWEST, total if tapered else _MOST)), 4 * train.Y.shape[1])
         if max(affordable, count) >= total:
             return cls.every(train)
         priority = rng.random(total)
@@ -53,6 +63,8 @@ class Prototypes:
         for members in train.membership.T:
             rows = np.flatnonzero(members)
             priority[rows[np.argsort(priority[rows])[:quota]]] -= 1
+        if salience is not None:
+            priority[np.argsort(-salience, kind="stable")[: count // 4]] -= 1
         warnings.warn(
             f"Measuring bags against {count} prototypes of the {total} training instances, to bound the time "
             f"and stay within memory_budget={budget:g} GiB.",
@@ -99,7 +111,4 @@ class Prototypes:
 
     @property
     def origins(self) -> Array:
-        """(P, 2): each prototype's bag and its place in that bag, as the user gave them."""
-        train = self.train
-        bags = train.bag_order[self.owners]
-        return np.column_stack([bags, train.instance_order[self.rows] - train.input_offsets[bags]])
+        return self.train.origins(self.rows)

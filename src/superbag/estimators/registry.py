@@ -36,7 +36,7 @@ class Method(NamedTuple):
 
     @property
     def scales_itself(self) -> bool:
-        return self.group == "recommended"
+        return self.group in ("recommended", "specialists")
 
     @property
     def needs_torch(self) -> bool:
@@ -79,6 +79,7 @@ METHODS = {
     "prior": Method("controls", "estimators.baselines.prior", "Prior"),
     "pooled-svm": Method("controls", "estimators.baselines.pooled_svm", "PooledSVM"),
     "pooled-trees": Method("controls", "estimators.baselines.pooled_trees", "PooledTrees"),
+    "witness": Method("specialists", "estimators.witness.witness", "Witness"),
     "kernel-c2b": Method("recommended", "estimators.kernel.kernel_c2b", "KernelC2B"),
     "auto": Method("recommended", "estimators.kernel.auto", "Auto"),
 }
@@ -118,7 +119,7 @@ def make_method(
     name : str
         A method name, such as "auto", "isd" or "migraph"; or a plug-in, such as "mine:Model".
     scale : {"standard", "minmax", "l2", "none"}, default="standard"
-        "kernel-c2b" and "auto" also take "auto", their default.
+        "kernel-c2b", "witness" and "auto" also take "auto", their default.
     variant : {"calibrated", "paper"}, default="calibrated"
         The seven class-to-bag methods have both. The other methods have one form, whichever is named.
     blocks : sequence of int, optional

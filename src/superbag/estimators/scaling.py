@@ -18,7 +18,7 @@ from superbag.core.parameters import check_parameters, one_of
 from superbag.core.weights import check_weights
 
 SCALES = ("standard", "minmax", "l2", "none")
-_ROWS_PER_PASS = 65_536
+_CELLS_PER_PASS = 2**22
 _ROUNDING_OF_SUMS = 1e-13  # relative: what a mean or a spread in float64 leaves of a constant
 
 
@@ -79,7 +79,7 @@ class BagScaler(TransformerMixin, BaseEstimator):
         self.offset_, spread = low, high - low
         if self.scale == "standard":
             self.offset_ = instances.mean(axis=0, dtype=float)
-            parts = np.array_split(instances, len(instances) // _ROWS_PER_PASS + 1)
+            parts = np.array_split(instances, instances.size // _CELLS_PER_PASS + 1)
             spread = np.sqrt(sum(((part - self.offset_) ** 2).sum(axis=0) for part in parts) / len(instances))
         # A feature that varies by rounding alone is constant too.
         rounding = max(4 * float(np.finfo(instances.dtype).eps), _ROUNDING_OF_SUMS)

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
+from superbag.core.bag_data import BagData
 from superbag.core.writing import atomic_path
 from superbag.datasets import MissingDataError, load_dataset
+from superbag.datasets.planted import make_digit_needles, make_keywords, make_slides
 from superbag.estimators.registry import METHODS
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.cross_validation import CrossValidation, Result, build_estimator, fold_scale
@@ -29,12 +32,14 @@ class Check(NamedTuple):
     protocol: Protocol
     n_folds: int  # how many of the five folds are run
     is_drawn: bool = False  # from whatever images the user has, where other sets have a checksum
+    make: Callable[[], BagData] | None = None  # for a set that has no name in load_dataset
 
 
 # A check gives one verdict with or without the extra `deep`.
 _ALL_BUT_NETWORKS = [name for name, method in METHODS.items() if not method.needs_torch]
 # On so few bags, another processor's rounding can change which of two close candidates their tuning picks.
 _UNTUNED = {name: {"width": 0.125, "C": 10} for name in ("mi-svm-instance", "mi-svm-bag")}
+_RARE_WITNESSES = Protocol(methods=["auto"])
 
 CHECKS = {
     "digits": Check(Protocol(methods=_ALL_BUT_NETWORKS), 2),
@@ -46,6 +51,11 @@ CHECKS = {
         2,
         is_drawn=True,
     ),
+    "needles": Check(_RARE_WITNESSES, 3, make=make_digit_needles),
+    "slides": Check(
+        _RARE_WITNESSES, 3, make=partial(make_slides, n_bags=90, size=400, n_features=32, distance=7)
+    ),
+    "keywords": Check(_RARE_WITNESSES, 3, make=partial(make_keywords, n_words=2000)),
 }
 
 
@@ -87,7 +97,7 @@ def _measure(name: str, check: Check) -> pd.DataFrame:
     protocol = check.protocol
     with Workers(-1).active(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "VOC classes with fewer")
-        data = load_dataset(name, download=False, **protocol.options)
+        data = check.make() if check.make else load_dataset(name, download=False, **protocol.options)
     splits = split_bags(data, folds=5, repeats=1, seed=0)[: check.n_folds]
     results = [Result(name, *pair) for pair in protocol.selection(name)]
     study = Study.build(data, splits, {fold_scale(result.method, protocol) for result in results})

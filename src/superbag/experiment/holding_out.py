@@ -26,7 +26,7 @@ class HeldOut(NamedTuple):
 
     truth: Array
     predicted: Array
-    n_folds: int
+    n_folds: int  # 0 for the scores of the fit itself
     folds_run: int
     is_multilabel: bool
     names: list[str]
@@ -79,6 +79,19 @@ def hold_out(model: BagModel, data: BagData, folds: int) -> HeldOut:
         targets.is_matrix,
         targets.class_names,
     )
+
+
+def held_out_in_fit(model: BagModel, data: BagData) -> HeldOut | None:
+    """The same without a further fit, from the held-out scores that calibrated the model, if it has any.
+
+    Its learners were tuned and weighed on those scores, so the figures are somewhat flattering.
+    """
+    if (found := getattr(model[-1], "_held_out", None)) is None:
+        return None
+    assert data.y is not None
+    (bags, logits), targets = found, ClassTargets(data.y, data.label_names)
+    predicted = predicted_flags(model._labels(model[-1]._decision(logits)), ClassTargets(data.y), len(bags))
+    return HeldOut(targets.values[bags], predicted, 0, 0, targets.is_matrix, targets.class_names)
 
 
 def _predict(model: BagModel, data: BagData, train: Array, test: Array) -> Array:

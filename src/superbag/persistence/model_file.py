@@ -20,10 +20,11 @@ from superbag.core.resources import require_memory
 from superbag.core.writing import atomic_path
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
-from superbag.persistence import version_1
+from superbag.persistence import version_1, version_2
 from superbag.persistence.model_state import Encoder, decode
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade}  # each to the next version
 _DOCUMENT = "superbag-model.json"
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 
@@ -99,9 +100,11 @@ def _read_model(archive: ZipFile) -> Any:
             f"{document.get('written_by')}. This is superbag {__version__}, which reads up to version "
             f"{FORMAT_VERSION}. Upgrade superbag."
         )
-    if document["format_version"] == 1:
-        return version_1.upgrade(document["model"])
-    return document["model"]
+    model = document["model"]
+    for version, upgrade in _UPGRADES.items():
+        if document["format_version"] <= version:
+            model = upgrade(model)
+    return model
 
 
 def _try_out(model: BagModel) -> None:

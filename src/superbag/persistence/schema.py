@@ -51,6 +51,10 @@ from superbag.estimators.networks.attention import GatedAttention
 from superbag.estimators.networks.mi_net import MiNet
 from superbag.estimators.networks.network import Layer, Network
 from superbag.estimators.scaling import BagScaler
+from superbag.estimators.witness.committee import Committee, Seat
+from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel
+from superbag.estimators.witness.spaces import Space
+from superbag.estimators.witness.witness import Witness
 from superbag.solvers.forest import Forest
 from superbag.solvers.landmark_ridge import LandmarkRidge
 from superbag.solvers.svm import Machines
@@ -99,6 +103,10 @@ def _has_labels_per_bag(pools: ClassPools) -> bool:
     return len(pools.Y) == len(pools.lifted)
 
 
+def _has_sound_counts(model: InstanceModel) -> bool:
+    return bool(((model.counts >= 1) & (model.counts <= MOST_POOLED)).all())
+
+
 def _has_no_loop(forest: Forest) -> bool:
     inner = np.flatnonzero(forest.features >= 0)
     return bool((forest.children[inner] > inner[:, None]).all())
@@ -129,6 +137,18 @@ _SIMILARITIES = {
     "intercepts": "_intercepts",
     "instance_origins": "_origins",
 }
+_AUTO = {
+    **_SIMILARITIES,
+    "forest": "_forest",
+    "forest_weight": "_forest_weight",
+    "witness_models": "_committee",
+    "instances_per_bag": "_size_limit",
+}
+_WITNESS = _CLASSIFIER | {
+    "witness_models": "_committee",
+    "intercepts": "_intercepts",
+    "instance_origins": "_origins",
+}
 _CONCEPTS = _CLASSIFIER | {"frame": "_frame", "concepts": "_concepts"}
 _SVMS = _CLASSIFIER | {"machines": "_machines", "kernel_width": "_width"}
 _VECTOR_SVMS = _SVMS | {"training_vectors": "_vectors"}
@@ -146,7 +166,8 @@ _ESTIMATORS = (
     Stored("isd", ISD, _ISD),
     Stored("m3i", M3I, _M3I),
     Stored("kernel-c2b", KernelC2B, _SIMILARITIES),
-    Stored("auto", Auto, _SIMILARITIES | {"forest": "_forest", "forest_weight": "_forest_weight"}),
+    Stored("auto", Auto, _AUTO),
+    Stored("witness", Witness, _WITNESS),
     Stored("dd", DiverseDensity, _CONCEPTS),
     Stored("em-dd", EMDD, _CONCEPTS),
     Stored("dd-svm", DDSVM, _DD_SVM),
@@ -195,6 +216,15 @@ _PARTS = (
     Stored("round", Round, _same("learner", "weight")),
     Stored("similarity-model", SimilarityModel, _same("view", "anchors", "heads")),
     Stored("view", View, _same("name", "offset", "divisor", "rotation", "knots")),
+    Stored("witness-committee", Committee, _same("seats", "intercepts")),
+    Stored(
+        "witness-model",
+        InstanceModel,
+        _same("space", "support", "origins", "coefficients", "intercepts", "counts"),
+        _has_sound_counts,
+    ),
+    Stored("witness-seat", Seat, _same("model", "column", "weight")),
+    Stored("witness-space", Space, _same("view", "width", "length")),
     Stored("weighted-bags", WeightedBags, _same("bags", "weights")),
 )
 BY_TAG = {stored.tag: stored for stored in (*_ESTIMATORS, *_PARTS)}

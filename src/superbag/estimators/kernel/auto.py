@@ -7,14 +7,20 @@ from collections.abc import Sequence
 import numpy as np
 
 from superbag.core.bags import Array, Bags
-from superbag.core.pooling import pool
+from superbag.core.pooling import pool_with_shape
 from superbag.core.weights import ClassWeight
 from superbag.estimators.kernel.kernel_c2b import STRENGTHS, WIDTHS, SimilarityClassifier
+from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
+from superbag.estimators.kernel.thinning import size_limit, thinned_rows
+from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.super_bags import SuperBags
+from superbag.estimators.witness.committee import Committee, Member, combined, described, fit_members
 from superbag.solvers.forest import Forest
 
 _TREES = 300
 _REFITTED = 3  # how many candidates a large set fits on all its bags
+_CHEAP_SEARCHES = 4000  # bags times labels
+_INSTANCES_PER_LABEL = 4
 _FORMS = ("plain", "symmetric", "pooled")
 
 
@@ -43,6 +49,9 @@ class Auto(SimilarityClassifier):
     ['a', 'b']
     """
 
+    _committee: Committee | None
+    _size_limit: int | None
+
     def __init__(
         self,
         scale: str = "auto",
@@ -59,16 +68,65 @@ class Auto(SimilarityClassifier):
         self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        search, views = self._plan(train, WIDTHS, STRENGTHS, rng)
+        members = fit_members(train, self.scale, self.blocks, rng) if _may_hide_witnesses(train) else []
+        search, found = self._search_similarities(train, members, rng)
+        weights = train.weights if train.is_weighted else None
+        self._forest, votes = Forest.grow(
+            pool_with_shape(train.bags), train.targets, _TREES, rng, groups=train.groups.of, weights=weights
+        )
+        shares = self._blend(search, found, [2 * votes - 1, *(member.held_out for member in members)])
+        self._forest_weight = float(shares[0])
+        self.best_params_["trees"] = {"weight": round(self._forest_weight, 3)}
+        self.best_params_ |= described(members, shares[1:])
+        self._committee = None
+        if members:
+            self._committee = combined(members, shares[1:], keeps_idle=self._size_limit is not None)
+            self._origins = np.vstack([self._origins, self._committee.origins])
+
+    def _search_similarities(
+        self, train: SuperBags, members: Sequence[Member], rng: np.random.Generator
+    ) -> tuple[KernelSearch, list[Candidate]]:
+        """The best model of each scaling and form, on bags that the witness models have thinned."""
+        salience, self._size_limit = None, None
+        if members:
+            salience = np.max([member.salience for member in members], axis=0)
+            if limit := size_limit(train.bags):
+                rows = thinned_rows(train.bags, salience, limit)
+                train, salience = train.thinned(rows), salience[rows]
+                self._size_limit = self.best_params_["instances_per_bag"] = limit
+        streamed = len(train.bags) > MOST_DUAL_BAGS
+        prototypes = Prototypes.within(
+            train, self.memory_budget, rng, streamed=streamed, tapered=True, salience=salience
+        )
+        search, views = self._plan(prototypes, WIDTHS, STRENGTHS, rng)
         found = search.best_per_form(views, _FORMS if search.keeps_whole_bags else ["plain"])
         if len(search.sampled) < len(train.bags):
             found = sorted(found, key=lambda candidate: candidate.ridge.loss)[:_REFITTED]
-        weights = train.weights if train.is_weighted else None
-        self._forest, votes = Forest.grow(
-            pool(train.bags), train.targets, _TREES, rng, groups=train.groups.of, weights=weights
-        )
-        self._forest_weight = float(self._blend(search, found, [2 * votes - 1])[0])
-        self.best_params_["trees"] = {"weight": round(self._forest_weight, 3)}
+        return search, found
+
+    def _witnessed(self, bags: Bags) -> tuple[Array | float, Bags]:
+        """The witness models' scores, and the bags as the similarity models take them."""
+        if self._committee is None:
+            return 0.0, bags
+        scores, salience = self._committee.assess(bags)
+        if self._size_limit is None or bags.sizes.max() <= self._size_limit:
+            return scores, bags
+        return scores, bags.keeping(thinned_rows(bags, salience, self._size_limit))
 
     def _scores(self, bags: Bags) -> Array:
-        return super()._scores(bags) + self._forest_weight * (2 * self._forest(pool(bags)) - 1)
+        by_witnesses, thinned = self._witnessed(bags)
+        by_trees = self._forest_weight * (2 * self._forest(pool_with_shape(bags)) - 1)
+        return super()._scores(thinned) + by_trees + by_witnesses
+
+    def _influence(self, bags: Bags, k: int) -> Array:
+        column, sign = self._column_and_sign(k)
+        by_similarity = super()._influence(self._witnessed(bags)[1], k)
+        if self._committee is None:
+            return by_similarity
+        return np.hstack([by_similarity, sign * self._committee.influence(bags, column)])
+
+
+def _may_hide_witnesses(train: SuperBags) -> bool:
+    """Each label costs a search. Many labels on many small bags do not repay it: nothing is rare in those."""
+    n_bags, n_labels = train.targets.shape
+    return n_bags * n_labels <= _CHEAP_SEARCHES or train.bags.sizes.mean() >= _INSTANCES_PER_LABEL * n_labels

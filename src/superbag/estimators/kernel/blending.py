@@ -3,15 +3,47 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import compress
 
 import numpy as np
 
 from superbag.core.bags import Array
 from superbag.solvers.logistic import descend, log_loss
+from superbag.solvers.ridge import Rows
 
 _TOWARD_EQUAL, _TOWARD_ZERO, _SHIFT_PENALTY = 1.0, 0.1, 10.0
 _CHANCE_GAIN = 3.0  # the log-likelihood that the best of many tuned learners may gain on pure noise
+_LEAST_SHARE_OF_GAIN, _MOST_EXPLAINED = 0.25, 0.95
 _LEAST_TRUST = 0.1  # keeps the ranking
+LEAST_WEIGHT = 1e-3  # of a learner that is kept for its explanations
+
+
+def calibrated_blend(
+    held_out: Sequence[Array], Y: Array, independent: bool, rows: Rows
+) -> tuple[Array, Array]:
+    """A weight per learner and a shift per label: :func:`blend`, then :func:`tempered`.
+
+    A learner far behind the best is left out. Shrinking its weight toward the others' would blunt them.
+    """
+    evidence = rows.weights / rows.groups.redundancy(np.mean(held_out, axis=0), Y, rows.weights)
+    gains = np.array([_linear_gain(scores, Y, evidence) for scores in held_out]) + _CHANCE_GAIN
+    contends = gains >= _LEAST_SHARE_OF_GAIN * gains.max()
+    problem = list(compress(held_out, contends)), Y, independent, evidence
+    weights = np.zeros(len(held_out))
+    weights[contends], shift = tempered(*blend(*problem), *problem)
+    return weights, shift
+
+
+def _linear_gain(scores: Array, Y: Array, evidence: Array) -> float:
+    """The log-likelihood that a rising line in the scores gains over none: -n log(1 - r^2) / 2."""
+    scores, labels = (values - np.average(values, axis=0, weights=evidence) for values in (scores, Y))
+    covariance, of_scores, of_labels = (
+        evidence @ np.sum(products, axis=1) for products in (scores * labels, scores**2, labels**2)
+    )
+    if covariance <= 0:
+        return 0.0
+    explained = min(covariance**2 / (of_scores * of_labels), _MOST_EXPLAINED)
+    return float(-evidence.sum() * np.log1p(-explained) / 2)
 
 
 def blend(

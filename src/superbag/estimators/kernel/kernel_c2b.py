@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from scipy.special import expit, softmax
 
-from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.bags import Array, Bags
 from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, one_of
 from superbag.core.weights import ClassWeight
-from superbag.estimators.explanation import Explainable
-from superbag.estimators.kernel.blending import blend, tempered
+from superbag.estimators.calibrated import CalibratedClassifier
+from superbag.estimators.kernel.blending import LEAST_WEIGHT
 from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
 from superbag.estimators.kernel.similarities import Head, SimilarityModel
 from superbag.estimators.kernel.views import VIEWS, View
@@ -24,7 +23,7 @@ WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0)
 STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 
-class SimilarityClassifier(Explainable):
+class SimilarityClassifier(CalibratedClassifier):
     """Base class of :class:`KernelC2B` and ``auto``: a calibrated blend of similarity models."""
 
     scale: str
@@ -33,14 +32,15 @@ class SimilarityClassifier(Explainable):
     _rules: ClassVar[dict[str, Rule]] = {"scale": one_of("auto", *SCALES), "memory_budget": POSITIVE}
 
     def _plan(
-        self, train: SuperBags, widths: Sequence[float], strengths: Sequence[float], rng: np.random.Generator
+        self,
+        prototypes: Prototypes,
+        widths: Sequence[float],
+        strengths: Sequence[float],
+        rng: np.random.Generator,
     ) -> tuple[KernelSearch, list[View]]:
-        prototypes = Prototypes.within(
-            train, self.memory_budget, rng, streamed=len(train.bags) > MOST_DUAL_BAGS
-        )
         self._origins = prototypes.origins
         views = [
-            View.fit(name, train.bags, self.blocks)
+            View.fit(name, prototypes.train.bags, self.blocks)
             for name in (VIEWS if self.scale == "auto" else [self.scale])
         ]
         return KernelSearch.plan(prototypes, widths, strengths, rng), views
@@ -51,12 +51,9 @@ class SimilarityClassifier(Explainable):
         held_out = [candidate.ridge.held_out for candidate in found] + [
             scores[search.judged] for scores in others
         ]
-        Y, rows = search.targets[search.judged] > 0, search.rows(search.judged)
-        evidence = rows.weights / rows.groups.redundancy(np.mean(held_out, axis=0), Y, rows.weights)
-        blended = blend(held_out, Y, self._is_independent, evidence)
-        weights, shift = tempered(*blended, held_out, Y, self._is_independent, evidence)
+        weights, shift = self._calibrate(search.prototypes.train, search.judged, held_out)
         # Explanations need a similarity model, so the best one always stays.
-        weights[np.argmin([candidate.ridge.loss for candidate in found])] += 1e-3
+        weights[np.argmin([candidate.ridge.loss for candidate in found])] += LEAST_WEIGHT
         kept = [(weight, candidate) for weight, candidate in zip(weights, found, strict=False) if weight > 0]
         self._intercepts = shift + np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
         self._models = []
@@ -72,37 +69,12 @@ class SimilarityClassifier(Explainable):
             self.best_params_[f"{c.form}/{c.view.name}"] = chosen
         return weights[len(found) :]
 
-    @property
-    def _is_independent(self) -> bool:
-        return self._label_dtype is not None or len(self.classes_) == 2
-
-    @property
-    def _weighs_loss(self) -> bool:
-        return True
-
-    @property
-    def _takes_class_weight_in_loss(self) -> bool:
-        return False  # a weighted ridge ranks the bags worse, and calibrated scores need only a shift
-
-    @property
-    def _scores_are_logits(self) -> bool:
-        return True
-
     def _scores(self, bags: Bags) -> Array:
         return self._intercepts + np.sum([model(bags) for model in self._models], axis=0)
 
     def _influence(self, bags: Bags, k: int) -> Array:
-        column, sign = (0, 2 * k - 1) if self._is_binary else (k, 1)
+        column, sign = self._column_and_sign(k)
         return sign * np.sum([model.influence(bags, column) for model in self._models], axis=0)
-
-    def predict_proba(self, bags: BagsLike) -> Array:
-        """(N, K) probabilities, calibrated on held-out scores. Rows add up to 1 unless ``y`` is a matrix."""
-        return self._probabilities(self.decision_function(bags))
-
-    def _probabilities(self, logits: Array) -> Array:
-        if logits.ndim == 1:
-            return expit(np.column_stack([-logits, logits]))
-        return expit(logits) if self._is_independent else softmax(logits, axis=1)
 
 
 class KernelC2B(SimilarityClassifier):
@@ -176,7 +148,10 @@ class KernelC2B(SimilarityClassifier):
         self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        search, views = self._plan(train, as_grid(self.width), as_grid(self.alpha), rng)
+        prototypes = Prototypes.within(
+            train, self.memory_budget, rng, streamed=len(train.bags) > MOST_DUAL_BAGS
+        )
+        search, views = self._plan(prototypes, as_grid(self.width), as_grid(self.alpha), rng)
         forms = ["plain", "symmetric"] if self.form == "both" else [self.form]
         forms = forms if search.keeps_whole_bags else ["plain"]
         found = sorted(search.best_per_form(views, forms), key=lambda candidate: candidate.ridge.loss)

@@ -22,7 +22,7 @@ class View:
 
     "whitened" standardises, then evens out the strong directions of the covariance. "root-l2" takes
     signed square roots, then unit length, which suits counts. "rank" maps each feature to its quantile,
-    and "whitened-rank" whitens those.
+    and "whitened-rank" whitens those. Witness models also use "centred" and "root", from ``in_one_unit``.
     """
 
     name: str
@@ -49,16 +49,30 @@ class View:
             rotation = axes / np.sqrt(variances + (_SHRINKAGE * variances.mean() or 1))
         return cls(name, scaler.offset_, scaler.divisor_, rotation, knots)
 
+    @classmethod
+    def in_one_unit(cls, name: str, rows: Array, *, centred: bool) -> View:
+        """All features divided by one number, which keeps their proportions and makes float32 safe."""
+        offset = rows.mean(axis=0, dtype=float) if centred else np.zeros(rows.shape[1])
+        return cls(name, offset, np.full(len(offset), float(np.ptp(rows, axis=0).max()) or 1.0))
+
+    def in_float32(self, instances: Array) -> Array:
+        return self(instances).astype(np.float32, copy=False)
+
     def __call__(self, instances: Array) -> Array:
         dtype = instances.dtype
         if self.name in ("l2", "root-l2"):
-            return unit_length(
-                instances if self.name == "l2" else np.sign(instances) * np.sqrt(abs(instances))
-            )
+            return unit_length(instances if self.name == "l2" else _signed_roots(instances))
+        if self.name == "root":
+            instances = _signed_roots(instances)
         if self.knots is not None:
             instances = _ranks(instances, self.knots)
-        scaled = (instances - self.offset.astype(dtype)) / self.divisor.astype(dtype)
+        scaled = instances - self.offset.astype(dtype)
+        scaled /= self.divisor.astype(dtype)
         return scaled if self.rotation is None else scaled @ self.rotation.astype(dtype)
+
+
+def _signed_roots(instances: Array) -> Array:
+    return np.copysign(np.sqrt(abs(instances)), instances)
 
 
 def _quantile_knots(rows: Array) -> Array:

@@ -1,0 +1,57 @@
+"""Classifiers whose scores are logits, calibrated on held-out bags."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit, softmax
+
+from superbag.core.bags import Array, BagsLike
+from superbag.estimators.explanation import Explainable
+from superbag.estimators.kernel.blending import calibrated_blend
+from superbag.estimators.super_bags import SuperBags
+from superbag.solvers.ridge import Rows
+
+
+class CalibratedClassifier(Explainable):
+    """Base class of ``kernel-c2b``, ``witness`` and ``auto``."""
+
+    # The input positions of some training bags, and their held-out logits. A model file does not keep them.
+    _held_out: tuple[Array, Array] | None = None
+
+    def _calibrate(self, train: SuperBags, judged: Array, held_out: Sequence[Array]) -> tuple[Array, Array]:
+        """A weight per learner and a shift per label, from the learners' scores of the ``judged`` bags."""
+        rows = Rows(train.weights[judged], train.groups[judged])
+        weights, shift = calibrated_blend(held_out, train.targets[judged], self._is_independent, rows)
+        self._held_out = train.bag_order[judged], np.tensordot(weights, np.array(held_out), 1) + shift
+        return weights, shift
+
+    @property
+    def _is_independent(self) -> bool:
+        return self._label_dtype is not None or len(self.classes_) == 2
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
+
+    @property
+    def _takes_class_weight_in_loss(self) -> bool:
+        return False  # a weighted ridge ranks the bags worse, and calibrated scores need only a shift
+
+    @property
+    def _scores_are_logits(self) -> bool:
+        return True
+
+    def _column_and_sign(self, k: int) -> tuple[int, int]:
+        """Where class k's score is. Two classes share one column, which is positive for the second."""
+        return (0, 2 * k - 1) if self._is_binary else (k, 1)
+
+    def predict_proba(self, bags: BagsLike) -> Array:
+        """(N, K) probabilities, calibrated on held-out scores. Rows add up to 1 unless ``y`` is a matrix."""
+        return self._probabilities(self.decision_function(bags))
+
+    def _probabilities(self, logits: Array) -> Array:
+        if logits.ndim == 1:
+            return expit(np.column_stack([-logits, logits]))
+        return expit(logits) if self._is_independent else softmax(logits, axis=1)

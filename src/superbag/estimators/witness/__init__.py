@@ -1,0 +1,1 @@
+"""Learning from rare witnesses: the few instances that give a bag its label."""
