@@ -140,12 +140,12 @@ class Search:
             self._witnesses, self._confidence = shortlist.rows[places[kept]], confidence[kept]
 
     def _choose_negatives(self, fitted: Array, shortlist: Shortlist) -> None:
-        """Each turn takes on the hardest, and lets go of those that score below their target already."""
-        places = shortlist.positions(self._negatives)
-        staying = self._negatives[fitted[places] > 0]
-        fitted[places] = -np.inf
+        """Each turn takes on the hardest instances that are not among the negatives yet."""
+        fitted[shortlist.positions(self._negatives)] = -np.inf
         best = top_rows(fitted, shortlist.offsets, 1)[self._is_negative, 0]
-        self._negatives = np.union1d(staying, shortlist.rows[_highest(best, fitted[best], self._n_new)])
+        self._negatives = np.union1d(
+            self._negatives, shortlist.rows[_highest(best, fitted[best], self._n_new)]
+        )
 
 
 def _highest(items: Array, values: Array, count: int) -> Array:
