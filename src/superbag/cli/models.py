@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from superbag.core.bags import Bags
     from superbag.estimators.model import BagModel
 
-_INSTANCES_PER_STEP = 4096
 _model_file = click.argument(
     "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
@@ -76,8 +75,10 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any]) -> BagData:
 def _with_progress(bags: Bags, task: str) -> Iterator[Bags]:
     from tqdm import tqdm
 
+    from superbag.core.gate import long_batch
+
     with tqdm(total=len(bags), desc=task, unit="bag", disable=None, leave=False, delay=1) as bar:
-        for span in bags.spans(_INSTANCES_PER_STEP):
+        for span in bags.spans(long_batch(bags.n_features)):
             yield bags[span]
             bar.update(span.stop - span.start)
 

@@ -15,7 +15,7 @@ from superbag.core.errors import InputError
 BagIds: TypeAlias = Sequence[str] | range | None
 
 _ROWS_PER_CHECK = 65_536
-_BAGS_PER_BATCH, _INSTANCES_PER_BATCH = 512, 4096
+_BAGS_PER_BATCH, _INSTANCES_PER_BATCH, _VALUES_PER_LONG_BATCH = 512, 4096, 2**24
 
 
 def check_bags(
@@ -50,10 +50,16 @@ def check_bags(
     return bags
 
 
+def long_batch(n_features: int) -> int:
+    """How many instances to take at once for work whose memory is little more than a copy of them."""
+    return max(_VALUES_PER_LONG_BATCH // n_features, _INSTANCES_PER_BATCH)
+
+
 def check_in_batches(
-    bags: BagsLike, *, n_features: int, feature_names: Sequence[str] | None
+    bags: BagsLike, *, n_features: int, feature_names: Sequence[str] | None, long: bool = False
 ) -> Iterator[Bags]:
     """:func:`check_bags`, a few bags at a time, so that memory-mapped bags are never read whole."""
+    most_instances = long_batch(n_features) if long else _INSTANCES_PER_BATCH
     if isinstance(bags, Bags):
         _check_offsets(bags, None)
     elif not isinstance(bags, list | tuple) and getattr(bags, "ndim", None) != 3:
@@ -65,7 +71,7 @@ def check_in_batches(
             if isinstance(part, Bags)
             else [(getattr(bag, "shape", None) or [1])[0] for bag in part]
         )
-        for span in list(spans_of(np.cumsum([0, *sizes]), _INSTANCES_PER_BATCH)) or [slice(0, 0)]:
+        for span in list(spans_of(np.cumsum([0, *sizes]), most_instances)) or [slice(0, 0)]:
             numbers = range(start + span.start, start + span.stop)
             yield check_bags(part[span], n_features=n_features, feature_names=feature_names, bag_ids=numbers)
 

@@ -37,9 +37,18 @@ class BagEstimator(BaseEstimator):
         self.best_params_: dict[str, Any] = {}
         return np.random.default_rng(getattr(self, "random_state", 0))
 
+    @property
+    def _takes_long_batches(self) -> bool:
+        return False
+
     def _batches(self, bags: BagsLike) -> Iterator[Bags]:
         check_is_fitted(self)
-        return check_in_batches(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
+        return check_in_batches(
+            bags,
+            n_features=self.n_features_in_,
+            feature_names=self.feature_names_,
+            long=self._takes_long_batches,
+        )
 
     def _in_batches(self, function: Callable[[Bags], Array], bags: BagsLike) -> Array:
         return np.concatenate([function(batch) for batch in self._batches(bags)])

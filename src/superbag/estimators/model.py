@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -132,11 +132,16 @@ class BagModel(Pipeline):
     def _scaled(self, bags: BagsLike) -> BagsLike:
         return self[:-1].transform(bags) if len(self) > 1 else bags
 
-    def _streamed(self, method: str, bags: BagsLike) -> Array:
-        """Scale and predict a batch at a time, so that memory-mapped bags are never copied whole."""
+    def _scaled_batches(self, bags: BagsLike) -> Iterator[Any]:
+        """A few bags at a time, so that large or memory-mapped bags are never copied whole."""
         check_is_fitted(self[0])
-        batches = check_in_batches(bags, n_features=self[0].n_features_in_, feature_names=self.feature_names_)
-        return np.concatenate([getattr(self[-1], method)(self._scaled(batch)) for batch in batches])
+        batches = check_in_batches(
+            bags, n_features=self[0].n_features_in_, feature_names=self.feature_names_, long=True
+        )
+        return map(self._scaled, batches)
+
+    def _streamed(self, method: str, bags: BagsLike) -> Array:
+        return np.concatenate([getattr(self[-1], method)(batch) for batch in self._scaled_batches(bags)])
 
     def predict(self, X: BagsLike) -> Array:
         """Labels in the form of the training ``y``."""
@@ -177,7 +182,7 @@ class BagModel(Pipeline):
     @available_if(_estimator_has("instance_scores"))
     def instance_scores(self, bags: BagsLike) -> list[Array]:
         """For each bag, its instances' scores: (n_i, K), or (n_i,) for two classes."""
-        return self[-1].instance_scores(self._scaled(bags))
+        return [scores for batch in self._scaled_batches(bags) for scores in self[-1].instance_scores(batch)]
 
     @available_if(_estimator_has("influential_instances"))
     def influential_instances(self, bags: BagsLike, top: int = 3) -> pd.DataFrame:

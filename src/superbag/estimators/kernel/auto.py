@@ -25,11 +25,12 @@ _FORMS = ("plain", "symmetric", "pooled")
 
 
 class Auto(SimilarityClassifier):
-    """Blend kernel C2B under five scalings, a kernel on pooled bags, and extra trees on pooled bags.
+    """Blend kernel C2B under five scalings, a kernel and extra trees on pooled bags, and :class:`Witness`.
 
-    Each learner scores the training bags without having seen them: by leaving out a group, or by the trees
-    that left the group out. A logistic model on those scores gives non-negative weights, and so also
-    calibrates ``predict_proba``. ``best_params_`` lists the learners that were kept.
+    Each learner scores the training bags without having seen their group. A logistic model on those scores
+    gives non-negative weights, and so also calibrates ``predict_proba``. ``best_params_`` lists the learners
+    that were kept. The kernel models see only part of a large bag: the instances with the most evidence,
+    and a sample of the rest.
 
     Parameters
     ----------
@@ -104,6 +105,10 @@ class Auto(SimilarityClassifier):
             found = sorted(found, key=lambda candidate: candidate.ridge.loss)[:_REFITTED]
         return search, found
 
+    @property
+    def _takes_long_batches(self) -> bool:
+        return self._size_limit is not None  # thinned bags are small, and share the setting up of tables
+
     def _witnessed(self, bags: Bags) -> tuple[Array | float, Bags]:
         """The witness models' scores, and the bags as the similarity models take them."""
         if self._committee is None:
@@ -117,6 +122,13 @@ class Auto(SimilarityClassifier):
         by_witnesses, thinned = self._witnessed(bags)
         by_trees = self._forest_weight * (2 * self._forest(pool_with_shape(bags)) - 1)
         return super()._scores(thinned) + by_trees + by_witnesses
+
+    def _instance_scores(self, bags: Bags) -> Array:
+        committee = self._committee
+        if self._size_limit is None or committee is None or committee.is_idle:
+            return super()._instance_scores(bags)
+        # The other learners have seen no bag like a lone instance, and would take seconds for each bag.
+        return committee.assess(bags.singly())[0]
 
     def _influence(self, bags: Bags, k: int) -> Array:
         column, sign = self._column_and_sign(k)

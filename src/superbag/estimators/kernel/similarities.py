@@ -81,7 +81,9 @@ class SimilarityModel:
     heads: tuple[Head, ...]
 
     def _compare(self, bags: Bags) -> Comparison:
-        return Comparison(bags.with_instances(self.view(bags.instances)), self.anchors)
+        # Rounded as the training bags were: far from the origin, the rounding can exceed their spread.
+        points = self.view.in_float32(bags.instances).astype(bags.instances.dtype, copy=False)
+        return Comparison(bags.with_instances(points), self.anchors)
 
     def __call__(self, bags: Bags) -> Array:
         comparison = self._compare(bags)

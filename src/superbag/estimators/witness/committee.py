@@ -46,6 +46,10 @@ class Committee:
         return scores, salience
 
     @property
+    def is_idle(self) -> bool:
+        return all(seat.weight == 0 for seat in self.seats)
+
+    @property
     def origins(self) -> Array:
         """(S, 2): where the models' support instances stood in the training bags. Some are repeated."""
         return np.vstack([np.empty((0, 2), int), *(seat.model.origins for seat in self.seats)])
