@@ -9,6 +9,7 @@ from sklearn.metrics import recall_score
 from toy import patients, rare_class
 
 from superbag import load_model, make_method, read_bags
+from superbag.core import training_set
 from superbag.experiment.folds import split_bags
 
 TRAIN = ("train", "bags.csv", "-o", "model", "--method", "kernel-c2b")
@@ -45,6 +46,15 @@ def test_the_printed_figures_are_those_of_held_out_bags(rare):
     expected = [np.mean(predicted == data.y), recalls.mean(), *recalls]
     assert [figure(name, output) for name in names] == pytest.approx(expected, abs=1e-3)
     assert "Held out" not in rare("--folds", "0")
+
+
+def test_a_large_set_prints_the_scores_of_its_one_fit_unless_asked_for_folds(rare, monkeypatch):
+    monkeypatch.setattr(training_set, "_LARGE", 0)
+    within, refitted = rare(), rare("--folds", "5")
+    assert "150 bags, inside the fit, which flatters somewhat" in within
+    assert "150 bags, in 5 folds" in refitted
+    assert figure("accuracy", within) == pytest.approx(figure("accuracy", refitted), abs=0.03)
+    assert figure("recall of active", within) < figure("recall of inert", within)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from toy import FORMS, as_matrix, labelled_bags, random_bags
 from superbag import make_method
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
-from superbag.estimators.kernel.blending import blend
+from superbag.estimators.kernel.blending import blend, calibrated_blend
 from superbag.estimators.kernel.similarities import Comparison
 from superbag.solvers.forest import Forest
 from superbag.solvers.ridge import Rows, feature_ridge, streamed_ridge
@@ -95,6 +95,15 @@ def test_the_blend_prefers_the_informative_learner():
     assert useful > 1.5
     assert useless < 0.2
     assert backwards == 0
+
+
+def test_many_useless_learners_do_not_blunt_a_perfect_one():
+    rng = np.random.default_rng(0)
+    Y = (np.arange(60) % 3 == 0)[:, None]
+    held_out = [2.0 * Y - 1, *(0.3 * rng.normal(size=(15, *Y.shape)) - 0.3)]
+    weights, _ = calibrated_blend(held_out, Y, True, Rows(np.ones(60), Groups.singletons(60)))
+    assert weights[0] > 3
+    assert not weights[1:].any()
 
 
 def test_the_forest_knows_its_rows_but_its_held_out_votes_do_not():

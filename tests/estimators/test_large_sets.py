@@ -53,6 +53,7 @@ def test_prediction_streams_from_a_memory_map(name, tmp_path):
     np.save(tmp_path / "instances.npy", np.tile(pattern.instances, (3000, 1)))
     mapped = Bags.from_sizes(np.load(tmp_path / "instances.npy", mmap_mode="r"), np.tile(pattern.sizes, 3000))
     expected = np.tile(model.decision_function(bags), 3000)
+    model.decision_function(mapped[:8])  # Numba compiles anew for a read-only array
     tracemalloc.start()
     scores = model.decision_function(mapped)
     peak = tracemalloc.get_traced_memory()[1]

@@ -232,8 +232,8 @@ def test_an_archive_bomb_is_refused(saved, monkeypatch):
     ("change", "message"),
     [
         (
-            lambda doc, _: doc.update(format_version=3, written_by="9.0"),
-            "newer format version 3, from superbag 9.0",
+            lambda doc, _: doc.update(format_version=99, written_by="9.0"),
+            "newer format version 99, from superbag 9.0",
         ),
         (lambda doc, _: doc["model"].update(type="collections.Counter"), "'collections.Counter', which this"),
         (lambda doc, _: doc["model"]["parameters"].update(memory="cache"), "damaged"),
