@@ -20,26 +20,28 @@ from superbag.core.bags import Array, Bags
 from superbag.datasets import load_dataset
 from superbag.experiment.folds import split_bags
 
-# It uses only what every release has. The best of the repeats leaves out compiling.
+# It uses only what every release has. A first fit on a few bags loads the compiled code.
 TIMER = """
 import sys, timeit, numpy as np
 from superbag import make_method
 instances, offsets, y = np.load(sys.argv[1]).values()
 bags = np.split(instances, offsets[1:-1])
+some = slice(None, None, len(y) // 60 | 1)
+make_method("auto").fit([bag[:100] for bag in bags[some]], y[some])
 print(min(timeit.repeat(lambda: make_method("auto").fit(bags, y), number=1, repeat=int(sys.argv[2]))))
 """
-SIZES = (100, 240, 260, BAG_SIZE, 3000)  # 200 bags of 250 are the 50,000 instances at which prototypes begin
+SIZES = (240, 260, BAG_SIZE)  # 200 bags of 250 are the 50,000 instances at which prototypes begin
 
 
 def problems(folder: Path) -> Iterator[tuple[str, Bags, Array, int]]:
-    for name, repeats in {"musk1": 7, "reuters": 2}.items():
+    for name, repeats in {"musk1": 7, "reuters": 1}.items():
         data = load_dataset(name)
         train = split_bags(data, folds=5, repeats=1, seed=0)[0].train
         yield name, data.bags[train], np.asarray(data.y)[train], repeats
     piles = read_piles(folder)
     for size in SIZES:
         data = draw_bags(piles, "trouser", 0, size)[0]
-        yield f"needles, {size} a bag", data.bags, data.y, 2
+        yield f"needles, {size} a bag", data.bags, data.y, 1
 
 
 def seconds(checkout: Path, file: Path, repeats: int) -> float:

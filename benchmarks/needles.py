@@ -30,7 +30,7 @@ from superbag.estimators.prototypes import PrototypeWarning
 CLASSES = ["T-shirt", "trouser", "pullover", "dress", "coat", "sandal", "shirt", "sneaker", "bag", "boot"]
 CLOSELY_STUDIED = ["trouser", "bag"]
 N_COMPONENTS, N_BAGS, BAG_SIZE, N_DRAWS = 64, 200, 1000, 3
-SIZES = (30, 100, 300, 1000, 3000)
+SIZES = (30, 100, 300, 1000, 2000)
 PLOTTED = {"auto": "o", "attention": "s", "mi-net": "^"}
 TOLD = "told the needles"
 TOLD_BACKGROUND, TOLD_ROUNDS, TOLD_STRENGTH = 1000, 5, 0.1
@@ -130,7 +130,7 @@ def means(results: pd.DataFrame, trials: Iterable[Trial], value: str, rows: list
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--methods", nargs="+", default=["auto", "witness", "attention", "mi-net", TOLD])
+    parser.add_argument("--methods", nargs="+", default=["auto", "attention", "mi-net", TOLD])
     parser.add_argument("--plot", type=Path, metavar="FILE.png", help="also vary the size of the bags")
     options = parser.parse_args()
 

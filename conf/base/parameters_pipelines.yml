@@ -21,5 +21,5 @@ pipelines:
       fox: *literature
       tiger: *literature
   suite:
-    methods: auto witness miles mi-svm-instance mi-svm-bag mi-net attention migraph controls
+    methods: auto miles mi-svm-instance mi-svm-bag mi-net attention migraph controls
     class_weight: balanced  # it reports balanced accuracy, and some sets have one positive bag in twenty

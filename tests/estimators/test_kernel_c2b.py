@@ -9,7 +9,7 @@ from toy import FORMS, as_matrix, labelled_bags, random_bags
 from superbag import make_method
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
-from superbag.estimators.kernel.blending import blend, calibrated_blend
+from superbag.estimators.kernel.blending import blend, blend_by_family, calibrated_blend
 from superbag.estimators.kernel.similarities import Comparison
 from superbag.solvers.forest import Forest
 from superbag.solvers.ridge import Rows, feature_ridge, streamed_ridge
@@ -104,6 +104,15 @@ def test_many_useless_learners_do_not_blunt_a_perfect_one():
     weights, _ = calibrated_blend(held_out, Y, True, Rows(np.ones(60), Groups.singletons(60)))
     assert weights[0] > 3
     assert not weights[1:].any()
+
+
+def test_a_family_gains_no_weight_by_repeating_its_learner():
+    rng = np.random.default_rng(0)
+    Y, rows = (np.arange(60) % 2 == 0)[:, None], Rows(np.ones(60), Groups.singletons(60))
+    repeated, lone = 2.0 * Y - 1 + rng.normal(size=(2, *Y.shape))
+    weights, _ = blend_by_family([*[repeated] * 10, lone], [10, 1], Y, True, rows)
+    expected, _ = calibrated_blend([repeated, lone], Y, True, rows)
+    assert_allclose([weights[:10].sum(), weights[10]], expected, rtol=1e-3)
 
 
 def test_the_forest_knows_its_rows_but_its_held_out_votes_do_not():

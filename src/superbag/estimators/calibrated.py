@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from superbag.core.bags import Array, BagsLike
 from superbag.estimators.explanation import Explainable
-from superbag.estimators.kernel.blending import calibrated_blend
+from superbag.estimators.kernel.blending import blend_by_family, calibrated_blend
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.ridge import Rows
 
@@ -20,10 +20,16 @@ class CalibratedClassifier(Explainable):
     # The input positions of some training bags, and their held-out logits. A model file does not keep them.
     _held_out: tuple[Array, Array] | None = None
 
-    def _calibrate(self, train: SuperBags, judged: Array, held_out: Sequence[Array]) -> tuple[Array, Array]:
+    def _calibrate(
+        self, train: SuperBags, judged: Array, held_out: Sequence[Array], family_sizes: Sequence[int] = ()
+    ) -> tuple[Array, Array]:
         """A weight per learner and a shift per label, from the learners' scores of the ``judged`` bags."""
         rows = Rows(train.weights[judged], train.groups[judged])
-        weights, shift = calibrated_blend(held_out, train.targets[judged], self._is_independent, rows)
+        problem = train.targets[judged], self._is_independent, rows
+        if family_sizes:
+            weights, shift = blend_by_family(held_out, family_sizes, *problem)
+        else:
+            weights, shift = calibrated_blend(held_out, *problem)
         self._held_out = train.bag_order[judged], np.tensordot(weights, np.array(held_out), 1) + shift
         return weights, shift
 

@@ -19,7 +19,7 @@ from superbag.solvers.forest import Forest
 
 _TREES = 300
 _REFITTED = 3  # how many candidates a large set fits on all its bags
-_CHEAP_SEARCHES = 4000  # bags times labels
+_CHEAP_SEARCHES = 2000  # bags times labels
 _INSTANCES_PER_LABEL = 4
 _FORMS = ("plain", "symmetric", "pooled")
 
@@ -75,7 +75,8 @@ class Auto(SimilarityClassifier):
         self._forest, votes = Forest.grow(
             pool_with_shape(train.bags), train.targets, _TREES, rng, groups=train.groups.of, weights=weights
         )
-        shares = self._blend(search, found, [2 * votes - 1, *(member.held_out for member in members)])
+        others = [2 * votes - 1, *(member.held_out for member in members)]
+        shares = self._blend(search, found, others, (len(found), 1, len(members)) if members else ())
         self._forest_weight = float(shares[0])
         self.best_params_["trees"] = {"weight": round(self._forest_weight, 3)}
         self.best_params_ |= described(members, shares[1:])

@@ -34,6 +34,23 @@ def calibrated_blend(
     return weights, shift
 
 
+def blend_by_family(
+    held_out: Sequence[Array], family_sizes: Sequence[int], Y: Array, independent: bool, rows: Rows
+) -> tuple[Array, Array]:
+    """:func:`calibrated_blend` within each run of related learners, and then among those families.
+
+    Weights are shrunk toward each other, so in one blend a large family would outvote a small one.
+    """
+    families = np.split(np.array(held_out), np.cumsum(family_sizes)[:-1])
+    shares = []
+    for family in families:
+        weights = calibrated_blend(list(family), Y, independent, rows)[0]
+        shares.append(weights / weights.sum() if weights.any() else np.full(len(family), 1 / len(family)))
+    joint = [np.tensordot(share, family, 1) for share, family in zip(shares, families, strict=True)]
+    weights, shift = calibrated_blend(joint, Y, independent, rows)
+    return np.concatenate(shares) * np.repeat(weights, family_sizes), shift
+
+
 def _linear_gain(scores: Array, Y: Array, evidence: Array) -> float:
     """The log-likelihood that a rising line in the scores gains over none: -n log(1 - r^2) / 2."""
     scores, labels = (values - np.average(values, axis=0, weights=evidence) for values in (scores, Y))

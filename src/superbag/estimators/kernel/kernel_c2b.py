@@ -45,13 +45,19 @@ class SimilarityClassifier(CalibratedClassifier):
         ]
         return KernelSearch.plan(prototypes, widths, strengths, rng), views
 
-    def _blend(self, search: KernelSearch, found: list[Candidate], others: Sequence[Array] = ()) -> Array:
+    def _blend(
+        self,
+        search: KernelSearch,
+        found: list[Candidate],
+        others: Sequence[Array] = (),
+        family_sizes: Sequence[int] = (),
+    ) -> Array:
         """Keep the candidates that earn a weight. Returns the weights of the ``others``."""
         found = [search.finish(candidate) for candidate in found]
         held_out = [candidate.ridge.held_out for candidate in found] + [
             scores[search.judged] for scores in others
         ]
-        weights, shift = self._calibrate(search.prototypes.train, search.judged, held_out)
+        weights, shift = self._calibrate(search.prototypes.train, search.judged, held_out, family_sizes)
         # Explanations need a similarity model, so the best one always stays.
         weights[np.argmin([candidate.ridge.loss for candidate in found])] += LEAST_WEIGHT
         kept = [(weight, candidate) for weight, candidate in zip(weights, found, strict=False) if weight > 0]

@@ -141,7 +141,10 @@ class Search:
 
     def _choose_negatives(self, fitted: Array, shortlist: Shortlist) -> None:
         """Each turn takes on the hardest instances that are not among the negatives yet."""
-        fitted[shortlist.positions(self._negatives)] = -np.inf
+        places = shortlist.positions(self._negatives)
+        if shortlist.is_complete:  # the easy ones can go, since any that turns hard again will be seen
+            self._negatives = self._negatives[fitted[places] > 0]
+        fitted[places] = -np.inf
         best = top_rows(fitted, shortlist.offsets, 1)[self._is_negative, 0]
         self._negatives = np.union1d(
             self._negatives, shortlist.rows[_highest(best, fitted[best], self._n_new)]

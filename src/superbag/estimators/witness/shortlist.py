@@ -13,6 +13,7 @@ class Shortlist:
 
     def __init__(self, bags: Bags, space: Space, rows: Array) -> None:
         self.rows = rows
+        self.is_complete = len(rows) == len(bags.instances)
         self.owners = bags.owners[rows]
         self.offsets = np.searchsorted(rows, bags.offsets)
         self._points = space.points(bags.instances[rows])
