@@ -30,7 +30,8 @@ def calibrated_blend(
     contends = gains >= _LEAST_SHARE_OF_GAIN * gains.max()
     problem = list(compress(held_out, contends)), Y, independent, evidence
     weights = np.zeros(len(held_out))
-    weights[contends], shift = tempered(*blend(*problem), *problem)
+    bold_weights, bold_shift = blend(*problem)
+    weights[contends], shift = tempered(bold_weights, bold_shift, *problem)
     return weights, shift
 
 
