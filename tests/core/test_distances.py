@@ -17,6 +17,7 @@ from superbag.distances import (
     minimal_hausdorff,
     nearest_rows,
 )
+from superbag.distances.table import _centre
 
 
 def literal_table(instances, bags):
@@ -103,3 +104,13 @@ def test_hausdorff_distances_match_a_loop():
     assert_allclose(minimal_hausdorff(first, second), [[d.min() for d in row] for row in pairs])
     farthest = [[max(d.min(axis=0).max(), d.min(axis=1).max()) for d in row] for row in pairs]
     assert_allclose(maximal_hausdorff(first, second), farthest)
+
+
+@pytest.mark.parametrize("n_features", [9, 16])
+def test_no_bit_depends_on_where_the_arrays_lie_in_memory(n_features):
+    rng = np.random.default_rng(0)
+    points, centre = rng.normal(size=(12, n_features)), rng.normal(size=n_features)
+    # Nothing is freed, so once the heap's holes are filled, each result lies right after its centre.
+    centres = (centre.copy() for _ in range(20_000))
+    kept = [(copy, *_centre(points, copy, 1.0)) for copy in centres]
+    assert len({norms.tobytes() for _, _, norms in kept}) == 1

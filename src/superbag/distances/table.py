@@ -137,10 +137,12 @@ def _centre(points: Array, centre: Array, factor: float) -> tuple[Array, Array]:
     moved = np.empty(points.shape, centre.dtype)
     norms = np.empty(len(points), centre.dtype)
     for row in range(len(points)):
+        for column in range(len(centre)):
+            moved[row, column] = factor * (points[row, column] - centre[column])
+        # A loop that stores is vectorised only if its arrays lie apart, so a sum in it would round by luck.
         total = 0.0
         for column in range(len(centre)):
             value = points[row, column] - centre[column]
-            moved[row, column] = factor * value
             total += value * value
         norms[row] = total
     return moved, norms
