@@ -90,7 +90,7 @@ def _judge(
     differences = _differences(expected[expected["dataset"] == name], measured)
     if differences:
         return "failed", [f"{len(differences)} of {len(measured)} figures differ:", *differences], expected
-    return "passed", [f"{len(measured)} figures are within their tolerances."], expected
+    return "passed", [f"Figures within their tolerances: {len(measured)}."], expected
 
 
 def _measure(name: str, check: Check) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import multiprocessing
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -34,6 +35,9 @@ class Workers:
     def active(self, shared: Sequence[Any] = ()) -> AbstractContextManager[Any]:
         """Within this, ``joblib.Parallel()`` uses these workers. A cluster gets ``shared`` objects once."""
         if self.cluster is None:
+            # joblib takes a worker that has loaded torch or a large set for a leak, and replaces it between
+            # two tasks. Nothing is lost by that. A worker that dies raises an error.
+            warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
             return parallel_config("loky", n_jobs=self.cores, max_nbytes=None, inner_max_num_threads=1)
         return parallel_config(_dask_backend(self.cluster, self.cores, tuple(shared)), n_jobs=-1)
 
