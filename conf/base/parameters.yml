@@ -17,6 +17,9 @@ protocol: {}       # any key of `defaults`, such as folds
 
 # The compare pipeline's file: `path`, and any option of read_bags.
 source: {}
+folds_from: null   # a table of bag_id and fold, such as an earlier predictions.csv, in place of new folds
+name: null         # the report's title, and its folder within the pipeline's
+output: null       # another folder for the report
 
 # The papers' protocol. A data set's or a pipeline's entry overrides any of these keys.
 defaults:
@@ -26,6 +29,7 @@ defaults:
   repeats: 1
   scale: standard
   class_weight: null  # balanced, or a weight by class, as in {active: 5}
+  headline: null   # the metric that ranks the methods; docs/report.md gives the default
   optional: false  # true: never download the set, and skip it if it is absent
   options: {}      # for the data set's reader
   estimators:      # parameters by method name; inner folds choose from a list

@@ -58,6 +58,18 @@ def run(
 @click.option("--repeats", type=click.IntRange(min=1), help="How many times to deal the folds.")
 @click.option("--scale", type=options.SCALE, help="How to scale the features.")
 @click.option("--seed", type=click.IntRange(min=0), help="Seeds the folds and the methods.")
+@click.option(
+    "--folds-from",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Reuse the folds of an earlier predictions.csv, or of any table with bag_id and fold.",
+)
+@click.option(
+    "--headline", metavar="METRIC", help="What ranks the methods.  [default: auc or average_precision]"
+)
+@click.option("--name", help="The report's title, and its folder in data/08_reporting/compare.")
+@click.option(
+    "-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="Another folder for the report."
+)
 @options.class_weight
 @options.source
 def compare(
@@ -67,20 +79,29 @@ def compare(
     repeats: int | None,
     scale: str | None,
     seed: int | None,
+    folds_from: Path | None,
+    headline: str | None,
+    name: str | None,
+    output: Path | None,
     class_weight: Any,
     **reading: Any,
 ) -> None:
     """Cross-validate methods on your own bags.
 
     FILE is a table, an ARFF, C4.5, MAT or NPZ file, or a folder. Results go to data/08_reporting/compare
-    and to MLflow. Give --groups if several bags come from one patient or site.
+    and to MLflow, and an earlier report moves to the folder `earlier` there. Give --groups if several bags
+    come from one patient or site.
     """
-    source = {
+    protocol = given(folds=folds, repeats=repeats, scale=scale, class_weight=class_weight, headline=headline)
+    params = _as_parameters(methods=methods, seed=seed, folds_from=folds_from, name=name, output=output)
+    _launch("compare", params | given(source=_as_parameters(path=file, **reading), protocol=protocol or None))
+
+
+def _as_parameters(**values: Any) -> dict[str, Any]:
+    return {
         name: str(value.absolute()) if isinstance(value, Path) else value
-        for name, value in given(path=file, **reading).items()
+        for name, value in given(**values).items()
     }
-    protocol = given(folds=folds, repeats=repeats, scale=scale, class_weight=class_weight)
-    _launch("compare", given(source=source, methods=methods, seed=seed, protocol=protocol or None))
 
 
 @click.command()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import csv
 import json
-import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, TypeVar
 import click
 
 from superbag.core.errors import InputError
+from superbag.core.writing import check_can_write
 from superbag.estimators.registry import METHODS, PLUG_INS, find_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -176,9 +176,10 @@ def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
         for path in filter(None, inputs):
             if _is_part_of(output, path):
                 raise InputError(f"{output}: Writing it would overwrite an input. Give -o another name.")
-    folder = next(parent for parent in output.resolve().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"{output}: {folder} is not a folder that you can write to.")
+    try:
+        check_can_write(output.resolve().parent)
+    except InputError as error:
+        raise InputError(f"{output}: {error}") from error
 
 
 def _is_part_of(file: Path, source: Path) -> bool:

@@ -47,6 +47,8 @@ class BagData:
         training bags and returns all the bags, with features fitted on those alone.
     sample_weight : array of float, optional
         How much each bag counts in training.
+    source : str
+        The user's file, where a pipeline read one; its report names it.
     """
 
     bags: Bags
@@ -63,6 +65,7 @@ class BagData:
     recipe: dict[str, Any] = field(default_factory=dict, repr=False)
     refit: Callable[[Array], Bags] | None = field(default=None, repr=False)
     sample_weight: Array | None = field(default=None, repr=False)
+    source: str = field(default="", repr=False)
 
     def training_part(self, chosen: Array) -> BagData:
         """Some of the bags, with all that a fit takes of them."""

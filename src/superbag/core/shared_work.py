@@ -14,14 +14,18 @@ from superbag.core.bags import Array, Bags
 
 @dataclass(eq=False)
 class SharedWork:
-    """Both stores are keyed by a digest of what the work was done on, so nothing in them can be stale."""
+    """Both stores are keyed by a digest of what the work was done on, so nothing in them can be stale.
+
+    ``asked_for`` collects the keys that fits looked up, which tells whose time leaves out reused work.
+    """
 
     results: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, Array] = field(default_factory=dict)
+    asked_for: set[str] = field(default_factory=set)
 
     def __getstate__(self) -> dict[str, Any]:
         # Another process computes a table faster than it could receive it.
-        return {"results": self.results, "tables": {}}
+        return {"results": self.results, "tables": {}, "asked_for": set()}
 
 
 class BagList(list):

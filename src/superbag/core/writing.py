@@ -35,18 +35,25 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def check_can_write(folder: Path) -> None:
+    """Refuse, before any work, a folder in which no file could be made."""
+    nearest = next(path for path in (folder.absolute(), *folder.absolute().parents) if os.path.exists(path))
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"{nearest} is not a folder that you can write to.")
+
+
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write ``frame`` without its index. Text that a spreadsheet would run gets a leading apostrophe."""
-    inert = frame.rename(columns=_inert)
+    safe = frame.rename(columns=inert)
     for position, dtype in enumerate(frame.dtypes):
         if dtype.kind == "O":
-            inert.isetitem(position, frame.iloc[:, position].astype(object).map(_inert))
+            safe.isetitem(position, frame.iloc[:, position].astype(object).map(inert))
     with atomic_path(path) as temporary:
         # With this line ending, a cell that holds either of its characters is quoted.
-        inert.to_csv(temporary, index=False, lineterminator="\r\n")
+        safe.to_csv(temporary, index=False, lineterminator="\r\n")
 
 
-def _inert(cell: object) -> object:
+def inert(cell: object) -> object:
     if isinstance(cell, str) and _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell):
         return f"'{cell}"
     return cell

@@ -65,6 +65,12 @@ def fetch(name: str, sources: tuple[Source, ...], *, download: bool) -> list[Pat
     return [_verified(source) for source in sources]
 
 
+def unchecked_paths(sources: tuple[Source, ...]) -> list[Path]:
+    """The files and folders at hand whose contents no checksum vouches for."""
+    found = (_find(source) for source in sources if source.is_archive or not source.checksum)
+    return [path for path in found if path is not None]
+
+
 def _data_folder() -> Path | None:
     return Path(folder).expanduser() if (folder := os.environ.get("SUPERBAG_DATA")) else None
 

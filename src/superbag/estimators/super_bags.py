@@ -122,6 +122,7 @@ class SuperBags(TrainingSet[ClassTargets]):
     def table(self) -> Array:
         """(N, T): the distance from each instance to each bag, shared by all who train on these bags."""
         key = digest_of([self.bags.instances, self.bags.offsets])
+        self.shared.asked_for.add(key)
         if key not in self.shared.tables:
             table = nearest_table(self.bags.instances, self.bags)
             table[self.bags.owners, np.arange(table.shape[1])] = 0

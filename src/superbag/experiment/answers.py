@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,9 @@ import numpy as np
 from superbag.core.bags import Array
 from superbag.core.files import listed
 from superbag.core.targets import ClassTargets
+from superbag.estimators.calibrated import CalibratedClassifier
+
+_ROUNDING = 1e-6
 
 
 class BadAnswer(Exception):
@@ -29,20 +33,44 @@ def predicted_flags(labels: Any, targets: ClassTargets, n_bags: int) -> Array:
 def decision_scores(model: Any, bags: Any, targets: ClassTargets) -> Array:
     """(N, K) scores of the sorted training classes; of two classes (N,), positive for the second."""
     method = "decision_function" if hasattr(model, "decision_function") else "predict_proba"
-    answer = getattr(model, method)(bags)
-    if targets.is_matrix and isinstance(answer, list) and np.ndim(answer[0]) == 2:
-        answer = _second_columns(answer, model)
-    scores, n_classes = np.asarray(answer, dtype=float), len(targets.classes)
-    is_binary = n_classes == 2 and not targets.is_matrix
-    if is_binary and scores.shape in ((len(bags),), (len(bags), 1)):
-        scores = np.column_stack([np.zeros(len(bags)), scores])
-    _check_shape(method, scores, (len(bags), n_classes))
-    if not targets.is_matrix:
-        scores = scores[:, _sorted_columns(model, targets)]
-    scores = scores[:, 1] - scores[:, 0] if is_binary else scores
+    scores = _answer_of(method, model, bags, targets)
+    scores = scores[:, 1] - scores[:, 0] if _is_binary(targets) else scores
     if (undefined := np.isnan(scores).reshape(len(bags), -1).any(axis=1)).any():
         raise BadAnswer(f"{method} gave NaN for {undefined.sum()} of {len(bags)} test bags.")
     return scores
+
+
+def class_probabilities(model: Any, bags: Any, targets: ClassTargets, decision: Array) -> Array | None:
+    """(N, K) probabilities of the sorted training classes, if the estimator has any."""
+    if not hasattr(model, "predict_proba"):
+        return None
+    if getattr(type(model), "predict_proba", None) is CalibratedClassifier.predict_proba:
+        return model._probabilities(decision)  # spares a pass over the bags
+    try:
+        probabilities = _answer_of("predict_proba", model, bags, targets)
+        if not ((probabilities >= 0) & (probabilities <= 1 + _ROUNDING)).all():
+            raise BadAnswer("predict_proba gave values outside 0 to 1.")
+    except Exception as error:  # its scores and decisions still count
+        warnings.warn(f"Its probabilities are left out. {error}", stacklevel=1)
+        return None
+    return probabilities
+
+
+def _answer_of(method: str, model: Any, bags: Any, targets: ClassTargets) -> Array:
+    """(N, K), with a column per sorted training class."""
+    answer = getattr(model, method)(bags)
+    if targets.is_matrix and isinstance(answer, list) and np.ndim(answer[0]) == 2:
+        answer = _second_columns(answer, model)
+    values = np.asarray(answer, dtype=float)
+    if _is_binary(targets) and values.shape in ((len(bags),), (len(bags), 1)):
+        first = 1 - values if method == "predict_proba" else np.zeros(len(bags))
+        values = np.column_stack([first, values])
+    _check_shape(method, values, (len(bags), len(targets.classes)))
+    return values if targets.is_matrix else values[:, _sorted_columns(model, targets)]
+
+
+def _is_binary(targets: ClassTargets) -> bool:
+    return len(targets.classes) == 2 and not targets.is_matrix
 
 
 def _second_columns(tables: list[Array], model: Any) -> Array:

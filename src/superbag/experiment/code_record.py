@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import sys
 import sysconfig
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.metadata import distributions, version
 from pathlib import Path
@@ -24,7 +24,7 @@ _FITTING_CODE = (
     "distances/*.py",
     "solvers/*.py",
     "estimators/**/*.py",
-    "experiment/*.py",
+    *(f"experiment/{name}.py" for name in ("answers", "cross_validation", "fitting", "folds", "workers")),
 )
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _OURS = "superbag"
@@ -33,9 +33,9 @@ _OURS = "superbag"
 _as_imported: dict[str, tuple[Any, str]] = {}
 
 
-def package_digest(package: Path) -> str:
-    """A hash of the names and contents of superbag's fitting code."""
-    paths = sorted({path for pattern in _FITTING_CODE for path in package.glob(pattern)})
+def package_digest(package: Path = _PACKAGE, patterns: Sequence[str] = _FITTING_CODE) -> str:
+    """A hash of the names and contents of superbag's fitting code, or of other files of it."""
+    paths = sorted({path for pattern in patterns for path in package.glob(pattern)})
     contents = [(path.relative_to(package).as_posix(), _file_digest(path)) for path in paths]
     return hashlib.sha256(repr(contents).encode()).hexdigest()
 
@@ -47,14 +47,19 @@ def _file_digest(path: Path) -> str:
         return ""
 
 
-OUR_CODE = package_digest(_PACKAGE)
+OUR_CODE = package_digest()
+
+
+def our_environment() -> tuple[Any, ...]:
+    """The code on which a fit of one of our methods depends."""
+    return OUR_CODE, sys.version, _numerical_versions()
 
 
 def environment_of(estimator: Any) -> tuple[Any, ...] | None:
     """What a fold's key can hold before it runs; None for code that has no file, as a notebook's."""
     modules = _foreign_modules(estimator)
     if not modules:
-        return OUR_CODE, sys.version, [version(library) for library in NUMERICAL_LIBRARIES]
+        return our_environment()
     files = [getattr(sys.modules.get(name), "__file__", None) for name in modules]
     if "__main__" in modules or None in files:
         return None
@@ -98,6 +103,11 @@ def _foreign_modules(estimator: Any) -> list[str]:
 def _is_library(file: str) -> bool:
     path = Path(file)
     return not _LIBRARY_FOLDERS.isdisjoint(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib"))
+
+
+@cache
+def _numerical_versions() -> list[str]:
+    return [version(library) for library in NUMERICAL_LIBRARIES]
 
 
 @cache

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -20,6 +22,7 @@ from superbag.estimators.registry import (
 )
 from superbag.experiment.code_record import code_that_ran
 from superbag.experiment.published import methods_published_on
+from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS
 
 # Kedro's --params splits at commas, so a list may also be given as words.
 Words = Annotated[
@@ -28,6 +31,10 @@ Words = Annotated[
     Field(min_length=1),
 ]
 GROUPS = ("all", "published", *dict.fromkeys(method.group for method in METHODS.values()), PLUG_INS)
+_FOLDER_NAME = re.compile(r"(?!earlier$|figures$)[^./\\\0][^/\\\0]*")
+_METRICS = (*CLASS_METRICS, *MULTI_LABEL_METRICS)
+# The parameters from which a data set's protocol is put together.
+PROTOCOL_LAYERS = ("defaults", "datasets", "pipelines", "protocol", "methods", "variants")
 
 
 class _Strict(BaseModel):
@@ -43,6 +50,7 @@ class Protocol(_Strict):
     repeats: int = Field(default=1, ge=1)
     scale: Literal["standard", "minmax", "l2", "none"] = "standard"
     class_weight: Any = None
+    headline: str | None = None
     optional: bool = False
     options: dict[str, Any] = {}
     estimators: dict[str, dict[str, Any]] = {}
@@ -83,6 +91,8 @@ class Protocol(_Strict):
             )
         if not CLASS_WEIGHT.holds(self.class_weight):
             raise InputError(f"class_weight= must be {CLASS_WEIGHT.expected}; got {self.class_weight!r}.")
+        if self.headline not in (None, *_METRICS):
+            raise InputError(f"There is no metric {self.headline!r}. Choose from: {', '.join(_METRICS)}.")
         if unknown := [word for word in self.variants if word not in ABLATION]:
             raise InputError(f"There is no variant {unknown[0]!r}. Choose from: {', '.join(ABLATION)}.")
         for name, parameters in self.estimators.items():
@@ -115,13 +125,18 @@ class Configuration(_Strict):
     methods: Words | None = None
     variants: Words | None = None
     source: dict[str, Any] = {}
+    folds_from: str | None = None
+    name: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
+    output: Annotated[str, Field(coerce_numbers_to_str=True)] | None = None
     defaults: Protocol = Protocol()
     datasets: dict[str, Protocol] = {}
     pipelines: dict[str, PipelineProtocol] = {}
     protocol: Protocol = Protocol()
 
     @classmethod
-    def parse(cls, parameters: dict[str, Any], pipelines: list[str]) -> Configuration:
+    def parse(
+        cls, parameters: dict[str, Any], pipelines: list[str], own_sets: Sequence[str] = ()
+    ) -> Configuration:
         try:
             parsed = cls.model_validate(parameters)
         except ValidationError as error:
@@ -133,8 +148,14 @@ class Configuration(_Strict):
             raise InputError(f"Wrong parameters. {'; '.join(problems)}.") from error
         if parsed.n_jobs == 0:
             raise InputError("n_jobs must be a number of cores, or -1 for all.")
+        if parsed.name is not None and not _FOLDER_NAME.fullmatch(parsed.name):
+            raise InputError(
+                f"name= becomes a folder's, so it cannot be {parsed.name!r}. For a path, give output=."
+            )
+        if parsed.folds_from is not None and {"folds", "repeats"} & parsed.protocol.model_fields_set:
+            raise InputError("folds_from= gives the folds, so neither folds= nor repeats= can be set.")
         by_dataset = [parsed.datasets, *(pipeline.datasets for pipeline in parsed.pipelines.values())]
-        _check_names("data set", [name for table in by_dataset for name in table], list(DATASETS))
+        _check_names("data set", [name for table in by_dataset for name in table], [*DATASETS, *own_sets])
         _check_names("pipeline", list(parsed.pipelines), pipelines)
         nested = [protocol for table in by_dataset for protocol in table.values()]
         for protocol in [parsed.defaults, parsed._overrides, *parsed.pipelines.values(), *nested]:

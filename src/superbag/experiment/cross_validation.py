@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tqdm.auto import tqdm
 
+from superbag.core.bag_data import BagData
 from superbag.core.plug_ins import make_importable
 from superbag.core.targets import ClassTargets
 from superbag.core.weights import by_class
@@ -15,7 +17,7 @@ from superbag.estimators.foreign import parameters_of
 from superbag.estimators.registry import NO_VARIANT, find_method, make_estimator
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.fitting import Outcome, OverBudget, fit_fold
-from superbag.experiment.folds import Fold, Study
+from superbag.experiment.folds import Fold, Split, Study, training_classes
 from superbag.experiment.scoring import score_fold
 from superbag.experiment.store import OutcomeStore
 from superbag.experiment.workers import Workers
@@ -34,11 +36,22 @@ class Result:
     reason: str = ""
     outcomes: list[Outcome] = field(default_factory=list)
     scores: list[dict[str, float]] = field(default_factory=list)
-    reused: int = 0
+    reused: int = 0  # how many folds came from the store
+    run_id: str = ""  # of the MLflow run in which it was fitted
+    parameters: dict[str, str] = field(default_factory=dict)  # as that run shows them
 
     @property
     def label(self) -> str:
         return self.method if self.variant == NO_VARIANT else f"{self.method} ({self.variant})"
+
+    @property
+    def warnings(self) -> Counter[str]:
+        """On how many folds each message came."""
+        return Counter(message for outcome in self.outcomes for message in outcome.warnings)
+
+    @property
+    def reused_work(self) -> bool:
+        return any(outcome.reused_work for outcome in self.outcomes)
 
 
 def fold_scale(method: str, protocol: Protocol) -> str:
@@ -66,6 +79,17 @@ def build_estimator(result: Result, protocol: Protocol, study: Study, seed: int)
     return estimator
 
 
+def scored(result: Result, data: BagData, splits: list[Split]) -> Result:
+    """With the metrics of each fold's outcome."""
+    if result.status != FINISHED:
+        return result
+    scores = [
+        score_fold(data, split, training_classes(data, split), outcome)
+        for split, outcome in zip(splits, result.outcomes, strict=True)
+    ]
+    return replace(result, scores=scores)
+
+
 @dataclass(frozen=True)
 class CrossValidation:
     """Runs methods on ``workers``, keeping each finished fold in ``store`` and reusing it if ``resume``."""
@@ -76,7 +100,11 @@ class CrossValidation:
     resume: bool = False
 
     def __call__(self, result: Result, estimator: Any, study: Study, scale: str) -> Result:
-        """Fill in ``result``. A method that raises is recorded as failed, so that the others go on."""
+        """Fill in ``result``, with its outcomes and their scores."""
+        return scored(self.predict(result, estimator, study, scale), study.data, study.splits)
+
+    def predict(self, result: Result, estimator: Any, study: Study, scale: str) -> Result:
+        """Fill in the outcomes. A method that raises is recorded as failed, so that the others go on."""
         folds = study.folds[scale]
         try:
             outcomes, reused = self._outcomes(estimator, study, folds, f"{result.dataset}: {result.label}")
@@ -84,11 +112,7 @@ class CrossValidation:
             return replace(result, status=OVER_BUDGET, reason=str(error))
         except Exception as error:
             return replace(result, status=FAILED, reason=f"{type(error).__name__}: {error}")
-        scores = [
-            score_fold(study.data, split, fold.targets.classes, outcome)
-            for split, fold, outcome in zip(study.splits, folds, outcomes, strict=True)
-        ]
-        return replace(result, outcomes=outcomes, scores=scores, reused=reused)
+        return replace(result, outcomes=outcomes, reused=reused)
 
     def _outcomes(
         self, estimator: Any, study: Study, folds: list[Fold], title: str

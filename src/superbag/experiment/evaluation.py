@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +29,7 @@ class Evaluation:
     data: BagData | None
     splits: list[Split]
     results: list[Result]
+    folds_from: str = ""  # the file that gave the folds
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         for result in self.results:
@@ -46,6 +48,19 @@ def long_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
     """A row per data set, method, variant, fold and measure; one without a fold for a method that failed."""
     table = pd.DataFrame([row for evaluation in evaluations for row in evaluation.rows()], columns=COLUMNS)
     return table.astype({"fold": "Int64", "value": float}).assign(format_version=FORMAT_VERSION)
+
+
+def with_scores(results: Sequence[Result], table: pd.DataFrame) -> list[Result]:
+    """One data set's results, with the scores that its long table holds."""
+    scores: dict[tuple[str, str, int], dict[str, float]] = defaultdict(dict)
+    for row in table.dropna(subset="fold").itertuples():
+        scores[row.method, row.variant, int(row.fold)][row.metric] = row.value
+    return [
+        replace(
+            result, scores=[scores[result.method, result.variant, n] for n in range(len(result.outcomes))]
+        )
+        for result in results
+    ]
 
 
 def split_table(table: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

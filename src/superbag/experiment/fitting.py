@@ -20,7 +20,7 @@ from superbag.core.bags import Array
 from superbag.core.shared_work import BagList
 from superbag.core.targets import ClassTargets, find_class
 from superbag.estimators.foreign import parameters_of
-from superbag.experiment.answers import decision_scores, predicted_flags
+from superbag.experiment.answers import class_probabilities, decision_scores, predicted_flags
 from superbag.experiment.code_record import code_that_ran
 from superbag.experiment.folds import Fold
 
@@ -37,9 +37,12 @@ class Outcome:
     ----------
     arrays : dict
         ``decision``; ``predicted``, a boolean row per bag over the training classes; and where they exist
-        ``objective_trace``, ``instance_scores`` (test instances) and ``significance`` (training instances).
+        ``probabilities``, ``objective_trace``, ``instance_scores`` (test instances)
+        and ``significance`` (training instances).
     code : dict
         Digests of the code that ran.
+    reused_work : bool
+        Whether ``fit_seconds`` leaves out steps that another method had done on this fold.
     """
 
     arrays: dict[str, Array]
@@ -48,6 +51,7 @@ class Outcome:
     predict_seconds: float
     warnings: list[str]
     code: dict[str, str] = field(default_factory=dict)
+    reused_work: bool = False
 
 
 def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | None) -> Outcome:
@@ -56,6 +60,8 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
     code_that_ran(model)  # notes the files as they are now, in case one is edited during the fit
     forget_absent_classes(model, targets)
     train, test = BagList(fold.train.bags, fold.shared), BagList(fold.test, fold.shared)
+    done_before = {*fold.shared.results, *fold.shared.tables}
+    fold.shared.asked_for.clear()
     with warnings.catch_warnings(record=True) as caught, _limit(time_budget):
         warnings.simplefilter("always")
         metadata = _metadata_for(model, fold)
@@ -65,7 +71,11 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
         labels = model.predict(test)
         finished = time.perf_counter()
         decision = decision_scores(model, BagList(fold.test, fold.shared), targets)
+        probabilities = class_probabilities(model, BagList(fold.test, fold.shared), targets, decision)
+    reused_work = not done_before.isdisjoint(fold.shared.asked_for)
     arrays = {"decision": decision, "predicted": predicted_flags(labels, targets, len(test))}
+    if probabilities is not None:
+        arrays["probabilities"] = probabilities
     if hasattr(model, "objective_trace_"):
         arrays["objective_trace"] = np.asarray(model.objective_trace_, dtype=float)
     if explain and hasattr(model, "instance_scores"):
@@ -74,7 +84,8 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
             arrays["significance"] = np.asarray(model.significance_, dtype=np.float32)
     messages = list(dict.fromkeys(str(warning.message) for warning in caught))
     chosen = json.loads(json.dumps(getattr(model, "best_params_", {}), default=_plain))
-    return Outcome(arrays, chosen, fitted - started, finished - fitted, messages, code_that_ran(model))
+    seconds = fitted - started, finished - fitted
+    return Outcome(arrays, chosen, *seconds, messages, code_that_ran(model), reused_work)
 
 
 def forget_absent_classes(model: Any, targets: ClassTargets) -> None:

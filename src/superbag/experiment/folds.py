@@ -13,6 +13,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.copies import with_copies_joined
 from superbag.core.errors import InputError
+from superbag.core.files import blaming
 from superbag.core.groups import Groups
 from superbag.core.labels import check_labels, encode_labels
 from superbag.core.shared_work import SharedWork, digest_of
@@ -54,6 +55,42 @@ def split_bags(
     ]
 
 
+def repeat_numbers(splits: list[Split]) -> list[int]:
+    """Which repeat each split belongs to: a new one starts where a bag is tested again."""
+    numbers, repeat = [], 0
+    tested: set[int] = set()
+    for split in splits:
+        if split.test[0] in tested:
+            repeat, tested = repeat + 1, set()
+        tested.update(split.test.tolist())
+        numbers.append(repeat)
+    return numbers
+
+
+def training_classes(data: BagData, split: Split) -> Array:
+    """The classes that a method knows on this fold, in the order of its scores."""
+    return _targets_of(data)[split.train].classes
+
+
+def trainable(data: BagData, splits: list[Split]) -> list[Split]:
+    """The splits without training bags of no weight. Checks the labels once, and not as every method."""
+    targets = ClassTargets.checked(data.y, len(data.bags))
+    counts = check_weights(data.sample_weight, len(data.bags)) > 0
+    splits = [Split(train[counts[train]], test) for train, test in splits]
+    for number, split in enumerate(splits):
+        with blaming(f"In the training bags of fold {number}"):
+            _check_classes_differ(targets[split.train])
+    return splits
+
+
+def _check_classes_differ(targets: ClassTargets) -> None:
+    if len(targets.labels) == 0:
+        raise InputError("No bag has a weight above 0.")
+    if targets.are_all_alike:
+        label = targets.labels[:1].tolist()[0]
+        raise InputError(f"Every bag has the same label, {label!r}: a single class is too few.")
+
+
 @dataclass(frozen=True, eq=False)
 class Fold:
     """What a method gets: scaled training data, and test bags without their labels."""
@@ -68,9 +105,7 @@ class Fold:
         train = data.training_part(split.train)
         weights = check_weights(train.sample_weight, len(train.bags))
         targets, groups = _targets_of(train), Groups.checked(train.groups, len(train.bags))
-        if targets.are_all_alike:
-            label = targets.labels[:1].tolist()[0]
-            raise InputError(f"Every bag has the same label, {label!r}: a single class is too few.")
+        _check_classes_differ(targets)
         scaler.fit(train.bags, groups=train.groups, sample_weight=train.sample_weight)
         bags, test = scaler.transform(train.bags), scaler.transform(data.bags[split.test])
         numbers = [
@@ -101,6 +136,16 @@ def _targets_of(data: BagData) -> ClassTargets:
     return ClassTargets(check_labels(data.y, len(data.bags)), data.label_names)
 
 
+def scaled_folds(data: BagData, splits: list[Split], scale: str) -> list[Fold]:
+    """Vocabularies, imputation and scalers see the training bags of each fold alone."""
+    folds = []
+    for number, split in enumerate(splits):
+        fitted = data if data.refit is None else replace(data, bags=data.refit(split.train))
+        with blaming(f"In the training bags of fold {number}"):
+            folds.append(Fold.build(fitted, split, BagScaler(scale, blocks=data.blocks)))
+    return folds
+
+
 @dataclass(frozen=True, eq=False)
 class Study:
     """A data set made ready for the training nodes.
@@ -117,20 +162,29 @@ class Study:
 
     @classmethod
     def build(cls, data: BagData, splits: list[Split], scales: Collection[str]) -> Study:
-        """Vocabularies, imputation and scalers see the training bags of each fold alone."""
-        ClassTargets.checked(data.y, len(data.bags))  # once, and not as every method's failure
-        counts = check_weights(data.sample_weight, len(data.bags)) > 0
-        splits = [Split(train[counts[train]], test) for train, test in splits]
-        folds: dict[str, list[Fold]] = {scale: [] for scale in scales}
-        for number, split in enumerate(splits):
-            fitted = data if data.refit is None else replace(data, bags=data.refit(split.train))
-            for scale in scales:
-                try:
-                    folds[scale].append(Fold.build(fitted, split, BagScaler(scale, blocks=data.blocks)))
-                except InputError as error:
-                    raise InputError(f"In the training bags of fold {number}: {error}") from error
-        return cls(data, splits, folds)
+        splits = trainable(data, splits)
+        return cls(data, splits, {scale: scaled_folds(data, splits, scale) for scale in scales})
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Study:
         # A runner copies each node's inputs, but the methods are meant to share their costly steps.
+        return self
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingFolds:
+    """Each fold's training and test bags, by their numbers.
+
+    The scaled bags take several times the data's space. So they are made when the first method asks for
+    them, are shared with the next ones, and are never stored.
+    """
+
+    splits: list[Split]
+    _scaled: dict[str, list[Fold]] = field(default_factory=dict, repr=False)
+
+    def study(self, data: BagData, scale: str) -> Study:
+        if scale not in self._scaled:
+            self._scaled[scale] = scaled_folds(data, self.splits, scale)
+        return Study(data, self.splits, self._scaled)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> TrainingFolds:
         return self

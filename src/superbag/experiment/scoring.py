@@ -6,28 +6,38 @@ from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
+from scipy.stats import rankdata
+from sklearn.metrics import average_precision_score, matthews_corrcoef
 
 from superbag import metrics
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
+from superbag.core.labels import encode_labels
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import Split
 
 MULTI_LABEL_METRICS = ("hamming_loss", "one_error", "coverage", "ranking_loss", "average_precision")
+CLASS_METRICS = ("auc", "balanced_accuracy", "mcc", "pr_auc", "accuracy")
 MAIN_METRICS = ("accuracy", *MULTI_LABEL_METRICS)
+_RARE_SHARE = 0.4
 
 
 def main_metrics(data: BagData) -> tuple[str, ...]:
     return MULTI_LABEL_METRICS if np.asarray(data.y).ndim == 2 else ("accuracy",)
 
 
+def shown_metrics(data: BagData) -> tuple[str, ...]:
+    """The metrics of a table of results."""
+    return (*MULTI_LABEL_METRICS, "auc") if np.asarray(data.y).ndim == 2 else CLASS_METRICS
+
+
 def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) -> dict[str, float]:
-    """The main metrics, AUC, balanced accuracy, instance measures and times: those this fold defines."""
+    """The metrics, instance measures and times: those this fold defines."""
     assert data.y is not None
     y, arrays = data.y[split.test], outcome.arrays
     truth = y.astype(bool) if y.ndim == 2 else y[:, None] == classes
-    scores = _per_class(arrays["decision"])
+    scores = per_class(arrays["decision"])
     measures: dict[str, Callable[[], float]] = {
         "accuracy": lambda: metrics.accuracy(truth, arrays["predicted"]),
         "hamming_loss": lambda: metrics.hamming_loss(truth, arrays["predicted"]),
@@ -40,13 +50,15 @@ def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) ->
         "auc": lambda: metrics.auc(truth, scores)
     }
     if y.ndim == 1:
-        measures["balanced_accuracy"] = lambda: balanced_accuracy(
-            y, classes[arrays["predicted"].argmax(axis=1)]
-        )
+        predicted = classes[arrays["predicted"].argmax(axis=1)]
+        sought = np.isin(classes, sought_classes(data.y))
+        measures["balanced_accuracy"] = lambda: balanced_accuracy(y, predicted)
+        measures["mcc"] = lambda: mcc(y, predicted)
+        measures["pr_auc"] = lambda: pr_auc(truth[:, sought], scores[:, sought])
     if (labels := data.instance_labels) is not None and labels.shape[1] == len(classes):
         if "instance_scores" in arrays:
             measures["instance_auc"] = lambda: metrics.auc(
-                labels[data.bags.rows(split.test)], _per_class(arrays["instance_scores"])
+                labels[data.bags.rows(split.test)], per_class(arrays["instance_scores"])
             )
         if "significance" in arrays:
             # A class weighs the instances of its own bags only, so it is not judged on the others.
@@ -69,7 +81,38 @@ def balanced_accuracy(y: Array, predicted: Array) -> float:
     return float(np.mean([np.mean(predicted[y == label] == label) for label in classes]))
 
 
-def _per_class(decision: Array) -> Array:
+def mcc(y: Array, predicted: Array) -> float:
+    """Matthews' correlation, in Gorodkin's form for many classes. A constant prediction gets 0."""
+    if len(np.unique(y)) < 2:
+        raise InputError("MCC needs bags of two classes.")
+    codes = np.unique(np.concatenate([y, predicted]), return_inverse=True)[1]
+    return float(matthews_corrcoef(codes[: len(y)], codes[len(y) :]))
+
+
+def pr_auc(truth: Array, scores: Array) -> float:
+    """The step-wise area under the precision-recall curve, averaged over the columns with both outcomes."""
+    areas = [average_precision_score(*column) for column in ranked_columns(truth, scores)]
+    if not areas:
+        raise InputError("PR-AUC needs a class that has both a positive and a negative bag.")
+    return float(np.mean(areas))
+
+
+def ranked_columns(truth: Array, scores: Array) -> list[tuple[Array, Array]]:
+    """Each class that some but not all bags have, with ranks in place of scores, which may be infinite."""
+    mixed = np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0))
+    return [(truth[:, k], rankdata(scores[:, k])) for k in mixed]
+
+
+def sought_classes(y: Array) -> Array:
+    """The classes whose precision and recall count: of two the second, unless the first is the rare one."""
+    classes, flags = encode_labels(y)
+    if len(classes) != 2:
+        return classes
+    return classes[:1] if flags[:, 0].mean() < _RARE_SHARE else classes[1:]
+
+
+def per_class(decision: Array) -> Array:
+    """A column of scores for each class, also where there are two."""
     return np.column_stack([-decision, decision]) if decision.ndim == 1 else decision
 
 

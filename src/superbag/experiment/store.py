@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import pickle
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import joblib
-import numpy as np
 
-from superbag.core.writing import atomic_path
+from superbag.core.errors import InputError
+from superbag.experiment.archives import read_archive, write_archive
 from superbag.experiment.code_record import environment_of, is_unchanged
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import Fold
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_KIND = "a fold"
 
 
 @dataclass(frozen=True)
@@ -40,15 +39,16 @@ class OutcomeStore:
     def load(path: Path) -> Outcome | None:
         """None if the file is absent or damaged, or if code that ran has changed: the fold is run again."""
         try:
-            with path.open("rb") as file, np.load(file) as stored:
-                arrays = dict(stored)
-            outcome = Outcome(arrays=arrays, **json.loads(arrays.pop("notes").item()))
-        except (OSError, ValueError, EOFError, KeyError, BadZipFile):
+            notes, arrays = read_archive(path, _KIND, FORMAT_VERSION)
+        except InputError:
             return None
+        outcome = Outcome(arrays=arrays, **notes)
         return outcome if is_unchanged(outcome.code) else None
 
     @staticmethod
     def save(path: Path, outcome: Outcome) -> None:
-        notes = json.dumps({name: value for name, value in vars(outcome).items() if name != "arrays"})
-        with atomic_path(path) as temporary, temporary.open("wb") as file:
-            np.savez_compressed(file, allow_pickle=False, notes=notes, **outcome.arrays)
+        write_archive(path, _KIND, FORMAT_VERSION, notes_of(outcome), outcome.arrays)
+
+
+def notes_of(outcome: Outcome) -> dict[str, Any]:
+    return {name: value for name, value in vars(outcome).items() if name != "arrays"}

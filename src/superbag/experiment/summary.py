@@ -6,35 +6,42 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from superbag.datasets.suite import SUITE
 from superbag.experiment.cross_validation import FINISHED
 from superbag.experiment.evaluation import Evaluation, long_table, mean_and_std, summarise
+from superbag.experiment.measures import metrics_in_order
 from superbag.experiment.published import BENCHMARKS, RECORDS, STANDS_FOR, published_on
-from superbag.experiment.scoring import main_metrics
+from superbag.experiment.standings import Standing, answer, standings_of
 from superbag.experiment.suite_scores import SUITE_METRICS, summarise_suite
 from superbag.experiment.suite_tables import HOW_TO_READ, sources_text, suite_table
 
 
 def summary_text(evaluations: Sequence[Evaluation]) -> str:
-    """Mean ± std of each method beside the published figures, a table per data set."""
-    summary = summarise(long_table(evaluations))
-    parts = [_dataset_text(evaluation, summary) for evaluation in evaluations if evaluation.results]
-    return "\n\n".join([*parts, *_benchmark_text(evaluations, summary), *_suite_text(evaluations)])
+    """For each data set, mean ± std of each method beside the published figures, and which one wins."""
+    summary, standings = summarise(long_table(evaluations)), standings_of(evaluations)
+    skipped = [each for each in evaluations if each.data is None and each.results]
+    parts = [
+        *(f"{evaluation.dataset}: skipped. {evaluation.results[0].reason}" for evaluation in skipped),
+        *(_dataset_text(standing, summary) for standing in standings),
+        *_benchmark_text(evaluations, summary),
+        *_suite_text(evaluations),
+        *(answer(standings) if len(standings) > 1 else ()),
+    ]
+    return "\n\n".join(parts)
 
 
-def _dataset_text(evaluation: Evaluation, summary: pd.DataFrame) -> str:
+def _dataset_text(standing: Standing, summary: pd.DataFrame) -> str:
+    evaluation = standing.evaluation
     name, data = evaluation.dataset, evaluation.data
-    if data is None:
-        return f"{name}: skipped. {evaluation.results[0].reason}"
+    assert data is not None
     published = (
         published_on(name)
         .groupby(["method", "metric"])["mean"]
         .agg(lambda means: " / ".join(f"{m:.3f}" for m in means))
     )
     rows, notes = {}, []
-    for result in evaluation.results:
+    for result in standing.results:
         row = {}
-        for metric in SUITE_METRICS if name in SUITE else main_metrics(data):
+        for metric in metrics_in_order(evaluation):
             key = (name, result.method, result.variant, metric)
             row[metric] = (
                 mean_and_std(*summary.loc[key, ["mean", "std"]]) if key in summary.index else "undefined"
@@ -43,7 +50,7 @@ def _dataset_text(evaluation: Evaluation, summary: pd.DataFrame) -> str:
             if (result.method, metric) in published:
                 row[metric] += f" [{published[result.method, metric]}]"
         rows[result.label] = row
-        messages = [result.reason, *(message for outcome in result.outcomes for message in outcome.warnings)]
+        messages = [result.reason, *result.warnings]
         notes += [f"{result.label}: {message}" for message in dict.fromkeys(messages) if message]
     title = f"{name}: {len(data.bags)} bags, " + (
         f"{len(evaluation.splits)} folds" if data.is_test is None else "official split"
@@ -52,7 +59,9 @@ def _dataset_text(evaluation: Evaluation, summary: pd.DataFrame) -> str:
         title += "; [published" + (
             f" on {STANDS_FOR[name]}, with other features]" if name in STANDS_FOR else "]"
         )
-    return "\n".join([title, _aligned(pd.DataFrame.from_dict(rows, orient="index")), *notes])
+    return "\n".join(
+        [title, _aligned(pd.DataFrame.from_dict(rows, orient="index")), *notes, *standing.sentences()]
+    )
 
 
 def _benchmark_text(evaluations: Sequence[Evaluation], summary: pd.DataFrame) -> list[str]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -66,9 +65,9 @@ def bags_from_documents(
     if settled.embedding is not None:
         bags = _embed(documents, Embedder(settled.embedding), settled)
     elif settled.vocabulary:
-        bags = _StemCounts.of(documents, settled.vocabulary).select(np.arange(len(settled.vocabulary)))
+        bags = StemCounts.of(documents, settled.vocabulary).select(np.arange(len(settled.vocabulary)))
     else:
-        refit = partial(_StemCounts.of(documents).commonest, n_words)
+        refit = VocabularyRefit(StemCounts.of(documents), n_words)
         bags = refit(np.arange(len(documents)))
         settled = settled.model_copy(update={"vocabulary": bags.feature_names})
     return BagData(
@@ -98,7 +97,7 @@ def _names(passages: list[Passage]) -> list[str]:
 
 
 @dataclass(frozen=True)
-class _StemCounts:
+class StemCounts:
     """Sparse counts of every stem in every passage, from which any vocabulary is a choice of columns."""
 
     counts: sparse.csr_matrix
@@ -106,7 +105,7 @@ class _StemCounts:
     offsets: Array
 
     @classmethod
-    def of(cls, documents: list[list[Passage]], vocabulary: Sequence[str] | None = None) -> _StemCounts:
+    def of(cls, documents: list[list[Passage]], vocabulary: Sequence[str] | None = None) -> StemCounts:
         stems = [passage.stems for passages in documents for passage in passages]
         if vocabulary is None and not any(stems):
             raise InputError("The documents hold no words but English stop words.")
@@ -127,6 +126,17 @@ class _StemCounts:
             "Use fewer documents.",
         )
         return Bags(self.counts[:, columns].toarray(), self.offsets, tuple(self.stems[columns]))
+
+
+@dataclass(frozen=True)
+class VocabularyRefit:
+    """A ``BagData.refit`` that chooses the stems anew."""
+
+    counts: StemCounts
+    n_words: int
+
+    def __call__(self, training: Array) -> Bags:
+        return self.counts.commonest(self.n_words, training)
 
 
 def _embed(documents: list[list[Passage]], embedder: Embedder, recipe: Recipe) -> Bags:

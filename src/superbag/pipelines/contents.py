@@ -1,10 +1,13 @@
-"""Which data sets each pipeline runs."""
+"""Which data sets each pipeline runs, and where its report goes."""
+
+from pathlib import Path
 
 from superbag.datasets import DATASETS
 from superbag.datasets.suite import SUITE
 from superbag.experiment.published import BENCHMARKS
 
-OWN_DATA = "own_data"
+COMPARE, OWN_DATA = "compare", "own_data"
+DEFAULT = {"__default__": "digits"}
 
 PIPELINES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in DATASETS},
@@ -12,7 +15,11 @@ PIPELINES: dict[str, tuple[str, ...]] = {
     "reproduce": (*BENCHMARKS, "voc", "reuters", "corel20", "corel5k", "corel5k_tokens"),
     "records": (*BENCHMARKS, "reuters", "scene", "corel20", "voc"),
     "suite": tuple(SUITE),
-    "compare": (OWN_DATA,),
+    COMPARE: (OWN_DATA,),  # or the sets in the user's catalog, once a session has read that
 }
-# Kedro would build the folds of all data sets before it trains on any. These have too many for that.
-ONE_SET_AT_A_TIME = ("suite",)
+
+
+def report_folder(pipeline: str, name: object = None, output: object = None) -> Path:
+    if output is not None:
+        return Path(str(output)).expanduser().absolute()
+    return Path("data", "08_reporting", pipeline, "" if name is None else str(name)).absolute()

@@ -14,7 +14,7 @@ from kedro.runner import ParallelRunner
 
 import superbag
 from superbag.core.errors import InputError
-from superbag.pipelines.contents import PIPELINES
+from superbag.pipelines.contents import PIPELINES, report_folder
 
 
 def default_conf() -> Path:
@@ -26,7 +26,8 @@ def default_conf() -> Path:
 def run_pipeline(name: str, params: dict[str, Any] | None = None, *, parallel: bool = False) -> Path:
     """Run a pipeline in the working folder, and return the folder of its results.
 
-    Parameters come from the package's ``conf/base``, then ``conf/local`` here, then ``params``.
+    Parameters and the catalog come from the package's ``conf/base``, then ``conf/local`` here, then
+    ``params``. If every method fails, the report is written and an ``InputError`` is raised.
     """
     if name not in PIPELINES:
         raise InputError(f"There is no pipeline {name!r}. Choose from: {', '.join(PIPELINES)}.")
@@ -35,12 +36,14 @@ def run_pipeline(name: str, params: dict[str, Any] | None = None, *, parallel: b
     with tempfile.TemporaryDirectory() as conf:
         shutil.copytree(default_conf() / "base", Path(conf, "base"))
         Path(conf, "local").mkdir()
-        for path in Path("conf", "local").glob("parameters*.yml"):
-            shutil.copy(path, Path(conf, "local"))
+        for path in Path("conf", "local").glob("*.yml"):
+            if path.name.startswith(("parameters", "catalog")):
+                shutil.copy(path, Path(conf, "local"))
         session = KedroSession.create(Path.cwd(), runtime_params=_literal(params or {}), conf_source=conf)
         with session:
             session.run(pipeline_names=[name], runner=ParallelRunner() if parallel else None)
-    return Path.cwd() / "data" / "08_reporting" / name
+            parameters = session.load_context().config_loader["parameters"]
+    return report_folder(name, parameters["name"], parameters["output"])
 
 
 def _literal(value: Any) -> Any:

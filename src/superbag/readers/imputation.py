@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,7 +29,7 @@ def complete(data: BagData, options: ReadOptions) -> BagData:
         values = _fill_values(bags.instances, options.impute)
         names = bags.feature_names and list(bags.feature_names)
         fitted = {"strategy": options.impute, "values": values.tolist(), "features": names}
-        refit = partial(_refit, bags, options.impute) if np.isnan(bags.instances).any() else data.refit
+        refit = ImputationRefit(bags, options.impute) if np.isnan(bags.instances).any() else data.refit
         recipe = {**data.recipe, "imputation": fitted}
         data = replace(data, bags=_filled(bags, values), recipe=recipe, refit=refit)
     try:
@@ -68,5 +67,12 @@ def _filled(bags: Bags, values: Array) -> Bags:
     return replace(bags, instances=np.where(missing, values.astype(bags.instances.dtype), bags.instances))
 
 
-def _refit(bags: Bags, strategy: str, training: Array) -> Bags:
-    return _filled(bags, _fill_values(bags.instances[bags.rows(training)], strategy))
+@dataclass(frozen=True)
+class ImputationRefit:
+    """A ``BagData.refit`` that fills the gaps of ``bags`` anew."""
+
+    bags: Bags
+    strategy: str
+
+    def __call__(self, training: Array) -> Bags:
+        return _filled(self.bags, _fill_values(self.bags.instances[self.bags.rows(training)], self.strategy))

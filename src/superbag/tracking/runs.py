@@ -3,52 +3,97 @@
 from __future__ import annotations
 
 import json
-import logging
 import os
 import platform
 import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import pandas as pd
 import psutil
+import requests
 from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, RunTag
+from mlflow.exceptions import MlflowException
 
 import superbag
 from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
 from superbag.experiment.code_record import NUMERICAL_LIBRARIES
 from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.provenance import commit
+from superbag.experiment.report.formats import escape_markdown
+from superbag.tracking import database
+
+DESCRIPTION = "mlflow.note.content"
+_LONGEST_TAG, _LONGEST_PARAMETER = 5000, 6000
+_HEALTH_SECONDS = 10
 
 
 def tracking_uri(folder: Path | None = None) -> str:
     """``MLFLOW_TRACKING_URI``, or a SQLite file in the project's folder."""
-    return (
-        os.environ.get("MLFLOW_TRACKING_URI")
-        or f"sqlite:///{((folder or Path.cwd()) / 'mlflow.db').as_posix()}"
-    )
+    return os.environ.get("MLFLOW_TRACKING_URI") or database.uri_of((folder or Path.cwd()) / database.NAME)
 
 
 def connect(uri: str | None = None) -> MlflowClient:
-    for name in ("mlflow", "alembic"):
-        logging.getLogger(name).setLevel(logging.WARNING)
-    return MlflowClient(uri or tracking_uri())
+    """A client of a store that answers. A database file is made if there is none."""
+    uri = uri or tracking_uri()
+    if (path := database.path_of(uri)) is not None:
+        database.prepare(path)
+    elif is_server(uri):
+        _check_answers(uri)
+    try:
+        return client_of(uri)
+    except MlflowException as error:
+        raise InputError(f"{path or 'MLFLOW_TRACKING_URI'}: {error.message.splitlines()[0]}") from error
+
+
+def client_of(uri: str) -> MlflowClient:
+    database.quieten()
+    return MlflowClient(uri)
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
+
+
+def _check_answers(uri: str) -> None:
+    """MLflow itself would try again for minutes, in silence."""
+    try:
+        requests.get(f"{uri.rstrip('/')}/health", timeout=_HEALTH_SECONDS)
+    except requests.exceptions.SSLError:
+        return  # MLflow has settings of its own for certificates
+    except requests.RequestException as error:
+        address = urlsplit(uri).netloc.rpartition("@")[2]  # without a password
+        raise InputError(
+            f"No tracking server answers at {address}, which MLFLOW_TRACKING_URI names."
+        ) from error
 
 
 def experiment_id(client: MlflowClient, name: str) -> str:
     """The experiment of that name: made if it is new, restored if it was deleted."""
-    if (experiment := client.get_experiment_by_name(name)) is None:
-        return client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
+    if (path := database.path_of(client.tracking_uri)) is not None:
+        database.check_writable(path)
+    if client.get_experiment_by_name(name) is None:
+        try:
+            client.create_experiment(name, tags={"mlflow.experimentKind": "custom_model_development"})
+        except MlflowException:
+            if client.get_experiment_by_name(name) is None:  # else another run was quicker
+                raise
+        if path is not None:
+            database.relocate_artifacts(path)
+    experiment = client.get_experiment_by_name(name)
+    assert experiment is not None
     if experiment.lifecycle_stage == "deleted":
         client.restore_experiment(experiment.experiment_id)
     return experiment.experiment_id
@@ -66,13 +111,10 @@ def close_abandoned_runs(client: MlflowClient, experiment: str) -> None:
 def _provenance() -> dict[str, str]:
     tags = {f"version.{name}": version(name) for name in (*NUMERICAL_LIBRARIES, "kedro", "mlflow")}
     tags |= {"version.superbag": superbag.__version__, "version.python": platform.python_version()}
-    checkout = Path(superbag.__file__).parents[2]
-    if (checkout / ".git").exists():
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-        tags["mlflow.source.git.commit"] = subprocess.run(
-            command, cwd=checkout, capture_output=True, text=True
-        ).stdout.strip()
-    return tags
+    if found := commit():
+        # MLflow shows its own tag only beside a source, and hides it from searches by tag.
+        tags |= {"commit": found, "mlflow.source.git.commit": found}
+    return tags | {"mlflow.source.name": "superbag", "mlflow.source.type": "LOCAL"}
 
 
 @dataclass(frozen=True)
@@ -90,33 +132,67 @@ class TrackedRun:
         source = Dataset(
             dataset, data.digest[:32], "code", json.dumps({"tags": {}}), profile=json.dumps(profile)
         )
-        self.client.log_inputs(self.run_id, [DatasetInput(source)])
+        try:
+            self.client.log_inputs(self.run_id, [DatasetInput(source)])
+        except MlflowException:
+            # MLflow looks for the data set and then inserts it. Another run did so in between.
+            self.client.log_inputs(self.run_id, [DatasetInput(source)])
 
     def record(self, result: Result) -> None:
-        """Log the means under their own names and the folds as steps, and end the run."""
-        now = int(1000 * time.time())
-        metrics = []
-        for name, values in pd.DataFrame(result.scores).items():
-            metrics += [Metric(f"fold/{name}", value, now, fold) for fold, value in values.dropna().items()]
-            metrics.append(Metric(name, values.mean(), now, 0))
-            if values.count() > 1:
-                metrics.append(Metric(f"std/{name}", values.std(), now, 0))
-        tags = {"status": result.status, "reason": result.reason[:5000], "reused_folds": str(result.reused)}
-        self.client.log_batch(self.run_id, metrics, tags=[RunTag(*pair) for pair in tags.items() if pair[1]])
+        """Log how the fits went, and any scores, and end the run."""
+        self.log_scores(result)
+        problems = [result.reason] * bool(result.reason) + warning_lines(result)
+        self.tag(
+            {
+                "status": result.status,
+                "reason": result.reason,
+                "reused_folds": str(result.reused),
+                "warnings": " | ".join(warning_lines(result)),
+                "fit_seconds": "leaves out work reused from another method" * result.reused_work,
+                DESCRIPTION: as_plain_text(problems),
+            }
+        )
         chosen = pd.json_normalize([outcome.chosen for outcome in result.outcomes])
         self._log_parameters({f"chosen.{name}": values.tolist() for name, values in chosen.items()})
         self.client.set_terminated(self.run_id, "FINISHED" if result.status == FINISHED else "FAILED")
 
+    def log_scores(self, result: Result) -> None:
+        """Log the means under their own names, and the folds as steps."""
+        now = int(1000 * time.time())
+        metrics = []
+        for name, values in pd.DataFrame(result.scores).items():
+            # MLflow shows a metric's last step as its value, so the mean follows the folds.
+            steps = {**values.dropna(), len(values): values.mean()}
+            metrics += [Metric(f"fold/{name}", value, now, step) for step, value in steps.items()]
+            metrics.append(Metric(name, values.mean(), now, 0))
+            if values.count() > 1:
+                metrics.append(Metric(f"std/{name}", values.std(), now, 0))
+        self.client.log_batch(self.run_id, metrics)
+
+    def tag(self, tags: Mapping[str, str]) -> None:
+        """Set those that are not empty."""
+        filled = [RunTag(name, value[:_LONGEST_TAG]) for name, value in tags.items() if value]
+        self.client.log_batch(self.run_id, tags=filled)
+
     def _log_parameters(self, parameters: Mapping[str, Any]) -> None:
-        self.client.log_batch(
-            self.run_id, params=[Param(name, str(value)[:6000]) for name, value in parameters.items()]
-        )
+        logged = [Param(name, str(value)[:_LONGEST_PARAMETER]) for name, value in parameters.items()]
+        self.client.log_batch(self.run_id, params=logged)
+
+
+def warning_lines(result: Result) -> list[str]:
+    folds = len(result.outcomes)
+    return [f"Warned on {count} of {folds} folds: {message}" for message, count in result.warnings.items()]
+
+
+def as_plain_text(lines: Sequence[str]) -> str:
+    """Markdown in which the lines stay text, whatever names they hold."""
+    return "\n\n".join(map(escape_markdown, lines))
 
 
 @contextmanager
 def tracked_run(uri: str, experiment: str, name: str, tags: Mapping[str, str]) -> Iterator[TrackedRun]:
     """A run that ends as failed on an error, and as killed on Ctrl-C or SIGTERM. Else the caller ends it."""
-    client = connect(uri)
+    client = client_of(uri)
     process = {"host": socket.gethostname(), "pid": str(os.getpid())}
     with sigterm_raises():
         run_id = client.create_run(
@@ -125,7 +201,7 @@ def tracked_run(uri: str, experiment: str, name: str, tags: Mapping[str, str]) -
         try:
             yield TrackedRun(client, run_id)
         except BaseException as error:
-            client.set_tag(run_id, "reason", repr(error)[:5000])
+            client.set_tag(run_id, "reason", repr(error)[:_LONGEST_TAG])
             client.set_terminated(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
             raise
 

@@ -12,7 +12,7 @@ import mlflow
 import numpy as np
 import pandas as pd
 from mlflow.models import ModelSignature
-from mlflow.types.schema import Array, ColSpec, DataType, Schema
+from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 import superbag
 from superbag.estimators.model import BagModel
@@ -75,4 +75,6 @@ def _signature(model: BagModel) -> ModelSignature:
     outputs = [
         ColSpec(kinds.get(dtype.kind, DataType.string), name) for name, dtype in example.dtypes.items()
     ]
-    return ModelSignature(Schema([ColSpec(Array(Array(DataType.double)), "bag")]), Schema([*outputs]))
+    # MLflow would refuse whole numbers as doubles. The model checks the values itself.
+    bag = ColSpec(Array(Array(AnyType())), "bag")
+    return ModelSignature(Schema([bag]), Schema([*outputs]))

@@ -57,6 +57,7 @@ class Search:
             return self._advance(before, stage, keep_inner=keep_inner)
         train = self.prototypes.train
         results, key = train.shared.results, f"{stage.key} on {len(self.folds)} folds of {train.digest}"
+        train.shared.asked_for.add(key)
         # The paper's C2B-M needs no inner models afterwards, but M3I does, and the two share this result.
         if key not in results:
             results[key] = self._advance(before, stage, keep_inner=True)

@@ -10,14 +10,14 @@ import pandas as pd
 from superbag.experiment.published import STANDS_FOR
 from superbag.experiment.report.claims import CONTRADICTED, LEVEL, OUTCOMES, SUPPORTED
 from superbag.experiment.report.document import Cell, Section, Table
-from superbag.experiment.report.measures import PAPERS, caveats
+from superbag.experiment.report.titles import PAPERS, caveats, p_text
 
 _TONES = {SUPPORTED: "good", CONTRADICTED: "bad"}
 _METHOD = [
     "Each cell is the mean difference in accuracy, or in average precision for multi-label data, between two "
     "methods on the same folds, with its p-value in brackets. The test is Nadeau and Bengio's corrected "
     "resampled t-test: over n folds, t = mean / √((1/n + test bags / training bags) x variance), with "
-    "n - 1 degrees of freedom.",
+    "n - 1 degrees of freedom. The standard deviation counts as at least what one test bag changes.",
     f"A claim is supported or contradicted if the two-sided p is below {LEVEL}, and untestable on a single "
     "split. The p-values are not corrected for multiplicity, so some of many tests pass by chance. Few folds "
     "give little power: not significant does not mean equal.",
@@ -60,5 +60,5 @@ def _table(title: str, claims: pd.DataFrame) -> Table:
 def _cell(row: Any) -> Cell:
     text = "" if math.isnan(row.difference) else f"{row.difference:+.3f}"
     if not math.isnan(row.p_value):
-        text += " (<.001)" if row.p_value < 0.001 else f" ({row.p_value:.3f})".replace("(0", "(")
+        text += f" ({p_text(row.p_value)})"
     return Cell(text, tag=row.outcome, tone=_TONES.get(row.outcome, ""))

@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtr
 
-from superbag.core.bags import Array
 from superbag.estimators.registry import BOTH, METHODS
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.measures import fold_values, papers_metric
 from superbag.experiment.published import published_on
-from superbag.experiment.report.measures import find_result, fold_values, headline_metric
+from superbag.experiment.report.titles import find_result
+from superbag.experiment.significance import LEVEL, corrected_t_test, one_bag_of, size_ratio
 
-LEVEL = 0.05
 OUTCOMES = SUPPORTED, CONTRADICTED, NOT_SIGNIFICANT, UNTESTABLE, NOT_RUN = (
     "supported",
     "contradicted",
@@ -34,15 +32,6 @@ _ORDERINGS = {
     "isd": [("isd", "isd-ls"), ("isd-ls", "c2b")],
     "m3i": [("m3i", "c2b-m"), ("m3i", "c2b-sc"), ("c2b-m", "c2b"), ("c2b-sc", "c2b")],
 }
-
-
-def corrected_t_test(differences: Array, test_to_train: float) -> tuple[float, float]:
-    """Nadeau and Bengio's t for folds whose training sets overlap, and its two-sided p-value."""
-    n, mean = len(differences), float(differences.mean())
-    error = math.sqrt((1 / n + test_to_train) * differences.var(ddof=1))
-    if error < 1e-12:  # the same difference on every fold, but for rounding
-        return (0.0, 1.0) if abs(mean) < 1e-12 else (math.copysign(math.inf, mean), 0.0)
-    return mean / error, float(2 * stdtr(n - 1, -abs(mean / error)))
 
 
 def judge_claims(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
@@ -67,7 +56,7 @@ def _claims_on(dataset: str) -> Iterator[tuple[str, str, str, bool]]:
 
 
 def _test(evaluation: Evaluation, better: Result, worse: Result) -> dict[str, Any]:
-    metric = headline_metric(evaluation)
+    metric = papers_metric(evaluation)
     differences = np.empty(0)
     if better.scores and worse.scores:
         differences = fold_values(better, metric) - fold_values(worse, metric)
@@ -78,7 +67,6 @@ def _test(evaluation: Evaluation, better: Result, worse: Result) -> dict[str, An
     row["difference"] = differences.mean()
     if len(differences) == 1:
         return row | {"outcome": UNTESTABLE}
-    n_train, n_test = np.sum([(len(split.train), len(split.test)) for split in evaluation.splits], axis=0)
-    t, p_value = corrected_t_test(differences, n_test / n_train)
+    t, p_value = corrected_t_test(differences, size_ratio(evaluation), one_bag_of(evaluation, metric))
     outcome = NOT_SIGNIFICANT if p_value >= LEVEL else SUPPORTED if t > 0 else CONTRADICTED
     return row | {"t": t, "p_value": p_value, "outcome": outcome}

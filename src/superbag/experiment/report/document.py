@@ -14,6 +14,7 @@ class Cell(NamedTuple):
     tag: str = ""
     tone: str = ""
     hint: str = ""
+    is_prose: bool = False  # so it may wrap
 
 
 class Table(NamedTuple):
@@ -34,11 +35,16 @@ class Figure(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A section without blocks does not apply to the run, and is left out."""
+    """A section without blocks or facts does not apply to the run, and is left out.
+
+    ``answer`` stands first, and stands out. ``facts`` are pairs of a name and its value, and stand last.
+    """
 
     title: str
     paragraphs: Sequence[str]
     blocks: Sequence[Table | Figure]
+    answer: Sequence[str] = ()
+    facts: Sequence[tuple[str, str]] = ()
 
     @property
     def tables(self) -> list[Table]:

@@ -10,8 +10,10 @@ import pandas as pd
 
 from superbag.core.writing import write_csv
 from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.report.answer import answer_section
 from superbag.experiment.report.claim_tables import claim_counts, claims_section
 from superbag.experiment.report.claims import judge_claims
+from superbag.experiment.report.curve_plots import curves_section
 from superbag.experiment.report.document import Section
 from superbag.experiment.report.formats import to_html, to_latex, to_markdown
 from superbag.experiment.report.pictures import pictures_section
@@ -20,24 +22,30 @@ from superbag.experiment.report.result_tables import instances_section, records_
 from superbag.experiment.report.suite_section import suite_section
 from superbag.experiment.report.verdict_tables import verdict_counts, verdicts_section
 from superbag.experiment.report.verdicts import judge_cells
+from superbag.experiment.standings import standings_of
 from superbag.experiment.suite_scores import summarise_suite
 
 FORMAT_VERSION = 1
 
 
-def render_report(pipeline: str, evaluations: Sequence[Evaluation]) -> dict[str, bytes]:
-    """The contents of the report's files, by relative name."""
+def render_report(
+    pipeline: str, evaluations: Sequence[Evaluation], *, name: str | None = None, seed: int | None = None
+) -> dict[str, bytes]:
+    """The contents of the report's files, by relative name. ``name`` is its title, if not the pipeline."""
     selected = [evaluation for evaluation in evaluations if evaluation.results]
     loaded = [evaluation for evaluation in selected if evaluation.data is not None]
     verdicts = judge_cells(selected, every_table=pipeline == "reproduce")
     claims = judge_claims(loaded)
     suite = summarise_suite(loaded)
     shown = verdicts if pipeline == "reproduce" or verdicts["mean"].notna().any() else verdicts[:0]
+    standings = standings_of(loaded)
     candidates = [
-        Section("Summary", [], [*verdict_counts(shown), *claim_counts(claims)]),
+        answer_section(standings, seed),
+        Section("The papers in brief", [], [*verdict_counts(shown), *claim_counts(claims)]),
         records_section(loaded if pipeline in ("records", "benchmark") else []),
         suite_section(suite),
         results_section(selected),
+        curves_section(standings),
         verdicts_section(shown),
         claims_section(claims),
         ranking_section(loaded if suite.empty else []),  # the suite has ranks of its own
@@ -46,10 +54,10 @@ def render_report(pipeline: str, evaluations: Sequence[Evaluation]) -> dict[str,
         instances_section(loaded),
         pictures_section(loaded),
     ]
-    sections = [section for section in candidates if section.blocks]
+    sections = [section for section in candidates if section.blocks or section.facts]
     return {
-        "report.html": to_html(pipeline, sections).encode(),
-        "tables.md": to_markdown(pipeline, sections).encode(),
+        "report.html": to_html(name or pipeline, sections).encode(),
+        "tables.md": to_markdown(name or pipeline, sections).encode(),
         "tables.tex": to_latex(sections).encode(),
         "verdicts.csv": _csv(verdicts),
         "claims.csv": _csv(claims),

@@ -12,6 +12,7 @@ from jinja2 import Environment, StrictUndefined
 from superbag import __version__
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 
+_MOST_LOOSE_COLUMNS = 10  # a table with more is printed in equal columns and smaller type
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # or a line break would take them as its own
@@ -23,6 +24,7 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "±": r"$\pm$",
+        "†": r"\dag{}",
         "↑": r"$\uparrow$",
         "↓": r"$\downarrow$",
     }
@@ -36,7 +38,9 @@ def to_html(pipeline: str, sections: Sequence[Section]) -> str:
     environment.filters["data_uri"] = _data_uri
     environment.tests["table"] = lambda block: isinstance(block, Table)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    return template.render(pipeline=pipeline, sections=sections, version=__version__)
+    return template.render(
+        pipeline=pipeline, sections=sections, version=__version__, most_loose_columns=_MOST_LOOSE_COLUMNS
+    )
 
 
 def _data_uri(figure: Figure) -> str:
@@ -45,14 +49,16 @@ def _data_uri(figure: Figure) -> str:
 
 
 def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
-    parts = [f"# superbag: {_markdown(pipeline)}"]
-    for section in (section for section in sections if section.tables):
-        parts += [f"## {_markdown(section.title)}", *map(_markdown, section.paragraphs)]
+    parts = [f"# superbag: {escape_markdown(pipeline)}"]
+    for section in (section for section in sections if section.tables or section.facts):
+        facts = [f"{name}: {value}" for name, value in section.facts]
+        texts = [*section.answer, *section.paragraphs, *facts]
+        parts += [f"## {escape_markdown(section.title)}", *map(escape_markdown, texts)]
         for table in section.tables:
             alignment = ["---" if n < table.n_labels else "---:" for n in range(len(table.columns))]
-            heading, *body = _lines(table, _markdown, "**{}**")
+            heading, *body = _lines(table, escape_markdown, "**{}**")
             grid = "\n".join(f"| {' | '.join(line)} |" for line in [heading, alignment, *body])
-            parts += [f"### {_markdown(table.title)}", grid, *map(_markdown, table.notes)]
+            parts += [f"### {escape_markdown(table.title)}", grid, *map(escape_markdown, table.notes)]
     return "\n\n".join(parts) + "\n"
 
 
@@ -84,7 +90,7 @@ def _lines(table: Table, escape: Callable[[str], str], bold: str) -> list[list[s
     return [list(map(escape, table.columns)), *(list(map(written, row)) for row in table.rows)]
 
 
-def _markdown(text: str) -> str:
+def escape_markdown(text: str) -> str:
     # "<" and "&" become entities, as not every renderer honours a backslash before them.
     plain = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[\\`*_\[\]|~$#]|^[>+-](?=\s)", r"\\\g<0>", plain)

@@ -13,9 +13,10 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.labels import encode_labels
 from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.measures import finished
 from superbag.experiment.report.canvas import render
 from superbag.experiment.report.document import Figure, Section
-from superbag.experiment.report.measures import caveats, finished
+from superbag.experiment.report.titles import caveats, shortened
 from superbag.features.pictures import open_picture
 
 _N_PICTURES, _N_CLASSES, _LEGIBLE_SIDE, _PIXELS = 4, 2, 100, 400
@@ -107,14 +108,16 @@ def _panels(data: BagData, train: Array, position: int) -> list[_Panel]:
     training_rows = data.bags.sizes[train[:position]].sum() + np.arange(len(rows))
     return [
         _Panel(
-            f"{_short(source)}\nin class {_short(names[k])}", pixels, size, boxes, box_names, training_rows, k
+            f"{shortened(source)}\nin class {shortened(names[k])}",
+            pixels,
+            size,
+            boxes,
+            box_names,
+            training_rows,
+            k,
         )
         for k in np.flatnonzero(Y[position])[:_N_CLASSES]
     ]
-
-
-def _short(name: str) -> str:
-    return name if len(name) <= 24 else f"{name[:23]}…"
 
 
 def _draw(columns: list[list[_Panel]], significance: Array, title: str, footer: str, figure: Any) -> None:
@@ -140,7 +143,7 @@ def _draw_panel(axes: Any, panel: _Panel, weights: Array) -> None:
     for box, name, weight, top in sorted(boxes, key=lambda entry: entry[0][1]):
         (left, upper, right, lower), colour = box, "#ffd60a" if top else "white"
         axes.fill([left, right, right, left], [upper, upper, lower, lower], fill=False, color=colour, lw=1.6)
-        text, line = f"{_short(name)} {weight:.3f}".strip(), 0.075 * max(width, height)
+        text, line = f"{shortened(name)} {weight:.3f}".strip(), 0.075 * max(width, height)
         x, y = min(left, width - 0.45 * line * len(text)), upper
         while any(abs(x - u) < 0.45 * line * len(text) and abs(y - v) < line for u, v in taken):
             y += line / 2

@@ -10,50 +10,32 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array
-from superbag.estimators.registry import ABLATION, BOTH, NO_VARIANT
+from superbag.estimators.registry import ABLATION, BOTH
 from superbag.experiment.evaluation import Evaluation, mean_and_std
+from superbag.experiment.measures import finished, metric_name, papers_metric, spread
 from superbag.experiment.report.canvas import render
 from superbag.experiment.report.document import Cell, Figure, Section, Table
-from superbag.experiment.report.measures import (
-    caveats,
-    find_result,
-    finished,
-    headline_metric,
-    metric_title,
-    spread,
-)
+from superbag.experiment.report.titles import caveats, find_result, metric_title
+from superbag.experiment.standings import merits_of, shared_ranks, standings_of
 
 _KINDS = {"paper": ("as printed", "#c2571a"), "calibrated": ("calibrated", "#1f66ad")}
 _ONE_FORM = ("other methods", "#555c66")
 
 
-def shared_ranks(scores: pd.DataFrame) -> pd.DataFrame:
-    """Ranks by method (rows, best first) and data set, in the largest block of scores without a gap.
-
-    Ranks among different opponents cannot be averaged. The candidates are each method's data sets.
-    """
-    blocks = [scores.loc[:, has].dropna() for _, has in scores.notna().drop_duplicates().iterrows()]
-    block = max((b for b in blocks if min(b.shape) > 1), key=lambda b: b.size, default=scores[:0])
-    ranks = block.round(12).rank(ascending=False)
-    return ranks.loc[ranks.mean(axis=1).sort_values(kind="stable").index]
-
-
 def ranking_section(evaluations: Sequence[Evaluation]) -> Section:
-    scores: dict[str, dict[str, float]] = {}
-    kinds = {}
-    for evaluation in evaluations:
-        for result in finished(evaluation):
-            if result.variant in (*BOTH, NO_VARIANT):
-                mean, _ = spread(result, headline_metric(evaluation))
-                scores.setdefault(evaluation.dataset, {})[result.label] = mean
-                kinds[result.label] = _KINDS.get(result.variant, _ONE_FORM)
-    if (ranks := shared_ranks(pd.DataFrame(scores))).empty:
+    standings = standings_of(evaluations)
+    merits = merits_of(standings)
+    if (ranks := shared_ranks(merits)).empty:
         return Section("Ranking", [], [])
+    kinds = {r.label: _KINDS.get(r.variant, _ONE_FORM) for standing in standings for r in standing.results}
+    metrics = dict.fromkeys(metric_name(standing.metric) for standing in standings)
     caption = (
-        f"Rank by accuracy or average precision on {', '.join(ranks.columns)}. Large dots are means, "
-        "small dots single data sets."
+        f"Rank by {' or '.join(metrics)} on {', '.join(ranks.columns)}. Large dots are means, "
+        "small dots single data sets. A method that failed on a set takes the last rank there."
     )
-    if left_out := [name for name in (*scores, *kinds) if name not in (*ranks.columns, *ranks.index)]:
+    if left_out := [
+        name for name in (*merits.columns, *merits.index) if name not in (*ranks.columns, *ranks.index)
+    ]:
         caption += f" Left out, so that all methods meet the same opponents: {', '.join(left_out)}."
     caption = " ".join([caption, *caveats(list(ranks.columns))])
     content = render("ranking.png", (8, 1.2 + 0.24 * len(ranks)), partial(_draw_ranking, ranks, kinds))
@@ -77,7 +59,7 @@ def ablation_section(evaluations: Sequence[Evaluation]) -> Section:
     curves: dict[str, dict[str, list[float]]] = {}
     rows = []
     for evaluation in (e for e in evaluations if len(finished(e, "c2b")) > len(BOTH)):
-        headline = headline_metric(evaluation)
+        headline = papers_metric(evaluation)
         # Holding bags out moves only the thresholds, which of these metrics Hamming loss alone can show.
         for metric in [headline] if headline == "accuracy" else [headline, "hamming_loss"]:
             steps = [spread(find_result(evaluation, "c2b", variant), metric) for variant in ABLATION]

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-from superbag.datasets.suite import SUITE
 from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation, mean_and_std
+from superbag.experiment.measures import finished, metrics_in_order, protocol_text, spread
 from superbag.experiment.published import BENCHMARKS, RECORDS
 from superbag.experiment.report.document import Cell, Section, Table
-from superbag.experiment.report.measures import caveats, finished, metric_title, protocol_text, spread
-from superbag.experiment.scoring import main_metrics
-from superbag.experiment.suite_scores import SUITE_METRICS
+from superbag.experiment.report.titles import caveats, metric_title, p_text
+from superbag.experiment.scoring import sought_classes
+from superbag.experiment.standings import BEST, CHANCE, TIED, Place, Standing
 from superbag.metrics import LOWER_IS_BETTER
 
 _INSTANCE_METRICS = ("top_instance_precision", "instance_auc")
+_TONES = {BEST: "good", TIED: "level"}
+_REUSED = "†"
 
 
 def results_section(evaluations: Sequence[Evaluation]) -> Section:
     paragraphs = [
         "Mean ± standard deviation over the folds, which all methods share. A column's best mean is bold. "
-        "prior ignores the instances, so it shows what chance scores."
+        "prior ignores the instances, so it shows what chance scores.",
     ]
     if any(result.variant == "paper" for evaluation in evaluations for result in evaluation.results):
         paragraphs.append(
@@ -36,26 +37,66 @@ def results_section(evaluations: Sequence[Evaluation]) -> Section:
 
 
 def _results_table(evaluation: Evaluation) -> Table:
-    results, data = evaluation.results, evaluation.data
-    if data is None:
-        rows = [[Cell(result.label), _status(result)] for result in results]
-        return Table(f"{evaluation.dataset}: skipped", ["method", "status"], rows, [results[0].reason])
-    assert data.y is not None
-    metrics = SUITE_METRICS if evaluation.dataset in SUITE else (*main_metrics(data), "auc")
-    names = [Cell(result.label + " (chance)" * (result.method == "prior")) for result in results]
-    seconds = [Cell(f"{spread(r, 'fit_seconds')[0]:.2f}" if r.scores else "") for r in results]
-    rows = [list(row) for row in zip(names, *(_column(results, m) for m in metrics), seconds, strict=True)]
-    rows = [
-        row if result.status == FINISHED else [row[0], _status(result), *[Cell()] * len(metrics)]
-        for result, row in zip(results, rows, strict=True)
+    if evaluation.data is None:
+        rows = [[Cell(result.label), _status(result)] for result in evaluation.results]
+        notes = [evaluation.results[0].reason]
+        return Table(f"{evaluation.dataset}: skipped", ["method", "status"], rows, notes)
+    standing = Standing.of(evaluation)
+    ranked = [place.result for place in standing.places]
+    headline, *others = metrics_in_order(evaluation)
+    columns = {
+        "method": [Cell(result.label + " (chance)" * (result.method == CHANCE)) for result in ranked],
+        metric_title(headline): _column(ranked, headline),
+        "against the best": [_verdict(place) for place in standing.places],
+        **{metric_title(metric): _column(ranked, metric) for metric in others},
+        "seconds per fit": [_seconds(result) for result in ranked],
+    }
+    rows = [list(row) for row in zip(*columns.values(), strict=True)]
+    blanks = [Cell()] * (len(columns) - 2)
+    rows += [[Cell(result.label), _status(result), *blanks] for result in standing.results[len(ranked) :]]
+    notes = [
+        _description(evaluation),
+        *_notes_on_times(ranked),
+        *caveats([evaluation.dataset]),
+        *(note for result in standing.results for note in _problems(result)),
     ]
+    return Table(evaluation.dataset, list(columns), rows, notes)
+
+
+def _description(evaluation: Evaluation) -> str:
+    data = evaluation.data
+    assert data is not None
+    assert data.y is not None
     classes = f"{data.y.shape[1]} labels" if data.y.ndim == 2 else f"{len(set(data.y.tolist()))} classes"
     description = (
         f"{len(data.bags)} bags, {len(data.bags.instances)} instances, {data.bags.n_features} features, "
         f"{classes}; {protocol_text(evaluation)}; scaling: {evaluation.protocol.scale}."
     )
-    notes = [description, *caveats([evaluation.dataset]), *(n for r in results for n in _problems(r))]
-    return Table(evaluation.dataset, ["method", *map(metric_title, metrics), "seconds per fit"], rows, notes)
+    if data.y.ndim == 1 and len(sought := sought_classes(data.y)) == 1:
+        share = np.mean(data.y == sought[0])
+        description += f" PR-AUC is that of the class {sought[0]}, which has {share:.1%} of the bags."
+    return description
+
+
+def _verdict(place: Place) -> Cell:
+    p_value = "" if math.isnan(place.p_value) else f", p = {p_text(place.p_value)}".replace("= <", "< ")
+    return Cell(tag=place.verdict + p_value, tone=_TONES.get(place.verdict, ""))
+
+
+def _seconds(result: Result) -> Cell:
+    return Cell(f"{spread(result, 'fit_seconds')[0]:.2f}" + f" {_REUSED}" * result.reused_work)
+
+
+def _notes_on_times(results: Sequence[Result]) -> list[str]:
+    notes = []
+    if any(result.reused_work for result in results):
+        notes.append(
+            f"{_REUSED} This time leaves out work reused from another method: a table of distances, or "
+            "learned metrics. Alone, the fit takes longer."
+        )
+    if resumed := [result.label for result in results if result.reused]:
+        notes.append(f"Folds were reused from an earlier run, with their times, for: {', '.join(resumed)}.")
+    return notes
 
 
 def _status(result: Result) -> Cell:
@@ -65,10 +106,9 @@ def _status(result: Result) -> Cell:
 def _problems(result: Result) -> list[str]:
     if result.status != FINISHED:
         return [f"{result.label}, {result.status}: {result.reason}"]
-    counts = Counter(message for outcome in result.outcomes for message in outcome.warnings)
     return [
         f"{result.label} warned on {count} of {len(result.outcomes)} folds: {message}"
-        for message, count in counts.items()
+        for message, count in result.warnings.items()
     ]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pandas as pd
 
 from superbag.experiment.report.document import Cell, Section, Table
-from superbag.experiment.report.measures import metric_title
+from superbag.experiment.report.titles import metric_title
 from superbag.experiment.suite_scores import SUITE_METRICS
 from superbag.experiment.suite_tables import HOW_TO_READ, MEAN_RANK, sources_text, suite_table
 

@@ -10,7 +10,7 @@ import pandas as pd
 from superbag.estimators.registry import NO_VARIANT
 from superbag.experiment.evaluation import mean_and_std
 from superbag.experiment.report.document import Cell, Section, Table
-from superbag.experiment.report.measures import PAPERS, metric_title
+from superbag.experiment.report.titles import PAPERS, metric_title
 from superbag.experiment.report.verdicts import IMPOSSIBLE, MATCHES, NOT_RUN, VERDICTS
 
 _CELL = ["paper", "table", "dataset", "method", "metric"]

@@ -12,8 +12,9 @@ import pandas as pd
 from superbag.core.bags import Array
 from superbag.estimators.registry import BOTH, METHODS, NO_VARIANT
 from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.measures import spread
 from superbag.experiment.published import STANDS_FOR, published_cells
-from superbag.experiment.report.measures import VOC_CAVEAT, find_result, spread
+from superbag.experiment.report.titles import VOC_CAVEAT, find_result
 from superbag.metrics import LOWER_IS_BETTER
 
 VERDICTS = MATCHES, HIGHER, LOWER, NOT_COMPARABLE, IMPOSSIBLE, NOT_RUN = (

@@ -1,5 +1,5 @@
 """The evaluation stage."""
 
-from superbag.pipelines.evaluation.nodes import evaluate
+from superbag.pipelines.evaluation.pipeline import create_pipeline
 
-__all__ = ["evaluate"]
+__all__ = ["create_pipeline"]

@@ -1,17 +1,35 @@
-"""Gathering a data set's results."""
+"""From predictions to metrics."""
 
 from __future__ import annotations
 
-from superbag.experiment.configuration import Protocol
-from superbag.experiment.cross_validation import Result
-from superbag.experiment.evaluation import Evaluation
-from superbag.experiment.folds import Study
-from superbag.pipelines.run import Absent, Run
+from typing import Any
+
+import pandas as pd
+
+from superbag.core.bag_data import BagData
+from superbag.experiment.cross_validation import Result, scored
+from superbag.experiment.evaluation import Evaluation, long_table
+from superbag.experiment.folds import TrainingFolds
+from superbag.experiment.standings import Standing
+from superbag.experiment.stored_bags import Absent
+from superbag.pipelines.scope import Scope
+from superbag.tracking.tracker import Tracker
 
 
-def evaluate(dataset: str, run: Run, study: Study | Absent, *trained: list[Result]) -> Evaluation:
-    results = [result for selected in trained for result in selected]
-    protocol = run.protocols.get(dataset, Protocol())
-    if isinstance(study, Absent):
-        return Evaluation(dataset, protocol, None, [], results)
-    return Evaluation(dataset, protocol, study.data, study.splits, results)
+def evaluate(
+    scope: Scope,
+    *,
+    data: BagData | Absent,
+    super_bags: TrainingFolds,
+    predictions: list[Result],
+    tracker: Tracker,
+    **layers: Any,
+) -> pd.DataFrame:
+    """Compute every method's metrics on every fold, and log them with its place among the others."""
+    protocol, splits = scope.protocol(layers), super_bags.splits
+    if isinstance(data, Absent):
+        return long_table([Evaluation(scope.dataset, protocol, None, [], predictions)])
+    results = [scored(result, data, splits) for result in predictions]
+    evaluation = Evaluation(scope.dataset, protocol, data, splits, results)
+    tracker.log_standing(Standing.of(evaluation), one_of_several_sets=scope.is_one_of_several)
+    return long_table([evaluation])

@@ -1,5 +1,5 @@
 """The ingestion stage."""
 
-from superbag.pipelines.ingestion.nodes import ingest
+from superbag.pipelines.ingestion.pipeline import create_pipeline
 
-__all__ = ["ingest"]
+__all__ = ["create_pipeline"]

@@ -2,38 +2,56 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
+from superbag.core.files import blaming
+from superbag.core.labels import check_labels
 from superbag.datasets import MissingDataError, load_dataset
-from superbag.pipelines.contents import OWN_DATA
-from superbag.pipelines.run import Absent, Run
-from superbag.readers.reading import read_bags
+from superbag.experiment.configuration import Configuration
+from superbag.experiment.stored_bags import Absent
+from superbag.experiment.workers import Workers
+from superbag.pipelines.own_sets import check_read_options, read_own_set
+from superbag.pipelines.scope import Scope
+
+LEFT_OUT = Absent("")  # by the parameter `only`
 
 
-def ingest(dataset: str, run: Run, *_waits_for: object) -> BagData | Absent:
-    """Read a data set. Any further inputs only make Kedro finish their nodes first."""
-    if (protocol := run.protocols.get(dataset)) is None:
-        return Absent("")
-    with run.workers.active():
-        if dataset == OWN_DATA:
-            return _read_source(**run.configuration.source)
-        try:
+def load_named_set(
+    scope: Scope, *, only: Any, download: bool, n_jobs: int, cluster: str | None, **layers: Any
+) -> BagData | Absent:
+    """Read a public or installed data set, from SUPERBAG_DATA or from a download."""
+    if scope.dataset not in (Configuration(only=only).only or [scope.dataset]):
+        return LEFT_OUT
+    protocol = scope.protocol(layers)
+    try:
+        with Workers(n_jobs, cluster).active():
             return load_dataset(
-                dataset, download=run.configuration.download and not protocol.optional, **protocol.options
+                scope.dataset, download=download and not protocol.optional, **protocol.options
             )
-        except MissingDataError as error:
-            if protocol.optional:
-                return Absent(str(error))
-            raise
+    except MissingDataError as error:
+        if protocol.optional:
+            return Absent(str(error))
+        raise
 
 
-def _read_source(path: str | None = None, **options: Any) -> BagData:
-    if path is None:
+def read_source(source: dict[str, Any], n_jobs: int, cluster: str | None) -> BagData:
+    """Read the file that the parameters name."""
+    options = dict(source)
+    if (path := options.pop("path", None)) is None:
         raise InputError(
-            "The compare pipeline needs a file: --params source.path=FILE, or superbag compare FILE."
+            "The compare pipeline needs a file: --params source.path=FILE, superbag compare FILE, "
+            "or a BagsDataset in conf/local/catalog.yml."
         )
-    if unknown := [name for name in options if name not in (read_bags.__kwdefaults__ or {})]:
-        raise InputError(f"Wrong parameters. source.{unknown[0]}: read_bags has no such option.")
-    return read_bags(path, **options)
+    check_read_options(options, "Wrong parameters. source")
+    return read_own_set(path, options, Workers(n_jobs, cluster))
+
+
+def check_own_set(scope: Scope, data: BagData | Absent) -> BagData | Absent:
+    """Make sure that the bags of a catalog entry have labels."""
+    if isinstance(data, Absent):
+        return data
+    with blaming(scope.dataset):
+        return replace(data, y=check_labels(data.y, len(data.bags)))

@@ -1,5 +1,6 @@
 """The reporting stage."""
 
-from superbag.pipelines.reporting.nodes import report, tabulate
+from superbag.pipelines.reporting.nodes import report
+from superbag.pipelines.reporting.pipeline import create_pipeline
 
-__all__ = ["report", "tabulate"]
+__all__ = ["create_pipeline", "report"]

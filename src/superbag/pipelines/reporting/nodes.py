@@ -3,34 +3,89 @@
 from __future__ import annotations
 
 import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from superbag.experiment.evaluation import Evaluation, long_table, split_table
+from superbag.core.bag_data import BagData
+from superbag.core.writing import write_csv
+from superbag.experiment.cross_validation import Result
+from superbag.experiment.evaluation import Evaluation, long_table, split_table, with_scores
+from superbag.experiment.folds import TrainingFolds
+from superbag.experiment.predictions import prediction_table
+from superbag.experiment.provenance import shown_path
 from superbag.experiment.report import render_report
+from superbag.experiment.standings import answer, overall_ranks, standings_of
+from superbag.experiment.stored_bags import Absent
 from superbag.experiment.summary import summary_text
-from superbag.pipelines.catalog_datasets import CsvTable, FileFolder
-from superbag.pipelines.run import Run
-from superbag.tracking import runs
+from superbag.pipelines.catalog_datasets import FileFolder
+from superbag.pipelines.contents import report_folder
+from superbag.pipelines.scope import Scope
+from superbag.tracking.tracker import Tracker
 
 
-def tabulate(run: Run, *evaluations: Evaluation) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Print the summary, and return the rows of ``results.csv`` and ``details.csv``."""
+def assemble(
+    scope: Scope,
+    *,
+    data: BagData | Absent,
+    super_bags: TrainingFolds,
+    predictions: list[Result],
+    metrics: pd.DataFrame,
+    folds_from: str | None,
+    **layers: Any,
+) -> Evaluation:
+    """Put together what the report says of one data set."""
+    protocol, results = scope.protocol(layers), with_scores(predictions, metrics)
+    if isinstance(data, Absent):
+        return Evaluation(scope.dataset, protocol, None, [], results)
+    folds_file = shown_path(folds_from) if folds_from else ""
+    return Evaluation(scope.dataset, protocol, data, super_bags.splits, results, folds_file)
+
+
+def tabulate(*evaluations: Evaluation) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:
+    """The rows of ``results.csv``, ``details.csv`` and ``predictions.csv``."""
+    return *split_table(long_table(evaluations)), prediction_table(evaluations)
+
+
+def write_report(
+    pipeline: str,
+    tracker: Tracker,
+    seed: int,
+    name: Any,
+    output: Any,
+    results: pd.DataFrame,
+    details: pd.DataFrame,
+    predictions: pd.DataFrame,
+    *evaluations: Evaluation,
+) -> dict[str, bytes]:
+    """Print the summary, and return the report's files by name. They are logged too, with the tables."""
+    files = render_report(pipeline, evaluations, name=None if name is None else str(name), seed=seed)
+    tables = {"results.csv": results, "details.csv": details, "predictions.csv": predictions}
+    _log(tracker, files, tables, evaluations)
     print(f"\n{summary_text(evaluations)}\n")
-    print(f"Results and report: data/08_reporting/{run.pipeline}/. Charts: superbag ui")
-    return split_table(long_table(evaluations))
-
-
-def report(run: Run, results: pd.DataFrame, *evaluations: Evaluation) -> dict[str, bytes]:
-    """The report's files by name. They are also logged, with the results, to a run of their own."""
-    files = render_report(run.pipeline, evaluations)
-    with (
-        runs.tracked_run(run.tracking_uri, run.experiment, "report", {"group": run.group}) as tracked,
-        tempfile.TemporaryDirectory() as folder,
-    ):
-        FileFolder(folder).save(files)
-        CsvTable(str(Path(folder, "results.csv"))).save(results)
-        tracked.client.log_artifacts(tracked.run_id, folder)
-        tracked.client.set_terminated(tracked.run_id)
+    print(f"Results and report: {shown_path(report_folder(pipeline, name, output))}/. Charts: superbag ui")
     return files
+
+
+def report(run: Any, results: pd.DataFrame, *evaluations: Evaluation) -> dict[str, bytes]:
+    """``write_report`` for the ``Run`` of ``superbag.pipelines.nodes``."""
+    files = render_report(run.pipeline, evaluations, seed=run.configuration.seed)
+    _log(run.tracker, files, {"results.csv": results}, evaluations)
+    return files
+
+
+def _log(
+    tracker: Tracker,
+    files: dict[str, bytes],
+    tables: Mapping[str, pd.DataFrame],
+    evaluations: Sequence[Evaluation],
+) -> None:
+    standings = standings_of(evaluations)
+    tracker.log_overall(overall_ranks(standings), standings)
+    with tempfile.TemporaryDirectory() as folder:
+        FileFolder(folder).save(files)
+        for name, table in tables.items():
+            write_csv(table, Path(folder, name))
+        tracker.log_report(Path(folder), answer(standings))

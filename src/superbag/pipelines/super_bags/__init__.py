@@ -1,5 +1,5 @@
 """The super-bags stage."""
 
-from superbag.pipelines.super_bags.nodes import build_super_bags, make_folds
+from superbag.pipelines.super_bags.pipeline import create_pipeline
 
-__all__ = ["build_super_bags", "make_folds"]
+__all__ = ["create_pipeline"]

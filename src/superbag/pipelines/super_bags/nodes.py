@@ -1,32 +1,35 @@
-"""From bags to folds, and each fold's training set."""
+"""From bags to folds, and to the bags from which each fold's super-bags are made."""
 
 from __future__ import annotations
 
+from pathlib import Path
+from typing import Any
+
 from superbag.core.bag_data import BagData
 from superbag.datasets.catalogue import DATASETS, Dataset
-from superbag.experiment.cross_validation import fold_scale
-from superbag.experiment.folds import Split, Study, split_bags
-from superbag.pipelines.run import Absent, Run
+from superbag.experiment.folds import Split, TrainingFolds, split_bags, trainable
+from superbag.experiment.given_folds import read_folds
+from superbag.experiment.measures import check_headline
+from superbag.experiment.stored_bags import Absent
+from superbag.pipelines.scope import Scope
 
 
-def make_folds(dataset: str, run: Run, data: BagData | Absent) -> list[Split]:
+def make_folds(
+    scope: Scope, *, data: BagData | Absent, seed: int, folds_from: str | None, **layers: Any
+) -> list[Split]:
+    """Deal the folds that all methods share, or read them from a file."""
     if isinstance(data, Absent):
         return []
-    protocol = run.protocols[dataset]
-    is_public = isinstance(DATASETS.get(dataset), Dataset)
+    protocol = scope.protocol(layers)
+    check_headline(protocol.headline, data)  # before the training, which may be long
+    if folds_from is not None:
+        return read_folds(Path(folds_from).expanduser(), data, scope.dataset)
+    is_public = isinstance(DATASETS.get(scope.dataset), Dataset)
     return split_bags(
-        data,
-        folds=protocol.folds,
-        repeats=protocol.repeats,
-        seed=run.configuration.seed,
-        join_copies=not is_public,
+        data, folds=protocol.folds, repeats=protocol.repeats, seed=seed, join_copies=not is_public
     )
 
 
-def build_super_bags(dataset: str, run: Run, data: BagData | Absent, splits: list[Split]) -> Study | Absent:
-    if isinstance(data, Absent):
-        return data
-    protocol = run.protocols[dataset]
-    return Study.build(
-        data, splits, {fold_scale(method, protocol) for method, _ in protocol.selection(dataset)}
-    )
+def build_super_bags(data: BagData | Absent, splits: list[Split]) -> TrainingFolds:
+    """Choose each fold's bags for its classes' super-bags: the training bags that have any weight."""
+    return TrainingFolds([] if isinstance(data, Absent) else trainable(data, splits))

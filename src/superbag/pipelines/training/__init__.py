@@ -1,5 +1,5 @@
 """The training stage."""
 
-from superbag.pipelines.training.nodes import train, train_plug_ins
+from superbag.pipelines.training.pipeline import create_pipeline
 
-__all__ = ["train", "train_plug_ins"]
+__all__ = ["create_pipeline"]

@@ -1,48 +1,75 @@
-"""Cross-validating each method in an MLflow run."""
+"""Each method's out-of-fold predictions. Nothing is scored here."""
 
 from __future__ import annotations
 
+import threading
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
+from superbag.core.bag_data import BagData
 from superbag.estimators.foreign import parameters_of
 from superbag.estimators.registry import NO_VARIANT, find_method
+from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration
 from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
-from superbag.experiment.folds import Study
+from superbag.experiment.folds import TrainingFolds
 from superbag.experiment.store import OutcomeStore
-from superbag.pipelines.contents import PIPELINES
-from superbag.pipelines.run import Absent, Run
-from superbag.tracking import runs
+from superbag.experiment.stored_bags import Absent
+from superbag.experiment.workers import Workers
+from superbag.pipelines.ingestion.nodes import LEFT_OUT
+from superbag.pipelines.scope import Scope
+from superbag.tracking.tracker import Tracker
+
+FOLD_CACHE = Path("data", "07_model_output")
+# Under ThreadRunner. A method uses all the cores, and its warnings and times must stay its own.
+_ONE_AT_A_TIME = threading.Lock()
 
 
-def train(dataset: str, method: str, variant: str, run: Run, study: Study | Absent) -> list[Result]:
-    """Cross-validate one method in its own MLflow run; nothing, if it is not selected."""
-    protocol, result = run.protocols.get(dataset), Result(dataset, method, variant)
-    if protocol is None or (method, variant) not in protocol.selection(dataset):
+def train(
+    scope: Scope,
+    method: str,
+    variant: str,
+    *,
+    data: BagData | Absent,
+    super_bags: TrainingFolds,
+    tracker: Tracker,
+    **parameters: Any,
+) -> list[Result]:
+    """Fit one method on every fold, in an MLflow run of its own; nothing, if it is not selected."""
+    settings = Configuration.model_validate(parameters)
+    protocol = settings.protocol_for(scope.pipeline, scope.dataset)
+    result = Result(scope.dataset, method, variant)
+    if data == LEFT_OUT or (method, variant) not in protocol.selection(scope.dataset):
         return []
-    if isinstance(study, Absent):
-        return [replace(result, status=SKIPPED, reason=study.reason)]
+    if isinstance(data, Absent):
+        return [replace(result, status=SKIPPED, reason=data.reason)]
     if reason := find_method(method).why_unavailable:
         return [replace(result, status=SKIPPED, reason=reason)]
-    configuration = run.configuration
-    estimator = build_estimator(result, protocol, study, configuration.seed)
-    if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):
-        result = replace(result, reason="It has no parameter class_weight, so it was fitted without.")
-    store = OutcomeStore(run.folder / "data" / "07_model_output")
-    cross_validate = CrossValidation(run.workers, configuration.time_budget, store, configuration.resume)
-    identity = {"dataset": dataset, "method": method, "variant": variant}
-    settings = {"scale": protocol.scale, "folds": len(study.splits), "seed": configuration.seed}
-    options = {f"data.{name}": value for name, value in protocol.options.items()}
-    name = result.label if len(PIPELINES[run.pipeline]) == 1 else f"{result.label} on {dataset}"
-    with runs.tracked_run(
-        run.tracking_uri, run.experiment, name, {**identity, "group": run.group}
-    ) as tracked:
-        tracked.describe(settings | options | parameters_of(estimator) | identity, dataset, study.data)
-        result = cross_validate(result, estimator, study, fold_scale(method, protocol))
-        tracked.record(result)
+    workers, store = Workers(settings.n_jobs, settings.cluster), OutcomeStore(FOLD_CACHE.absolute())
+    cross_validation = CrossValidation(workers, settings.time_budget, store, settings.resume)
+    scale = fold_scale(method, protocol)
+    with _ONE_AT_A_TIME:
+        study = super_bags.study(data, scale)
+        estimator = build_estimator(result, protocol, study, settings.seed)
+        if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):
+            result = replace(result, reason="It has no parameter class_weight, so it was fitted without.")
+        shown: dict[str, Any] = {"scale": protocol.scale, "folds": len(study.splits), "seed": settings.seed}
+        shown |= {f"data.{name}": value for name, value in protocol.options.items()}
+        shown |= parameters_of(estimator) | {"dataset": scope.dataset, "method": method, "variant": variant}
+        with tracker.method_run(result, one_of_several_sets=scope.is_one_of_several) as run:
+            result = replace(result, run_id=run.run_id, parameters={k: str(v) for k, v in shown.items()})
+            run.describe(result.parameters, scope.dataset, data)
+            result = cross_validation.predict(result, estimator, study, scale)
+            run.record(result)
     return [result]
 
 
-def train_plug_ins(dataset: str, run: Run, study: Study | Absent) -> list[Result]:
+def train_plug_ins(scope: Scope, **inputs: Any) -> list[Result]:
     """One node serves all the methods that are not ours: parameters can name them, but cannot add nodes."""
-    names = run.protocols[dataset].plug_ins if dataset in run.protocols else []
-    return [result for name in names for result in train(dataset, name, NO_VARIANT, run, study)]
+    names = scope.protocol({name: inputs[name] for name in PROTOCOL_LAYERS}).plug_ins
+    return [result for name in names for result in train(scope, name, NO_VARIANT, **inputs)]
+
+
+def gather_predictions(*trained: list[Result]) -> list[Result]:
+    """Put the predictions of all selected methods together."""
+    return [result for selected in trained for result in selected]

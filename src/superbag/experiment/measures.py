@@ -1,0 +1,82 @@
+"""Reading figures out of an evaluation, and naming them."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.folds import repeat_numbers
+from superbag.experiment.published import published_on
+from superbag.experiment.scoring import main_metrics, shown_metrics
+
+_NAMES = {
+    "hamming_loss": "Hamming loss",
+    "one_error": "one-error",
+    "auc": "AUC",
+    "mcc": "MCC",
+    "pr_auc": "PR-AUC",
+    "instance_auc": "instance AUC",
+}
+
+
+def metric_name(metric: str) -> str:
+    return _NAMES.get(metric, metric.replace("_", " "))
+
+
+def papers_metric(evaluation: Evaluation) -> str:
+    assert evaluation.data is not None
+    return "accuracy" if "accuracy" in main_metrics(evaluation.data) else "average_precision"
+
+
+def headline_metric(evaluation: Evaluation) -> str:
+    """The metric that ranks the methods. No score enters the choice, but whether the folds define it."""
+    assert evaluation.data is not None
+    usual = papers_metric(evaluation)
+    if usual == "accuracy" and published_on(evaluation.dataset).empty:
+        usual = "auc"  # accuracy would reward always naming the commonest class
+    results = finished(evaluation)
+    candidates = [evaluation.protocol.headline or usual, usual, *main_metrics(evaluation.data)]
+    defined = (name for name in candidates if any(name in fold for r in results for fold in r.scores))
+    return next(defined, candidates[0])
+
+
+def check_headline(metric: str | None, data: BagData) -> None:
+    if metric not in (None, *shown_metrics(data)):
+        raise InputError(
+            f"headline= must be one of {', '.join(shown_metrics(data))} for labels of this kind."
+        )
+
+
+def metrics_in_order(evaluation: Evaluation) -> list[str]:
+    """The metrics of a table, with the headline first."""
+    assert evaluation.data is not None
+    return list(dict.fromkeys([headline_metric(evaluation), *shown_metrics(evaluation.data)]))
+
+
+def finished(evaluation: Evaluation, *methods: str) -> list[Result]:
+    """Of the named methods, or of all."""
+    return [r for r in evaluation.results if r.status == FINISHED and (not methods or r.method in methods)]
+
+
+def fold_values(result: Result, metric: str) -> Array:
+    """NaN for a fold that does not define the measure."""
+    return np.array([scores.get(metric, np.nan) for scores in result.scores], dtype=float)
+
+
+def spread(result: Result | None, metric: str) -> tuple[float, float]:
+    """The mean and sample standard deviation over the folds; NaN where there are too few."""
+    values = np.empty(0) if result is None else fold_values(result, metric)
+    values = values[~np.isnan(values)]
+    return values.mean() if len(values) else np.nan, values.std(ddof=1) if len(values) > 1 else np.nan
+
+
+def protocol_text(evaluation: Evaluation) -> str:
+    if len(evaluation.splits) == 1:
+        return "the official split"
+    repeats = max(repeat_numbers(evaluation.splits), default=0) + 1
+    folds = len(evaluation.splits) // repeats
+    return f"{f'{repeats} repeats of ' if repeats > 1 else ''}{folds}-fold cross-validation"

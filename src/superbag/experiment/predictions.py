@@ -1,0 +1,58 @@
+"""Each bag's out-of-fold answers: the rows of ``predictions.csv``."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from superbag.core.bags import Array
+from superbag.core.targets import ClassTargets
+from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.fitting import Outcome
+from superbag.experiment.folds import repeat_numbers
+from superbag.experiment.measures import finished
+from superbag.experiment.scoring import per_class
+
+FORMAT_VERSION = 1
+COLUMNS = ["dataset", "method", "variant", "repeat", "fold", "bag_id", "truth", "predicted"]
+_BETWEEN_LABELS = ";"
+
+
+def prediction_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
+    """A row per method, variant, repeat and test bag. Folds are numbered as in ``results.csv``."""
+    parts = [part for evaluation in evaluations if evaluation.data for part in _folds(evaluation)]
+    table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
+    return table.assign(format_version=FORMAT_VERSION)
+
+
+def _folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
+    data = evaluation.data
+    assert data is not None
+    assert data.y is not None
+    targets = ClassTargets(data.y, data.label_names)
+    names, repeats = np.array(targets.class_names), repeat_numbers(evaluation.splits)
+    truth = _spelled(targets.values, names)
+    for result in finished(evaluation):
+        for fold, (split, outcome) in enumerate(zip(evaluation.splits, result.outcomes, strict=True)):
+            known = names if targets.is_matrix else names[targets.values[split.train].any(axis=0)]
+            key = result.dataset, result.method, result.variant, repeats[fold], fold
+            bags = data.bag_ids[split.test], truth[split.test], _spelled(outcome.arrays["predicted"], known)
+            columns: dict[str, Any] = dict(zip(COLUMNS, (*key, *bags), strict=True))
+            # As in `superbag predict`, of two classes the second has the score.
+            is_binary = len(names) == 2 and not targets.is_matrix
+            yield pd.DataFrame(columns | _figures(outcome, known, first_scored=int(is_binary)))
+
+
+def _figures(outcome: Outcome, names: Array, first_scored: int) -> dict[str, Array]:
+    scores = per_class(outcome.arrays["decision"])
+    columns = {f"score_{names[k]}": scores[:, k] for k in range(first_scored, len(names))}
+    if (probabilities := outcome.arrays.get("probabilities")) is not None:
+        columns |= {f"probability_{name}": probabilities[:, k] for k, name in enumerate(names)}
+    return columns
+
+
+def _spelled(flags: Array, names: Array) -> Array:
+    return np.array([_BETWEEN_LABELS.join(names[row]) for row in flags], dtype=object)

@@ -1,0 +1,151 @@
+"""For two or many classes: the best methods' curves, and the mistakes of the very best."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from superbag.core.bags import Array
+from superbag.core.targets import ClassTargets
+from superbag.experiment import curves
+from superbag.experiment.cross_validation import Result
+from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.folds import repeat_numbers
+from superbag.experiment.report.canvas import render
+from superbag.experiment.report.document import Cell, Figure, Section, Table
+from superbag.experiment.report.titles import shortened
+from superbag.experiment.scoring import sought_classes
+from superbag.experiment.standings import CHANCE, Standing
+
+_MOST_CURVES = 5
+_MOST_CLASSES_IN_A_TABLE, _MOST_NAMED_CLASSES = 8, 40
+_INCHES, _INCHES_PER_LEGEND_ROW = 3.5, 0.18
+_LONGEST_LABEL = 44
+_HOW_TO_READ = (
+    f"Out-of-fold answers of the best methods, up to {_MOST_CURVES}; for calibration, of the best that give "
+    "probabilities. ROC and precision-recall curves are means over the folds. Dotted lines show chance, "
+    "or perfect calibration."
+)
+
+
+class _Plot(NamedTuple):
+    title: str
+    curve: Callable[[Evaluation, Result], curves.Curve | None]
+    x: str
+    y: str
+    style: str = "-"
+    guide_is_diagonal: bool = True
+    of_many_classes: str = "Each class against the rest, averaged."
+
+
+_PLOTS = (
+    _Plot("ROC", curves.roc, "false positive rate", "true positive rate"),
+    _Plot("Precision-recall", curves.precision_recall, "recall", "precision", guide_is_diagonal=False),
+    _Plot(
+        "Calibration",
+        curves.calibration,
+        "stated probability",
+        "share that came true",
+        style="o-",
+        of_many_classes="Of each bag's likeliest class.",
+    ),
+)
+
+
+def curves_section(standings: Sequence[Standing]) -> Section:
+    blocks: list[Table | Figure] = []
+    for standing in standings:
+        data = standing.evaluation.data
+        if _has_answers(standing) and data is not None and data.y is not None and data.y.ndim == 1:
+            suffix = f", {standing.evaluation.dataset}" if len(standings) > 1 else ""
+            blocks += [*_plots(standing, data.y, suffix), _confusion(standing, data.y, suffix)]
+    return Section("Curves and mistakes", [_HOW_TO_READ], blocks)
+
+
+def _has_answers(standing: Standing) -> bool:
+    """A program may report results that hold scores alone."""
+    outcomes = [place.result.outcomes for place in standing.places]
+    return bool(outcomes) and all(own and "predicted" in own[0].arrays for own in outcomes)
+
+
+def _plots(standing: Standing, y: Array, suffix: str) -> Iterator[Figure]:
+    evaluation, sought = standing.evaluation, sought_classes(y)
+    ranked = [place.result for place in standing.places if place.result.method != CHANCE]
+    colours: dict[str, str] = {}  # a method keeps its colour from plot to plot
+    is_binary = len(sought) == 1
+    chance_precision = np.mean([np.mean(y == label) for label in sought])
+    for plot in _PLOTS:
+        found = ((result.label, plot.curve(evaluation, result)) for result in ranked)
+        lines = dict(islice(((label, line) for label, line in found if line is not None), _MOST_CURVES))
+        if not lines:
+            continue
+        for label in lines:
+            colours.setdefault(label, f"C{len(colours)}")
+        guide = (0, 1) if plot.guide_is_diagonal else (chance_precision, chance_precision)
+        name = f"{plot.title.lower()}-{evaluation.dataset}.png"
+        inches = _INCHES, _INCHES + _INCHES_PER_LEGEND_ROW * len(lines)
+        content = render(name, inches, partial(_draw_lines, plot, lines, colours, guide))
+        caption = f"Of the class {sought[0]}." if is_binary else plot.of_many_classes
+        yield Figure(name, content, plot.title + suffix, caption)
+
+
+def _draw_lines(
+    plot: _Plot,
+    lines: dict[str, curves.Curve],
+    colours: dict[str, str],
+    guide: tuple[float, float],
+    figure: Any,
+) -> None:
+    axes = figure.subplots()
+    axes.plot((0, 1), guide, color="#8b949e", linestyle=":", linewidth=1)
+    handles = [
+        axes.plot(
+            *line,
+            plot.style,
+            color=colours[label],
+            markersize=4,
+            linewidth=1.4,
+            zorder=_MOST_CURVES + 2 - place,
+        )[0]
+        for place, (label, line) in enumerate(lines.items())
+    ]
+    axes.set(xlabel=plot.x, ylabel=plot.y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.grid()
+    figure.legend(handles, [shortened(label, _LONGEST_LABEL) for label in lines], loc="outside lower left")
+
+
+def _confusion(standing: Standing, y: Array, suffix: str) -> Table | Figure:
+    evaluation, best = standing.evaluation, standing.places[0].result
+    counts, names = curves.confusion(evaluation, best), ClassTargets(y).class_names
+    title = f"Confusion matrix of {best.label}{suffix}"
+    repeats = repeat_numbers(evaluation.splits)[-1] + 1
+    note = "Test bags by their true class (rows) and their predicted class (columns)."
+    note += f" Each bag counts once in each of {repeats} repeats." * (repeats > 1)
+    if len(names) <= _MOST_CLASSES_IN_A_TABLE:
+        rows = [
+            [Cell(name), *(Cell(str(count), best=column == row) for column, count in enumerate(counts[row]))]
+            for row, name in enumerate(names)
+        ]
+        return Table(title, ["true class", *map(shortened, names)], rows, [note])
+    name = f"confusion-{evaluation.dataset}.png"
+    content = render(name, (7, 6.2), partial(_draw_confusion, counts, names))
+    return Figure(name, content, title, note)
+
+
+def _draw_confusion(counts: Array, names: list[str], figure: Any) -> None:
+    axes = figure.subplots()
+    shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+    image = axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    figure.colorbar(image, shrink=0.7, label="share of the true class")
+    axes.set(xlabel="predicted class", ylabel="true class")
+    if len(names) > _MOST_NAMED_CLASSES:
+        return
+    axes.set_xticks(range(len(names)), map(shortened, names), rotation=90)
+    axes.set_yticks(range(len(names)), map(shortened, names))
+    for row, column in np.argwhere(counts):
+        ink = "white" if shares[row, column] > 0.5 else "black"
+        axes.text(column, row, counts[row, column], ha="center", va="center", fontsize=6, color=ink)

@@ -1,0 +1,61 @@
+"""Tests of whether two methods differ, on paired folds."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.special import stdtr
+
+from superbag.core.bags import Array
+from superbag.core.labels import encode_labels
+from superbag.experiment.evaluation import Evaluation
+
+LEVEL = 0.05
+_ROUNDING = 1e-12
+_WEIGH_CLASSES_ALIKE = ("auc", "balanced_accuracy", "mcc", "pr_auc")
+
+
+def corrected_t_test(differences: Array, test_to_train: float, one_bag: float = 0.0) -> tuple[float, float]:
+    """Nadeau and Bengio's t for folds whose training sets overlap, and its two-sided p-value.
+
+    ``one_bag`` is how far one test bag moves a fold's score. The standard deviation counts as at least that:
+    a lead of one bag on every fold has no spread, but is no certainty.
+    """
+    n, mean = len(differences), float(differences.mean())
+    error = math.sqrt(1 / n + test_to_train) * max(differences.std(ddof=1), one_bag)
+    if abs(mean) < _ROUNDING:
+        return 0.0, 1.0
+    if error < _ROUNDING:  # all that is known is the sign test's: n folds agree
+        return math.copysign(math.inf, mean), 2.0 ** (1 - n)
+    return mean / error, float(2 * stdtr(n - 1, -abs(mean / error)))
+
+
+def size_ratio(evaluation: Evaluation) -> float:
+    """The ratio of test bags to training bags."""
+    n_train, n_test = np.sum([(len(split.train), len(split.test)) for split in evaluation.splits], axis=0)
+    return n_test / n_train
+
+
+def one_bag_of(evaluation: Evaluation, metric: str) -> float:
+    """How far one test bag typically moves a fold's score: the sum of the bags' squared weights."""
+    assert evaluation.data is not None
+    assert evaluation.data.y is not None
+    n_test = float(np.mean([len(split.test) for split in evaluation.splits]))
+    if metric not in _WEIGH_CLASSES_ALIKE or evaluation.data.y.ndim == 2:
+        return 1 / n_test
+    per_class = np.maximum(encode_labels(evaluation.data.y)[1].mean(axis=0) * n_test, 1)
+    return float(np.mean(1 / per_class)) / len(per_class)
+
+
+def holm(p_values: Array) -> Array:
+    """Holm's (1979) correction: the i-th smallest of m is multiplied by m - i + 1, keeping their order.
+
+    >>> holm(np.array([0.04, 0.01, 0.03])).round(2).tolist()
+    [0.06, 0.03, 0.06]
+    """
+    order = np.argsort(p_values)
+    multiplied = p_values[order] * np.arange(len(order), 0, -1)
+    corrected = np.empty(len(order))
+    corrected[order] = np.maximum.accumulate(multiplied)
+    return np.minimum(corrected, 1)

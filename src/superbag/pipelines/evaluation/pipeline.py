@@ -1,0 +1,18 @@
+"""Predictions in, metrics out."""
+
+from kedro.pipeline import Node, Pipeline
+
+from superbag.pipelines.evaluation.nodes import evaluate
+from superbag.pipelines.scope import LAYERS, Scope, bound, tracking_entry
+
+
+def create_pipeline(scope: Scope) -> Pipeline:
+    inputs = {
+        "data": scope.entry("bags"),
+        "super_bags": scope.entry("super_bags"),
+        "predictions": scope.entry("predictions"),
+        "tracker": tracking_entry(scope.pipeline),
+        **LAYERS,
+    }
+    stage = scope.stage("evaluation")
+    return Pipeline([Node(bound(evaluate, scope), inputs, scope.entry("metrics"), name="evaluate", **stage)])

@@ -1,0 +1,63 @@
+"""Which part of a pipeline a node belongs to, and how a stage's nodes are put together."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial, update_wrapper
+from typing import Any, NamedTuple
+
+from superbag.estimators.registry import NO_VARIANT
+from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration, Protocol
+from superbag.pipelines.contents import PIPELINES
+
+
+class Scope(NamedTuple):
+    """One data set in one pipeline."""
+
+    pipeline: str
+    dataset: str
+    is_one_of_several: bool = False
+
+    def entry(self, kind: str) -> str:
+        """The catalog's name for this set's bags, folds and so on."""
+        return f"{self.pipeline}.{self.dataset}.{kind}"
+
+    def stage(self, name: str) -> dict[str, Any]:
+        """A node's tag and namespace. The stage comes first in that, so that a graph folds into stages."""
+        namespace = f"{name}.{self.pipeline}" + (f".{self.dataset}" if self.is_one_of_several else "")
+        return {"tags": name, "namespace": namespace}
+
+    def protocol(self, layers: Mapping[str, Any]) -> Protocol:
+        return Configuration.model_validate(layers).protocol_for(self.pipeline, self.dataset)
+
+
+def scopes_of(pipeline: str) -> list[Scope]:
+    datasets = PIPELINES[pipeline]
+    return [Scope(pipeline, dataset, len(datasets) > 1) for dataset in datasets]
+
+
+def tracking_entry(pipeline: str) -> str:
+    return f"{pipeline}.tracking"
+
+
+def method_word(method: str, variant: str) -> str:
+    """A method and its variant, in the letters that Kedro allows in a name."""
+    return method.replace("+", "-plus") + ("" if variant == NO_VARIANT else f"_{variant}")
+
+
+def params(*names: str) -> dict[str, str]:
+    """Node inputs that pass each parameter to the argument of its name."""
+    return {name: f"params:{name}" for name in names}
+
+
+LAYERS = params(*PROTOCOL_LAYERS)
+
+
+def bound(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
+    """``function`` with its first arguments fixed."""
+    # Kedro reads a node's name and module from its function, and its signature from the partial.
+    fixed = update_wrapper(
+        partial(function, *arguments), function, assigned=("__module__", "__name__", "__doc__")
+    )
+    del fixed.__wrapped__
+    return fixed

@@ -1,0 +1,36 @@
+"""Folds in, predictions out."""
+
+from kedro.pipeline import Node, Pipeline
+
+from superbag.estimators.registry import METHODS
+from superbag.pipelines.scope import LAYERS, Scope, bound, method_word, params, tracking_entry
+from superbag.pipelines.training.nodes import gather_predictions, train, train_plug_ins
+
+PLUG_INS_WORD = "plug_ins"
+# From the word in a node's name to its method and variant.
+OUR_METHODS = {
+    method_word(method, variant): (method, variant)
+    for method, entry in METHODS.items()
+    for variant in entry.variants
+}
+
+
+def create_pipeline(scope: Scope) -> Pipeline:
+    """Every method has a node, since parameters cannot add one; those not selected return at once."""
+    stage = scope.stage("training")
+    inputs = {
+        "data": scope.entry("bags"),
+        "super_bags": scope.entry("super_bags"),
+        "tracker": tracking_entry(scope.pipeline),
+        **params("seed", "n_jobs", "cluster", "time_budget", "resume"),
+        **LAYERS,
+    }
+    functions = {word: bound(train, scope, *pair) for word, pair in OUR_METHODS.items()}
+    functions[PLUG_INS_WORD] = bound(train_plug_ins, scope)
+    nodes = [
+        Node(function, inputs, scope.entry(f"{word}_predictions"), name=f"train_{word}", **stage)
+        for word, function in functions.items()
+    ]
+    trained = [node.outputs[0] for node in nodes]
+    gather = Node(gather_predictions, trained, scope.entry("predictions"), name="gather_predictions", **stage)
+    return Pipeline([*nodes, gather])

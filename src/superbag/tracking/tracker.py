@@ -1,0 +1,127 @@
+"""What one run of a pipeline logs: a run per method and data set, the overall ranking, and the report."""
+
+from __future__ import annotations
+
+import colorsys
+import math
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+from mlflow import MlflowClient
+from mlflow.entities import Metric
+from mlflow.exceptions import MlflowException
+
+from superbag.core.bag_data import BagData
+from superbag.experiment.cross_validation import SKIPPED, Result
+from superbag.experiment.measures import spread
+from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS
+from superbag.experiment.standings import Standing
+from superbag.tracking import runs
+
+REPORT_RUN = "report"
+MEAN_RANK = "mean_rank"
+# Tags. An evaluated run has a place among its rivals, from 1, by its headline metric.
+PLACE, HEADLINE, OVERALL = "place", "headline", "overall"
+_GOLDEN_TURN = (3 - math.sqrt(5)) / 2  # steps of this around the colour wheel never come back
+_FIRST_HUE, _LIGHTNESSES, _SATURATION = 0.6, (0.42, 0.62, 0.28), 0.75
+
+
+@dataclass(frozen=True)
+class Tracker:
+    """An experiment, and the tag ``group`` that this run of its pipeline gives to all its MLflow runs."""
+
+    uri: str
+    experiment: str
+    group: str
+
+    @classmethod
+    def open(cls, pipeline: str) -> Tracker:
+        client = runs.connect()
+        experiment = runs.experiment_id(client, pipeline)
+        runs.close_abandoned_runs(client, experiment)
+        group = f"{time.strftime('%Y-%m-%d %H:%M:%S')} {uuid.uuid4().hex[:4]}"
+        return cls(runs.tracking_uri(), experiment, group)
+
+    def method_run(
+        self, result: Result, *, one_of_several_sets: bool
+    ) -> AbstractContextManager[runs.TrackedRun]:
+        name = f"{result.label} on {result.dataset}" if one_of_several_sets else result.label
+        return self._run(
+            name, {"dataset": result.dataset, "method": result.method, "variant": result.variant}
+        )
+
+    def log_standing(self, standing: Standing, *, one_of_several_sets: bool) -> None:
+        """Add each method's scores and place to the run in which it was fitted."""
+        client, data = runs.client_of(self.uri), standing.evaluation.data
+        assert data is not None
+        verdicts = {place.result.label: place for place in standing.places}
+        for number, result in enumerate(standing.results):
+            if result.status == SKIPPED:
+                continue
+            if self._awaits_scores(client, result.run_id):
+                run = runs.TrackedRun(client, result.run_id)
+                run.log_scores(result)
+            else:
+                run = self._logged_anew(result, data, one_of_several_sets)
+            tags = {"group": self.group, **_place_tags(number, standing.metric)}
+            if place := verdicts.get(result.label):
+                tags["verdict"] = place.verdict
+                tags["p_value"] = "" if math.isnan(place.p_value) else f"{place.p_value:.3g}"
+            run.tag(tags)
+
+    def log_overall(self, ranks: pd.DataFrame, standings: Sequence[Standing]) -> None:
+        """A run per method, with its mean rank and the means of the metrics that it has on every set."""
+        ranked = [standing for standing in standings if standing.evaluation.dataset in ranks.columns]
+        for number, (label, own_ranks) in enumerate(ranks.iterrows()):
+            results = [result for standing in ranked for result in standing.results if result.label == label]
+            means = {
+                metric: sum(spread(result, metric)[0] for result in results) / len(results)
+                for metric in (*CLASS_METRICS, *MULTI_LABEL_METRICS)
+            }
+            means[MEAN_RANK] = own_ranks.mean()
+            tags = {OVERALL: "true", "datasets": " ".join(ranks.columns), **_place_tags(number, MEAN_RANK)}
+            with self._run(f"{label}, overall", tags) as run:
+                now = int(1000 * time.time())
+                metrics = [Metric(name, mean, now, 0) for name, mean in means.items() if not math.isnan(mean)]
+                run.client.log_batch(run.run_id, metrics)
+                run.client.set_terminated(run.run_id)
+
+    def log_report(self, folder: Path, answer: Sequence[str]) -> None:
+        with self._run(REPORT_RUN, {}) as run:
+            run.tag({runs.DESCRIPTION: runs.as_plain_text(answer)})
+            run.client.log_artifacts(run.run_id, str(folder))
+            run.client.set_terminated(run.run_id)
+
+    def _run(self, name: str, tags: Mapping[str, str]) -> AbstractContextManager[runs.TrackedRun]:
+        return runs.tracked_run(self.uri, self.experiment, name, {**tags, "group": self.group})
+
+    def _awaits_scores(self, client: MlflowClient, run_id: str) -> bool:
+        try:
+            run = client.get_run(run_id)
+        except MlflowException:  # the predictions were tracked in another store
+            return False
+        return run.info.lifecycle_stage == "active" and PLACE not in run.data.tags
+
+    def _logged_anew(self, result: Result, data: BagData, one_of_several_sets: bool) -> runs.TrackedRun:
+        """Stored predictions that are evaluated again get a new run, so that every group stays whole."""
+        with self.method_run(result, one_of_several_sets=one_of_several_sets) as run:
+            run.describe(result.parameters, result.dataset, data)
+            run.tag({"fitted_in": result.run_id})
+            run.record(result)
+        return run
+
+
+def _place_tags(number: int, metric: str) -> dict[str, str]:
+    return {PLACE: str(number + 1), HEADLINE: metric, "mlflow.runColor": colour(number)}
+
+
+def colour(number: int) -> str:
+    """Another for each number. Those whose hues come close differ in lightness."""
+    hue = (_FIRST_HUE + number * _GOLDEN_TURN) % 1
+    channels = colorsys.hls_to_rgb(hue, _LIGHTNESSES[number % len(_LIGHTNESSES)], _SATURATION)
+    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)

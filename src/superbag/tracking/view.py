@@ -1,0 +1,104 @@
+"""The page on which MLflow opens: the methods of the latest run, best first, with the means on top."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+from urllib.parse import quote, urlencode
+
+from mlflow import MlflowClient
+from mlflow.entities import Run
+
+from superbag.core.errors import InputError
+from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS
+from superbag.metrics import LOWER_IS_BETTER
+from superbag.tracking import database, runs
+from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, REPORT_RUN
+
+_SHARE_KEY = "superbag-latest"
+_CLASSIC = {"workflowType": "machine_learning"}  # not the menus for language models
+_CHARTS = {**_CLASSIC, "compareRunsMode": "CHART"}
+_CHART_ORDER = (MEAN_RANK, *MULTI_LABEL_METRICS, *CLASS_METRICS, "fit_seconds", "predict_seconds")
+_CHART_PIXELS = 420
+_MEANS = "Model metrics"  # MLflow's name for the section of the metrics without a prefix
+
+
+class Pages(NamedTuple):
+    """The parts of addresses that follow the server's."""
+
+    comparison: str
+    report: str | None
+
+
+def latest_pages() -> Pages:
+    uri = runs.tracking_uri()
+    path = database.path_of(uri)
+    no_runs = InputError(f"There are no runs in {path or uri}. Run a pipeline first: superbag run digits")
+    if path is not None and not path.exists():
+        raise no_runs
+    client = runs.connect()
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    if not (recent := client.search_runs(experiments, order_by=["attributes.start_time DESC"])):
+        raise no_runs
+    # A run that is under way or was interrupted has nothing to chart.
+    latest = next((run for run in recent if run.data.metrics and "group" in run.data.tags), None)
+    experiment = (latest or recent[0]).info.experiment_id
+    if latest is None:
+        return Pages(f"#/experiments/{experiment}/runs?{urlencode(_CHARTS)}", None)
+    view = _view(latest)
+    if path is None or database.is_writable(path):
+        # Only a saved view can order the charts, and show more than ten runs.
+        client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{_SHARE_KEY}", json.dumps(view))
+        query = {**_CHARTS, "viewStateShareKey": _SHARE_KEY}
+    else:
+        query = {**_CHARTS, **{key: view[key] for key in ("searchFilter", "orderByKey")}}
+        query["orderByAsc"] = json.dumps(view["orderByAsc"])
+    comparison = f"#/experiments/{experiment}/runs?{urlencode(query, quote_via=quote)}"
+    return Pages(comparison, _report_page(client, latest))
+
+
+def _view(latest: Run) -> dict[str, Any]:
+    tags, metrics = latest.data.tags, latest.data.metrics
+    usual = "average_precision" if "average_precision" in metrics else "accuracy"
+    headline = tags.get(HEADLINE, usual)
+    charted = [name for name in dict.fromkeys([headline, *_CHART_ORDER]) if name in metrics]
+    kind = f"tags.{OVERALL} = 'true'" if OVERALL in tags else f"attributes.run_name != '{REPORT_RUN}'"
+    return {
+        "searchFilter": f"tags.`group` = '{tags['group']}' AND {kind}",
+        "orderByKey": f"metrics.`{headline}`",
+        "orderByAsc": headline in (*LOWER_IS_BETTER, MEAN_RANK),
+        "runsHiddenMode": "SHOW_ALL",
+        "selectedColumns": [*(f"metrics.`{name}`" for name in charted), "tags.`verdict`", "tags.`warnings`"],
+        "compareRunCharts": [_bar_chart(name) for name in charted],
+        "compareRunSections": _sections(list(metrics)),
+        "isAccordionReordered": True,
+    }
+
+
+def _bar_chart(metric: str) -> dict[str, Any]:
+    return {
+        "uuid": metric,
+        "type": "BAR",
+        "metricKey": metric,
+        "metricSectionId": _MEANS,
+        "isGenerated": True,
+    }
+
+
+def _sections(metrics: Sequence[str]) -> list[dict[str, Any]]:
+    """The folds and their spread come last, folded. MLflow adds their charts itself."""
+    prefixes = sorted({name.rpartition("/")[0] for name in metrics if "/" in name})
+    layout = {"isReordered": True, "columns": 1, "cardHeight": _CHART_PIXELS}
+    return [{"uuid": name, "name": name, "display": name == _MEANS, **layout} for name in (_MEANS, *prefixes)]
+
+
+def _report_page(client: MlflowClient, latest: Run) -> str | None:
+    """The latest report that is not older than the run."""
+    experiment = latest.info.experiment_id
+    wanted = f"attributes.run_name = '{REPORT_RUN}' AND attributes.start_time >= {latest.info.start_time}"
+    reports = client.search_runs([experiment], wanted, max_results=1, order_by=["attributes.start_time DESC"])
+    if not reports:
+        return None
+    run = f"#/experiments/{experiment}/runs/{reports[0].info.run_id}"
+    return f"{run}/artifacts/report.html?{urlencode(_CLASSIC)}"
