@@ -50,7 +50,11 @@ PUBLIC = {
         "estimators.super_bags.SuperBags held_out",
     ],
     "Classifiers": list(dict.fromkeys(_CLASSIFIERS)),
-    "Experiments": ["pipelines.launch.run_pipeline", *(f"metrics.{name}" for name in _METRICS)],
+    "Experiments": [
+        "pipelines.launch.run_pipeline",
+        "pipelines.catalog_datasets.BagsDataset",
+        *(f"metrics.{name}" for name in _METRICS),
+    ],
     "Errors and warnings": [
         "core.errors.InputError",
         "datasets.MissingDataError",

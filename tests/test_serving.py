@@ -15,7 +15,7 @@ import pytest
 
 from superbag import load_model
 
-BAGS = [[[0.1, 0.0], [5.0, 1.0]], [[0, 1]]]
+BAGS = [[[0.1, 0.0], [5, 1]], [[0, 1]]]  # JSON tells whole numbers from others
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +117,6 @@ def test_a_logged_model_is_served(project, port):
     status, answer = ask(port, "/invocations", [[[1.0, 2.0, 3.0]]])
     assert status == 400
     assert "has 3 features; expected 2" in answer
+    assert ask(port, "/invocations", [[[5, 1]]]) == ask(port, "/invocations", [[[5.0, 1.0]]])
+    for bad in ([[["heavy", 1]]], [[[None, 1]]], [[5, 1]], [[]]):
+        assert ask(port, "/invocations", bad)[0] == 400, bad

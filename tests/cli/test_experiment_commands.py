@@ -46,6 +46,16 @@ def test_compare_passes_only_what_was_given(superbag, table, stand_in):
     )
 
 
+def test_compare_passes_where_the_report_goes_and_the_folds_file(superbag, table, stand_in):
+    launch = stand_in("pipelines.launch", "run_pipeline")
+    superbag(
+        "compare", "bags.csv", "--name", "May", "-o", "out", "--folds-from", "bags.csv", "--headline", "mcc"
+    )
+    path, output = (str(Path(name).absolute()) for name in ("bags.csv", "out"))
+    expected = {"name": "May", "output": output, "folds_from": path, "protocol": {"headline": "mcc"}}
+    launch.assert_called_with("compare", {"source": {"path": path}, **expected}, parallel=False)
+
+
 def test_ui_listens_on_loopback_by_default(superbag, stand_in):
     serve = stand_in("tracking.ui", "serve_ui")
     superbag("ui", "--no-browser")

@@ -78,6 +78,21 @@ def test_a_fold_is_reused_only_if_data_parameters_and_code_are_unchanged(tmp_pat
     assert run(C2B(), study, **options).reused == 0
 
 
+def test_a_stored_fold_with_any_byte_flipped_is_whole_or_is_run_again(tmp_path):
+    options, study = {"store": OutcomeStore(tmp_path), "resume": True}, study_of(toy_data())
+    first = run(C2B(), study, **options)
+    path = next(tmp_path.iterdir())
+    content, whole = path.read_bytes(), OutcomeStore.load(path)
+    for position in range(len(content)):
+        path.write_bytes(content[:position] + bytes([content[position] ^ 0xFF]) + content[position + 1 :])
+        if (found := OutcomeStore.load(path)) is not None:  # such as a byte of the archive's dates
+            np.testing.assert_equal(vars(found), vars(whole))
+    path.write_bytes(content[:100] + bytes([content[100] ^ 1]) + content[101:])
+    again = run(C2B(), study, **options)
+    assert (again.status, again.reused) == ("finished", 2)
+    assert [fold["auc"] for fold in again.scores] == [fold["auc"] for fold in first.scores]
+
+
 @pytest.mark.parametrize(
     ("file", "matters"),
     [
@@ -86,6 +101,7 @@ def test_a_fold_is_reused_only_if_data_parameters_and_code_are_unchanged(tmp_pat
         ("solvers/convex.py", True),
         ("estimators/kernel/views.py", True),
         ("experiment/fitting.py", True),
+        ("experiment/scoring.py", False),
         ("experiment/report/plots.py", False),
     ],
 )
@@ -122,9 +138,10 @@ def test_copies_stay_in_one_fold_on_request():
 
 def test_m3i_reuses_the_metrics_of_c2b_m(monkeypatch):
     study = study_of(toy_data())
-    run(M3I(learn="metric"), study)
+    assert not run(M3I(learn="metric"), study).reused_work
+    assert not run(make_method("prior")["estimator"], study).reused_work
     monkeypatch.setattr(MetricStage, "__call__", lambda *_: 1 / 0)
-    assert run(M3I(), study).status == "finished"
+    assert run(M3I(), study).reused_work
     assert run(M3I(metric_C=3), study).status == "failed"
 
 

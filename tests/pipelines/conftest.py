@@ -1,19 +1,32 @@
 import shutil
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 
+from superbag.tracking import database
+
 CHECKOUT = Path(__file__).parents[2]
 
 
+@pytest.fixture(scope="session")
+def empty_database(tmp_path_factory):
+    """Making one takes longer than most of these tests."""
+    path = tmp_path_factory.mktemp("empty") / database.NAME
+    with chdir(path.parent):
+        database.prepare(path)
+    return path
+
+
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, empty_database):
     """A Kedro project with the checkout's configuration and no runs, as the working folder."""
     shutil.copytree(CHECKOUT / "conf" / "base", tmp_path / "conf" / "base")
     for name in ("pyproject.toml", ".telemetry", "conf/logging.yml"):
         shutil.copy(CHECKOUT / name, tmp_path / name)
     for name in ("src", "conf/local"):
         (tmp_path / name).mkdir()
+    shutil.copy(empty_database, tmp_path)
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     return tmp_path

@@ -19,3 +19,12 @@ def test_every_pipeline_builds_and_no_other():
     pipelines = pipeline_registry.register_pipelines()
     assert all(f"{name}.report" in pipelines[name].outputs() for name in PIPELINES)
     assert "absent" not in pipelines
+
+
+@pytest.mark.filterwarnings("ignore:One or more dataset names contain")
+@pytest.mark.parametrize("name", ["voc", "benchmark"])
+def test_each_node_is_in_one_stage_by_tag_and_namespace(name):
+    nodes = pipeline_registry.register_pipelines()[name].nodes
+    assert all(node.tags == {node.namespace.partition(".")[0]} for node in nodes)
+    stages = list(dict.fromkeys(tag for node in nodes for tag in node.tags))
+    assert stages == ["ingestion", "super_bags", "training", "evaluation", "reporting"]

@@ -1,14 +1,18 @@
 import socket
 import subprocess
 import sys
+import warnings
 from pathlib import Path
 
 import pytest
-from pipelines.outputs import results, runs
+from kedro.runner import ThreadRunner
+from pipelines.outputs import results, run_slice, runs
 
 from superbag import C2B, ISD
 from superbag.core.errors import InputError
+from superbag.pipelines import nodes
 from superbag.pipelines.launch import run_pipeline
+from superbag.pipelines.reporting import report
 from superbag.tracking import runs as tracking
 from superbag.tracking.ui import comparison_page
 
@@ -35,7 +39,13 @@ def test_plain_kedro_run_prints_writes_and_tracks():
     assert run.data.metrics["average_precision"] == pytest.approx(folds.mean())
     assert run.data.metrics["std/average_precision"] == pytest.approx(folds.std())
     history = tracking.connect().get_metric_history(run.info.run_id, "fold/average_precision")
-    assert [step.value for step in sorted(history, key=lambda step: step.step)] == pytest.approx(list(folds))
+    steps = [step.value for step in sorted(history, key=lambda step: step.step)]
+    assert steps == pytest.approx([*folds, folds.mean()])
+    assert run.data.metrics["fold/average_precision"] == pytest.approx(folds.mean())
+    assert (run.data.tags["place"], run.data.tags["verdict"]) == ("1", "best")
+    assert tracked["prior"].data.tags["verdict"] == "worse"
+    artifacts = {file.path for file in tracking.connect().list_artifacts(tracked["report"].info.run_id)}
+    assert {"report.html", "results.csv", "details.csv", "predictions.csv"} <= artifacts
     assert {"fit_seconds", "predict_seconds"} <= set(run.data.metrics)
     assert {"chosen.width", "data_digest", "seed", "scale"} <= set(run.data.params)
     assert {"version.numpy", "group"} <= set(run.data.tags)
@@ -59,6 +69,44 @@ def test_the_parallel_runner_gives_the_serial_results():
     ((status, new_group),) = {(run.info.status, run.data.tags["group"]) for run in runs().values()}
     assert status == "FINISHED"
     assert new_group != group
+
+
+def test_the_thread_runner_gives_the_serial_results():
+    run_pipeline("digits", QUICK)
+    serial = results()
+    run_slice("digits", QUICK | {"resume": False}, runner=ThreadRunner(max_workers=4))
+    assert results().equals(serial)
+    assert all(len(run.inputs.dataset_inputs) == 1 for name, run in runs().items() if name != "report")
+
+
+def test_a_run_in_which_every_method_failed_is_an_error_after_its_report():
+    done = kedro("--params", "methods=c2b,time_budget=1e-6,n_jobs=1")
+    assert done.returncode == 1
+    assert done.stderr.strip().startswith("Error: Every method failed. c2b (calibrated): a fold passed the time")
+    assert set(results()["status"]) == {"over budget"}
+
+
+def test_a_warning_is_on_the_runs_page_as_text(monkeypatch):
+    fit = C2B._fit
+    monkeypatch.setattr(C2B, "_fit", lambda *given: (warnings.warn("![x](y)", stacklevel=1), fit(*given)))
+    run_pipeline("digits", QUICK | {"methods": "c2b"})
+    tags = runs()["c2b (paper)"].data.tags
+    assert tags["warnings"] == "Warned on 2 of 2 folds: ![x](y)"
+    assert tags["mlflow.note.content"] == r"Warned on 2 of 2 folds: !\[x\](y)"
+
+
+def test_the_stages_still_work_as_functions_of_a_run():
+    run = nodes.start("digits", QUICK)
+    data = nodes.ingest("digits", run)
+    study = nodes.build_super_bags("digits", run, data, nodes.make_folds("digits", run, data))
+    trained = [nodes.train("digits", "c2b", variant, run, study) for variant in ("paper", "calibrated")]
+    evaluation = nodes.evaluate("digits", run, study, *trained)
+    table, _ = nodes.tabulate(run, evaluation)
+    assert len(table) == 2 * 5
+    assert b"Best: c2b (paper)" in report(run, table, evaluation)["report.html"]
+    assert (
+        runs()["c2b (paper)"].data.metrics["coverage"] == table.query("metric == 'coverage'")["value"].mean()
+    )
 
 
 def test_a_failed_method_is_a_visible_row_and_the_rest_go_on(monkeypatch):

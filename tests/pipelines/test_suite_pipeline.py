@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,11 +9,10 @@ from pipelines.outputs import results, runs
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.datasets.catalogue import DATASETS, Dataset
-from superbag.datasets.suite import SUITE
+from superbag.experiment import folds
 from superbag.experiment.evaluation import COLUMNS
 from superbag.pipelines.contents import PIPELINES
 from superbag.pipelines.launch import run_pipeline
-from superbag.pipelines.wiring import create_pipeline
 
 
 def one_witness_a_bag():
@@ -36,8 +38,8 @@ def test_the_suite_runs_without_torch_and_says_what_it_skipped(monkeypatch, caps
     assert list(table) == [*COLUMNS, "format_version"]
     assert set(table["metric"]) == {"accuracy"}
     assert set(table.query("status == 'skipped'")["method"]) == {"mi-net", "attention"}
-    folds = table.query("method == 'prior'").groupby("dataset").size()
-    assert folds.to_dict() == {"news_sci_space": 10, "tcr_thym": 5}
+    counts = table.query("method == 'prior'").groupby("dataset").size()
+    assert counts.to_dict() == {"news_sci_space": 10, "tcr_thym": 5}
     assert runs("suite")["prior on tcr_thym"].data.params["class_weight"] == "balanced"
 
     by_family = pd.read_csv(folder / "suite.csv").query("metric == 'balanced_accuracy'")
@@ -51,9 +53,20 @@ def test_the_suite_runs_without_torch_and_says_what_it_skipped(monkeypatch, caps
     assert precision.tolist() == pytest.approx([1 / 3] * 15)
 
 
-@pytest.mark.filterwarnings("ignore:One or more dataset names contain")
-def test_the_suite_finishes_one_set_before_it_reads_the_next():
-    steps = [
-        node.name for node in create_pipeline("suite").nodes if node.name.endswith(("ingest", "evaluate"))
-    ]
-    assert steps == [f"suite.{name}.{step}" for name in SUITE for step in ("ingest", "evaluate")]
+@pytest.mark.usefixtures("project")
+def test_memory_holds_the_scaled_folds_of_one_set_at_a_time(monkeypatch):
+    monkeypatch.setitem(PIPELINES, "suite", ("tcr_brca", "tcr_luad", "tcr_thym"))
+    for name in PIPELINES["suite"]:
+        monkeypatch.setitem(DATASETS, name, Dataset(one_witness_a_bag))
+    scale, alive, held_before = folds.scaled_folds, weakref.WeakSet(), []
+
+    def watched(*arguments):
+        gc.collect()
+        held_before.append(len(alive))
+        made = scale(*arguments)
+        alive.update(made)
+        return made
+
+    monkeypatch.setattr(folds, "scaled_folds", watched)
+    run_pipeline("suite", {"methods": "c2b prior", "variants": "paper", "n_jobs": 1})
+    assert held_before == [0, 0, 0]

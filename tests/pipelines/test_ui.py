@@ -1,33 +1,140 @@
+"""``superbag ui``, its pages in a browser, and its server as a remote tracking server."""
+
+import json
 import socket
 import subprocess
 import sys
-from http.client import HTTPConnection
+from contextlib import contextmanager
+from pathlib import Path
 
 import psutil
 import pytest
+from browser import needs_browser, open_page
+from pipelines.outputs import results, runs, write_table
 
 from superbag.core.errors import InputError
-from superbag.tracking import runs
-from superbag.tracking.ui import comparison_page
+from superbag.experiment.provenance import commit
+from superbag.pipelines.launch import run_pipeline
+from superbag.tracking import runs as tracking
+from superbag.tracking.tracker import colour
+from superbag.tracking.ui import comparison_page, serve_ui
+
+pytestmark = pytest.mark.usefixtures("project")
+QUICK = {"source": {"path": "bags.csv"}, "n_jobs": 1, "protocol": {"folds": 2}, "methods": "prior"}
+# More than the ten runs that MLflow charts by itself.
+MANY = QUICK | {
+    "methods": "c2b prior b2c citation-knn migraph pooled-svm mimlsvm mimlsvm+",
+    "variants": "paper normalised logistic calibrated",
+}
 
 
-def test_the_ui_serves_the_runs_and_leaves_no_process_behind(project):
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+@contextmanager
+def ui():
+    """The two addresses that it prints. It must print nothing else, and leave no process behind."""
+    command = [sys.executable, "-m", "superbag", "ui", "--no-browser", "--port", str(free_port())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            lines = [process.stdout.readline() for _ in range(2)]
+            assert lines[0].startswith("Compare the runs at http://127.0.0.1:"), lines
+            children = psutil.Process(process.pid).children(recursive=True)
+            yield [line.split()[-1] for line in lines]
+        finally:
+            process.terminate()
+        assert process.stdout.read() == ""
+    left = psutil.wait_procs(children, timeout=30)[1]
+    assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_without_runs_it_says_so_and_makes_no_database():
+    Path("mlflow.db").unlink()
     with pytest.raises(InputError, match="Run a pipeline first"):
         comparison_page()
-    client = runs.connect()
-    client.create_run(runs.experiment_id(client, "digits"))
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "superbag", "ui", "--no-browser", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as ui:
-        try:
-            assert comparison_page() in next(line for line in ui.stdout if line.startswith("Compare"))
-            connection = HTTPConnection("127.0.0.1", port)
-            connection.request("GET", "/api/2.0/mlflow/experiments/get-by-name?experiment_name=digits")
-            assert connection.getresponse().status == 200
-            connection.close()
-            children = psutil.Process(ui.pid).children(recursive=True)
-        finally:
-            ui.terminate()
-    left = psutil.wait_procs(children, timeout=30)[1]
-    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert not Path("mlflow.db").exists()
+
+
+def test_a_port_that_another_server_holds_is_refused(capsys):
+    with (
+        socket.create_server(("127.0.0.1", 0)) as other,
+        pytest.raises(InputError, match="in use by another"),
+    ):
+        serve_ui("127.0.0.1", other.getsockname()[1], open_browser=False)
+    assert capsys.readouterr().out == ""
+
+
+def test_a_tracking_server_that_is_not_there_is_named_without_its_password(monkeypatch):
+    with socket.socket() as closed:  # bound, so that no other test takes the port, but not listening
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://me:secret@{address}")
+        with pytest.raises(InputError, match=f"^No tracking server answers at {address},"):
+            run_pipeline("digits")
+
+
+def test_no_two_methods_share_a_colour():
+    assert len(set(map(colour, range(100)))) == 100
+
+
+def test_the_view_is_of_the_latest_run_that_has_scores():
+    write_table("bags.csv")
+    run_pipeline("compare", QUICK)
+    client = tracking.connect()
+    client.create_run(tracking.experiment_id(client, "digits"), tags={"group": "interrupted"})
+    experiment = runs("compare")["prior"].info.experiment_id
+    assert comparison_page().startswith(f"#/experiments/{experiment}/")
+    view = json.loads(client.get_experiment(experiment).tags["mlflow.sharedViewState.superbag-latest"])
+    assert [run.info.run_name for run in client.search_runs([experiment], view["searchFilter"])] == ["prior"]
+
+
+def test_a_pipeline_tracks_to_a_server(project, monkeypatch, capsys):
+    write_table("bags.csv")
+    run_pipeline("compare", QUICK)
+    with ui() as (address, _):
+        server = address.partition("/#")[0]
+        (project / "elsewhere").mkdir()
+        monkeypatch.chdir(project / "elsewhere")
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+        run_pipeline("digits", {"methods": "prior", "n_jobs": 1})
+        coverage = results().query("metric == 'coverage'")["value"].mean()
+        assert runs()["prior"].data.metrics["coverage"] == pytest.approx(coverage)
+        artifacts = tracking.connect().list_artifacts(runs()["report"].info.run_id)
+        assert "details.csv" in [file.path for file in artifacts]
+        serve_ui("127.0.0.1", 5000, open_browser=False)
+        assert f"Compare the runs at {server}/#/experiments/2/" in capsys.readouterr().out
+    assert not Path("mlflow.db").exists()
+
+
+@needs_browser
+def test_the_pages_in_a_browser():
+    write_table("bags.csv")
+    run_pipeline("compare", QUICK)  # an earlier run, which must not show
+    run_pipeline("compare", MANY)
+    methods = {name: run for name, run in runs("compare").items() if name != "report"}
+    assert len(methods) == 11
+    with ui() as (comparison, report), open_page() as page:
+        page.goto(comparison)
+        chart = page.locator(".js-plotly-plot").first
+        bars = chart.locator(".barlayer .point path")
+        bars.nth(len(methods) - 1).wait_for(state="attached")
+        assert len(set(bars.evaluate_all("bars => bars.map(bar => bar.style.fill)"))) == len(methods)
+        assert page.locator("[data-testid=experiment-view-compare-runs-card] h4").first.inner_text() == "auc"
+        links = page.locator(".ag-row a[href*='/runs/']").all()
+        listed = [link.inner_text() for link in sorted(links, key=lambda link: link.bounding_box()["y"])]
+        assert sorted(listed) == sorted(methods)
+        scores = [methods[name].data.metrics["auc"] for name in listed]
+        assert scores == sorted(scores, reverse=True)
+
+        links[0].click()
+        page.get_by_text("Run ID").wait_for()
+        assert commit() is None or commit() in page.inner_text("body")
+
+        page.goto(report)
+        inside = page.frame_locator("iframe")
+        assert commit() is None or commit() in inside.locator("dl").inner_text()
+        inside.get_by_role("link", name="Curves and mistakes").click()
+        heading = inside.get_by_role("heading", name="Curves and mistakes")
+        assert 0 <= heading.evaluate("heading => heading.getBoundingClientRect().top") < 100

@@ -15,7 +15,7 @@ GAINS = np.array([0.02, 0.03, 0.01, 0.04, 0.03])
 
 def isd_against_isd_ls(isd, isd_ls, data=None):
     results = [result("isd", "paper", accuracy=isd), result("isd-ls", "paper", accuracy=isd_ls)]
-    return evaluation("musk1", data or bag_data(), results)
+    return evaluation("musk1", data or bag_data(n_bags=2000), results)
 
 
 def only_claim(evaluated):
@@ -30,6 +30,14 @@ def test_the_t_test_is_nadeau_and_bengios_formula():
     assert corrected_t_test(GAINS, 20 / 80) == pytest.approx((t, 2 * stats.t.sf(t, df=4)))
 
 
+def test_equal_differences_never_give_a_p_of_zero():
+    assert corrected_t_test(np.full(5, 0.05), 0.25)[1] == stats.binomtest(5, 5).pvalue
+    t = 1 / math.sqrt(1 / 5 + 0.25)
+    assert corrected_t_test(np.full(5, 0.05), 0.25, one_bag=0.05) == pytest.approx(
+        (t, 2 * stats.t.sf(t, df=4))
+    )
+
+
 def test_without_overlap_it_is_the_paired_t_test():
     assert corrected_t_test(GAINS, 0) == pytest.approx(tuple(stats.ttest_rel(BASE + GAINS, BASE)))
 
@@ -42,6 +50,7 @@ def test_without_overlap_it_is_the_paired_t_test():
         (GAINS - 0.01, "not significant"),  # the uncorrected test would pass it, at p = 0.035
         (0, "not significant"),
         (0.05, "supported"),
+        (1 / 400, "not significant"),  # one bag on every fold
     ],
 )
 def test_outcomes_come_from_paired_folds(gains, outcome):
@@ -49,7 +58,7 @@ def test_outcomes_come_from_paired_folds(gains, outcome):
 
 
 def test_the_correction_takes_the_real_sizes_of_the_splits():
-    splits = [Split(np.arange(60), np.arange(60, 100))] * 5
+    splits = [Split(np.arange(1200), np.arange(1200, 2000))] * 5
     claim = only_claim(replace(isd_against_isd_ls(BASE + GAINS, BASE), splits=splits))
     assert claim.t == pytest.approx(corrected_t_test(GAINS, 40 / 60)[0])
 

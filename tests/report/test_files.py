@@ -62,16 +62,16 @@ def test_the_page_asks_for_nothing_outside_itself(reproduction):
     assert page.count("<img") == sum(name.startswith("figures/") for name in reproduction) == 3
 
 
-def test_a_users_file_gets_one_section_with_the_best_marked():
+def test_a_users_file_gets_the_answer_and_a_table_with_the_best_marked():
     results = [
         result("prior", hamming_loss=[0.3, 0.5], average_precision=[0.6, 0.6]),
         result("auto", hamming_loss=[0.1, 0.3], average_precision=[0.5, 0.5], warnings=["Few bags."]),
     ]
     files = render_report("compare", [evaluation("own_data", bag_data(3), results, folds=2)])
-    assert headings(files) == ["Results"]
+    assert headings(files) == ["Which method wins", "Results"]
     markdown = files["tables.md"].decode()
-    assert "| prior (chance) | 0.400 ± 0.141 | n/a | n/a | n/a | **0.600 ± 0.000** |" in markdown
-    assert "| auto | **0.200 ± 0.141** | n/a | n/a | n/a | 0.500 ± 0.000 |" in markdown
+    assert "| prior (chance) | **0.600 ± 0.000** | best | 0.400 ± 0.141 | n/a |" in markdown
+    assert "| auto | 0.500 ± 0.000 | not significantly worse, p = .153 | **0.200 ± 0.141** |" in markdown
     assert "auto warned on 2 of 2 folds: Few bags." in markdown
 
 
@@ -89,7 +89,7 @@ def test_records_stand_beside_ours_with_the_protocol():
         for n, name in enumerate(BENCHMARKS, start=1)
     ]
     files = render_report("records", evaluations)
-    assert headings(files) == ["The five benchmarks", "Results"]
+    assert headings(files) == ["Which method wins", "The five benchmarks", "Results"]
     markdown = files["tables.md"].decode()
     assert "| auto | 0.100 | 0.200 | 0.300 | 0.400 | 0.500 | 0.300 |" in markdown
     assert "Ours: 2 repeats of 10-fold" in markdown

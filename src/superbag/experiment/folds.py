@@ -72,11 +72,15 @@ def training_classes(data: BagData, split: Split) -> Array:
     return _targets_of(data)[split.train].classes
 
 
-def trainable(data: BagData, splits: list[Split]) -> list[Split]:
-    """The splits without training bags of no weight. Checks the labels once, and not as every method."""
-    targets = ClassTargets.checked(data.y, len(data.bags))
+def as_trained(data: BagData, splits: list[Split]) -> list[Split]:
+    """The splits without the training bags that have no weight."""
     counts = check_weights(data.sample_weight, len(data.bags)) > 0
-    splits = [Split(train[counts[train]], test) for train, test in splits]
+    return [Split(train[counts[train]], test) for train, test in splits]
+
+
+def trainable(data: BagData, splits: list[Split]) -> list[Split]:
+    """``as_trained``, with the labels checked once, and not as every method's failure."""
+    targets, splits = ClassTargets.checked(data.y, len(data.bags)), as_trained(data, splits)
     for number, split in enumerate(splits):
         with blaming(f"In the training bags of fold {number}"):
             _check_classes_differ(targets[split.train])

@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 from kedro.framework.hooks import hook_impl
+from kedro.io import DatasetError
 from kedro.pipeline import Pipeline
 
 from superbag.core.errors import InputError
@@ -37,7 +38,7 @@ def _as_one_message() -> Iterator[None]:
 class PlainErrors:
     @hook_impl
     def on_pipeline_error(self, error: Exception) -> None:
-        if isinstance(error, InputError):
+        if isinstance(error, InputError | DatasetError):  # the catalog wraps a dataset's own error
             raise RunRefused(str(error)) from error
 
 

@@ -13,6 +13,7 @@ from superbag import __version__
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 
 _MOST_LOOSE_COLUMNS = 10  # a table with more is printed in equal columns and smaller type
+_LONGEST_UNBROKEN_NAME = 21  # a longer one wraps, or it would fill a phone's screen
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # or a line break would take them as its own
@@ -39,7 +40,11 @@ def to_html(pipeline: str, sections: Sequence[Section]) -> str:
     environment.tests["table"] = lambda block: isinstance(block, Table)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
     return template.render(
-        pipeline=pipeline, sections=sections, version=__version__, most_loose_columns=_MOST_LOOSE_COLUMNS
+        pipeline=pipeline,
+        sections=sections,
+        version=__version__,
+        most_loose_columns=_MOST_LOOSE_COLUMNS,
+        longest_unbroken_name=_LONGEST_UNBROKEN_NAME,
     )
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from superbag.core.bag_data import BagData
 from superbag.experiment.cross_validation import Result, scored
 from superbag.experiment.evaluation import Evaluation, long_table
-from superbag.experiment.folds import TrainingFolds
+from superbag.experiment.folds import Split, as_trained
 from superbag.experiment.standings import Standing
 from superbag.experiment.stored_bags import Absent
 from superbag.pipelines.scope import Scope
@@ -20,15 +20,16 @@ def evaluate(
     scope: Scope,
     *,
     data: BagData | Absent,
-    super_bags: TrainingFolds,
+    folds: list[Split],
     predictions: list[Result],
     tracker: Tracker,
     **layers: Any,
 ) -> pd.DataFrame:
     """Compute every method's metrics on every fold, and log them with its place among the others."""
-    protocol, splits = scope.protocol(layers), super_bags.splits
+    protocol = scope.protocol(layers)
     if isinstance(data, Absent):
         return long_table([Evaluation(scope.dataset, protocol, None, [], predictions)])
+    splits = as_trained(data, folds)
     results = [scored(result, data, splits) for result in predictions]
     evaluation = Evaluation(scope.dataset, protocol, data, splits, results)
     tracker.log_standing(Standing.of(evaluation), one_of_several_sets=scope.is_one_of_several)

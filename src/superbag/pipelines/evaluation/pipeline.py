@@ -9,7 +9,7 @@ from superbag.pipelines.scope import LAYERS, Scope, bound, tracking_entry
 def create_pipeline(scope: Scope) -> Pipeline:
     inputs = {
         "data": scope.entry("bags"),
-        "super_bags": scope.entry("super_bags"),
+        "folds": scope.entry("folds"),  # not the super-bags, whose memory is freed when training ends
         "predictions": scope.entry("predictions"),
         "tracker": tracking_entry(scope.pipeline),
         **LAYERS,

@@ -13,7 +13,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.writing import write_csv
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation, long_table, split_table, with_scores
-from superbag.experiment.folds import TrainingFolds
+from superbag.experiment.folds import Split, as_trained
 from superbag.experiment.predictions import prediction_table
 from superbag.experiment.provenance import shown_path
 from superbag.experiment.report import render_report
@@ -30,7 +30,7 @@ def assemble(
     scope: Scope,
     *,
     data: BagData | Absent,
-    super_bags: TrainingFolds,
+    folds: list[Split],
     predictions: list[Result],
     metrics: pd.DataFrame,
     folds_from: str | None,
@@ -41,7 +41,7 @@ def assemble(
     if isinstance(data, Absent):
         return Evaluation(scope.dataset, protocol, None, [], results)
     folds_file = shown_path(folds_from) if folds_from else ""
-    return Evaluation(scope.dataset, protocol, data, super_bags.splits, results, folds_file)
+    return Evaluation(scope.dataset, protocol, data, as_trained(data, folds), results, folds_file)
 
 
 def tabulate(*evaluations: Evaluation) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:

@@ -28,7 +28,7 @@ def create_pipeline(scopes: Sequence[Scope]) -> Pipeline:
 def _assembling(scope: Scope) -> Node:
     inputs = {
         "data": scope.entry("bags"),
-        **{kind: scope.entry(kind) for kind in ("super_bags", "predictions", "metrics")},
+        **{kind: scope.entry(kind) for kind in ("folds", "predictions", "metrics")},
         **params("folds_from"),
         **LAYERS,
     }

@@ -1,0 +1,140 @@
+"""Which method wins, and the curves behind it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from report.synthetic import bag_data, evaluation, result
+from scipy import stats
+
+from superbag.experiment import curves
+from superbag.experiment.cross_validation import Result, scored
+from superbag.experiment.fitting import Outcome
+from superbag.experiment.folds import training_classes
+from superbag.experiment.measures import spread
+from superbag.experiment.report import render_report
+from superbag.experiment.significance import holm
+from superbag.experiment.standings import Standing, answer, overall_ranks, standings_of
+
+BASE = np.array([0.7, 0.8, 0.75, 0.85, 0.8])
+NOISE = np.array([0.01, -0.02, 0.0, 0.02, -0.01])
+
+
+def standing(results, data=None, name="own_data", **protocol):
+    return Standing.of(evaluation(name, data or bag_data(n_bags=2000), results, **protocol))
+
+
+def with_labels(y):
+    return replace(bag_data(n_bags=len(y)), y=np.asarray(y))
+
+
+def test_holm_is_the_step_down_procedure():
+    p_values = np.random.default_rng(0).uniform(0, 0.06, 12)
+    for level in np.linspace(0.01, 0.6, 60):
+        rejected = []
+        for rank, p_value in enumerate(sorted(p_values)):
+            if p_value > level / (len(p_values) - rank):
+                break
+            rejected.append(p_value)
+        assert sorted(p_values[holm(p_values) <= level]) == rejected
+
+
+def test_the_others_are_tested_against_the_best_with_holms_correction():
+    gaps = {"far": 0.2, "best": 0, "near": 0.032, "nearer": 0.031}
+    found = standing([result(name, auc=BASE - gap - NOISE * (gap > 0)) for name, gap in gaps.items()])
+    assert [place.result.method for place in found.places] == ["best", "nearer", "near", "far"]
+    alone = 2 * stats.t.sf(0.032 / np.sqrt((1 / 5 + 1 / 4) * NOISE.var(ddof=1)), df=4)
+    assert alone < 0.05 < 2 * alone
+    assert found.places[2].p_value == pytest.approx(2 * alone)
+    assert found.sentences() == [
+        "Best: best, with AUC 0.780 ± 0.057.",
+        "Not significantly worse: nearer, near.",
+    ]
+
+
+def test_a_lead_of_one_bag_on_every_fold_is_not_significant():
+    one_bag = 1 / np.array([19, 19, 18, 18, 18])
+    results = [result("auto", accuracy=BASE + one_bag), result("c2b", accuracy=BASE)]
+    assert standing(results, bag_data(n_bags=92), "musk1").places[1].p_value > 0.2
+
+
+def test_on_a_rare_class_prior_does_not_tie_for_first():
+    results = [
+        result("prior", accuracy=[0.95] * 5, auc=[0.5] * 5),
+        result("auto", accuracy=[0.95] * 5, auc=BASE),
+    ]
+    found = standing(results, with_labels(np.arange(400) % 20 == 0))
+    assert (found.metric, found.labels("best"), found.labels("worse")) == ("auc", ["auto"], ["prior"])
+    assert standing(results, headline="accuracy").labels("best") == ["auto"]  # AUC breaks the tie
+
+
+def test_a_loss_as_the_headline_ranks_upwards():
+    results = [result("c2b", coverage=BASE + 1), result("auto", coverage=BASE)]
+    assert standing(results, bag_data(3), headline="coverage").labels("best") == ["auto"]
+
+
+def test_what_cannot_be_concluded_is_said():
+    noise = standing([result("auto", auc=0.51 + NOISE), result("prior", auc=[0.5] * 5)])
+    assert noise.sentences()[-1] == "No method is shown to beat chance, which is prior."
+    one_split = standing([result("auto", auc=[0.9]), result("c2b", auc=[0.6])], bag_data(official_split=True))
+    assert one_split.sentences()[-1] == "One split allows no test, so the lead may be luck."
+    failed = replace(result("isd"), status="failed")
+    assert standing([failed]).sentences() == ["No method finished."]
+    assert standing([failed, result("auto", auc=BASE)]).sentences()[-1].endswith("took no part: isd.")
+    assert standing([result("auto", accuracy=BASE)]).metric == "accuracy"  # no fold had both classes
+
+
+def test_over_several_sets_a_failure_takes_the_last_rank():
+    first = [result("a", auc=BASE), result("b", auc=BASE - 0.1), result("c", auc=BASE - 0.2)]
+    second = [replace(result("a"), status="failed"), *first[1:]]
+    standings = standings_of([evaluation("x", bag_data(), first), evaluation("y", bag_data(), second)])
+    assert overall_ranks(standings).mean(axis=1).to_dict() == {"b": 1.5, "a": 2, "c": 2.5}
+    assert answer(standings)[0].startswith("Best over the 2 data sets: b, with a mean rank of 1.50")
+
+
+def with_answers(y, sharpness=1.0):
+    """Answers whose probabilities are the true ones, unless ``sharpness`` distorts them."""
+    data, rng = with_labels(y), np.random.default_rng(0)
+    found = evaluation("own_data", data, [])
+    outcomes = []
+    for split in found.splits:
+        classes = training_classes(data, split)
+        truth = data.y[split.test, None] == classes
+        shares = (data.y[:, None] == classes).mean(axis=0)
+        logits = sharpness * (truth + rng.normal(size=truth.shape) + np.log(shares))
+        arrays = {
+            "decision": logits[:, 1] - logits[:, 0] if len(classes) == 2 else logits,
+            "predicted": logits == logits.max(axis=1, keepdims=True),
+            "probabilities": np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True),
+        }
+        outcomes.append(Outcome(arrays, {}, 1.0, 0.0, [], reused_work=True))
+    only = scored(Result("own_data", "auto", "default", outcomes=outcomes), data, found.splits)
+    return replace(found, results=[only]), only
+
+
+@pytest.mark.parametrize("y", [np.arange(6000) % 10 > 0, np.arange(6000) % 3], ids=["rare first", "three"])
+def test_the_curves_agree_with_the_metrics(y):
+    found, only = with_answers(y)
+    assert np.trapezoid(*curves.roc(found, only)[::-1]) == pytest.approx(spread(only, "auc")[0], abs=0.003)
+    precision = curves.precision_recall(found, only)[1]
+    assert precision[1:].mean() == pytest.approx(spread(only, "pr_auc")[0], abs=0.01)
+    counts = curves.confusion(found, only)
+    assert counts.sum(axis=1).tolist() == np.bincount(y).tolist()
+    assert np.trace(counts) / len(y) == pytest.approx(spread(only, "accuracy")[0])
+    errors = [np.median(np.abs(np.subtract(*curves.calibration(*with_answers(y, each))))) for each in (1, 3)]
+    assert errors[0] < 0.04 < 0.1 < errors[1]
+
+
+@pytest.mark.parametrize("n_classes", [3, 12])
+def test_a_class_of_one_bag_and_odd_names_are_reported(n_classes):
+    names = np.array([f"<b>${number}$" for number in range(n_classes)])
+    found, only = with_answers(names[[0, *(1 + np.arange(99) % (n_classes - 1))]])
+    assert curves.confusion(found, only)[0].tolist()[0] == 0  # the fold that tests it never saw its class
+    files = render_report("compare", [found], seed=7)
+    page = files["report.html"].decode()
+    assert "<b>" not in page
+    assert "Confusion matrix of auto" in page
+    assert ("figures/confusion-own_data.png" in files) == (n_classes == 12)
+    assert "1.00 †" in page
+    assert f"<dt>Data digest</dt><dd>{found.data.digest}</dd>" in page
+    assert "<dt>Seed</dt><dd>7</dd>" in page
