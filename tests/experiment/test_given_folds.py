@@ -40,7 +40,9 @@ def test_repeats_and_the_rows_of_this_data_set(read):
     ("table", "data", "cause"),
     [
         (FOLDS[1:], DATA, "no fold for bag '007'"),
-        (FOLDS.assign(fold=[None, 1, 1, 2, 2, 2]), DATA, "no fold for bag '007'"),
+        (FOLDS.assign(fold=[None, 1, 1, 2, 2, 2]), DATA, "line 2, column 'fold' holds ''"),
+        (FOLDS.assign(fold=[1, -1, 1, 2, 2, 2]), DATA, "line 3, column 'fold' holds '-1'"),
+        (FOLDS.assign(fold=["train", "test"] * 3), DATA, "holds 'train'; expected a whole number"),
         (pd.concat([FOLDS, FOLDS[:1].assign(fold=2)]), DATA, "bag '007' in two folds"),
         (FOLDS.assign(fold=1), DATA, "all bags in one fold"),
         (FOLDS.rename(columns={"fold": "split"}), DATA, "needs the columns bag_id and fold"),

@@ -82,7 +82,9 @@ def test_the_thread_runner_gives_the_serial_results():
 def test_a_run_in_which_every_method_failed_is_an_error_after_its_report():
     done = kedro("--params", "methods=c2b,time_budget=1e-6,n_jobs=1")
     assert done.returncode == 1
-    assert done.stderr.strip().startswith("Error: Every method failed. c2b (calibrated): a fold passed the time")
+    assert done.stderr.strip().startswith(
+        "Error: Every method failed. c2b (calibrated): a fold passed the time"
+    )
     assert set(results()["status"]) == {"over budget"}
 
 

@@ -77,7 +77,9 @@ def test_what_cannot_be_concluded_is_said():
     noise = standing([result("auto", auc=0.51 + NOISE), result("prior", auc=[0.5] * 5)])
     assert noise.sentences()[-1] == "No method is shown to beat chance, which is prior."
     one_split = standing([result("auto", auc=[0.9]), result("c2b", auc=[0.6])], bag_data(official_split=True))
-    assert one_split.sentences()[-1] == "One split allows no test, so the lead may be luck."
+    assert one_split.sentences()[-1] == "A single test set allows no test, so the lead may be luck."
+    partly = standing([result("auto", auc=[0.9, np.nan, 0.8])])
+    assert partly.sentences()[-1] == "Only 2 of the 3 folds have the test bags to define that metric."
     failed = replace(result("isd"), status="failed")
     assert standing([failed]).sentences() == ["No method finished."]
     assert standing([failed, result("auto", auc=BASE)]).sentences()[-1].endswith("took no part: isd.")

@@ -19,6 +19,7 @@ from superbag.experiment.folds import Split, groups_of
 from superbag.readers.options import ReadOptions
 from superbag.readers.tables.columns import BAG_NAMES
 from superbag.readers.tables.sources import load_table
+from superbag.readers.tables.table import Table
 
 
 def read_folds(path: Path, data: BagData, dataset: str) -> list[Split]:
@@ -27,7 +28,7 @@ def read_folds(path: Path, data: BagData, dataset: str) -> list[Split]:
         rows = _rows(path, dataset)
         rows["bag"] = rows["bag_id"].map(_positions(data))
         others = rows.loc[rows["bag"].isna(), "bag_id"].unique()
-        repeats = [_fold_of_each_bag(rows[rows["repeat"] == n], data) for n in _in_order(rows["repeat"])]
+        repeats = [_fold_of_each_bag(own, data) for _, own in rows.groupby("repeat")]
         for fold_of in repeats:
             _check_groups(fold_of, data, path)
     if len(others):
@@ -35,7 +36,7 @@ def read_folds(path: Path, data: BagData, dataset: str) -> list[Split]:
     return [
         Split(np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold))
         for fold_of in repeats
-        for fold in _in_order(pd.Series(fold_of))
+        for fold in np.unique(fold_of)
     ]
 
 
@@ -44,13 +45,23 @@ def _rows(path: Path, dataset: str) -> pd.DataFrame:
     ids, fold = table.find_all(BAG_NAMES), table.find("fold")
     if not ids or fold is None:
         raise InputError(f"It needs the columns bag_id and fold, but has {listed(table.names, 12)}.")
-    rows = pd.DataFrame({"bag_id": table.texts(ids[0]), "fold": table.texts(fold)})
-    for name in ("repeat", "dataset"):
-        rows[name] = "" if (column := table.find(name)) is None else table.texts(column)
+    rows = pd.DataFrame({"bag_id": table.texts(ids[0]), "fold": _counts(table, fold)})
+    rows["repeat"] = 0 if (column := table.find("repeat")) is None else _counts(table, column)
+    rows["dataset"] = "" if (column := table.find("dataset")) is None else table.texts(column)
     datasets = rows["dataset"].unique()
     if len(datasets) > 1 and dataset not in datasets:
         raise InputError(f"It has the folds of {listed(datasets)}, but none of {dataset!r}.")
     return (rows[rows["dataset"] == dataset] if len(datasets) > 1 else rows).drop_duplicates()
+
+
+def _counts(table: Table, column: int) -> Array:
+    """A word such as NA or train, or a -1 for "never test", would otherwise pass for one more fold."""
+    texts = table.texts(column)
+    numbers = pd.to_numeric(pd.Series(texts), errors="coerce")
+    if (is_odd := ~((numbers >= 0) & (numbers % 1 == 0))).any():
+        row = int(is_odd.argmax())
+        raise InputError(f"{table.place(row, column)} holds {texts[row]!r}; expected a whole number from 0.")
+    return numbers.to_numpy(int)
 
 
 def _positions(data: BagData) -> dict[str, int]:
@@ -66,13 +77,8 @@ def _as_cell(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def _in_order(names: pd.Series) -> list[str]:
-    """2 comes before 10."""
-    return sorted(names.unique(), key=lambda name: (len(name), name))
-
-
 def _fold_of_each_bag(rows: pd.DataFrame, data: BagData) -> Array:
-    rows = rows[rows["bag"].notna() & (rows["fold"] != "")].drop_duplicates(["bag", "fold"])
+    rows = rows.dropna(subset="bag").drop_duplicates(["bag", "fold"])
     if (twice := rows["bag"].duplicated()).any():
         raise InputError(f"It puts bag {listed(rows['bag_id'][twice], 3)} in two folds of one repeat.")
     fold_of = rows.set_index("bag")["fold"].reindex(range(len(data.bags)))

@@ -76,9 +76,14 @@ class Standing:
         if tied := self.labels(TIED):
             lines.append(f"Not significantly worse: {', '.join(tied)}.")
         elif self.labels(UNTESTED):
-            lines.append("One split allows no test, so the lead may be luck.")
+            lines.append("A single test set allows no test, so the lead may be luck.")
         elif self.labels(WORSE):
             lines.append("Every other method is significantly worse.")
+        folds = fold_values(self.places[0].result, self.metric)
+        if (defined := np.count_nonzero(~np.isnan(folds))) < len(folds):
+            lines.append(
+                f"Only {defined} of the {len(folds)} folds have the test bags to define that metric."
+            )
         if self.may_be_chance and len(self.places) > 1:
             lines.append(f"No method is shown to beat chance, which is {CHANCE}.")
         if missing := [result.label for result in self.results[len(self.places) :]]:

@@ -156,17 +156,16 @@ class TrackedRun:
         self._log_parameters({f"chosen.{name}": values.tolist() for name, values in chosen.items()})
         self.client.set_terminated(self.run_id, "FINISHED" if result.status == FINISHED else "FAILED")
 
-    def log_scores(self, result: Result) -> None:
-        """Log the means under their own names, and the folds as steps."""
-        now = int(1000 * time.time())
-        metrics = []
-        for name, values in pd.DataFrame(result.scores).items():
+    def log_scores(self, result: Result, headline: str | None = None) -> None:
+        """Log the means under their own names, and the folds as steps. A run's page keeps this order."""
+        now, scores = int(1000 * time.time()), pd.DataFrame(result.scores)
+        scores = scores[sorted(scores, key=lambda name: name != headline)]
+        metrics = [Metric(name, mean, now, 0) for name, mean in scores.mean().items()]
+        metrics += [Metric(f"std/{name}", std, now, 0) for name, std in scores.std().dropna().items()]
+        for name, values in scores.items():
             # MLflow shows a metric's last step as its value, so the mean follows the folds.
             steps = {**values.dropna(), len(values): values.mean()}
             metrics += [Metric(f"fold/{name}", value, now, step) for step, value in steps.items()]
-            metrics.append(Metric(name, values.mean(), now, 0))
-            if values.count() > 1:
-                metrics.append(Metric(f"std/{name}", values.std(), now, 0))
         self.client.log_batch(self.run_id, metrics)
 
     def tag(self, tags: Mapping[str, str]) -> None:

@@ -8,7 +8,7 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
@@ -65,9 +65,9 @@ class Tracker:
                 continue
             if self._awaits_scores(client, result.run_id):
                 run = runs.TrackedRun(client, result.run_id)
-                run.log_scores(result)
             else:
-                run = self._logged_anew(result, data, one_of_several_sets)
+                run = self._logged_anew(replace(result, scores=[]), data, one_of_several_sets)
+            run.log_scores(result, standing.metric)
             tags = {"group": self.group, **_place_tags(number, standing.metric)}
             if place := verdicts.get(result.label):
                 tags["verdict"] = place.verdict

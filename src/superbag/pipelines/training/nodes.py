@@ -54,6 +54,7 @@ def train(
         if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):
             result = replace(result, reason="It has no parameter class_weight, so it was fitted without.")
         shown: dict[str, Any] = {"scale": protocol.scale, "folds": len(study.splits), "seed": settings.seed}
+        shown |= {"data.source": data.source} if data.source else {}
         shown |= {f"data.{name}": value for name, value in protocol.options.items()}
         shown |= parameters_of(estimator) | {"dataset": scope.dataset, "method": method, "variant": variant}
         with tracker.method_run(result, one_of_several_sets=scope.is_one_of_several) as run:
