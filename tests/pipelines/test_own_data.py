@@ -39,6 +39,7 @@ def test_the_manuals_catalog_ranks_the_methods_on_several_sets(capsys):
     rows = predictions(folder).query("dataset == 'slides'")
     assert rows.groupby(rows["bag_id"].astype(int) // 2)["fold"].nunique().max() == 1
     assert "data/01_raw/molecules.csv" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "| prior | 2.00 | 2 | 2 |" in (folder / "tables.md").read_text(encoding="utf-8")
     assert runs("compare")["prior, overall"].data.metrics["mean_rank"] == 2
     assert "prior on slides" in runs("compare")
     assert latest_pages().report is not None

@@ -39,7 +39,12 @@ def ranking_section(evaluations: Sequence[Evaluation]) -> Section:
         caption += f" Left out, so that all methods meet the same opponents: {', '.join(left_out)}."
     caption = " ".join([caption, *caveats(list(ranks.columns))])
     content = render("ranking.png", (8, 1.2 + 0.24 * len(ranks)), partial(_draw_ranking, ranks, kinds))
-    return Section("Ranking", [], [Figure("ranking.png", content, "Mean rank across data sets", caption)])
+    figure = Figure("ranking.png", content, "Mean rank across data sets", caption)
+    rows = [
+        [Cell(str(label)), Cell(f"{own.mean():.2f}"), *(Cell(f"{rank:g}", best=rank == 1) for rank in own)]
+        for label, own in ranks.iterrows()
+    ]
+    return Section("Ranking", [], [figure, Table("Ranks", ["method", "mean rank", *ranks.columns], rows)])
 
 
 def _draw_ranking(ranks: pd.DataFrame, kinds: dict[str, tuple[str, str]], figure: Any) -> None:
