@@ -75,7 +75,7 @@ def test_a_loss_as_the_headline_ranks_upwards():
 
 def test_what_cannot_be_concluded_is_said():
     noise = standing([result("auto", auc=0.51 + NOISE), result("prior", auc=[0.5] * 5)])
-    assert noise.sentences()[-1] == "No method is shown to beat chance, which is prior."
+    assert noise.sentences()[-1] == "The best score is not significantly above chance, which is prior's."
     one_split = standing([result("auto", auc=[0.9]), result("c2b", auc=[0.6])], bag_data(official_split=True))
     assert one_split.sentences()[-1] == "A single test set allows no test, so the lead may be luck."
     partly = standing([result("auto", auc=[0.9, np.nan, 0.8])])

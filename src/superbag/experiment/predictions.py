@@ -25,7 +25,8 @@ def prediction_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
     """A row per method, variant, repeat and test bag. Folds are numbered as in ``results.csv``."""
     parts = [part for evaluation in evaluations if evaluation.data for part in _folds(evaluation)]
     table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
-    return table.assign(format_version=FORMAT_VERSION)
+    # Not assign, which warns of a table with hundreds of classes.
+    return pd.concat([table, pd.Series(FORMAT_VERSION, table.index, name="format_version")], axis=1)
 
 
 def _folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:

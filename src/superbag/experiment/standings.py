@@ -85,7 +85,7 @@ class Standing:
                 f"Only {defined} of the {len(folds)} folds have the test bags to define that metric."
             )
         if self.may_be_chance and len(self.places) > 1:
-            lines.append(f"No method is shown to beat chance, which is {CHANCE}.")
+            lines.append(f"The best score is not significantly above chance, which is {CHANCE}'s.")
         if missing := [result.label for result in self.results[len(self.places) :]]:
             lines.append(f"Did not finish, and so took no part: {', '.join(missing)}.")
         return lines

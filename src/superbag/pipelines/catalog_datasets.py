@@ -108,6 +108,7 @@ class Output(AtPath):
     """During a run it has a ``stamp``, and then exists only if the run would make the same."""
 
     stamp: Stamp | None = None
+    _held: Any = None  # kept while nodes need it, so that they share one copy, and this run's own
 
     @property
     def folder(self) -> Path:
@@ -115,6 +116,9 @@ class Output(AtPath):
 
     def _exists(self) -> bool:
         return self.path.exists() if self.stamp is None else self.stamp.is_done()
+
+    def _release(self) -> None:
+        self._held = None
 
     def _put(
         self, writers: Mapping[str, Callable[[Path], Any]], *, is_final: bool = True, notes: Any = None
@@ -143,6 +147,8 @@ class ReportOutput(Output):
 
 class CsvTable(ReportOutput):
     def load(self) -> pd.DataFrame:
+        if self._held is not None:
+            return self._held
         # A bag may be called 007 or NA.
         texts = dict.fromkeys(("dataset", "bag_id", "truth", "predicted"), str)
         return pd.read_csv(
@@ -157,6 +163,7 @@ class CsvTable(ReportOutput):
         with refusing():
             self._set_aside([self.path.name] * self.path.is_file())
             self._put({self.path.name: partial(write_csv, data)})
+        self._held = None if self.stamp is None else data
 
 
 class FileFolder(ReportOutput):

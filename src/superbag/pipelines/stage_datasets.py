@@ -24,9 +24,7 @@ ADVICE = "Give the parameters of the run that made it, or add the earlier stages
 
 
 class StageOutput(Output):
-    """Kept in memory too while nodes need it, so that they share one copy, and this run's own."""
-
-    _held: Any = None
+    """During a run, it refuses to load what that run would not make."""
 
     @abstractmethod
     def _read(self) -> Any: ...
@@ -60,9 +58,6 @@ class StageOutput(Output):
     def check(self) -> None:
         if self.stamp is not None and (problem := self.stamp.problem()):
             raise InputError(f"{problem}. {ADVICE}")
-
-    def _release(self) -> None:
-        self._held = None
 
 
 class StoredBags(StageOutput):

@@ -9,7 +9,7 @@ from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.provenance import UNKNOWN_COMMIT, commit
 from superbag.experiment.report.document import Cell, Section, Table
 from superbag.experiment.significance import LEVEL
-from superbag.experiment.standings import CHANCE, TIED, UNTESTED, Standing, answer
+from superbag.experiment.standings import TIED, UNTESTED, Standing, answer
 
 _TEST = (
     "Each method against the best, on the first metric of the results: Nadeau and Bengio's corrected t-test, "
@@ -35,9 +35,7 @@ def _winners(standings: Sequence[Standing]) -> Table:
         best = Cell(standing.places[0].result.label)
         rows.append([name, best, Cell(standing.best_score), Cell(tied or "none", is_prose=True)])
     doubtful = [each.evaluation.dataset for each in standings if each.may_be_chance and len(each.places) > 1]
-    notes = [f"No method is shown to beat chance, which is {CHANCE}, on: {', '.join(doubtful)}."] * bool(
-        doubtful
-    )
+    notes = [f"The best score is not significantly above chance on: {', '.join(doubtful)}."] * bool(doubtful)
     return Table("By data set", ["data set", "best", "its score", TIED], rows, notes)
 
 
