@@ -7,16 +7,19 @@ import sys
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pytest
 from browser import needs_browser, open_page
 from pipelines.outputs import results, runs, write_table
+from scipy.spatial.distance import pdist
+from skimage.color import rgb2lab
 
 from superbag.core.errors import InputError
 from superbag.experiment.provenance import commit
 from superbag.pipelines.launch import run_pipeline
 from superbag.tracking import runs as tracking
-from superbag.tracking.tracker import colour
+from superbag.tracking.colours import colour
 from superbag.tracking.ui import comparison_page, serve_ui
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -75,7 +78,9 @@ def test_a_tracking_server_that_is_not_there_is_named_without_its_password(monke
             run_pipeline("digits")
 
 
-def test_no_two_methods_share_a_colour():
+def test_no_two_methods_have_similar_colours():
+    channels = np.array([list(bytes.fromhex(colour(number)[1:])) for number in range(30)], np.uint8)
+    assert pdist(rgb2lab(channels)).min() > 20
     assert len(set(map(colour, range(100)))) == 100
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import colorsys
 import math
 import time
 import uuid
@@ -22,13 +21,12 @@ from superbag.experiment.measures import spread
 from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS
 from superbag.experiment.standings import Standing
 from superbag.tracking import runs
+from superbag.tracking.colours import colour
 
 REPORT_RUN = "report"
 MEAN_RANK = "mean_rank"
 # Tags. An evaluated run has a place among its rivals, from 1, by its headline metric.
 PLACE, HEADLINE, OVERALL = "place", "headline", "overall"
-_GOLDEN_TURN = (3 - math.sqrt(5)) / 2  # steps of this around the colour wheel never come back
-_FIRST_HUE, _LIGHTNESSES, _SATURATION = 0.6, (0.42, 0.62, 0.28), 0.75
 
 
 @dataclass(frozen=True)
@@ -118,10 +116,3 @@ class Tracker:
 
 def _place_tags(number: int, metric: str) -> dict[str, str]:
     return {PLACE: str(number + 1), HEADLINE: metric, "mlflow.runColor": colour(number)}
-
-
-def colour(number: int) -> str:
-    """Another for each number. Those whose hues come close differ in lightness."""
-    hue = (_FIRST_HUE + number * _GOLDEN_TURN) % 1
-    channels = colorsys.hls_to_rgb(hue, _LIGHTNESSES[number % len(_LIGHTNESSES)], _SATURATION)
-    return "#" + "".join(f"{round(255 * channel):02x}" for channel in channels)

@@ -11,6 +11,7 @@ from superbag.experiment.report.document import Cell, Section, Table
 from superbag.experiment.significance import LEVEL
 from superbag.experiment.standings import TIED, UNTESTED, Standing, answer
 
+_MOST_NAMED = 4
 _TEST = (
     "Each method against the best, on the first metric of the results: Nadeau and Bengio's corrected t-test, "
     f"with Holm's correction, at p < {LEVEL}. Not significantly worse does not mean equal: few folds give "
@@ -31,12 +32,18 @@ def _winners(standings: Sequence[Standing]) -> Table:
         if not standing.places:
             rows.append([name, Cell(tag="none finished", tone="bad"), Cell(), Cell()])
             continue
-        tied = "untested: one split" if standing.labels(UNTESTED) else ", ".join(standing.labels(TIED))
+        tied = "untested: one split" if standing.labels(UNTESTED) else _first_few(standing.labels(TIED))
         best = Cell(standing.places[0].result.label)
         rows.append([name, best, Cell(standing.best_score), Cell(tied or "none", is_prose=True)])
     doubtful = [each.evaluation.dataset for each in standings if each.may_be_chance and len(each.places) > 1]
     notes = [f"The best score is not significantly above chance on: {', '.join(doubtful)}."] * bool(doubtful)
-    return Table("By data set", ["data set", "best", "its score", TIED], rows, notes)
+    return Table("By data set", ["data set", "best", "its score", TIED], rows, notes, n_labels=2)
+
+
+def _first_few(labels: list[str]) -> str:
+    """The results have every method's verdict."""
+    more = len(labels) - _MOST_NAMED
+    return ", ".join(labels[:_MOST_NAMED]) + f", and {more} more" * (more > 0)
 
 
 def _input(evaluation: Evaluation) -> str:

@@ -90,7 +90,7 @@ def _plots(standing: Standing, y: Array, suffix: str) -> Iterator[Figure]:
         inches = _INCHES, _INCHES + _INCHES_PER_LEGEND_ROW * len(lines)
         content = render(name, inches, partial(_draw_lines, plot, lines, colours, guide))
         caption = f"Of the class {sought[0]}." if is_binary else plot.of_many_classes
-        yield Figure(name, content, plot.title + suffix, caption)
+        yield Figure(name, content, plot.title + suffix, caption, starts_row=plot is _PLOTS[0])
 
 
 def _draw_lines(

@@ -32,6 +32,7 @@ class Figure(NamedTuple):
     content: bytes
     title: str
     caption: str
+    starts_row: bool = False
 
 
 class Section(NamedTuple):
