@@ -87,8 +87,21 @@ def auc(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     if not mixed.any():
         raise InputError("AUC needs a label that has both a positive and a negative bag.")
     # Ranks order the bags as the scores do, and unlike them are never infinite.
-    columns = zip(truth[:, mixed].T, rankdata(values[:, mixed], axis=0).T, strict=True)
+    truth, ranks = truth[:, mixed], rankdata(values[:, mixed], axis=0)
+    if sample_weight is None:
+        return float(np.mean(_share_of_ordered_pairs(truth, ranks)))
+    columns = zip(truth.T, ranks.T, strict=True)
     return float(np.mean([roc_auc_score(*column, sample_weight=sample_weight) for column in columns]))
+
+
+def _share_of_ordered_pairs(truth: Array, ranks: Array) -> Array:
+    """Each column's AUC, as Mann and Whitney's U = R - n+ (n+ + 1) / 2 over the n+ n- pairs.
+
+    R is the sum of the positives' ranks. This spares a call of scikit-learn for each label of each fold.
+    """
+    positives, negatives = truth.sum(axis=0), (~truth).sum(axis=0)
+    ordered_pairs = (ranks * truth).sum(axis=0) - positives * (positives + 1) / 2
+    return ordered_pairs / (positives * negatives)
 
 
 def _indicator(matrix: Array, name: str) -> Array:
