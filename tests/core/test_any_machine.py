@@ -27,7 +27,7 @@ print(double(21), sum(double.stats.cache_hits.values()))
 """
 # File permissions would not stop root, who runs the tests in many containers.
 WITHOUT_WRITABLE_FOLDERS = """
-import importlib, pkgutil
+import importlib.util, pkgutil
 from numba.core import caching
 
 def refuse(_):
@@ -36,7 +36,8 @@ def refuse(_):
 caching._CacheLocator.ensure_cache_path = refuse
 import superbag
 for module in pkgutil.walk_packages(superbag.__path__, "superbag."):
-    importlib.import_module(module.name)
+    if ".torch_" not in module.name or importlib.util.find_spec("torch"):
+        importlib.import_module(module.name)
 assert superbag.core.compiling.compiled()(lambda x: 2 * x)(21) == 42
 """
 
