@@ -13,6 +13,7 @@ from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import training_classes
 from superbag.experiment.measures import spread
 from superbag.experiment.report import render_report
+from superbag.experiment.report.answer import _first_few
 from superbag.experiment.significance import holm
 from superbag.experiment.standings import Standing, answer, overall_ranks, standings_of
 
@@ -140,3 +141,10 @@ def test_a_class_of_one_bag_and_odd_names_are_reported(n_classes):
     assert "1.00 †" in page
     assert f"<dt>Data digest</dt><dd>{found.data.digest}</dd>" in page
     assert "<dt>Seed</dt><dd>7</dd>" in page
+
+
+@pytest.mark.parametrize(
+    ("labels", "text"), [("", ""), ("abcd", "a, b, c, d"), ("abcdef", "a, b, c, d, and 2 more")]
+)
+def test_a_long_list_of_ties_is_cut_and_counted(labels, text):
+    assert _first_few(list(labels)) == text

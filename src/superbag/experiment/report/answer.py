@@ -41,9 +41,11 @@ def _winners(standings: Sequence[Standing]) -> Table:
 
 
 def _first_few(labels: list[str]) -> str:
-    """The results have every method's verdict."""
-    more = len(labels) - _MOST_NAMED
-    return ", ".join(labels[:_MOST_NAMED]) + f", and {more} more" * (more > 0)
+    """Name some and count the rest, whose verdicts are in the tables of results."""
+    named, rest = labels[:_MOST_NAMED], labels[_MOST_NAMED:]
+    if rest:
+        named.append(f"and {len(rest)} more")
+    return ", ".join(named)
 
 
 def _input(evaluation: Evaluation) -> str:
