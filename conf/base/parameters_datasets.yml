@@ -13,6 +13,7 @@ datasets:
   msrcv2: {scale: standard}
   corel5k: {scale: standard, options: {top_labels: null}}
   corel5k_tokens: {scale: none, options: {top_labels: null}}
+  corel5k_tokens_20: {scale: none, options: {top_labels: 20}}
   voc: {scale: standard, options: &voc_subset {seed: 0, n_images: 1864, min_per_class: 100}}
   voc_deep: {scale: l2, options: *voc_subset}
   reuters: {scale: l2}

@@ -1,8 +1,14 @@
 # A pipeline that is not listed runs the seven class-to-bag methods and the prior.
 pipelines:
+  # On a budget, M3I as printed ends far from its optimum, and the report marks it so.
+  digits:
+    estimators: &quick {c2b-m: {solver: quick}, c2b-sc: {solver: quick}, m3i: {solver: quick}}
+  voc: {estimators: *quick}
+  reuters: {estimators: *quick}
   corel20: {methods: published prior}
   corel5k: {methods: published prior}
   corel5k_tokens: {methods: published prior}
+  corel5k_tokens_20: {methods: published prior}
   voc_deep: {methods: c2b recommended prior, variants: calibrated}
   reuters_deep: {methods: c2b recommended prior, variants: calibrated}
   compare: {methods: c2b c2b-sc migraph recommended controls, variants: calibrated}
@@ -12,6 +18,7 @@ pipelines:
     datasets:
       corel5k: {methods: published prior, variants: paper calibrated, optional: true}
       corel5k_tokens: {methods: published prior, variants: paper calibrated}
+      corel5k_tokens_20: {methods: published prior, variants: paper calibrated}
   records:
     methods: recommended prior
     datasets:

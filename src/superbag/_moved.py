@@ -103,7 +103,7 @@ MOVED: dict[str, str | tuple[str, ...]] = {
     "methods.lbfgs": "solvers.lbfgs",
     "methods.m3i": "estimators.class_to_bag.m3i",
     "methods.margin_metric": "solvers.margin_metric",
-    "methods.margin_stages": "estimators.class_to_bag.margin_stages",
+    "methods.margin_stages": ("estimators.class_to_bag.metric_stage", "estimators.class_to_bag.weight_stage"),
     "methods.margin_weights": "solvers.margin_weights",
     "methods.moments": "solvers.moments",
     "methods.regression": "solvers.robust_regression",

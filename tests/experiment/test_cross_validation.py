@@ -14,7 +14,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
-from superbag.estimators.class_to_bag.margin_stages import MetricStage
+from superbag.estimators.class_to_bag.metric_stage import MetricStage
 from superbag.experiment import code_record
 from superbag.experiment.cross_validation import CrossValidation, Result
 from superbag.experiment.folds import Study, split_bags

@@ -96,6 +96,7 @@ DATASETS: dict[str, Dataset | PlugInDataset] = {
     "msrcv2": Dataset(read_mat, sources_in("msrcv2")),
     "corel5k": Dataset(read_corel5k, sources_in("corel5k")),
     "corel5k_tokens": Dataset(read_corel5k_tokens, sources_in("corel5k_tokens")),
+    "corel5k_tokens_20": Dataset(partial(read_corel5k_tokens, top_labels=20), sources_in("corel5k_tokens")),
     "voc": Dataset(read_voc, sources_in("VOCdevkit")),
     "voc_deep": Dataset(partial(read_voc, embedding=PICTURE_MODEL), sources_in("VOCdevkit")),
     "reuters_raw": Dataset(rebuild_reuters, sources_in("reuters21578")),

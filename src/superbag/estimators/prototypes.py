@@ -28,6 +28,7 @@ class Prototypes:
 
     train: SuperBags
     rows: Array
+    holds_table: bool = True
 
     @classmethod
     def every(cls, train: SuperBags) -> Prototypes:
@@ -43,16 +44,19 @@ class Prototypes:
         streamed: bool = False,
         tapered: bool = False,
         salience: Array | None = None,
+        most_bags_held: float = np.inf,
     ) -> Prototypes:
         """Every instance if their table fits in ``budget`` GiB, else a sample with a share for each class.
 
         A ``streamed`` learner holds no table, but a few float64 matrices of prototypes x prototypes.
         A ``tapered`` sample shrinks gradually as the set grows, so that the time stays level. The instances
-        of the highest ``salience`` make up a quarter of the sample.
+        of the highest ``salience`` make up a quarter of the sample. With more bags than ``most_bags_held``
+        the sample shrinks no further, and its table is not held but computed in parts.
         """
         total = len(train.bags.instances)
         in_time = max(_MOST_COMPLETE**2 / total, _MOST) if tapered else _MOST_COMPLETE
-        affordable = min(budget * GIB / (len(train.bags) * train.bags.instances.itemsize), in_time)
+        n_held = min(len(train.bags), most_bags_held)
+        affordable = min(budget * GIB / (n_held * train.bags.instances.itemsize), in_time)
         if streamed:
             affordable = min(np.sqrt(budget * GIB / 64), _MOST)
         count = max(int(np.clip(affordable, _FEWEST, total if tapered else _MOST)), 4 * train.Y.shape[1])
@@ -71,7 +75,7 @@ class Prototypes:
             PrototypeWarning,
             stacklevel=2,
         )
-        return cls(train, np.sort(np.argpartition(priority, count)[:count]))
+        return cls(train, np.sort(np.argpartition(priority, count)[:count]), n_held == len(train.bags))
 
     @property
     def is_complete(self) -> bool:
@@ -89,6 +93,14 @@ class Prototypes:
     def table(self) -> Array:
         """(N, P): the distance from each prototype to each training bag."""
         return self.train.table if self.is_complete else self._sampled_table
+
+    def distances_to(self, bags: Array, columns: Array | None = None) -> Array:
+        """These training bags' rows of the table, or some ``columns`` of them."""
+        if self.holds_table:
+            return self.table[bags] if columns is None else self.table[bags[:, None], columns]
+        return nearest_table(
+            self.instances if columns is None else self.instances[columns], self.train.bags[bags]
+        )
 
     @cached_property
     def _sampled_table(self) -> Array:

@@ -19,6 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 from superbag.core.bags import Array
 from superbag.core.shared_work import BagList
 from superbag.core.targets import ClassTargets, find_class
+from superbag.estimators.class_to_bag.m3i import M3I
 from superbag.estimators.foreign import parameters_of
 from superbag.experiment.answers import class_probabilities, decision_scores, predicted_flags
 from superbag.experiment.code_record import code_that_ran
@@ -37,8 +38,8 @@ class Outcome:
     ----------
     arrays : dict
         ``decision``; ``predicted``, a boolean row per bag over the training classes; and where they exist
-        ``probabilities``, ``objective_trace``, ``instance_scores`` (test instances)
-        and ``significance`` (training instances).
+        ``probabilities``, ``objective_trace``, ``gap`` and ``converged`` (of a solver), ``inner_error``,
+        ``instance_scores`` (test instances) and ``significance`` (training instances).
     code : dict
         Digests of the code that ran.
     reused_work : bool
@@ -78,6 +79,11 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
         arrays["probabilities"] = probabilities
     if hasattr(model, "objective_trace_"):
         arrays["objective_trace"] = np.asarray(model.objective_trace_, dtype=float)
+    if isinstance(model, M3I) and np.isfinite(model.gap_):
+        arrays["gap"] = np.array(model.gap_)
+        arrays["converged"] = np.array(model.converged_)
+    if hasattr(model, "inner_error_"):
+        arrays["inner_error"] = np.array(model.inner_error_)
     if explain and hasattr(model, "instance_scores"):
         arrays["instance_scores"] = np.concatenate(model.instance_scores(BagList(fold.test, fold.shared)))
         if hasattr(model, "significance_"):

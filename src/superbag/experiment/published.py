@@ -8,7 +8,7 @@ from importlib.resources import files
 import pandas as pd
 
 # Sets that stand in for a published one, in another representation.
-STANDS_FOR = {"corel5k_tokens": "corel5k", "reuters_raw": "reuters"}
+STANDS_FOR = {"corel5k_tokens": "corel5k", "corel5k_tokens_20": "corel5k", "reuters_raw": "reuters"}
 
 BENCHMARKS = ("musk1", "musk2", "elephant", "fox", "tiger")
 # Accuracy on BENCHMARKS under repeated 10-fold cross-validation.

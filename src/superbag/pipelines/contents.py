@@ -12,7 +12,7 @@ DEFAULT = {"__default__": "digits"}
 PIPELINES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in DATASETS},
     "benchmark": BENCHMARKS,
-    "reproduce": (*BENCHMARKS, "voc", "reuters", "corel20", "corel5k", "corel5k_tokens"),
+    "reproduce": (*BENCHMARKS, "voc", "reuters", "corel20", "corel5k", "corel5k_tokens", "corel5k_tokens_20"),
     "records": (*BENCHMARKS, "reuters", "scene", "corel20", "voc"),
     "suite": tuple(SUITE),
     COMPARE: (OWN_DATA,),  # or the sets in the user's catalog, once a session has read that

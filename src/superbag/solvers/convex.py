@@ -58,9 +58,9 @@ def solve_metrics(
     )
     solved = np.array([M.value for M in metrics])
     if diagonal:
-        return Solution(np.sqrt(np.maximum(np.diagonal(solved, axis1=1, axis2=2), 0)), [value], True)
+        return Solution(np.sqrt(np.maximum(np.diagonal(solved, axis1=1, axis2=2), 0)), [value], True, value)
     variances, axes = np.linalg.eigh(solved)
-    return Solution(axes * np.sqrt(np.maximum(variances, 0))[:, None, :], [value], True)
+    return Solution(axes * np.sqrt(np.maximum(variances, 0))[:, None, :], [value], True, value)
 
 
 def solve_weights(problem: WeightProblem, C: float) -> Solution:
@@ -72,4 +72,4 @@ def solve_weights(problem: WeightProblem, C: float) -> Solution:
     ]
     slack, constraints = _margins(cp.vstack(columns).T, problem.roles, problem.costs)
     value = _solve(cp.sum_squares(w - 1) / 2 + C * slack, [*constraints, w >= 0])
-    return Solution(np.maximum(np.asarray(w.value), SMALLEST_WEIGHT), [value], True)
+    return Solution(np.maximum(np.asarray(w.value), SMALLEST_WEIGHT), [value], True, value)

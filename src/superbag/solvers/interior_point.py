@@ -1,4 +1,4 @@
-"""M3I Eq. 10 solved exactly, for few triplets.
+"""M3I Eq. 7 and Eq. 10 solved to a proven gap, by an interior-point method on a working set of triplets.
 
 The paper's distances are sums, often 100,000 times the margin of 1. That stalls L-BFGS far from the optimum,
 while Newton steps are indifferent to scale.
@@ -6,94 +6,102 @@ while Newton steps are indifferent to scale.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from superbag.core.bags import Array
+from superbag.core.resources import single_threaded_blas
+from superbag.solvers.class_blocks import Block, DiagonalBlock, MetricBlock, WeightBlock
 from superbag.solvers.margin_weights import SMALLEST_WEIGHT, WeightProblem
-from superbag.solvers.triplets import NEGATIVE, POSITIVE, BestPoint, Solution, triplets_per_bag
+from superbag.solvers.moments import FullMoments
+from superbag.solvers.newton_step import NewtonStep, total_products
+from superbag.solvers.triplets import POSITIVE, Solution, triplets_per_bag
+from superbag.solvers.working_set import WorkingSet
 
-_STEP_WORK = 1e9  # multiply-adds
-_GAP = 1e-7
+_FEW_TRIPLETS_WORK = 1e9  # multiply-adds of a step on all triplets
+_EXACT, _ROUGH = 1e-7, 0.01  # gaps
+# The first product of each variable and its multiplier, over C. From a small one, the multipliers of the
+# missed margins take many steps to grow to C.
+_FIRST_WEIGHT_PRODUCT, _FIRST_METRIC_PRODUCT = 100.0, 10.0
+# A step leaves this share of the products while the share _MANY_NEW of the working triplets is new.
+_CENTRING_WHEN_NEW, _MANY_NEW = 0.2, 0.05
+# Sums of the products, in units of the wanted gap. Below the first no triplet leaves, since each that does
+# disturbs the dual bound. Below the second that bound is computed. Below the third they are not driven.
+_SETTLING, _NEAR_THE_END, _LOW_ENOUGH = 3.0, 2.0, 0.3
 
 
 def has_few_triplets(problem: WeightProblem) -> bool:
     count = float(triplets_per_bag(problem.roles).sum())
-    return count**2 * (count + problem.table.shape[1]) <= _STEP_WORK
+    return count**2 * (count + problem.table.shape[1]) <= _FEW_TRIPLETS_WORK
 
 
-def solve_weights(problem: WeightProblem, C: float, max_iter: int) -> Solution:
-    """Mehrotra's predictor-corrector method (Nocedal and Wright, Algorithm 16.4).
+def solve_weights(problem: WeightProblem, C: float, max_iter: int, tol: float = _EXACT) -> Solution:
+    """Eq. 10, until the dual bound is within the share ``tol`` of the objective."""
+    tables = np.split(problem.table, problem.edges[1:-1], axis=1)
+    blocks = [WeightBlock(np.ascontiguousarray(table), _FIRST_WEIGHT_PRODUCT * C) for table in tables]
 
-    ``x`` stacks what must be positive: w above its bound, the slacks, and each margin's surplus. ``y`` stacks
-    their multipliers. Converged means that the dual objective proves the optimum.
-    """
-    A = _margins(problem)
-    n_triplets, n_weights = A.shape
-    costs = C * np.repeat(problem.costs, triplets_per_bag(problem.roles))
-    cuts = [n_weights, n_weights + n_triplets]
-    best = BestPoint(np.ones(n_weights))
+    def join(weights: list[Array]) -> Array:
+        return np.maximum(np.concatenate(weights), SMALLEST_WEIGHT)
 
-    def offer(w: Array) -> None:
-        best.offer(w, (w - 1) @ (w - 1) / 2 + costs @ np.maximum(1 - A @ w, 0))
-
-    offer(best.point)
-    margins = A.sum(axis=1)
-    size = 1 + np.abs(margins).max(initial=0)
-    alpha = np.minimum(costs / 2, 1 / size)
-    slack = np.maximum(1 - margins, 0) + 1 / (costs - alpha)
-    x = np.concatenate([np.ones(n_weights), slack, margins + slack - 1 + size])
-    y = np.concatenate([np.ones(n_weights), costs - alpha, alpha])
-    for _ in range(max_iter):
-        newton = _newton_system(A, x, y, cuts)
-        dx, dy = newton(-x * y)
-        length = _longest_step(x, y, dx, dy)
-        centring = ((x + length * dx) @ (y + length * dy) / (x @ y)) ** 3
-        dx, dy = newton(centring * (x @ y) / len(x) - x * y - dx * dy)
-        length = 0.99 * _longest_step(x, y, dx, dy)
-        x, y = x + length * dx, y + length * dy
-        offer(x[:n_weights] + SMALLEST_WEIGHT)
-        if best.objectives[-1] - _dual_objective(A, y[cuts[1] :]) <= _GAP * (1 + best.objectives[-1]):
-            return Solution(best.point, best.objectives, True)
-    return Solution(best.point, best.objectives, False)
+    return _minimise(blocks, WorkingSet(problem.roles, C * problem.costs), join, max_iter, tol)
 
 
-def _margins(problem: WeightProblem) -> Array:
-    """A row per triplet (i, p, n), whose product with w is D_in - D_ip."""
-    roles = problem.roles
-    bags, own, rival = np.nonzero((roles == POSITIVE)[:, :, None] & (roles == NEGATIVE)[:, None, :])
-    classes = np.repeat(np.arange(roles.shape[1]), np.diff(problem.edges))
-    return problem.table[bags] * ((classes == rival[:, None]).astype(float) - (classes == own[:, None]))
+def solve_metrics(
+    moments: Sequence[FullMoments],
+    roles: Array,
+    bag_weights: Array,
+    C: float,
+    *,
+    diagonal: bool,
+    max_iter: int,
+    tol: float,
+) -> Solution:
+    """Eq. 7, from each class's moments in float64. The point holds each L_k, where M_k = L_k L_k'."""
+    block = DiagonalBlock if diagonal else MetricBlock
+    owns = (roles == POSITIVE).T * bag_weights
+    blocks = [block(each, own, _FIRST_METRIC_PRODUCT * C) for each, own in zip(moments, owns, strict=True)]
+    return _minimise(blocks, WorkingSet(roles, C * bag_weights), np.stack, max_iter, tol)
 
 
-def _dual_objective(A: Array, alpha: Array) -> float:
-    pull = alpha @ A
-    w = np.maximum(1 + pull, SMALLEST_WEIGHT)
-    return float(alpha.sum() + (w - 1) @ (w - 1) / 2 - w @ pull)
+def _minimise(
+    blocks: Sequence[Block], working: WorkingSet, join: Callable[..., Array], max_iter: int, tol: float
+) -> Solution:
+    objectives: list[float] = []
+    bound, leverages = 0.0, np.empty(0)
+    # Rounding can end the steps early. The gap then tells how good the best point is.
+    with suppress(np.linalg.LinAlgError), single_threaded_blas():
+        for steps_left in reversed(range(max_iter + 1)):
+            excesses = working.excesses(np.column_stack([block.distances() for block in blocks]))
+            slack = working.cost_of_slack(excesses)
+            objective = sum(block.penalty() for block in blocks) + slack
+            if not objectives or objective < objectives[-1]:
+                point, lowest, needs_slack = join([block.point() for block in blocks]), objective, slack > 0
+            objectives.append(lowest)
+            total, count = total_products(blocks, working)
+            wanted_gap = max(tol, _ROUGH) * lowest
+            if total < _NEAR_THE_END * wanted_gap or not steps_left:
+                bound = max(bound, _dual_bound(blocks, working))
+            if lowest - bound <= tol * lowest or not steps_left:
+                break
+            if total > _SETTLING * wanted_gap:
+                working.release(excesses, leverages)
+            n_new = working.admit(excesses, total / count if count else 1.0)
+            total, count = total_products(blocks, working)
+            if not count:  # the bags are all alike, and every triplet is settled
+                continue
+            newton = NewtonStep(blocks, working, excesses)
+            for_the_new = _CENTRING_WHEN_NEW * min(1, n_new / (_MANY_NEW * max(len(working), 1)))
+            for_the_gap = _LOW_ENOUGH * tol * lowest / total
+            newton.take(min(1, max(for_the_new, for_the_gap)))
+            leverages = newton.system.leverages
+    return Solution(point, objectives, False, bound, needs_slack).judged(tol)
 
 
-def _newton_system(A: Array, x: Array, y: Array, cuts: list[int]) -> Callable[[Array], tuple[Array, Array]]:
-    """A function from the wanted change in x * y to the step, by one equation per triplet."""
-    (above, slack, surplus), (bound, spare, alpha) = np.split(x, cuts), np.split(y, cuts)
-    w = above + SMALLEST_WEIGHT
-    gradient, shortfall = w - 1 - alpha @ A - bound, 1 + surplus - slack - A @ w
-    freedom = above / (above + bound)
-    rooted = A * np.sqrt(freedom)
-    matrix = rooted @ rooted.T  # singular with duplicate bags, hence the 1e-13
-    np.fill_diagonal(matrix, matrix.diagonal() * (1 + 1e-13) + slack / spare + surplus / alpha)
-
-    def step(change: Array) -> tuple[Array, Array]:
-        for_w, for_slack, for_surplus = np.split(change, cuts)
-        drift = freedom * (for_w / above - gradient)
-        d_alpha = np.linalg.solve(matrix, shortfall - A @ drift - for_slack / spare + for_surplus / alpha)
-        d_w = drift + freedom * (d_alpha @ A)
-        d_slack, d_surplus = (for_slack + slack * d_alpha) / spare, (for_surplus - surplus * d_alpha) / alpha
-        d_bound = (for_w - bound * d_w) / above
-        return np.concatenate([d_w, d_slack, d_surplus]), np.concatenate([d_bound, -d_alpha, d_alpha])
-
-    return step
-
-
-def _longest_step(x: Array, y: Array, dx: Array, dy: Array) -> float:
-    return 1 / float(max(1, (-dx / x).max(), (-dy / y).max()))
+def _dual_bound(blocks: Sequence[Block], working: WorkingSet) -> float:
+    """No point has a lower objective, whichever triplets are being worked on."""
+    multipliers = working.multipliers()
+    floors = [block.floor(pulls) for block, pulls in zip(blocks, working.pulls(multipliers), strict=True)]
+    feasible = min(floor.share for floor in floors) * multipliers.sum()
+    return float(feasible + sum(floor.value for floor in floors))

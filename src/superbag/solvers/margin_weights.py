@@ -13,6 +13,7 @@ from superbag.core.compiling import compiled
 from superbag.solvers.triplets import BestPoint, Solution, bag_hinge, smoothing_schedule
 
 SMALLEST_WEIGHT = 1e-12  # Eq. 10 asks for w > 0
+_CLOSE_ENOUGH = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,7 @@ class WeightProblem:
             # The penalty's curvature of 1 bounds what any further step could gain.
             step = np.minimum(result.jac, w - SMALLEST_WEIGHT)
             floor = max(floor, result.fun - (result.jac - step / 2) @ step)
-        return Solution(best.point, best.objectives, bool(best.objectives[-1] <= 1.01 * floor))
+        return Solution(best.point, best.objectives, False, float(floor)).judged(_CLOSE_ENOUGH)
 
 
 @compiled(fastmath=True)

@@ -12,6 +12,10 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags
 from superbag.core.compiling import compiled
+from superbag.core.resources import require_memory
+
+_SUMMING_COST = 10  # of adding up a pair of instances, in features
+_NEWTON_SYSTEM = "Solving Eq. 7", "Use solver='quick', or the calibrated variant."
 
 
 class Moments(Protocol):
@@ -32,20 +36,82 @@ class FullMoments:
     factors: Array
 
     def distances(self, transform: Array) -> Array:
-        metric = transform @ transform.T
+        return self.under(transform @ transform.T)
+
+    def gradient(self, transform: Array, slopes: Array) -> Array:
+        return 2 * self.total(slopes) @ transform
+
+    def under(self, metric: Array) -> Array:
+        """<M, G_i> for each bag i, for any symmetric M."""
         per_instance = np.einsum("ij,ij->i", self.bags.instances @ metric, self.partners)
         return (
             np.add.reduceat(per_instance, self.bags.offsets[:-1]) + np.vdot(metric, self.shared)
         ) * self.factors
 
-    def gradient(self, transform: Array, slopes: Array) -> Array:
-        slopes = (slopes * self.factors).astype(transform.dtype)
-        per_instance = slopes[self.bags.owners]
+    def total(self, weights: Array) -> Array:
+        """The sum of weights_i G_i."""
+        weights = (weights * self.factors).astype(self.shared.dtype)
+        per_instance = weights[self.bags.owners]
         rows = np.flatnonzero(per_instance)  # most bags violate no margin of this class
         weighted = self.partners[rows]
         weighted *= per_instance[rows, None]
-        total = self.bags.instances[rows].T @ weighted + slopes.sum() * self.shared
-        return (total + total.T) @ transform
+        total = self.bags.instances[rows].T @ weighted + weights.sum() * self.shared
+        return (total + total.T) / 2
+
+    def of_bags(self, chosen: Array) -> FullMoments:
+        partners = self.partners[self.bags.rows(chosen)]
+        return FullMoments(self.bags[chosen], partners, self.shared, self.factors[chosen])
+
+    def in_basis(self, basis: Array) -> FullMoments:
+        """The moments R' G_i R."""
+        bags = self.bags.with_instances(self.bags.instances @ basis)
+        return FullMoments(bags, self.partners @ basis, basis.T @ self.shared @ basis, self.factors)
+
+    def gram(self) -> Array:
+        """<G_i, G_j> for each pair of bags, by the cheaper of two ways."""
+        (n_instances, d), n_bags = self.partners.shape, len(self.bags)
+        by_matrices = (2 * n_instances + n_bags**2 / 2) * d**2
+        by_instances = 4 * n_instances**2 * (d + _SUMMING_COST)
+        gram = self._gram_by_matrices() if by_matrices < by_instances else self._gram_by_instances()
+        return gram * np.outer(self.factors, self.factors)
+
+    def _gram_by_matrices(self) -> Array:
+        require_memory(4 * len(self.bags) * self.shared.size, *_NEWTON_SYSTEM)
+        flat = _flat_moments(self.bags.instances, self.partners, self.bags.offsets, self.shared)
+        return flat @ flat.T
+
+    def _gram_by_instances(self) -> Array:
+        """<sym(x v'), sym(y w')> is ((x'y)(v'w) + (x'w)(v'y)) / 2, so no d x d matrix is formed."""
+        x, v = self.bags.instances, self.partners
+        require_memory(3 * 8 * len(x) ** 2, *_NEWTON_SYSTEM)
+        own_parts = _sum_of_pairs(x @ x.T, v @ v.T, x @ v.T, self.bags.owners, len(self.bags))
+        with_shared = self.bags.sum(np.einsum("ij,ij->i", x @ self.shared, v))
+        return own_parts + np.add.outer(with_shared, with_shared) + np.vdot(self.shared, self.shared)
+
+
+@compiled(fastmath=True)
+def _flat_moments(instances: Array, partners: Array, offsets: Array, shared: Array) -> Array:
+    """Each G_i's lower triangle as a row, scaled so that the rows' products are the matrices'."""
+    d = len(shared)
+    flat = np.empty((len(offsets) - 1, d * (d + 1) // 2))
+    for bag in range(len(flat)):
+        rows = slice(offsets[bag], offsets[bag + 1])
+        moment, place = instances[rows].T @ partners[rows] + shared, 0
+        for a in range(d):
+            for b in range(a):
+                flat[bag, place + b] = (moment[a, b] + moment[b, a]) / np.sqrt(2)
+            flat[bag, place + a] = moment[a, a]
+            place += a + 1
+    return flat
+
+
+@compiled(fastmath=True)
+def _sum_of_pairs(xx: Array, vv: Array, xv: Array, owners: Array, n_bags: int) -> Array:
+    totals = np.zeros((n_bags, n_bags))
+    for a in range(len(owners)):
+        for b in range(len(owners)):
+            totals[owners[a], owners[b]] += (xx[a, b] * vv[a, b] + xv[a, b] * xv[b, a]) / 2
+    return totals
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +122,7 @@ class DiagonalMoments:
 
     @classmethod
     def of(cls, full: FullMoments) -> DiagonalMoments:
-        sums = full.bags.sum(full.bags.instances * full.partners) + np.diag(full.shared)
+        sums = full.bags.sum(full.bags.instances * full.partners) + np.diagonal(full.shared)
         return cls(sums * full.factors[:, None].astype(sums.dtype))
 
     def distances(self, transform: Array) -> Array:

@@ -48,6 +48,30 @@ def simplex_weights(projected: Array, offsets: Array) -> Array:
     return weights
 
 
+@compiled()
+def sparse_simplex_weights(projected: Array, offsets: Array) -> Array:
+    """ISD Eq. 8's sparsest optimum: the nearest instance on each side of the target 1, or on its one side.
+
+    Instances that tie share alike.
+    """
+    weights = np.empty(len(projected))
+    for bag in range(len(offsets) - 1):
+        z, s = projected[offsets[bag] : offsets[bag + 1]], weights[offsets[bag] : offsets[bag + 1]]
+        below, above, slack = z.min(), z.max(), 1e-12 * max(z.max(), -z.min())
+        for value in z:
+            below = max(below, value) if value <= 1 else below
+            above = min(above, value) if value >= 1 else above
+        upper_share = min(max((1 - below) / (above - below), 0.0), 1.0) if above - below > slack else 0.5
+        n_below = n_above = 0
+        for value in z:
+            n_below += abs(value - below) <= slack
+            n_above += abs(value - above) <= slack
+        for j in range(len(z)):
+            s[j] = (1 - upper_share) / n_below if abs(z[j] - below) <= slack else 0.0
+            s[j] += upper_share / n_above if abs(z[j] - above) <= slack else 0.0
+    return weights
+
+
 @compiled(fastmath=True)
 def _pool(instances: Array, offsets: Array, weights: Array, factors: Array) -> Array:
     """A row ``factor_i * X_i s_i`` per bag."""
@@ -85,21 +109,24 @@ def regress(
     smoothing: float = SMOOTHING,
     solve_simplex: SimplexSolver = simplex_weights,
     weights: Array | None = None,
+    targets: Array | None = None,
 ) -> Regression:
-    """Minimise ISD Eq. 6, sum_i (r_i^2 + smoothing)^(p/2) + gamma |w|^2, over one class's own bags.
+    """Minimise ISD Eq. 6, sum_i (r_i^2 + smoothing)^(p/2) + gamma |w|^2, for one class.
 
     Starts from uniform coefficients and D = I. Stops when an iteration lowers the objective by less
     than ``tol * p / 2`` per bag: the objective's whole range is proportional to p. ``weights``
-    multiply the bags' terms.
+    multiply the bags' terms. ``targets`` are their Y_ik, by default all 1.
     """
     instances, offsets = bags.instances, bags.offsets
     significance = 1 / bags.sizes[bags.owners]
     weights = np.ones(len(bags)) if weights is None else weights
+    targets = np.ones(len(bags)) if targets is None else targets
+    shifts = (1.0 - targets)[bags.owners]  # Eq. 8's solvers aim at 1
     root_d = np.sqrt(weights)
     objectives: list[float] = []
     while True:
-        w = _ridge(_pool(instances, offsets, significance, root_d), root_d, gamma)
-        projected = instances @ w
+        w = _ridge(_pool(instances, offsets, significance, root_d), root_d * targets, gamma)
+        projected = instances @ w + shifts
         significance = solve_simplex(projected, offsets)
         squares = (np.add.reduceat(projected * significance, offsets[:-1]) - 1) ** 2 + smoothing
         root_d = np.sqrt(p / 2 * squares ** (p / 2 - 1) * weights)

@@ -16,6 +16,18 @@ class Solution(NamedTuple):
     point: Array
     objectives: list[float]  # the lowest exact objective after each evaluation
     converged: bool
+    bound: float = 0.0  # no point has a lower objective
+    needs_slack: bool = True  # if not, the point is as good at any higher C
+
+    def judged(self, tol: float) -> Solution:
+        """Converged if its gap is at most ``tol``."""
+        return self._replace(converged=bool(self.gap <= tol))
+
+    @property
+    def gap(self) -> float:
+        """The largest share of the objective that a better point could still save."""
+        objective = self.objectives[-1]
+        return 0.0 if objective <= self.bound else 1 - self.bound / objective
 
 
 @compiled(fastmath=True)

@@ -10,6 +10,7 @@ from superbag.estimators.baselines.class_neighbours import ClassPools
 from superbag.estimators.super_bags import SuperBags
 
 _REACHES = (1.0, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0)
+_TIE_BREAK = 1e-12  # of a bag's largest distance, per unit of log-odds
 
 
 class B2C(BagClassifier):
@@ -17,7 +18,8 @@ class B2C(BagClassifier):
 
     Nothing is learned, and scores are negated distances. With a label matrix, a bag gets its nearest label
     and all that are less than ``best_params_["reach"]`` times as far. That factor has the lowest Hamming
-    loss on the training bags, each measured without its own group's instances.
+    loss on the training bags, each measured without its own group's instances. Classes at the same
+    distance, as they are on tokens, are ranked by naive Bayes.
 
     Parameters
     ----------
@@ -50,7 +52,12 @@ class B2C(BagClassifier):
         return bags.mean(self._pools.squared_lengths(bags, neighbours))
 
     def _scores(self, bags: Bags) -> Array:
-        return -self._distances(bags, self._pools.neighbours(bags))
+        return -self._untied(self._distances(bags, self._pools.neighbours(bags)), bags)
+
+    def _untied(self, distances: Array, bags: Bags) -> Array:
+        """Moved by too little to reorder them, so that ``support`` ranks the classes that tie."""
+        sizes = np.where(np.isfinite(distances), distances, 0).max(axis=1, keepdims=True)
+        return distances - _TIE_BREAK * np.where(sizes > 0, sizes, 1) * self._pools.support(bags)
 
     def _margins(self, scores: Array) -> Array:
         if self._label_dtype is None:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
-from superbag.core.bags import Array, Bags
+from superbag.core.bags import Array, Bags, content_keys
 from superbag.core.compiling import compiled
 from superbag.core.groups import Groups
 from superbag.distances import nearest_rows
@@ -15,6 +17,7 @@ from superbag.distances.geometry import instance_spacing
 
 _TIE = 1e-7  # of the typical distance
 _CELLS_PER_PASS = 10_000_000
+_SMOOTHING = 0.5  # bags, added to each count
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +53,30 @@ class ClassPools:
                 *nearest_rows(probes, self.lifted), self.Y, group_of, left_out[part]
             )
         return found
+
+    def support(self, bags: Bags) -> Array:
+        """(N, K): the naive Bayes log-odds against the best class, from instances seen exactly in training.
+
+        The nearest neighbour stands for a class's density. Where classes hold the very same instance, as
+        with tokens, that density is the share of a class's bags that hold it.
+        """
+        keys, holders = self._holders
+        asked = content_keys(np.ascontiguousarray(bags.instances, dtype=float))
+        places = np.minimum(np.searchsorted(keys, asked), len(keys) - 1)
+        rows = np.flatnonzero(keys[places] == asked)
+        sizes = self.Y.sum(axis=0)
+        evidence = np.tile(np.log(sizes + _SMOOTHING), (len(bags), 1))
+        shares = (holders[places[rows]].toarray() + _SMOOTHING) / (sizes + 2 * _SMOOTHING)
+        np.add.at(evidence, bags.owners[rows], np.log(shares))
+        return evidence - evidence.max(axis=1, keepdims=True)
+
+    @cached_property
+    def _holders(self) -> tuple[Array, sparse.csr_array]:
+        """A rising key for each distinct training instance, and how many bags of each class hold it."""
+        instances = np.ascontiguousarray(self.lifted.instances[:, :-1], dtype=float)
+        keys, distinct = np.unique(content_keys(instances), return_inverse=True)
+        held = sparse.csr_array((np.ones(len(distinct)), (distinct, self.lifted.owners))).sign()
+        return keys, held @ sparse.csr_array(self.Y, dtype=float)
 
     def residuals(self, bags: Bags, rows: Array) -> Array:
         """Each instance less its neighbour in one class."""

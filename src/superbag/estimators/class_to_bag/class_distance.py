@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
@@ -77,7 +78,7 @@ class ClassDistance:
     def __call__(self, bags: Bags) -> Array:
         """(N, K) distances; NaN for a class whose super-bag is empty."""
         if self.transforms is None:
-            return self.from_table(nearest_table(self.instances, bags))
+            return from_table([self], nearest_table(self.instances, bags))[0]
         return self.under([self], bags)[0]
 
     def under(self, models: Sequence[ClassDistance], bags: Bags) -> Array:
@@ -88,10 +89,6 @@ class ClassDistance:
             return [model._total(k, table) for model in models]
 
         return self._mark_empty(np.stack(thread_map(columns, range(self.weights.shape[1])), axis=-1))
-
-    def from_table(self, table: Array) -> Array:
-        """The distances of a Euclidean model, given the table of its instances."""
-        return self._mark_empty(saturate(table, self.width) @ self.weights.astype(table.dtype, copy=False))
 
     def _mark_empty(self, distances: Array) -> Array:
         return np.where([len(rows) > 0 for rows in self._members], distances.astype(float), np.nan)
@@ -123,12 +120,24 @@ class ClassDistance:
         return typical_distance(np.hstack([self.elementary(k, few) for k in range(len(self.transforms))]))
 
 
+def from_table(models: Sequence[ClassDistance], table: Array) -> Array:
+    """(models, N, K) distances of Euclidean models, given the table of their instances."""
+    distances = []
+    for width, alike in groupby(models, key=lambda model: model.width):
+        saturated = saturate(table, width)
+        distances += [
+            model._mark_empty(saturated @ model.weights.astype(table.dtype, copy=False)) for model in alike
+        ]
+    return np.array(distances)
+
+
 def mean_distance(models: Sequence[ClassDistance], bags: Bags) -> Array:
     """(N, K): D less its baseline, averaged over those of the models that have the class.
 
     The models share their ``instances``, so Euclidean ones share a table.
     """
     if models[0].transforms is None:
-        table = nearest_table(models[0].instances, bags)
-        return np.nanmean([model.from_table(table) - model.baseline for model in models], axis=0)
-    return np.nanmean([model(bags) - model.baseline for model in models], axis=0)
+        distances = from_table(models, nearest_table(models[0].instances, bags))
+    else:
+        distances = np.array([model(bags) for model in models])
+    return np.nanmean([each - model.baseline for each, model in zip(distances, models, strict=True)], axis=0)

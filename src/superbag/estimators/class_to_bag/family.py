@@ -19,6 +19,8 @@ from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.super_bags import SuperBags
 
 WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0, float("inf"))
+# Accuracy falls with the number of prototypes, so more bags than this do not crowd any out.
+_MOST_BAGS_HELD = 30_000
 
 
 class Steps(NamedTuple):
@@ -57,7 +59,7 @@ class ClassToBag(Explainable):
     cv: int
     memory_budget: float
     _rules: ClassVar[dict[str, Rule]] = {
-        "variant": one_of("paper", "calibrated"),
+        "variant": one_of("paper", "normalised", "calibrated"),
         "width": GRID,
         "memory_budget": POSITIVE,
     }
@@ -74,15 +76,22 @@ class ClassToBag(Explainable):
             return []
         return [Stage("width", as_grid(self.width), partial(_widths, prototypes))]
 
+    def _needs_folds(self, stages: list[Stage]) -> bool:
+        return VARIANTS[self.variant].hold_out or any(len(stage.grid) > 1 for stage in stages)
+
+    def _note_held_out(self, distances: Array, train: SuperBags) -> None:
+        """For a subclass: each bag's distances under the inner model that lacked it, or NaN if none ran."""
+
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         steps = VARIANTS[self.variant]
         is_bounded = steps.normalise  # a sample estimates a mean, but not the papers' sum
         prototypes = (
-            Prototypes.within(train, self.memory_budget, rng) if is_bounded else Prototypes.every(train)
+            Prototypes.within(train, self.memory_budget, rng, most_bags_held=_MOST_BAGS_HELD)
+            if is_bounded
+            else Prototypes.every(train)
         )
         stages = self._stages(prototypes)
-        needs_folds = steps.hold_out or any(len(stage.grid) > 1 for stage in stages)
-        folds = train.held_out(self.cv, rng) if needs_folds else []
+        folds = train.held_out(self.cv, rng) if self._needs_folds(stages) else []
         everything = np.ones(len(train.bags), dtype=bool)
         inner = [self._uniform(prototypes, ~held) for held in folds]
         progress = Progress(self._uniform(prototypes, everything), inner, None, {}, {})
@@ -91,12 +100,13 @@ class ClassToBag(Explainable):
         for stage in stages:
             progress = search.advance(progress, stage, keep_inner=by_inner_models or stage is not stages[-1])
         final, inner, distances, self.best_params_, attributes = progress
+        if distances is None:
+            distances = np.full(train.Y.shape, np.nan)
+            for held, model in zip(folds, inner, strict=False):
+                distances[held] = training_distances(prototypes, [model], held)[0]
+        self._note_held_out(distances, train)
         if not steps.hold_out:
             distances = training_distances(prototypes, [final], everything)[0]
-        elif distances is None:
-            distances = np.empty(train.Y.shape)
-            for held, model in zip(folds, inner, strict=True):
-                distances[held] = training_distances(prototypes, [model], held)[0]
         self._distance, self._origins = final, prototypes.origins
         # The rule is fitted to the inner models' distances, and would misread the final model's.
         self._deciders = [replace(model, instances=final.instances) for model in inner if by_inner_models]

@@ -14,6 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from superbag.core.bags import Array
 from superbag.core.parameters import FLAG, GRID, POSITIVE, Rule, as_grid, at_least, one_of, up_to
 from superbag.core.resources import single_threaded_blas
+from superbag.core.shared_work import digest_of
 from superbag.core.weights import ClassWeight
 from superbag.estimators.class_to_bag.class_distance import ClassDistance
 from superbag.estimators.class_to_bag.family import WIDTHS, ClassToBag
@@ -27,11 +28,14 @@ from superbag.solvers.robust_regression import (
     regress,
     regress_against,
     simplex_weights,
+    sparse_simplex_weights,
 )
 
 GAMMAS = tuple(10.0**power for power in range(-5, 6))
 # Residuals under about 0.3 count as fitted. A sharper loss rewards interpolating single bags.
 _CALIBRATED_SMOOTHING = 0.1
+_OF_THE_REGRESSION = ("p", "solver", "max_iter", "tol", "regress_on", "ties")
+_MOST_SHARED = 50_000  # numbers per gamma and fold; more are not worth keeping for another method
 
 
 class ISD(ClassToBag):
@@ -39,9 +43,9 @@ class ISD(ClassToBag):
 
     Parameters
     ----------
-    variant : {"calibrated", "paper"}, default="calibrated"
-        "paper" regresses on a class's own bags, as printed. "calibrated" regresses on all bags with an
-        intercept, and decides as calibrated :class:`C2B` does.
+    variant : {"calibrated", "paper", "normalised"}, default="calibrated"
+        "paper" is as printed, and "normalised" takes a mean for its sum. "calibrated" also regresses on
+        all bags with an intercept, and decides as calibrated :class:`C2B` does.
     p : float, default=0.01
         The exponent of the loss. ``p=2`` is ISD-LS (Eq. 5).
     project : bool, default=False
@@ -53,6 +57,11 @@ class ISD(ClassToBag):
     max_iter : int, default=100
     tol : float, default=1e-3
         Stop when the objective falls by less than ``tol * p / 2`` per bag.
+    regress_on : {"own", "all"}, default="own"
+        A class's own bags, as in Eq. 5 and 6, or all bags, as Algorithm 1 sizes its matrices. The
+        calibrated variant ignores it.
+    ties : {"spread", "sparse"}, default="spread"
+        Which optimum of Eq. 8 the solver "fast" takes: one near uniform weights, or one on two instances.
     width, cv, memory_budget, random_state, class_weight
         As for :class:`C2B`.
 
@@ -85,6 +94,8 @@ class ISD(ClassToBag):
         "solver": one_of("fast", "cvxpy"),
         "max_iter": at_least(1),
         "tol": POSITIVE,
+        "regress_on": one_of("own", "all"),
+        "ties": one_of("spread", "sparse"),
     }
 
     def __init__(
@@ -102,6 +113,8 @@ class ISD(ClassToBag):
         memory_budget: float = 1.0,
         random_state: int | None = 0,
         class_weight: ClassWeight = None,
+        regress_on: str = "own",
+        ties: str = "spread",
     ) -> None:
         self.variant = variant
         self.p = p
@@ -115,6 +128,8 @@ class ISD(ClassToBag):
         self.memory_budget = memory_budget
         self.random_state = random_state
         self.class_weight = class_weight
+        self.regress_on = regress_on
+        self.ties = ties
 
     def _stages(self, prototypes: Prototypes) -> list[Stage]:
         regression = [Stage("gamma", as_grid(self.gamma), partial(self._path, prototypes))]
@@ -128,20 +143,24 @@ class ISD(ClassToBag):
     def _regressions(
         self, train: SuperBags, fitting: Array, k: int, gammas: list[float]
     ) -> Iterator[Regression]:
-        solve_simplex: SimplexSolver = simplex_weights
+        solve_simplex: SimplexSolver = simplex_weights if self.ties == "spread" else sparse_simplex_weights
         if self.solver == "cvxpy":
             from superbag.solvers import convex
 
             solve_simplex = convex.simplex_weights
         solve = partial(regress, p=self.p, max_iter=self.max_iter, tol=self.tol, solve_simplex=solve_simplex)
         is_own, is_other = train.Y[:, k] & fitting, ~train.Y[:, k] & fitting
-        own = train.bags[is_own]
-        own = own.with_instances(own.instances.astype(float, copy=False))
-        solve = partial(solve, weights=train.weights_among(is_own))
-        if self.variant == "paper":
-            return (solve(own, gamma, smoothing=SMOOTHING) for gamma in gammas)
+        is_calibrated = self.variant == "calibrated"
+        regressed = fitting if self.regress_on == "all" and not is_calibrated else is_own
+        bags = train.bags[regressed]
+        bags = bags.with_instances(bags.instances.astype(float, copy=False))
+        solve = partial(solve, weights=train.weights_among(regressed))
+        if not is_calibrated:
+            targets = is_own[regressed]
+            fits = (solve(bags, gamma, smoothing=SMOOTHING, targets=targets) for gamma in gammas)
+            return (fit._replace(significance=fit.significance[targets[bags.owners]]) for fit in fits)
         return regress_against(
-            own,
+            bags,
             train.means[is_other].astype(float, copy=False),
             gammas,
             partial(solve, smoothing=_CALIBRATED_SMOOTHING),
@@ -149,13 +168,28 @@ class ISD(ClassToBag):
             weights=train.weights_among(is_other),
         )
 
+    def _shared_regressions(
+        self, train: SuperBags, fitting: Array, gammas: list[float]
+    ) -> dict[int, list[Regression]]:
+        """By class and gamma. ISD-CD reuses those of ISD, and the mean those of the sum."""
+        settings = [getattr(self, name) for name in _OF_THE_REGRESSION], self.variant == "calibrated", gammas
+        key = f"ISD {settings} on {digest_of([fitting])} of {train.digest}"
+        train.shared.asked_for.add(key)
+        if key in train.shared.results:
+            return train.shared.results[key]
+        classes = np.flatnonzero(train.Y[fitting].any(axis=0)).tolist()
+        with single_threaded_blas():  # the systems are too small to share between threads
+            fits = {k: list(self._regressions(train, fitting, k, gammas)) for k in classes}
+        if len(train.bags.instances) + len(classes) * train.bags.n_features <= _MOST_SHARED:
+            train.shared.results[key] = fits
+        return fits
+
     def _path(
         self, prototypes: Prototypes, fitting: Array, start: ClassDistance, gammas: list[float]
     ) -> Iterator[Learned]:
         train = prototypes.train
         rows = {k: train.bags.rows(own) for k, own in enumerate(train.Y.T & fitting) if own.any()}
-        with single_threaded_blas():  # the systems are too small to share between threads
-            fits = {k: list(self._regressions(train, fitting, k, gammas)) for k in rows}
+        fits = self._shared_regressions(train, fitting, gammas)
         for step in range(len(gammas)):
             significance = np.zeros(train.membership.shape)
             projections = np.zeros((train.Y.shape[1], train.bags.n_features))

@@ -10,11 +10,12 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from superbag.core.bags import Array
-from superbag.core.parameters import GRID, Rule, as_grid, at_least, one_of, optional
+from superbag.core.parameters import GRID, Rule, as_grid, at_least, one_of, optional, up_to
 from superbag.core.weights import ClassWeight
 from superbag.estimators.class_to_bag.family import ClassToBag
-from superbag.estimators.class_to_bag.margin_stages import MetricStage, WeightStage
+from superbag.estimators.class_to_bag.metric_stage import MetricStage
 from superbag.estimators.class_to_bag.stages import Stage
+from superbag.estimators.class_to_bag.weight_stage import WeightStage
 from superbag.estimators.prototypes import Prototypes
 
 METRIC_CS = (1.0, 10.0)
@@ -29,9 +30,9 @@ class M3I(ClassToBag):
 
     Parameters
     ----------
-    variant : {"calibrated", "paper"}, default="calibrated"
-        "calibrated" takes means for the papers' sums, leaves a bag's own instances out of its margins,
-        and decides as calibrated :class:`C2B` does.
+    variant : {"calibrated", "paper", "normalised"}, default="calibrated"
+        "normalised" takes means for the paper's sums. "calibrated" also leaves a bag's own instances out
+        of its margins, stops its solvers early on purpose, and decides as calibrated :class:`C2B` does.
     learn : {"both", "metric", "weights"}, default="both"
         M3I (Eq. 5), C2B-M (Eq. 4) or C2B-SC.
     metric_C, weight_C : float or list of float
@@ -40,11 +41,15 @@ class M3I(ClassToBag):
         "auto" is a full matrix per class unless the solver's state would exceed ``memory_budget``.
     n_rounds : int, default=2
         How often Eq. 7 is solved, with neighbours found anew under the last metrics.
-    solver : {"fast", "cvxpy"}, default="fast"
-        "cvxpy" states both problems literally, and suits a few dozen bags with a few features.
+    solver : {"fast", "exact", "quick", "cvxpy"}, default="fast"
+        "exact" takes Newton steps until the gap is below ``tol``. "quick" spends a fixed amount of
+        arithmetic on L-BFGS, which ends far from the optimum on most real data. "fast" is "exact" up to a
+        few thousand bags. "cvxpy" states both problems literally, and suits a few dozen bags with a few
+        features. The calibrated variant takes a few L-BFGS steps, unless this is "cvxpy".
     max_iter : int, optional
-        Iterations per problem; a warning tells if they did not suffice. By default, as many as a fixed
-        amount of arithmetic allows, which solves small problems and stops most real ones early.
+        Steps per problem. By default 100 Newton steps, or as many of L-BFGS as its budget allows.
+    tol : float, default=0.01
+        The gap at which a problem counts as solved.
     memory_budget : float, default=1.0
         GiB per table. Past it, margins are imposed on a sample of the bags.
     width, cv, random_state, class_weight
@@ -60,8 +65,12 @@ class M3I(ClassToBag):
         The lowest objective of Eq. 7 (last round) and of Eq. 10 after each evaluation.
     objective_trace_ : array
         The trace of the last problem solved.
+    gap_ : float
+        The largest share of its objective that a better solution of Eq. 7 or Eq. 10 could still save, as
+        proven by the dual. It is 1 where nothing is proven, and NaN for the calibrated variant.
     converged_ : bool
-        Eq. 10 is provably within 1% of its optimum, and the steps of Eq. 7 stopped gaining.
+        Whether ``gap_`` is at most ``tol``; if not, the fit warns. For the calibrated variant, whether
+        its steps stopped gaining.
     n_iter_ : int
         Evaluations of the objectives, in those traces.
 
@@ -83,7 +92,8 @@ class M3I(ClassToBag):
         "weight_C": GRID,
         "metric": one_of("auto", "full", "diagonal"),
         "n_rounds": at_least(1),
-        "solver": one_of("fast", "cvxpy"),
+        "solver": one_of("fast", "exact", "quick", "cvxpy"),
+        "tol": up_to(1),
         "max_iter": optional(at_least(1)),
     }
 
@@ -103,6 +113,7 @@ class M3I(ClassToBag):
         memory_budget: float = 1.0,
         random_state: int | None = 0,
         class_weight: ClassWeight = None,
+        tol: float = 0.01,
     ) -> None:
         self.variant = variant
         self.learn = learn
@@ -117,9 +128,10 @@ class M3I(ClassToBag):
         self.memory_budget = memory_budget
         self.random_state = random_state
         self.class_weight = class_weight
+        self.tol = tol
 
     def _stages(self, prototypes: Prototypes) -> list[Stage]:
-        shared = prototypes, self.variant == "calibrated", self.solver, self.max_iter, self.memory_budget
+        shared = prototypes, self.variant, self.solver, self.max_iter, self.tol, self.memory_budget
         # C2B-M and M3I begin alike, unless a random seed makes their inner folds differ.
         later = ("learn", "weight_C", "width")
         key = repr({name: value for name, value in self.get_params().items() if name not in later})
@@ -130,7 +142,8 @@ class M3I(ClassToBag):
             enough_bags=_ENOUGH_BAGS,
             key=None if self.random_state is None else key,
         )
-        weights = Stage("weight_C", as_grid(self.weight_C), WeightStage(*shared))
+        enough_bags = np.inf if self.variant == "calibrated" else _ENOUGH_BAGS
+        weights = Stage("weight_C", as_grid(self.weight_C), WeightStage(*shared), enough_bags)
         saturation = self._saturation(prototypes)
         return {
             "metric": [metric, *saturation],
@@ -151,10 +164,20 @@ class M3I(ClassToBag):
         self.objective_trace_ = self.metric_trace_ if self.learn == "metric" else self.weight_trace_
         self.n_iter_ = len(self.metric_trace_) + len(self.weight_trace_)
         self.converged_ = all(solution.converged for solution in solutions if solution)
-        if self.max_iter is not None and not self.converged_:
-            warnings.warn(
-                f"M3I did not converge in max_iter={self.max_iter}.", ConvergenceWarning, stacklevel=2
-            )
+        is_calibrated = self.variant == "calibrated"
+        self.gap_ = np.nan if is_calibrated else float(np.max([each.gap for each in solutions if each]))
+        if not self.converged_ and (self.max_iter is not None or not is_calibrated):
+            warnings.warn(self._why_unconverged(), ConvergenceWarning, stacklevel=2)
+
+    def _why_unconverged(self) -> str:
+        limit = "" if self.max_iter is None else f" in max_iter={self.max_iter}"
+        if self.variant == "calibrated":
+            return f"M3I did not converge{limit}."
+        advice = "a higher max_iter or memory_budget" if self.solver == "exact" else "solver='exact'"
+        return (
+            f"M3I did not converge{limit}: a better solution might save up to {self.gap_:.0%} of its "
+            f"objective. This is not the paper's optimum; for that, try {advice}."
+        )
 
     @property
     def metrics_(self) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from superbag.core.bags import Array
-from superbag.estimators.class_to_bag.class_distance import ClassDistance
+from superbag.estimators.class_to_bag.class_distance import ClassDistance, from_table
 from superbag.estimators.class_to_bag.decision import LogisticRule, ranking_error, redundancy_of
 from superbag.estimators.prototypes import Prototypes
 
@@ -136,8 +136,7 @@ def training_distances(prototypes: Prototypes, models: list[ClassDistance], chos
     columns = len(first.weights) if is_euclidean else np.count_nonzero(first.weights, axis=0).max()
     parts = np.array_split(rows, min(len(rows) * columns // 2**22 + 1, len(rows)))
     if is_euclidean:
-        tables = (prototypes.table[part] for part in parts)
-        blocks = [np.array([model.from_table(table) for model in models]) for table in tables]
+        blocks = [from_table(models, prototypes.distances_to(part)) for part in parts]
     else:
         blocks = [first.under(models, bags[part]) for part in parts]
     return [part - model.baseline for part, model in zip(np.concatenate(blocks, axis=1), models, strict=True)]

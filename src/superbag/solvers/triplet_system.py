@@ -1,0 +1,152 @@
+"""The Newton system of the working triplets, solved class by class.
+
+A triplet joins two classes, so the plain system is one dense matrix with a row per triplet. With each
+anchor's own distance as an unknown, it falls apart into a small matrix per class and one with a row per
+anchor (a Schur complement).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack
+
+from superbag.core.bags import Array
+from superbag.core.compiling import compiled
+from superbag.solvers.working_set import WorkingSet
+
+# An anchor's own distance gives way by this share of its triplets' softness. Held rigidly, it would make the
+# matrices singular where bags are copies, or outnumber the free variables.
+_OWN_SOFTNESS = 0.03
+_MOST_REFINEMENTS = 10
+_ALLOWED_ERROR = 0.1  # in a margin, relative to its distance from 1
+_ROUNDING = 1e-13  # relative; added to the diagonals
+
+
+class _Rows(NamedTuple):
+    """One class's rows, by rising anchor: the triplets in which it is the rival, and its own anchors."""
+
+    anchors: Array  # numbered among the working ones
+    triplets: Array  # -1 for an own anchor
+    bags: Array  # each once
+    bag_of_row: Array  # places in ``bags``
+
+
+class TripletSystem:
+    """Finds the changes of the multipliers that move the working margins as wanted.
+
+    ``linearise(k, bags)`` gives how a pull on each of these bags moves class k's distance to each.
+
+    Attributes
+    ----------
+    leverages : array
+        Roughly how much each triplet bears on the solution, from 0 to 1.
+    """
+
+    def __init__(self, working: WorkingSet, linearise: Callable[[int, Array], Array]) -> None:
+        anchors, self._anchor_of = np.unique(working.anchors, return_inverse=True)
+        self._rows = [_rows_of(k, working, anchors, self._anchor_of) for k in range(working.shape[1])]
+        self._softness = softness = working.softness()
+        self._grams = [linearise(k, rows.bags) for k, rows in enumerate(self._rows)]
+        own_softness = _OWN_SOFTNESS / np.bincount(self._anchor_of, 1 / softness)
+        joined, stiffness = np.zeros((len(anchors), len(anchors))), np.zeros(len(working) + 1)
+        self._factors = []
+        for rows, gram in zip(self._rows, self._grams, strict=True):
+            matrix = gram[np.ix_(rows.bag_of_row, rows.bag_of_row)]
+            give = np.where(rows.triplets < 0, own_softness[rows.anchors], softness[rows.triplets])
+            factor = _cholesky(matrix, give)
+            self._factors.append(factor)
+            if len(factor):
+                inverse = lapack.dpotri(factor)[0].T
+                _add_lower_triangle(joined, inverse, rows.anchors)
+                stiffness[rows.triplets] = inverse.diagonal()
+        stiffness = stiffness[:-1]
+        self.leverages = 1 - softness * stiffness * (1 - stiffness / joined.diagonal()[self._anchor_of])
+        self._joined = _cholesky(joined, 0.0)
+
+    def solve(self, wanted: Array, room: Array) -> Array:
+        """The changes of the working multipliers that move their margins by ``wanted``.
+
+        Conjugate gradients make up for the softened anchors and for rounding, until each margin's error is
+        small beside its ``room``.
+        """
+        more_alpha = self._solve_roughly(wanted)
+        error = wanted - self._moves(more_alpha)
+        direction, size = np.zeros(len(wanted)), 1.0
+        for _ in range(_MOST_REFINEMENTS):
+            if (np.abs(error) <= _ALLOWED_ERROR * room).all():
+                break
+            remedy = self._solve_roughly(error)
+            size, earlier_size = error @ remedy, size
+            direction = remedy + size / earlier_size * direction
+            moves = self._moves(direction)
+            length = size / (direction @ moves)
+            more_alpha, error = more_alpha + length * direction, error - length * moves
+        return more_alpha
+
+    def pulls(self, alpha: Array) -> list[Array]:
+        """Of the working multipliers on each class, by the bags that it was linearised on."""
+        for_own = -np.bincount(self._anchor_of, alpha)
+        return [
+            np.bincount(
+                rows.bag_of_row, np.where(rows.triplets < 0, for_own[rows.anchors], alpha[rows.triplets])
+            )
+            for rows in self._rows
+        ]
+
+    def margins(self, distances: Sequence[Array]) -> Array:
+        """Of the working triplets, from each class's distances to the bags that it was linearised on."""
+        to_rival, to_own = np.zeros(len(self._anchor_of)), np.zeros(len(self._joined))
+        for rows, of_class in zip(self._rows, distances, strict=True):
+            by_row, is_own = of_class[rows.bag_of_row], rows.triplets < 0
+            to_rival[rows.triplets[~is_own]] = by_row[~is_own]
+            to_own[rows.anchors[is_own]] = by_row[is_own]
+        return to_rival - to_own[self._anchor_of]
+
+    def _moves(self, more_alpha: Array) -> Array:
+        moved = [gram @ pulls for gram, pulls in zip(self._grams, self.pulls(more_alpha), strict=True)]
+        return self.margins(moved) + self._softness * more_alpha
+
+    def _solve_roughly(self, wanted: Array) -> Array:
+        # An own anchor's row has the number -1, which picks the 0 appended here.
+        wanted, more_alpha = np.append(wanted, 0), np.zeros(len(wanted) + 1)
+        imbalance = np.zeros(len(self._joined))
+        for rows, factor in zip(self._rows, self._factors, strict=True):
+            imbalance[rows.anchors] -= _solve(factor, wanted[rows.triplets])
+        own_moves = _solve(self._joined, imbalance)
+        for rows, factor in zip(self._rows, self._factors, strict=True):
+            more_alpha[rows.triplets] = _solve(factor, wanted[rows.triplets] + own_moves[rows.anchors])
+        return more_alpha[:-1]
+
+
+def _rows_of(k: int, working: WorkingSet, anchors: Array, anchor_of: Array) -> _Rows:
+    against, own = np.flatnonzero(working.rivals == k), np.flatnonzero(working.anchor_classes[anchors] == k)
+    numbers = np.concatenate([anchor_of[against], own])
+    order = np.argsort(numbers)
+    triplets = np.concatenate([against, np.full(len(own), -1)])
+    bags, bag_of_row = np.unique(working.anchor_bags[anchors[numbers[order]]], return_inverse=True)
+    return _Rows(numbers[order], triplets[order], bags, bag_of_row)
+
+
+def _cholesky(matrix: Array, give: Array | float) -> Array:
+    """Of the lower triangle of ``matrix`` with ``give`` added to its diagonal, in place."""
+    np.fill_diagonal(matrix, matrix.diagonal() * (1 + _ROUNDING) + give)
+    if not len(matrix):
+        return matrix
+    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
+    if failed:
+        raise np.linalg.LinAlgError("Rounding has made the Newton system singular.")
+    return factor
+
+
+def _solve(factor: Array, vector: Array) -> Array:
+    return lapack.dpotrs(factor, vector)[0] if len(vector) else vector
+
+
+@compiled()
+def _add_lower_triangle(total: Array, part: Array, places: Array) -> None:
+    for row in range(len(places)):
+        for column in range(row + 1):
+            total[places[row], places[column]] += part[row, column]
