@@ -19,6 +19,17 @@ pipelines:
       corel5k: {methods: published prior, variants: paper calibrated, optional: true}
       corel5k_tokens: {methods: published prior, variants: paper calibrated}
       corel5k_tokens_20: {methods: published prior, variants: paper calibrated}
+  readings:
+    methods: c2b isd-ls isd isd-cd prior
+    variants: paper
+    datasets:
+      corel20: {methods: c2b c2b-m c2b-sc m3i prior}
+      # Two inner folds for five, or regressing on all bags would take hours.
+      reuters:
+        estimators: &two_folds {isd-ls: {cv: 2}, isd: {cv: 2}, isd-cd: {cv: 2}}
+      voc:
+        methods: family prior
+        estimators: {<<: [*two_folds, *quick]}
   records:
     methods: recommended prior
     datasets:

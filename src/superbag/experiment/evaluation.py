@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from superbag.core.bag_data import BagData
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.folds import Split
+from superbag.experiment.readings import is_reading
 from superbag.experiment.scoring import MAIN_METRICS, main_metrics
 
 FORMAT_VERSION = 1
@@ -30,9 +31,18 @@ class Evaluation:
     splits: list[Split]
     results: list[Result]
     folds_from: str = ""  # the file that gave the folds
+    readings: Sequence[Result] = ()  # from which inner folds chose the results of the methods as printed
+
+    @classmethod
+    def of(
+        cls, dataset: str, protocol: Protocol, data: BagData, splits: list[Split], results: list[Result]
+    ) -> Self:
+        """With the readings among ``results`` set apart."""
+        methods = [result for result in results if not is_reading(result)]
+        return cls(dataset, protocol, data, splits, methods, readings=list(filter(is_reading, results)))
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
-        for result in self.results:
+        for result in (*self.results, *self.readings):
             key = result.dataset, result.method, result.variant
             for fold, scores in enumerate(result.scores):
                 yield from ((*key, fold, metric, value, FINISHED, "") for metric, value in scores.items())

@@ -66,7 +66,7 @@ def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) ->
             measures["top_instance_precision"] = lambda: top_instance_precision(
                 data.bags[split.train], labels[data.bags.rows(split.train)], arrays["significance"], is_own
             )
-    values = {}
+    values = {"optimality_gap": float(arrays["gap"])} if "gap" in arrays else {}
     for name, measure in measures.items():
         with suppress(InputError):
             values[name] = measure()

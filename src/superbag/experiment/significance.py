@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.special import ndtri, stdtr, stdtrit
 
 from superbag.core.bags import Array
 from superbag.core.labels import encode_labels
@@ -16,6 +16,17 @@ _ROUNDING = 1e-12
 _WEIGH_CLASSES_ALIKE = ("auc", "balanced_accuracy", "mcc", "pr_auc")
 
 
+def standard_error(deviation: float, n_folds: int, test_to_train: float) -> float:
+    """Of a mean over folds whose training sets overlap, by Nadeau and Bengio's correction."""
+    return math.sqrt(1 / n_folds + test_to_train) * deviation
+
+
+def critical_value(degrees_of_freedom: float) -> float:
+    """How many standard errors are significant. A known deviation has infinite degrees of freedom."""
+    share = 1 - LEVEL / 2
+    return float(ndtri(share) if math.isinf(degrees_of_freedom) else stdtrit(degrees_of_freedom, share))
+
+
 def corrected_t_test(differences: Array, test_to_train: float, one_bag: float = 0.0) -> tuple[float, float]:
     """Nadeau and Bengio's t for folds whose training sets overlap, and its two-sided p-value.
 
@@ -23,7 +34,7 @@ def corrected_t_test(differences: Array, test_to_train: float, one_bag: float = 
     a lead of one bag on every fold has no spread, but is no certainty.
     """
     n, mean = len(differences), float(differences.mean())
-    error = math.sqrt(1 / n + test_to_train) * max(differences.std(ddof=1), one_bag)
+    error = standard_error(max(differences.std(ddof=1), one_bag), n, test_to_train)
     if abs(mean) < _ROUNDING:
         return 0.0, 1.0
     if error < _ROUNDING:  # all that is known is the sign test's: n folds agree

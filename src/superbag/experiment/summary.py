@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from superbag.experiment.convergence import convergence_mark
 from superbag.experiment.cross_validation import FINISHED
 from superbag.experiment.evaluation import Evaluation, long_table, mean_and_std, summarise
 from superbag.experiment.measures import metrics_in_order
@@ -49,7 +50,7 @@ def _dataset_text(standing: Standing, summary: pd.DataFrame) -> str:
             row[metric] = row[metric] if result.status == FINISHED else result.status
             if (result.method, metric) in published:
                 row[metric] += f" [{published[result.method, metric]}]"
-        rows[result.label] = row
+        rows[" ".join(filter(None, [result.label, convergence_mark(result)]))] = row
         messages = [result.reason, *result.warnings]
         notes += [f"{result.label}: {message}" for message in dict.fromkeys(messages) if message]
     title = f"{name}: {len(data.bags)} bags, " + (

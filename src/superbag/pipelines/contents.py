@@ -6,13 +6,14 @@ from superbag.datasets import DATASETS
 from superbag.datasets.suite import SUITE
 from superbag.experiment.published import BENCHMARKS
 
-COMPARE, OWN_DATA = "compare", "own_data"
+COMPARE, OWN_DATA, READINGS = "compare", "own_data", "readings"
 DEFAULT = {"__default__": "digits"}
 
 PIPELINES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in DATASETS},
     "benchmark": BENCHMARKS,
     "reproduce": (*BENCHMARKS, "voc", "reuters", "corel20", "corel5k", "corel5k_tokens", "corel5k_tokens_20"),
+    READINGS: (*BENCHMARKS, "corel20", "reuters", "voc"),
     "records": (*BENCHMARKS, "reuters", "scene", "corel20", "voc"),
     "suite": tuple(SUITE),
     COMPARE: (OWN_DATA,),  # or the sets in the user's catalog, once a session has read that

@@ -30,6 +30,7 @@ import superbag
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.experiment.code_record import NUMERICAL_LIBRARIES
+from superbag.experiment.convergence import UNCONVERGED, convergence_mark
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.provenance import commit
 from superbag.experiment.report.formats import escape_markdown
@@ -146,6 +147,7 @@ class TrackedRun:
             {
                 "status": result.status,
                 "reason": result.reason,
+                UNCONVERGED: convergence_mark(result),
                 "reused_folds": str(result.reused),
                 "warnings": " | ".join(warning_lines(result)),
                 "fit_seconds": "leaves out work reused from another method" * result.reused_work,

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from superbag.experiment.convergence import UNCONVERGED, gap_mark
 from superbag.experiment.published import STANDS_FOR
 from superbag.experiment.report.claims import CONTRADICTED, LEVEL, OUTCOMES, SUPPORTED
 from superbag.experiment.report.document import Cell, Section, Table
@@ -61,4 +62,6 @@ def _cell(row: Any) -> Cell:
     text = "" if math.isnan(row.difference) else f"{row.difference:+.3f}"
     if not math.isnan(row.p_value):
         text += f" ({p_text(row.p_value)})"
+    if not math.isnan(row.gap):
+        return Cell(text, tag=f"{row.outcome}, {UNCONVERGED}", tone="alert", hint=gap_mark(row.gap))
     return Cell(text, tag=row.outcome, tone=_TONES.get(row.outcome, ""))

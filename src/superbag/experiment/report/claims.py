@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from superbag.estimators.registry import BOTH, METHODS
+from superbag.experiment.convergence import unconverged_gap
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import fold_values, papers_metric
@@ -25,7 +26,7 @@ OUTCOMES = SUPPORTED, CONTRADICTED, NOT_SIGNIFICANT, UNTESTABLE, NOT_RUN = (
 )
 COLUMNS = [
     *("paper", "dataset", "variant", "better", "worse", "in_paper", "metric"),
-    *("folds", "difference", "t", "p_value", "outcome"),
+    *("folds", "difference", "t", "p_value", "outcome", "gap"),
 ]
 # By paper, which is named after the method that it proposes.
 _ORDERINGS = {
@@ -62,6 +63,7 @@ def _test(evaluation: Evaluation, better: Result, worse: Result) -> dict[str, An
         differences = fold_values(better, metric) - fold_values(worse, metric)
         differences = differences[~np.isnan(differences)]
     row = {"metric": metric, "folds": len(differences)}
+    row["gap"] = np.fmax(unconverged_gap(better), unconverged_gap(worse))
     if len(differences) == 0:
         return row | {"outcome": NOT_RUN}
     row["difference"] = differences.mean()

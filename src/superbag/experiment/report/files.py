@@ -18,6 +18,8 @@ from superbag.experiment.report.document import Section
 from superbag.experiment.report.formats import to_html, to_latex, to_markdown
 from superbag.experiment.report.pictures import pictures_section
 from superbag.experiment.report.plots import ablation_section, convergence_section, ranking_section
+from superbag.experiment.report.reading_ranges import judge_readings
+from superbag.experiment.report.reading_tables import readings_section
 from superbag.experiment.report.result_tables import instances_section, records_section, results_section
 from superbag.experiment.report.suite_section import suite_section
 from superbag.experiment.report.verdict_tables import verdict_counts, verdicts_section
@@ -39,14 +41,18 @@ def render_report(
     suite = summarise_suite(loaded)
     shown = verdicts if pipeline == "reproduce" or verdicts["mean"].notna().any() else verdicts[:0]
     standings = standings_of(loaded)
+    ranges = judge_readings(loaded, verdicts)
+    unjudged = [each for each in loaded if each.dataset not in set(verdicts["measured_on"])]
+    further = [judge_cells([each], every_table=False) for each in unjudged] if len(shown) else []
     candidates = [
         answer_section(standings, seed),
+        readings_section(loaded, ranges),
         Section("The papers in brief", [], [*verdict_counts(shown), *claim_counts(claims)]),
         records_section(loaded if pipeline in ("records", "benchmark") else []),
         suite_section(suite),
         results_section(selected),
         curves_section(standings),
-        verdicts_section(shown),
+        verdicts_section(shown, *further),
         claims_section(claims),
         ranking_section(loaded if suite.empty else []),  # the suite has ranks of its own
         ablation_section(loaded),
@@ -61,6 +67,7 @@ def render_report(
         "tables.tex": to_latex(sections).encode(),
         "verdicts.csv": _csv(verdicts),
         "claims.csv": _csv(claims),
+        **({} if ranges.empty else {"readings.csv": _csv(ranges)}),
         **({} if suite.empty else {"suite.csv": _csv(suite)}),
         **{f"figures/{figure.name}": figure.content for section in sections for figure in section.figures},
     }

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from superbag.experiment.convergence import convergence_mark
 from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.measures import finished, metrics_in_order, protocol_text, spread
@@ -45,7 +46,7 @@ def _results_table(evaluation: Evaluation) -> Table:
     ranked = [place.result for place in standing.places]
     headline, *others = metrics_in_order(evaluation)
     columns = {
-        "method": [Cell(result.label + " (chance)" * (result.method == CHANCE)) for result in ranked],
+        "method": [_name(result) for result in ranked],
         metric_title(headline): _column(ranked, headline),
         "against the best": [_verdict(place) for place in standing.places],
         **{metric_title(metric): _column(ranked, metric) for metric in others},
@@ -63,14 +64,20 @@ def _results_table(evaluation: Evaluation) -> Table:
     return Table(evaluation.dataset, list(columns), rows, notes)
 
 
+def _name(result: Result) -> Cell:
+    label = result.label + " (chance)" * (result.method == CHANCE)
+    return Cell(label, tag=convergence_mark(result), tone="alert")
+
+
 def _description(evaluation: Evaluation) -> str:
     data = evaluation.data
     assert data is not None
     assert data.y is not None
     classes = f"{data.y.shape[1]} labels" if data.y.ndim == 2 else f"{len(set(data.y.tolist()))} classes"
+    scaling = "as inner folds choose" if evaluation.readings else evaluation.protocol.scale
     description = (
         f"{len(data.bags)} bags, {len(data.bags.instances)} instances, {data.bags.n_features} features, "
-        f"{classes}; {protocol_text(evaluation)}; scaling: {evaluation.protocol.scale}."
+        f"{classes}; {protocol_text(evaluation)}; scaling: {scaling}."
     )
     if data.y.ndim == 1 and len(sought := sought_classes(data.y)) == 1:
         share = np.mean(data.y == sought[0])
@@ -91,8 +98,8 @@ def _notes_on_times(results: Sequence[Result]) -> list[str]:
     notes = []
     if any(result.reused_work for result in results):
         notes.append(
-            f"{_REUSED} This time leaves out work reused from another method: a table of distances, or "
-            "learned metrics. Alone, the fit takes longer."
+            f"{_REUSED} This time leaves out work reused from another method: a table of distances, "
+            "learned metrics or regressions. Alone, the fit takes longer."
         )
     if resumed := [result.label for result in results if result.reused]:
         notes.append(f"Folds were reused from an earlier run, with their times, for: {', '.join(resumed)}.")

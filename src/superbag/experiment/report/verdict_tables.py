@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from superbag.estimators.registry import NO_VARIANT
+from superbag.experiment.convergence import gap_mark
 from superbag.experiment.evaluation import mean_and_std
 from superbag.experiment.report.document import Cell, Section, Table
 from superbag.experiment.report.titles import PAPERS, metric_title
@@ -23,18 +24,23 @@ _TONES = {MATCHES: "level", "better": "good", "worse": "bad"}
 _RULES = [
     "ISD is Wang, Nie and Huang (AAAI 2011); M3I is Wang, Huang, Kamangar, Nie and Ding (NIPS 2011). Both "
     "use 5-fold cross-validation, or Corel5K's official split. A cell gets the first verdict that fits.",
-    "Impossible: two figures of a published row break a bound that holds for any scores under the standard "
-    "definitions, even after allowing for rounding. With K labels, coverage ≥ (K - 1) x ranking loss. And "
-    "average precision ≥ the share of single-label bags - one-error; this is applied only where we have the "
-    "paper's own bags and labels. At least one figure of the pair is wrong, so both are marked. K is the "
-    "data's; in case a paper kept fewer labels, each reason says how few the pair allows.",
+    "Inconsistent: two figures of a published row break a bound that holds for any scores under the standard "
+    "definitions, even after allowing for rounding. The bounds take only the number of labels K that the "
+    "papers state: coverage ≥ (K - 1) x ranking loss, and a one-error sets a least average precision. One of "
+    "the pair is off, or the paper defines a metric in another way, so both are marked. Corel5K's K is not "
+    "stated, so none of its figures is.",
     "Not run: the data set or method was not selected, was skipped, failed or passed its time budget.",
     "Not comparable: our data or features are not the paper's.",
-    "Matches: our mean is within two standard errors of the published mean m. The standard error is the "
-    "printed standard deviation / √5. Where none is printed it is √(m (1 - m) / N) for N test bags, with "
-    "K - 1 in place of 1 for coverage. Small sets thus have wide tolerances; verdicts.csv gives each.",
+    "Matches: the claims' test would not tell our mean from the published mean m. The tolerance is 1.86 "
+    "printed standard deviations. Where none is printed, a fold of n test bags has √(m (1 - m) / n), and the "
+    "tolerance is 1.31 of those. Small sets thus have wide tolerances; verdicts.csv gives each.",
     "Higher, lower: our mean is above or below that range. Higher is worse for the metrics marked ↓.",
 ]
+
+
+def shown_verdict(verdict: str) -> str:
+    """verdicts.csv says "impossible" of both figures of a pair, though one of them may be right."""
+    return "inconsistent" if verdict == IMPOSSIBLE else verdict
 
 
 def verdict_counts(verdicts: pd.DataFrame) -> list[Table]:
@@ -50,13 +56,37 @@ def verdict_counts(verdicts: pd.DataFrame) -> list[Table]:
         "A cell of a class-to-bag method is judged twice, once for each variant. "
         f"Of the verdicts higher and lower, ours is the better figure in {better} and the worse in {worse}."
     ]
+    if unconverged := verdicts["gap"].notna().sum():
+        notes.append(f"In {unconverged} of the verdicts, our figure is of a solver that did not converge.")
     title = f"Verdicts on {len(verdicts.drop_duplicates(_CELL))} published figures"
-    return [Table(title, ["our version", *VERDICTS, "cells"], rows, notes)]
+    return [Table(title, ["our version", *map(shown_verdict, VERDICTS), "cells"], rows, notes)]
 
 
-def verdicts_section(verdicts: pd.DataFrame) -> Section:
-    tables = [_table(cells) for _, cells in verdicts.groupby(["paper", "table"])]
-    return Section("Published figures", _RULES, tables)
+def verdicts_section(verdicts: pd.DataFrame, *on_further_sets: pd.DataFrame) -> Section:
+    """``on_further_sets`` are verdicts on the same figures, measured on other stand-ins."""
+    tables = [
+        _table(cells)
+        for each in (verdicts, *on_further_sets)
+        for _, cells in each.groupby(["paper", "table"])
+    ]
+    return Section("Published figures", _RULES, [*tables, *_inconsistent_pairs(verdicts)])
+
+
+def _inconsistent_pairs(verdicts: pd.DataFrame) -> list[Table]:
+    pairs = verdicts[verdicts["verdict"] == IMPOSSIBLE].drop_duplicates(
+        ["paper", "dataset", "method", "reason"]
+    )
+    rows = [
+        [
+            Cell(f"{PAPERS[row.paper]}, {row.dataset}"),
+            Cell(row.method),
+            Cell(f"{row.margin:.3f}"),
+            Cell(row.reason, is_prose=True),
+        ]
+        for row in pairs.itertuples()
+    ]
+    title = f"The {len(rows)} inconsistent pairs"
+    return [Table(title, ["table", "method", "margin", "why"], rows, n_labels=2)] if rows else []
 
 
 def _table(cells: pd.DataFrame) -> Table:
@@ -69,9 +99,8 @@ def _table(cells: pd.DataFrame) -> Table:
         rows.append([Cell(str(method)), Cell("published"), *map(_published_cell, printed.itertuples())])
         for variant, ours in own.groupby("variant", sort=False):
             name = "ours" if variant == NO_VARIANT else f"ours, {variant}"
-            rows.append(
-                [Cell(), Cell(name), *map(_our_cell, ours.set_index(across).loc[columns].itertuples())]
-            )
+            source = Cell(name, tag=gap_mark(ours["gap"].max()), tone="alert")
+            rows.append([Cell(), source, *map(_our_cell, ours.set_index(across).loc[columns].itertuples())])
     subject = "accuracy" if is_accuracy else first["dataset"]
     if stand_ins := set(cells["measured_on"]) - {"", *cells["dataset"]}:
         subject += f", ours on {stand_ins.pop()}"
@@ -82,9 +111,9 @@ def _table(cells: pd.DataFrame) -> Table:
 
 def _published_cell(row: Any) -> Cell:
     text = mean_and_std(row.published_mean, row.published_std)
-    return (
-        Cell(text, tag=IMPOSSIBLE, tone="alert", hint=row.reason) if row.verdict == IMPOSSIBLE else Cell(text)
-    )
+    if row.verdict == IMPOSSIBLE:
+        return Cell(text, tag=shown_verdict(IMPOSSIBLE), tone="alert", hint=row.reason)
+    return Cell(text)
 
 
 def _our_cell(row: Any) -> Cell:
@@ -96,14 +125,5 @@ def _our_cell(row: Any) -> Cell:
 
 
 def _notes(cells: pd.DataFrame) -> list[str]:
-    """Every difference in the data, and one worked example of each broken bound."""
-    is_impossible = cells["verdict"] == IMPOSSIBLE
-    differences = cells.loc[~is_impossible & (cells["verdict"] != NOT_RUN), "reason"].unique()
-    examples = cells[is_impossible].drop_duplicates("metric").drop_duplicates("reason")
-    return [
-        *filter(None, differences),
-        *(
-            f"Why impossible, taking {row.method} as the example. {row.reason}"
-            for row in examples.itertuples()
-        ),
-    ]
+    """Every difference in the data."""
+    return list(filter(None, cells.loc[~cells["verdict"].isin([IMPOSSIBLE, NOT_RUN]), "reason"].unique()))

@@ -31,6 +31,6 @@ def evaluate(
         return long_table([Evaluation(scope.dataset, protocol, None, [], predictions)])
     splits = as_trained(data, folds)
     results = [scored(result, data, splits) for result in predictions]
-    evaluation = Evaluation(scope.dataset, protocol, data, splits, results)
+    evaluation = Evaluation.of(scope.dataset, protocol, data, splits, results)
     tracker.log_standing(Standing.of(evaluation), one_of_several_sets=scope.is_one_of_several)
     return long_table([evaluation])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -41,7 +42,8 @@ def assemble(
     if isinstance(data, Absent):
         return Evaluation(scope.dataset, protocol, None, [], results)
     folds_file = shown_path(folds_from) if folds_from else ""
-    return Evaluation(scope.dataset, protocol, data, as_trained(data, folds), results, folds_file)
+    evaluation = Evaluation.of(scope.dataset, protocol, data, as_trained(data, folds), results)
+    return replace(evaluation, folds_from=folds_file)
 
 
 def tabulate(*evaluations: Evaluation) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame]:

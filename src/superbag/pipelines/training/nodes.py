@@ -13,9 +13,11 @@ from superbag.estimators.registry import NO_VARIANT, find_method
 from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration
 from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
 from superbag.experiment.folds import TrainingFolds
+from superbag.experiment.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
 from superbag.experiment.store import OutcomeStore
 from superbag.experiment.stored_bags import Absent
 from superbag.experiment.workers import Workers
+from superbag.pipelines.contents import READINGS
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
 from superbag.pipelines.scope import Scope
 from superbag.tracking.tracker import Tracker
@@ -35,7 +37,10 @@ def train(
     tracker: Tracker,
     **parameters: Any,
 ) -> list[Result]:
-    """Fit one method on every fold, in an MLflow run of its own; nothing, if it is not selected."""
+    """Fit one method on every fold, in an MLflow run of its own; nothing, if it is not selected.
+
+    In the pipeline ``readings``, a method as printed is the inner folds' choice, and its readings follow it.
+    """
     settings = Configuration.model_validate(parameters)
     protocol = settings.protocol_for(scope.pipeline, scope.dataset)
     result = Result(scope.dataset, method, variant)
@@ -57,12 +62,38 @@ def train(
         shown |= {"data.source": data.source} if data.source else {}
         shown |= {f"data.{name}": value for name, value in protocol.options.items()}
         shown |= parameters_of(estimator) | {"dataset": scope.dataset, "method": method, "variant": variant}
+        if is_read := scope.pipeline == READINGS and variant == "paper":
+            shown = {name: value for name, value in shown.items() if name not in CHOICES}
         with tracker.method_run(result, one_of_several_sets=scope.is_one_of_several) as run:
             result = replace(result, run_id=run.run_id, parameters={k: str(v) for k, v in shown.items()})
             run.describe(result.parameters, scope.dataset, data)
-            result = cross_validation.predict(result, estimator, study, scale)
+            if is_read:
+                readings = _train_readings(result, estimator, data, super_bags, cross_validation)
+                result = chosen_by_inner_folds(result, readings)
+            else:
+                readings, result = [], cross_validation.predict(result, estimator, study, scale)
             run.record(result)
-    return [result]
+    return [result, *readings]
+
+
+def _train_readings(
+    result: Result,
+    estimator: Any,
+    data: BagData,
+    super_bags: TrainingFolds,
+    cross_validation: CrossValidation,
+) -> list[Result]:
+    # Scoring every instance under every reading would take longer than the fits.
+    data = replace(data, instance_labels=None, boxes=None)
+    return [
+        cross_validation.predict(
+            Result(result.dataset, result.method, reading.label),
+            read_as(estimator, reading),
+            super_bags.study(data, reading.scale),
+            reading.scale,
+        )
+        for reading in readings_of(result.method)
+    ]
 
 
 def train_plug_ins(scope: Scope, **inputs: Any) -> list[Result]:
