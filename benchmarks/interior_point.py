@@ -13,6 +13,7 @@ from superbag.datasets import load_dataset
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers import interior_point
 from superbag.solvers.margin_weights import WeightProblem
+from superbag.solvers.triplets import POSITIVE
 
 DATASETS = ("musk1", "elephant", "musk2")
 C = 1.0
@@ -28,9 +29,15 @@ def problem_of(name: str) -> WeightProblem:
     return WeightProblem(table, edges, train.Y.astype(np.int8))
 
 
+def margins_of(problem: WeightProblem) -> Array:
+    """A row per bag, whose product with w is the other class's distance less its own."""
+    classes = np.repeat([0, 1], np.diff(problem.edges))
+    return problem.table * np.where(problem.roles[:, classes] == POSITIVE, -1, 1)
+
+
 def by_clarabel(problem: WeightProblem, method: str) -> Array:
     """The variables are w, then the slacks. Each constraint is a row of A x <= b."""
-    margins = interior_point._margins(problem)
+    margins = margins_of(problem)
     n_triplets, n_weights = margins.shape
     curvature = sparse.diags(np.repeat([1.0, 0.0], [n_weights, n_triplets]), format="csc")
     slope = np.repeat([-1.0, C], [n_weights, n_triplets])

@@ -1,14 +1,12 @@
 """Time the fast solvers of M3I Eq. 7 and 10 beside cvxpy, on one problem made of real bags.
 
-Both times are of a whole ``fit`` of the "paper" variant with C fixed. The fast solver's iterations are
-doubled until its objective is within the tolerance of cvxpy's, and that last run is timed.
+Both times are of a whole ``fit`` of the "paper" variant with C fixed. Ours stops at a proven gap.
 """
 
 from __future__ import annotations
 
 import argparse
 import time
-import warnings
 from typing import Any
 
 import numpy as np
@@ -42,16 +40,14 @@ def solve(bags: Bags, y: Array, **parameters: Any) -> tuple[float, float]:
 def compare(equation: str, n_bags: int | None, n_features: int | None) -> None:
     parameters, tolerance, *size = PROBLEMS[equation]
     bags, y = reuters(n_bags or size[0], n_features or size[1])
-    solve(bags, y, max_iter=1, **parameters)  # compiles
+    solve(bags, y, tol=tolerance, **parameters)  # compiles
     optimum, slow = solve(bags, y, solver="cvxpy", **parameters)
-    print(f"Eq. {equation} on {bags}: cvxpy reaches {optimum:.6g} in {slow:.1f} s", flush=True)
-    for max_iter in 25 * 2 ** np.arange(10):
-        objective, fast = solve(bags, y, max_iter=int(max_iter), **parameters)
-        gap = objective / optimum - 1
-        print(f"  {max_iter:>6} iterations: {gap:+.3%} in {fast:.3f} s, {slow / fast:.0f}x", flush=True)
-        if gap <= tolerance:
-            return
-    print(f"  The fast solver did not come within {tolerance:.1%}.")
+    objective, fast = solve(bags, y, tol=tolerance, **parameters)
+    print(
+        f"Eq. {equation} on {bags}: cvxpy reaches {optimum:.6g} in {slow:.1f} s; "
+        f"ours ends {objective / optimum - 1:.3%} above it in {fast:.3f} s, {slow / fast:.0f}x",
+        flush=True,
+    )
 
 
 def main() -> None:
@@ -60,7 +56,6 @@ def main() -> None:
     parser.add_argument("--bags", type=int)
     parser.add_argument("--features", type=int)
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "M3I did not converge")
     for equation in [options.equation] if options.equation else PROBLEMS:
         compare(equation, options.bags, options.features)
 

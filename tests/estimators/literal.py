@@ -32,26 +32,40 @@ def thresholds(training_distances, Y):
     return np.array([sum(Y[:, k] * training_distances[:, k]) / sum(Y[:, k]) for k in range(Y.shape[1])])
 
 
-def simplex_step(z):
+def simplex_step(z, target=1):
     """ISD Eq. 8 under the documented tie rule: from uniform weights toward the extreme instance."""
     uniform = np.full(len(z), 1 / len(z))
-    extreme = np.eye(len(z))[z.argmax() if z.mean() < 1 else z.argmin()]
-    if z.min() < 1 < z.max():
-        share = (1 - uniform @ z) / (extreme @ z - uniform @ z)
+    extreme = np.eye(len(z))[z.argmax() if z.mean() < target else z.argmin()]
+    if z.min() < target < z.max():
+        share = (target - uniform @ z) / (extreme @ z - uniform @ z)
         return (1 - share) * uniform + share * extreme
     return extreme
 
 
-def algorithm_1(own_bags, gamma, p, iterations, smoothing):
+def sparse_simplex_step(z, target=1):
+    """ISD Eq. 8 on the fewest instances."""
+    s = np.zeros(len(z))
+    if not z.min() < target < z.max():
+        s[np.abs(z - target).argmin()] = 1
+        return s
+    below, above = np.where(z < target, z, -np.inf).argmax(), np.where(z > target, z, np.inf).argmin()
+    s[above] = (target - z[below]) / (z[above] - z[below])
+    s[below] = 1 - s[above]
+    return s
+
+
+def algorithm_1(own_bags, gamma, p, iterations, smoothing, targets=None, step=simplex_step):
     """ISD Algorithm 1 for one class: w, each bag's s, and Eq. 6 after each iteration."""
     s = [np.full(len(bag), 1 / len(bag)) for bag in own_bags]
-    D, targets, objectives = np.eye(len(own_bags)), np.ones(len(own_bags)), []
+    D, objectives = np.eye(len(own_bags)), []
+    targets = np.ones(len(own_bags)) if targets is None else targets
     for _ in range(iterations):
         X = np.column_stack([bag.T @ weights for bag, weights in zip(own_bags, s, strict=True)])
         w = np.linalg.solve(X @ D @ X.T + gamma * np.eye(len(X)), X @ D @ targets)
-        s = [simplex_step(bag @ w) for bag in own_bags]
+        s = [step(bag @ w, target) for bag, target in zip(own_bags, targets, strict=True)]
         squares = [
-            (w @ bag.T @ weights - 1) ** 2 + smoothing for bag, weights in zip(own_bags, s, strict=True)
+            (w @ bag.T @ weights - target) ** 2 + smoothing
+            for bag, weights, target in zip(own_bags, s, targets, strict=True)
         ]
         D = np.diag([p / 2 * square ** (p / 2 - 1) for square in squares])
         objectives.append(sum(square ** (p / 2) for square in squares) + gamma * w @ w)

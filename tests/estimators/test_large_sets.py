@@ -9,6 +9,7 @@ from toy import labelled_bags
 from superbag import make_method
 from superbag.core.bags import Bags
 from superbag.core.gate import check_bags
+from superbag.estimators.class_to_bag import family
 from superbag.estimators.kernel import auto, kernel_c2b, kernel_search
 from superbag.estimators.prototypes import Prototypes, PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
@@ -35,6 +36,20 @@ def test_many_bags_are_searched_on_a_sample_and_fitted_whole(name, most_dual_bag
         monkeypatch.setattr(module, "MOST_DUAL_BAGS", most_dual_bags)
     model = make_method(name).fit(*labelled_bags("multilabel", count=200))
     assert model.score(*labelled_bags("multilabel", seed=1)) > 0.95
+
+
+@pytest.mark.parametrize("name", ["c2b", "isd", "c2b-sc"])
+def test_more_bags_do_not_crowd_out_prototypes(name, monkeypatch):
+    bags, y = labelled_bags("multiclass", count=300)
+    bytes_of_a_column = 8 * len(bags) / 2**30
+
+    def scores(budget):
+        with pytest.warns(PrototypeWarning, match="against 200 prototypes"):
+            return make_method(name, memory_budget=budget, cv=2).fit(bags, y).decision_function(bags[:9])
+
+    held = scores(200.5 * bytes_of_a_column)
+    monkeypatch.setattr(family, "_MOST_BAGS_HELD", 100)
+    assert_allclose(scores(200.5 * bytes_of_a_column / 3), held, atol=1e-2)
 
 
 def test_a_rare_class_keeps_its_prototypes():

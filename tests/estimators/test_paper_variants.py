@@ -64,6 +64,38 @@ def test_isd_is_algorithm_1(p, gamma, features):
     assert_allclose(model.objective_trace_, trace, rtol=1e-6)
 
 
+@pytest.mark.parametrize("ties", ["spread", "sparse"])
+def test_isd_on_all_bags_is_algorithm_1_with_their_labels_as_targets(ties):
+    bags, Y = labelled_bags("multilabel", count=15, gap=1.5)
+    model = ISD("paper", p=1, gamma=0.3, max_iter=3, tol=1e-300, regress_on="all", ties=ties).fit(bags, Y)
+    step = literal.simplex_step if ties == "spread" else literal.sparse_simplex_step
+    for k, labels in enumerate(Y.T):
+        w, s, _ = literal.algorithm_1(bags, 0.3, 1, 3, SMOOTHING, labels, step)
+        assert_allclose(model.projections_[k], w, atol=1e-6)
+        in_class = np.repeat(labels, [len(bag) for bag in bags])
+        assert_allclose(model.significance_[:, k], np.concatenate(s) * in_class, atol=1e-5)
+
+
+def test_normalised_isd_divides_each_sum_by_its_bags():
+    bags, Y = labelled_bags("multilabel", count=14, gap=1.5)
+    summed, averaged = (
+        ISD(v, gamma=1).fit(bags, Y).class_distances(QUERIES) for v in ("paper", "normalised")
+    )
+    assert_allclose(averaged, summed / Y.sum(axis=0))
+
+
+def test_a_mean_changes_eq_10_but_a_learned_metric_takes_it_up():
+    bags, y = labelled_bags("multiclass", count=14, gap=1)
+    Y = as_matrix(y)
+    model = M3I("normalised", learn="weights", weight_C=1).fit(bags, y)
+    means = [np.eye(4) / len(literal.super_bag(bags, Y, k)) for k in range(3)]
+    assert_allclose(
+        model.objective_trace_[-1], literal.weight_objective(bags, Y, model.significance_, means, 1)
+    )
+    summed, averaged = (M3I(v, metric_C=1, weight_C=1).fit(bags, y) for v in ("paper", "normalised"))
+    assert_allclose(averaged.class_distances(QUERIES), summed.class_distances(QUERIES), rtol=1e-2)
+
+
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("variant", ["paper", "calibrated"])
 @pytest.mark.parametrize("p", [0.01, 0.5, 2])

@@ -1,12 +1,15 @@
 import math
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
-from report.synthetic import bag_data, evaluation, result
+from report.synthetic import bag_data, evaluation, result, whole_reproduction
 
 from superbag import metrics
+from superbag.experiment.consistency import least_precision
 from superbag.experiment.report.verdicts import contradictions, judge_cells, tolerance
+from superbag.experiment.significance import LEVEL, corrected_t_test
 
 RANKING_METRICS = ("coverage", "ranking_loss", "one_error", "average_precision")
 
@@ -21,15 +24,20 @@ def c2b_on(dataset, data, options=None, **means):
     return evaluation(dataset, data, [result("c2b", "paper", **scores)], options=options or {})
 
 
-def test_tolerance_is_two_standard_errors():
-    assert tolerance(0.8, 0.05, 100, 1) == pytest.approx(2 * 0.05 / math.sqrt(5))
-    assert tolerance(0.8, math.nan, 100, 1) == pytest.approx(2 * math.sqrt(0.8 * 0.2 / 100))
-    assert tolerance(1.0, math.nan, 100, 5) == pytest.approx(0.4)
+def test_the_tolerance_is_where_the_claims_test_turns_significant():
+    folds = np.array([-2.0, -1, 0, 1, 2]) / 50
+    allowed = tolerance(0.8, folds.std(ddof=1), 100, 1)
+    assert corrected_t_test(folds + allowed, 1 / 4)[1] == pytest.approx(LEVEL)
 
 
-# Published: 0.828. On 100 bags the tolerance is 0.0755.
+def test_without_a_printed_deviation_a_fold_has_the_binomial_one():
+    assert tolerance(0.8, math.nan, 100, 1) == pytest.approx(1.96 * math.sqrt(0.45 * 0.16 / 20), rel=1e-3)
+    assert tolerance(1.0, math.nan, 100, 5, n_folds=1) == pytest.approx(1.96 * 0.2, rel=1e-3)
+
+
+# Published: 0.828. On 100 bags the tolerance is 0.1109.
 @pytest.mark.parametrize(
-    ("ours", "expected"), [(0.752, "lower"), (0.753, "matches"), (0.903, "matches"), (0.904, "higher")]
+    ("ours", "expected"), [(0.717, "lower"), (0.718, "matches"), (0.938, "matches"), (0.939, "higher")]
 )
 def test_accuracy_matches_within_the_tolerance(ours, expected):
     assert verdict([c2b_on("musk1", bag_data(), accuracy=ours)], "accuracy").verdict == expected
@@ -56,27 +64,24 @@ def test_rounding_counts_for_the_paper():
     assert contradictions({"coverage": 0.866, "ranking_loss": 0.145}, 7, None)
     assert not contradictions({"average_precision": 0.600, "one_error": 0.25}, 7, 0.8509)
     assert contradictions({"average_precision": 0.599, "one_error": 0.25}, 7, 0.8509)
+    assert not contradictions({"average_precision": 0.476, "one_error": 0.25}, 7, None)
+    assert contradictions({"average_precision": 0.475, "one_error": 0.25}, 7, None)
 
 
-@pytest.mark.parametrize(("n_labels", "expected"), [(20, "impossible"), (6, "not comparable")])
-def test_the_coverage_bound_takes_k_from_the_data(n_labels, expected):
-    row = verdict([c2b_on("voc", bag_data(n_labels), coverage=0.998)], "coverage")
-    assert row.verdict == expected
-    assert ("at most 6 labels" in row.reason) == (expected == "impossible")
+@pytest.mark.parametrize("n_labels", [2, 3, 5, 7])
+def test_the_least_precision_is_that_of_the_worst_ranking_with_a_true_top(n_labels):
+    labels = np.array([(1, *rest) for rest in product((0, 1), repeat=n_labels - 1) if not all(rest)])
+    worst = min(metrics.average_precision(row[None], -np.arange(n_labels)[None]) for row in labels)
+    assert least_precision(0, n_labels) == pytest.approx(worst)
 
 
-@pytest.mark.parametrize(
-    ("dataset", "single_share", "expected"),
-    [
-        ("reuters", 0.85, "impossible"),
-        ("reuters", 0.5, "matches"),
-        ("reuters_raw", 1, "not comparable"),
-        ("voc", 1, "not comparable"),
-    ],
-)
-def test_the_precision_bound_needs_the_papers_own_bags(dataset, single_share, expected):
-    evaluated = c2b_on(dataset, bag_data(7, single_share=single_share), average_precision=0.281)
-    assert verdict([evaluated], "average_precision").verdict == expected
+def test_figures_are_inconsistent_on_the_papers_own_statements_alone():
+    without_data = judge_cells([], every_table=True)
+    cells = without_data.query("verdict == 'impossible' and variant != 'calibrated'")
+    assert cells["dataset"].value_counts().to_dict() == {"voc": 38, "reuters": 32}
+    assert cells["margin"].min() == pytest.approx(0.013)
+    with_data = judge_cells(whole_reproduction(), every_table=True)
+    assert with_data["verdict"].eq("impossible").equals(without_data["verdict"].eq("impossible"))
 
 
 def test_impossible_comes_before_not_run():

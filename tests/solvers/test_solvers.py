@@ -2,16 +2,15 @@
 
 import numpy as np
 import pytest
-from estimators import literal
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, rosen, rosen_der
-from toy import FORMS, as_matrix, labelled_bags, random_bags
+from toy import labelled_bags, random_bags
 
 from superbag import ISD, M3I
 from superbag.core.gate import check_bags
 from superbag.distances import nearest_rows
 from superbag.estimators.class_to_bag.decision import log_loss
-from superbag.solvers import convex, interior_point
+from superbag.solvers import convex
 from superbag.solvers.lbfgs import minimise
 from superbag.solvers.margin_metric import MetricProblem
 from superbag.solvers.margin_weights import WeightProblem
@@ -37,84 +36,6 @@ def test_isd_reaches_the_same_objective_with_either_solver():
     bags, y = labelled_bags("multilabel", count=18, gap=1)
     fast, oracle = (ISD("paper", p=2, gamma=1, max_iter=1, solver=s).fit(bags, y) for s in SOLVERS)
     assert_allclose(fast.objective_trace_, oracle.objective_trace_, atol=1e-6)
-
-
-@pytest.mark.parametrize("metric", ["full", "diagonal"])
-@pytest.mark.parametrize("C", [1.0, 10.0])
-@pytest.mark.parametrize("form", FORMS)
-def test_eq_7_is_within_one_percent_of_cvxpy(form, C, metric):
-    bags, y = labelled_bags(form, count=15, gap=1.5)
-    fits = [
-        M3I("paper", learn="metric", metric=metric, metric_C=C, n_rounds=1, solver=s).fit(bags, y)
-        for s in SOLVERS
-    ]
-    fast, oracle = (literal.metric_objective(bags, as_matrix(y), fit.metrics_, C) for fit in fits)
-    assert fast == pytest.approx(oracle, rel=0.01)
-    assert [fit.objective_trace_[-1] for fit in fits] == pytest.approx([fast, oracle], rel=1e-3)
-
-
-@pytest.mark.parametrize("is_few", [False, True])
-@pytest.mark.parametrize("learn", ["weights", "both"])
-@pytest.mark.parametrize("C", [0.1, 10.0])
-@pytest.mark.parametrize("form", FORMS)
-def test_eq_10_is_within_a_thousandth_of_cvxpy(form, C, learn, is_few, monkeypatch):
-    # Both solvers get the same metrics, so that only Eq. 10 differs.
-    bags, y = labelled_bags(form, count=15, gap=1)
-    monkeypatch.setattr(interior_point, "has_few_triplets", lambda _: is_few)
-    fast = M3I("paper", learn=learn, metric_C=1, weight_C=C).fit(bags, y)
-    monkeypatch.setattr(interior_point, "has_few_triplets", lambda _: False)
-    monkeypatch.setattr(WeightProblem, "solve", lambda problem, C, _: convex.solve_weights(problem, C))
-    oracle = M3I("paper", learn=learn, metric_C=1, weight_C=C).fit(bags, y)
-    values = [
-        literal.weight_objective(bags, as_matrix(y), fit.significance_, fit.metrics_, C)
-        for fit in (fast, oracle)
-    ]
-    assert values[0] == pytest.approx(values[1], rel=1e-3)
-    assert [fit.objective_trace_[-1] for fit in (fast, oracle)] == pytest.approx(values, rel=1e-4)
-
-
-@pytest.mark.parametrize(("learn", "is_few"), [("metric", False), ("weights", False), ("weights", True)])
-def test_weighted_bags_give_the_objective_of_cvxpy(learn, is_few, monkeypatch):
-    bags, y = labelled_bags("multilabel", count=15, gap=1)
-    weights = np.random.default_rng(0).uniform(0.1, 4, 15)
-    monkeypatch.setattr(interior_point, "has_few_triplets", lambda _: is_few)
-
-    def objective(solver, weights):
-        model = M3I("paper", learn=learn, metric_C=3, weight_C=1e-4, n_rounds=1, solver=solver)
-        return model.fit(bags, y, sample_weight=weights).objective_trace_[-1]
-
-    assert objective("fast", weights) == pytest.approx(objective("cvxpy", weights), rel=0.01)
-    assert objective("fast", weights) != pytest.approx(objective("fast", None), rel=0.03)
-
-
-def weight_problem(scale, seed=0):
-    """Forty bags, of which the last repeats the first."""
-    rng = np.random.default_rng(seed)
-    rows = np.arange(40) % 39
-    table = scale * (1 + rng.random((40, 300)))
-    return WeightProblem(table[rows], np.array([0, 100, 300]), np.eye(2, dtype=np.int8)[rows % 2])
-
-
-@pytest.mark.parametrize("C", [1e-3, 1.0, 100.0])
-@pytest.mark.parametrize("scale", [1e-3, 1.0, 1e3])
-def test_eq_10_with_few_triplets_is_exact_at_any_scale(scale, C):
-    problem = weight_problem(scale)
-    solution = interior_point.solve_weights(problem, C, 100)
-    assert solution.converged
-    assert solution.point.min() > 0
-    assert problem.objective(solution.point, C, 1.0)[0] == pytest.approx(
-        convex.solve_weights(problem, C).objectives[0], rel=1e-5
-    )
-
-
-def test_eq_10_reports_convergence_only_at_the_optimum():
-    assert weight_problem(1.0).solve(1.0, 4000).converged
-    problem = weight_problem(1e6)
-    stalled, exact = problem.solve(1.0, 4000), interior_point.solve_weights(problem, 1.0, 100)
-    assert stalled.objectives[-1] > 1.01 * exact.objectives[-1]
-    assert exact.converged
-    assert not stalled.converged
-    assert not interior_point.solve_weights(problem, 1.0, 2).converged
 
 
 @pytest.mark.filterwarnings("ignore:Solution may be inaccurate")

@@ -40,15 +40,20 @@ _ALL_BUT_NETWORKS = [name for name, method in METHODS.items() if not method.need
 _QUICK_ON_TEN_LABELS = [name for name in _ALL_BUT_NETWORKS if name != "witness"]
 # On so few bags, another processor's rounding can change which of two close candidates their tuning picks.
 _UNTUNED = {name: {"width": 0.125, "C": 10} for name in ("mi-svm-instance", "mi-svm-bag")}
+_QUICK = {name: {"solver": "quick"} for name in ("c2b-m", "c2b-sc", "m3i")}
 _RARE_WITNESSES = Protocol(methods=["auto"])
 
 CHECKS = {
-    "digits": Check(Protocol(methods=_QUICK_ON_TEN_LABELS), 2),
+    "digits": Check(Protocol(methods=_QUICK_ON_TEN_LABELS, estimators=_QUICK), 2),
     "musk1": Check(Protocol(methods=_ALL_BUT_NETWORKS, estimators=_UNTUNED), 5),
     "elephant": Check(Protocol(methods=["c2b", "isd", "c2b-sc", "migraph", "recommended"]), 5),
     "reuters": Check(Protocol(methods=["c2b", "isd-cd", "c2b-sc", "mimlsvm", "kernel-c2b"], scale="l2"), 2),
     "voc": Check(
-        Protocol(methods=["c2b", "isd", "m3i", "auto"], options={"n_images": 400, "min_per_class": 20}),
+        Protocol(
+            methods=["c2b", "isd", "m3i", "auto"],
+            options={"n_images": 400, "min_per_class": 20},
+            estimators=_QUICK,
+        ),
         2,
         is_drawn=True,
     ),

@@ -66,3 +66,13 @@ def test_equally_near_neighbours_are_chosen_alike_in_any_batch(rng):
 def test_an_unaffordable_full_metric_is_not_tried(bags, Y, monkeypatch):
     monkeypatch.setattr(b2c_m, "_MOST_FULL_WORK", 1)
     assert B2CM().fit(bags, Y).transforms_.shape == (3, 3)
+
+
+@pytest.mark.parametrize("model", [B2C(), B2CM(metric="diagonal", C=1)], ids=["b2c", "b2c-m"])
+def test_classes_that_hold_the_same_tokens_are_ranked_by_how_often_they_do(model):
+    # Each class has both tokens, so every distance is 0.
+    tokens = np.eye(2)[[0, 0, 0, 1, 1, 1, 1, 0], None]
+    y = list("aaaabbbb")
+    assert model.fit(tokens, y).predict(np.eye(2)[:, None]).tolist() == ["a", "b"]
+    Y = np.eye(2, dtype=int)[[0] * 4 + [1] * 4]
+    assert np.diff(model.fit(tokens, Y).decision_function(np.eye(2)[:, None])).ravel().prod() < 0
