@@ -38,7 +38,7 @@ def test_all_245_cells_have_a_verdict_for_each_variant(reproduction):
 
 
 def test_every_published_figure_is_in_its_row_and_column(reproduction):
-    markdown = reproduction["tables.md"].decode().replace(", impossible", "")
+    markdown = reproduction["tables.md"].decode().replace(", inconsistent", "")
     for (paper, table, method), cells in published_cells().groupby(["paper", "table", "method"]):
         block = markdown.partition(f"### {paper.upper()} Table {table}")[2].partition("###")[0]
         figures = " | ".join(map(mean_and_std, cells["mean"], cells["std"]))
@@ -51,7 +51,7 @@ def test_sets_left_out_of_the_reproduction_are_not_run():
     files = render_report("reproduce", [musk1, evaluation("voc", None, [])])
     verdicts = read_csv(files, "verdicts.csv")
     assert len(verdicts.drop_duplicates(CELL)) == 245
-    assert verdicts.loc[verdicts["verdict"] != "not run", "verdict"].tolist() == ["matches"]
+    assert verdicts.loc[~verdicts["verdict"].isin(["not run", "impossible"]), "verdict"].tolist() == ["matches"]
     assert set(read_csv(render_report("musk1", [musk1]), "verdicts.csv")["dataset"]) == {"musk1"}
 
 

@@ -20,11 +20,11 @@ from superbag.core.resources import require_memory
 from superbag.core.writing import atomic_path
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
-from superbag.persistence import version_1, version_2
+from superbag.persistence import version_1, version_2, version_3
 from superbag.persistence.model_state import Encoder, decode
 
-FORMAT_VERSION = 3
-_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade}  # each to the next version
+FORMAT_VERSION = 4
+_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade, 3: version_3.upgrade}  # each to the next version
 _DOCUMENT = "superbag-model.json"
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 

@@ -9,11 +9,16 @@ _LACKING = {"witness_models": None, "instances_per_bag": None}
 
 def upgrade(value: Any) -> Any:
     """The JSON values of a version-2 model, as version 3 would hold them."""
+    return with_added_state(value, "auto", _LACKING)
+
+
+def with_added_state(value: Any, tag: str, state: dict[str, Any]) -> Any:
+    """The JSON values, in which each object of the class ``tag`` also has ``state``."""
     if isinstance(value, list):
-        return [upgrade(item) for item in value]
+        return [with_added_state(item, tag, state) for item in value]
     if not isinstance(value, dict):
         return value
-    upgraded = {key: upgrade(item) for key, item in value.items()}
-    if value.get("type") == "auto":
-        upgraded["state"] |= _LACKING
+    upgraded = {key: with_added_state(item, tag, state) for key, item in value.items()}
+    if value.get("type") == tag:
+        upgraded["state"] |= state
     return upgraded
