@@ -17,6 +17,7 @@ from superbag.estimators.foreign import parameters_of
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "cvxpy")
 
 _PACKAGE = Path(superbag.__file__).parent
+_FITTING_EXPERIMENT_MODULES = ("answers", "cross_validation", "fitting", "folds", "readings", "workers")
 # What can run between a fold's bags and its outcome. The readers' work shows in the bags themselves.
 _FITTING_CODE = (
     "*.py",
@@ -24,7 +25,7 @@ _FITTING_CODE = (
     "distances/*.py",
     "solvers/*.py",
     "estimators/**/*.py",
-    *(f"experiment/{name}.py" for name in ("answers", "cross_validation", "fitting", "folds", "workers")),
+    *(f"experiment/{name}.py" for name in _FITTING_EXPERIMENT_MODULES),
 )
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _OURS = "superbag"
