@@ -51,7 +51,9 @@ def test_sets_left_out_of_the_reproduction_are_not_run():
     files = render_report("reproduce", [musk1, evaluation("voc", None, [])])
     verdicts = read_csv(files, "verdicts.csv")
     assert len(verdicts.drop_duplicates(CELL)) == 245
-    assert verdicts.loc[~verdicts["verdict"].isin(["not run", "impossible"]), "verdict"].tolist() == ["matches"]
+    assert verdicts.loc[~verdicts["verdict"].isin(["not run", "impossible"]), "verdict"].tolist() == [
+        "matches"
+    ]
     assert set(read_csv(render_report("musk1", [musk1]), "verdicts.csv")["dataset"]) == {"musk1"}
 
 

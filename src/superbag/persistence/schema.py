@@ -130,7 +130,9 @@ _CLASS_TO_BAG = {
     "instance_origins": "_origins",
 }
 _ISD = _CLASS_TO_BAG | _same("projections_", "n_iter_", "objective_trace_")
-_M3I = _CLASS_TO_BAG | _same("metric_trace_", "weight_trace_", "objective_trace_", "n_iter_", "converged_", "gap_")
+_M3I = _CLASS_TO_BAG | _same(
+    "metric_trace_", "weight_trace_", "objective_trace_", "n_iter_", "converged_", "gap_"
+)
 _SIMILARITIES = {
     **_CLASSIFIER,
     "similarity_models": "_models",
