@@ -78,7 +78,10 @@ def test_an_unconverged_figure_is_marked_wherever_it_stands():
     evaluations = [evaluation("voc", bag_data(20), results)]
     mark, files = "unconverged, gap up to 40%", render_report("voc", evaluations)
     marked = [line for line in summary_text(evaluations).splitlines() if "unconverged" in line]
-    assert [line.startswith(f"m3i (paper) {mark}") for line in marked] == [True]
+    row, winner = marked
+    assert row.startswith(f"m3i (paper) {mark}")
+    assert winner.startswith("Best: m3i (paper)")
+    assert winner.endswith(f"({mark}).")
     tables = files["tables.md"].decode()
     assert f"| m3i (paper), {mark} |" in tables
     assert tables.count(f"ours, paper, {mark}") == 1

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from superbag.experiment.convergence import convergence_mark
 from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.measures import finished, fold_values, metric_name, metrics_in_order, spread
@@ -63,7 +64,10 @@ class Standing:
 
     @property
     def best_score(self) -> str:
-        return f"{metric_name(self.metric)} {mean_and_std(*spread(self.places[0].result, self.metric))}"
+        best = self.places[0].result
+        score = f"{metric_name(self.metric)} {mean_and_std(*spread(best, self.metric))}"
+        mark = convergence_mark(best)
+        return f"{score} ({mark})" if mark else score
 
     @property
     def may_be_chance(self) -> bool:

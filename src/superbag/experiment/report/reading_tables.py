@@ -61,23 +61,23 @@ def _ranges(cells: pd.DataFrame) -> Table:
         [
             Cell(row.method),
             Cell(row.dataset if is_accuracy else metric_title(row.metric)),
+            Cell(tag=shown_verdict(row.outcome), tone=_TONES.get(row.outcome, "")),
             Cell(
                 f"{row.published_mean:.3f}" + ("" if math.isnan(row.tolerance) else f" ± {row.tolerance:.3f}")
             ),
             Cell(f"{row.low:.3f} to {row.high:.3f}", tag=gap_mark(row.gap), tone="alert"),
             Cell(f"{row.chosen:.3f}", hint=row.chosen_readings),
-            Cell(row.chosen_readings, is_prose=True),
             Cell(f"{row.hindsight:.3f} {row.hindsight_reading}"),
             Cell(
                 "as the sum" if math.isnan(row.departure) else f"{row.departure:.3f} {row.departure_reading}"
             ),
-            Cell(tag=shown_verdict(row.outcome), tone=_TONES.get(row.outcome, "")),
+            Cell(row.chosen_readings, is_prose=True),
         ]
         for row in cells.itertuples()
     ]
     columns = [
-        *("method", "data set" if is_accuracy else "metric", "published ± tolerance", "range"),
-        *("inner folds' choice", "chosen (folds)", "best, in hindsight", "best with the mean", "outcome"),
+        *("method", "data set" if is_accuracy else "metric", "outcome", "published ± tolerance", "range"),
+        *("inner folds' choice", "best, in hindsight", "best with the mean", "chosen (folds)"),
     ]
     title = (
         f"{PAPERS[first['paper']]} Table {first['table']}: {'accuracy' if is_accuracy else first['dataset']}"
