@@ -45,7 +45,7 @@ TABLE_OPTIONS = {
 # Models that remember how to read new files: the method, what it learns from and how, and what it predicts.
 RECIPE_SAMPLES = {
     "recipe.table": ("kernel-c2b", "table.csv", TABLE_OPTIONS, "new-table.csv"),
-    "recipe.pictures": ("c2b", "pictures", {"regions": "tiles"}, "new-pictures"),
+    "recipe.textured": ("c2b", "textured", {"regions": "tiles"}, "new-textured"),
     "recipe.documents": ("kernel-c2b", "documents", {}, "new-documents"),
 }
 

@@ -6,12 +6,18 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 from superbag import load_model, read_bags, save_model
 from superbag.estimators.registry import METHODS
 from superbag.persistence.model_file import FORMAT_VERSION
 
 HERE = Path(__file__).parent
+AVX512_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
+
+
+def blas_has_avx512():
+    return any(library.get("architecture") in AVX512_KERNELS for library in threadpool_info())
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("*/*.superbag")), ids=lambda p: f"{p.parent.name}/{p.stem}")
@@ -23,11 +29,14 @@ def test_a_stored_model_predicts_what_it_did(path, tmp_path, monkeypatch):
         bags = read_bags(HERE / "sources" / expected["source"], labelled=False, recipe=model.recipe_).bags
     else:
         bags = expected["bags"]
-    assert model.predict(bags).tolist() == expected["labels"]
-    np.testing.assert_allclose(model.decision_function(bags), expected["scores"], rtol=1e-3, atol=1e-3)
     assert model.class_names_ == expected["class_names"]
     if hasattr(model, "influential_instances"):
         assert set(model.influential_instances(bags)["training_bag_id"]) <= set(model.training_bag_ids_)
+    if path.stem == "recipe.pictures" and not blas_has_avx512():
+        # Its flat pictures have no texture but rounding noise, which the model scaled up and learned.
+        pytest.skip("These scores hold only with AVX-512's rounding; those of recipe.textured hold anywhere.")
+    assert model.predict(bags).tolist() == expected["labels"]
+    np.testing.assert_allclose(model.decision_function(bags), expected["scores"], rtol=1e-3, atol=1e-3)
 
 
 def test_every_method_has_a_sample_in_the_current_format():
