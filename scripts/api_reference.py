@@ -32,6 +32,7 @@ PUBLIC = {
         "make_method",
         "estimators.model.BagModel fit set_cut predict decision_function predict_proba score class_distances "
         "instance_scores influential_instances prediction_table score_table",
+        "evaluate",
         "save_model",
         "load_model",
         "tracking.serving.log_model",
@@ -41,7 +42,7 @@ PUBLIC = {
         "datasets.load_dataset",
         "readers.folders.media.read_media_folder",
         "features.text.bags_from_documents",
-        "core.bag_data.BagData",
+        "core.bag_data.BagData subset",
         "core.bags.Bags from_sizes sum mean split",
         "BagScaler fit transform",
     ],
@@ -59,6 +60,7 @@ PUBLIC = {
         "core.errors.InputError",
         "datasets.MissingDataError",
         "estimators.prototypes.PrototypeWarning",
+        "readers.leaks.LeakWarning",
     ],
 }
 _OPTIONAL_METHODS = ("predict_proba", "class_distances", "instance_scores", "influential_instances")

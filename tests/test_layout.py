@@ -24,6 +24,7 @@ LAYERS = [
     "readers",
     "datasets",
     "experiment",
+    "assessment",
     "tracking",
     "pipelines",
     "cli",

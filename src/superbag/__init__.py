@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from superbag import _moved
 
 if TYPE_CHECKING:
+    from superbag.assessment.evaluating import evaluate
     from superbag.estimators.base import BagClassifier
     from superbag.estimators.class_to_bag.c2b import C2B
     from superbag.estimators.class_to_bag.isd import ISD
@@ -24,6 +25,7 @@ __all__ = [
     "BagClassifier",
     "BagScaler",
     "KernelC2B",
+    "evaluate",
     "load_model",
     "make_method",
     "read_bags",
@@ -38,6 +40,7 @@ _HOMES = {
     "BagClassifier": "estimators.base",
     "BagScaler": "estimators.scaling",
     "KernelC2B": "estimators.kernel.kernel_c2b",
+    "evaluate": "assessment.evaluating",
     "load_model": "persistence.model_file",
     "make_method": "estimators.registry",
     "read_bags": "readers.reading",

@@ -42,7 +42,7 @@ MOVED: dict[str, str | tuple[str, ...]] = {
     "checks": "experiment.checks",
     "commands": (),
     "commands.experiments": "cli.experiments",
-    "commands.explanations": "cli.explanations",
+    "commands.explanations": "assessment.explanation",
     "commands.models": "cli.models",
     "commands.options": "cli.options",
     "commands.terminal": "cli.terminal",

@@ -39,28 +39,23 @@ def one_error(Y: Any, scores: Any) -> float:
     >>> one_error([[1, 0], [1, 0]], [[0.9, 0.1], [0.5, 0.5]])
     0.5
     """
-    truth, values = _rankable(Y, scores)
-    return float(np.mean((~truth & (values == values.max(axis=1, keepdims=True))).any(axis=1)))
+    return float(np.mean(ranking_by_bag(Y, scores)["one_error"]))
 
 
 def coverage(Y: Any, scores: Any) -> float:
     """The mean rank of a bag's worst true label, less one: scikit-learn's ``coverage_error`` minus 1."""
-    truth, rank, _ = _ranks(Y, scores)
-    return float(np.mean((rank * truth).max(axis=1)) - 1)
+    return float(np.mean(ranking_by_bag(Y, scores)["coverage"]))
 
 
 def ranking_loss(Y: Any, scores: Any) -> float:
     """The mean share of a bag's (true, false) label pairs where the true label does not score higher."""
-    truth, rank, rank_among_true = _ranks(Y, scores)
-    pairs = truth.sum(axis=1) * (~truth).sum(axis=1)
-    return float(np.mean(((rank - rank_among_true) * truth).sum(axis=1) / pairs))
+    return float(np.mean(ranking_by_bag(Y, scores)["ranking_loss"]))
 
 
 def average_precision(Y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """Per bag, the mean over its true labels of the share of true labels at or above that label."""
-    truth, rank, rank_among_true = _ranks(Y, scores)
-    per_bag = (rank_among_true / rank * truth).sum(axis=1) / truth.sum(axis=1)
-    weights = None if sample_weight is None else np.asarray(sample_weight)[_has_ranking(np.asarray(Y))]
+    per_bag = ranking_by_bag(Y, scores)["average_precision"]
+    weights = None if sample_weight is None else np.asarray(sample_weight)[has_ranking(np.asarray(Y))]
     return float(np.average(per_bag, weights=weights))
 
 
@@ -125,19 +120,27 @@ def _check(Y: Any, scores: Any) -> tuple[Array, Array]:
     return _indicator(truth, "Y"), values
 
 
-def _has_ranking(Y: Array) -> Array:
+def has_ranking(Y: Array) -> Array:
     return np.asarray(Y.any(axis=1) & ~Y.all(axis=1))
 
 
 def _rankable(Y: Any, scores: Any) -> tuple[Array, Array]:
     truth, values = _check(Y, scores)
-    mixed = _has_ranking(truth)
+    mixed = has_ranking(truth)
     if not mixed.any():
         raise InputError("A ranking metric needs a bag that has both a true and a false label.")
     return truth[mixed], values[mixed]
 
 
-def _ranks(Y: Any, scores: Any) -> tuple[Array, Array, Array]:
+def ranking_by_bag(Y: Any, scores: Any) -> dict[str, Array]:
+    """The four ranking metrics of each bag that has a ranking."""
     truth, values = _rankable(Y, scores)
     rank = rankdata(-values, method="max", axis=1)
-    return truth, rank, rankdata(np.where(truth, rank, np.inf), method="max", axis=1)
+    rank_among_true = rankdata(np.where(truth, rank, np.inf), method="max", axis=1)
+    n_true = truth.sum(axis=1)
+    return {
+        "one_error": (~truth & (values == values.max(axis=1, keepdims=True))).any(axis=1),
+        "coverage": (rank * truth).max(axis=1) - 1,
+        "ranking_loss": ((rank - rank_among_true) * truth).sum(axis=1) / (n_true * (~truth).sum(axis=1)),
+        "average_precision": (rank_among_true / rank * truth).sum(axis=1) / n_true,
+    }

@@ -19,7 +19,14 @@ def test_train_and_predict_with_the_defaults(superbag, table):
     assert "Training auto on 24 bags" in superbag("train", "bags.csv", "-o", "model")
     superbag(*PREDICT)
     out = written()
-    assert list(out) == ["bag_id", "label", "score_inert", "probability_active", "probability_inert"]
+    assert list(out) == [
+        "bag_id",
+        "label",
+        "score_inert",
+        "probability_active",
+        "probability_inert",
+        "novelty_percentile",
+    ]
     assert out[["bag_id", "label"]].values.tolist() == table[["bag", "label"]][::3].values.tolist()
     scores = load_model("model").decision_function(read_bags("bags.csv").bags)
     np.testing.assert_allclose(out["score_inert"], scores, rtol=1e-12)
@@ -154,6 +161,10 @@ def test_a_warning_is_one_line(superbag, table):
 
 
 def test_inspect_describes_a_sound_file(superbag, table):
+    assert "A threshold on any one of these features parts the classes: 'mass'" in superbag(
+        "inspect", "bags.csv"
+    )
+    table.assign(mass=table["mass"] % 3).to_csv("bags.csv", index=False)
     assert superbag("inspect", "bags.csv").splitlines()[1:] == [
         "Bags: 24 ('000', '001', '002' and 21 more)",
         "Instances: 72 (3 to 3 a bag, median 3)",

@@ -6,6 +6,7 @@ files that are missing, unless it is given --replace.
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -86,7 +87,7 @@ def write_weighted_sample(stem, method, threshold):
 
 
 def write_recipe_sample(stem, method, training, options, new):
-    data = read_bags(SOURCES / training, **options)
+    data = replace(read_bags(SOURCES / training, **options), source=training)  # no path of this computer
     model = make_method(method, blocks=data.blocks).fit(data)
     store(stem, model, read_bags(SOURCES / new, labelled=False, recipe=model.recipe_).bags, {"source": new})
 

@@ -52,8 +52,8 @@ def data_sets():
 
 
 def contents(data):
-    """With what a refit gives, in place of the refit."""
-    found = {field.name: getattr(data, field.name) for field in fields(BagData)}
+    """With what a refit gives, in place of the refit. No later stage needs the documents' texts."""
+    found = {field.name: getattr(data, field.name) for field in fields(BagData) if field.name != "documents"}
     for name, bags in {"bags": data.bags, "refit": data.refit(np.array([1, 2]))}.items():
         found[name] = bags.instances, bags.instances.dtype, bags.offsets, bags.feature_names
     return found | {"digest": data.digest}

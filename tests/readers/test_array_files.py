@@ -58,11 +58,6 @@ def test_instance_labels_need_a_rule(tmp_path):
     assert read_mat(tmp_path, arrays, on_label_conflict="max").y.tolist() == [1, 0]
 
 
-def test_matlab_7_3_is_named(write):
-    with pytest.raises(InputError, match="'-v7'"):
-        read_bags(write("t.mat", b"MATLAB 7.3 MAT-file".ljust(124) + b"\x00\x02IM"))
-
-
 def test_npz_of_equal_bags(tmp_path):
     np.savez(tmp_path / "t.npz", bags=ROWS.reshape(2, 2, 3), y=[[1, 0], [1, 1]], feature_names=list("pqr"))
     data = read_bags(tmp_path / "t.npz")

@@ -118,13 +118,18 @@ def with_answers(y, sharpness=1.0):
 @pytest.mark.parametrize("y", [np.arange(6000) % 10 > 0, np.arange(6000) % 3], ids=["rare first", "three"])
 def test_the_curves_agree_with_the_metrics(y):
     found, only = with_answers(y)
-    assert np.trapezoid(*curves.roc(found, only)[::-1]) == pytest.approx(spread(only, "auc")[0], abs=0.003)
-    precision = curves.precision_recall(found, only)[1]
+    assert np.trapezoid(*curves.roc(curves.Judged.of(found, only))[::-1]) == pytest.approx(
+        spread(only, "auc")[0], abs=0.003
+    )
+    precision = curves.precision_recall(curves.Judged.of(found, only))[1]
     assert precision[1:].mean() == pytest.approx(spread(only, "pr_auc")[0], abs=0.01)
-    counts = curves.confusion(found, only)
+    counts = curves.confusion(curves.Judged.of(found, only))
     assert counts.sum(axis=1).tolist() == np.bincount(y).tolist()
     assert np.trace(counts) / len(y) == pytest.approx(spread(only, "accuracy")[0])
-    errors = [np.median(np.abs(np.subtract(*curves.calibration(*with_answers(y, each))))) for each in (1, 3)]
+    errors = [
+        np.median(np.abs(np.subtract(*curves.calibration(curves.Judged.of(*with_answers(y, each))))))
+        for each in (1, 3)
+    ]
     assert errors[0] < 0.04 < 0.1 < errors[1]
 
 
@@ -132,7 +137,9 @@ def test_the_curves_agree_with_the_metrics(y):
 def test_a_class_of_one_bag_and_odd_names_are_reported(n_classes):
     names = np.array([f"<b>${number}$" for number in range(n_classes)])
     found, only = with_answers(names[[0, *(1 + np.arange(99) % (n_classes - 1))]])
-    assert curves.confusion(found, only)[0].tolist()[0] == 0  # the fold that tests it never saw its class
+    assert (
+        curves.confusion(curves.Judged.of(found, only))[0].tolist()[0] == 0
+    )  # the fold that tests it never saw its class
     files = render_report("compare", [found], seed=7)
     page = files["report.html"].decode()
     assert "<b>" not in page

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from superbag import __version__
-from superbag.cli import experiments, models
+from superbag.cli import answers, experiments, models
 from superbag.cli.terminal import in_command_terms, say
 from superbag.core.errors import InputError
 
@@ -54,6 +54,7 @@ def main() -> None:
       superbag inspect bags.csv
       superbag compare bags.csv
       superbag train bags.csv -o model.superbag
+      superbag evaluate model.superbag external.csv -o evaluation
       superbag predict model.superbag new.csv -o predictions.csv
 
     \b
@@ -66,8 +67,9 @@ for _command in (
     models.inspect,
     experiments.compare,
     models.train,
-    models.predict,
-    models.explain,
+    answers.evaluate,
+    answers.predict,
+    answers.explain,
     experiments.run,
     experiments.ui,
     experiments.check,

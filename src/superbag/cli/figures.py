@@ -7,10 +7,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from superbag.assessment.overlap import overlaps
 from superbag.cli.terminal import say, working
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.targets import ClassTargets
 from superbag.core.training_set import is_large
 from superbag.estimators.model import BagModel
 from superbag.experiment.holding_out import HeldOut, held_out_in_fit, hold_out
@@ -29,8 +31,30 @@ def show_held_out(model: BagModel, data: BagData, folds: int | None) -> None:
     except InputError as error:
         warnings.warn(f"There are no held-out figures. {error}", stacklevel=1)
         return
+    some = "" if held_out.folds_run == held_out.n_folds else f"{held_out.folds_run} of "
+    how = f"in {some}{held_out.n_folds} folds" + " of whole groups" * (data.groups is not None)
+    if held_out.n_folds == 0:
+        how = "inside the fit, which flatters somewhat; --folds 5 refits for unbiased figures"
+    _show(model, held_out, how)
+
+
+def show_test_figures(model: BagModel, test: BagData) -> None:
+    """A test bag of a class that the model lacks counts as a mistake."""
+    assert test.y is not None
+    targets, predicted = ClassTargets(test.y, test.label_names), model.predict(test.bags)
+    flags = predicted.astype(bool) if targets.is_matrix else predicted[:, None] == targets.classes
+    for overlap in overlaps(model, test, has_ids=True):
+        warnings.warn(overlap, stacklevel=1)
+    _show(
+        model,
+        HeldOut(targets.values, flags, 1, 1, targets.is_matrix, targets.class_names),
+        "the fixed split's test bags",
+    )
+
+
+def _show(model: BagModel, held_out: HeldOut, how: str) -> None:
     names = np.array(held_out.names)
-    say(*_lines(held_out, names, is_grouped=data.groups is not None))
+    say(f"Held out: {len(held_out.truth):,} bags, {how}", *_lines(held_out, names))
     never = held_out.truth.any(axis=0) & ~held_out.predicted.any(axis=0)
     if never.any():
         is_weighted = model[-1].class_weight is not None
@@ -42,13 +66,7 @@ def show_held_out(model: BagModel, data: BagData, folds: int | None) -> None:
         )
 
 
-def _lines(held_out: HeldOut, names: np.ndarray, *, is_grouped: bool) -> Iterator[str]:
-    some = "" if held_out.folds_run == held_out.n_folds else f"{held_out.folds_run} of "
-    kept_whole = " of whole groups" if is_grouped else ""
-    how = f"in {some}{held_out.n_folds} folds{kept_whole}"
-    if held_out.n_folds == 0:
-        how = "inside the fit, which flatters somewhat; --folds 5 refits for unbiased figures"
-    yield f"Held out: {len(held_out.truth):,} bags, {how}"
+def _lines(held_out: HeldOut, names: np.ndarray) -> Iterator[str]:
     yield f"  accuracy {held_out.accuracy:.3f}" + (" (all labels right)" if held_out.is_multilabel else "")
     yield f"  balanced accuracy {held_out.balanced_accuracy:.3f}"
     counts, recalls = held_out.truth.sum(axis=0), held_out.recalls

@@ -134,8 +134,28 @@ _SOURCE = [
     click.option("--weight-column", metavar="COLUMN", help="How much each bag counts in training."),
     click.option(
         "--label-file",
+        type=click.Path(exists=True, path_type=Path),
+        help="A table of labels by bag or by patient, a folder of them, COCO JSON or Mulan XML.",
+    ),
+    click.option("--split-column", metavar="COLUMN", help="Train, val or test.  [default: split]"),
+    click.option(
+        "--split-file",
         type=click.Path(exists=True, dir_okay=False, path_type=Path),
-        help="A table of bag ids and labels, or Mulan XML.",
+        help="A fixed split in a file of its own, such as CLAM's.",
+    ),
+    click.option("--merge-groups", is_flag=True, default=None, help="Make one bag of each patient's slides."),
+    click.option(
+        "--skip-bad",
+        is_flag=True,
+        default=None,
+        help="Leave out and list empty, unlabelled or damaged items.",
+    ),
+    click.option(
+        "--coordinate-columns",
+        metavar="X,Y",
+        multiple=True,
+        callback=_column_names,
+        help="Where each instance lies, for heat maps: not features.",
     ),
     click.option("--label-separator", metavar="TEXT", help="What parts a list of labels, as in cat;dog."),
     click.option(
@@ -154,8 +174,8 @@ _SOURCE = [
     ),
     click.option(
         "--regions",
-        type=click.Choice(["boxes", "segments", "tiles"]),
-        help="How to cut a picture into instances.",
+        type=click.Choice(["boxes", "segments", "tiles", "patches"]),
+        help="How to cut a picture into instances. With patches, a folder of pictures is one bag.",
     ),
     click.option(
         "--embedding", metavar="NAME", help="A pretrained encoder for pictures or text, or its folder."

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,10 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.gate import reiterable
+
+_PER_BAG = ("y", "bag_ids", "groups", "is_test", "sample_weight", "images", "documents")
+_PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates")
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +35,7 @@ class BagData:
     groups : array of str, optional
         Bags of one group, such as a patient, are held out together: in folds, and inside a fit.
     is_test : bool array, optional
-        An official split, used in place of folds.
+        A fixed split, used in place of folds.
     blocks : tuple of int, optional
         Sizes of consecutive groups of features, for ``BagScaler``.
     instance_labels : bool array of shape (T, K), optional
@@ -39,7 +43,7 @@ class BagData:
     instance_names : array of str, optional
         What each instance is, for explanations: a box, a tile, a passage.
     images, boxes : optional
-        Each bag's picture, and each instance's (left, top, right, bottom) pixels in it.
+        Each bag's picture or folder of patches, and each instance's (left, top, right, bottom) pixels in it.
     recipe : dict
         How the features were made, as JSON values. A model file keeps it, to treat new files alike.
     refit : callable, optional
@@ -48,7 +52,13 @@ class BagData:
     sample_weight : array of float, optional
         How much each bag counts in training.
     source : str
-        The user's file, where a pipeline read one; its report names it.
+        The user's file or folder.
+    coordinates : array of shape (T, 2), optional
+        Each instance's x and y on its slide; NaN in a bag that has none.
+    documents : tuple of str, optional
+        Each bag's text.
+    left_out : dict
+        From each item that ``skip_bad`` left out to the reason.
     """
 
     bags: Bags
@@ -66,6 +76,27 @@ class BagData:
     refit: Callable[[Array], Bags] | None = field(default=None, repr=False)
     sample_weight: Array | None = field(default=None, repr=False)
     source: str = field(default="", repr=False)
+    coordinates: Array | None = field(default=None, repr=False)
+    documents: tuple[str, ...] | None = field(default=None, repr=False)
+    left_out: dict[str, str] = field(default_factory=dict, repr=False)
+
+    def subset(self, chosen: Array) -> BagData:
+        """Some of the bags, by their positions or a mask, with all that is known of them."""
+        bags = np.arange(len(self.bags))[chosen]
+        if np.array_equal(bags, np.arange(len(self.bags))):
+            return self  # spares a copy of the instances
+        parts: dict[str, Any] = {}
+        for names, kept in ((_PER_BAG, bags), (_PER_INSTANCE, self.bags.rows(bags))):
+            for name in names:
+                if isinstance(values := getattr(self, name), tuple):
+                    parts[name] = tuple(values[index] for index in kept)
+                elif values is not None:
+                    parts[name] = np.asarray(values)[kept]
+        if self.is_test is not None and len(set(parts["is_test"])) < 2:
+            parts["is_test"] = None
+        if (refit := self.refit) is not None:
+            parts["refit"] = lambda training: refit(bags[training])[bags]
+        return replace(self, bags=self.bags[bags], **parts)
 
     def training_part(self, chosen: Array) -> BagData:
         """Some of the bags, with all that a fit takes of them."""
@@ -97,7 +128,7 @@ def fit_arguments(
 ) -> tuple[BagsLike, Any, Any, Any]:
     """The four arguments of ``fit``, where a data set supplies those that were not given."""
     if not isinstance(bags, BagData):
-        return bags, y, groups, sample_weight
+        return reiterable(bags), list(y) if isinstance(y, Iterator) else y, groups, sample_weight
     if y is None:
         y = bags.y if bags.label_names is None else pd.DataFrame(bags.y, columns=list(bags.label_names))
     return (

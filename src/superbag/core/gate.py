@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -50,6 +50,17 @@ def check_bags(
     return bags
 
 
+def reiterable(bags: BagsLike) -> BagsLike:
+    """Bags that can be gone through twice, and taken by position, as a generator's cannot."""
+    is_array = isinstance(bags, Bags | list | tuple | np.ndarray) or getattr(bags, "ndim", 1) > 1
+    return list(bags) if _is_collection(bags) and not is_array else bags
+
+
+def _is_collection(bags: BagsLike) -> bool:
+    is_indexed = hasattr(bags, "__getitem__") and hasattr(bags, "__len__")  # as torch's data sets are
+    return (isinstance(bags, Iterable) or is_indexed) and not isinstance(bags, str | bytes | Mapping)
+
+
 def long_batch(n_features: int) -> int:
     """How many instances to take at once for work whose memory is little more than a copy of them."""
     return max(_VALUES_PER_LONG_BATCH // n_features, _INSTANCES_PER_BATCH)
@@ -85,7 +96,7 @@ def _stack(bags: BagsLike, bag_ids: BagIds) -> Bags:
     if isinstance(bags, np.ndarray) and bags.ndim == 3 and bags.size and bags.dtype.kind in "fiub":
         return Bags.from_sizes(bags.reshape(-1, bags.shape[2]), np.full(len(bags), bags.shape[1]))
     is_flat = getattr(bags, "ndim", None) == 2
-    if is_flat or isinstance(bags, str | bytes | Mapping) or not hasattr(bags, "__iter__"):
+    if is_flat or not _is_collection(bags):
         advice = " For a table with a row per instance, use read_bags." if is_flat else ""
         raise InputError(
             "Expected a sequence of bags, each an (n_instances, n_features) array; "

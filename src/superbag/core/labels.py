@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,8 @@ def check_labels(y: Any, n_bags: int) -> Array:
         labels = y.toarray() if sparse.issparse(y) else np.asarray(y)
     except ValueError as error:
         raise InputError(
-            "Label lists of unequal length: give an (n_bags, n_labels) 0/1 matrix (see MultiLabelBinarizer)."
+            "Label lists of unequal length: give an (n_bags, n_labels) 0/1 matrix (see MultiLabelBinarizer). "
+            "If they label the instances, give one label for each bag, such as their maximum."
         ) from error
     if labels.dtype.kind == "U" and labels.ndim == 1 and not all(isinstance(label, str) for label in y):
         labels = np.array(list(y), dtype=object)  # NumPy would turn 1 and NaN into text
@@ -36,6 +38,17 @@ def check_labels(y: Any, n_bags: int) -> Array:
         bag, column = np.argwhere(odd)[0]
         raise InputError(f"A label matrix holds 0 and 1 only, but bag {bag} has {labels[bag, column]}.")
     return labels
+
+
+def warn_of_labels_per_instance(shape: tuple[int, ...], bag_sizes: Array) -> None:
+    """For labels whose columns have no names. In bags of one size, instance labels look like a matrix."""
+    if len(shape) == 2 and shape[1] > 1 and (bag_sizes == shape[1]).all():
+        warnings.warn(
+            f"Every bag has {shape[1]} instances and {shape[1]} labels, which count as {shape[1]} separate "
+            "labels of the bag. If they label its instances, give one label for each bag, such as their "
+            "maximum. If not, name the labels, by a DataFrame's columns or a file's 'label_names'.",
+            stacklevel=4,
+        )
 
 
 def encode_labels(labels: Array) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -25,14 +25,17 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     target = Path(path).resolve()  # a link stays a link
     if target.exists() and not target.is_file():
         raise InputError(f"{path}: It is a folder or a device. Name a file to write.")
-    target.parent.mkdir(parents=True, exist_ok=True)
     # Not tempfile, whose files only their owner can read.
     temporary = target.with_name(f".partial-{uuid.uuid4().hex}{target.suffix}")
     try:
+        target.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
         temporary.replace(target)
+    except OSError as error:  # it names the temporary file, or on a full disk none
+        raise OSError(error.errno, error.strerror or str(error), os.fspath(path)) from error
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 def check_can_write(folder: Path) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,12 +14,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from superbag.core.bag_data import BagData, fit_arguments
-from superbag.core.bags import Array, BagsLike
+from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
-from superbag.core.gate import check_in_batches
+from superbag.core.files import listed
+from superbag.core.gate import check_in_batches, reiterable
 from superbag.core.labels import check_labels
-from superbag.core.targets import ClassTargets
+from superbag.core.targets import ClassTargets, find_class
 from superbag.estimators.cut import Cut
+from superbag.estimators.training_record import TrainingRecord
 from superbag.metrics import accuracy
 
 
@@ -56,6 +59,7 @@ class BagModel(Pipeline):
     label_names_: tuple[str, ...] | None = None
     training_bag_ids_: Array | None = None
     cut_: Cut | None = None
+    _record: TrainingRecord | None = None
     # Before 1.8, scikit-learn asks a pipeline itself whether its score takes weights.
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
@@ -75,12 +79,20 @@ class BagModel(Pipeline):
         **params: Any,
     ) -> Self:
         """Learn from bags, or from what ``read_bags`` returns. See :meth:`BagClassifier.fit`."""
-        bags, labels, groups, sample_weight = fit_arguments(X, y, groups, sample_weight)
+        bags, labels, groups, sample_weight = arguments = fit_arguments(X, y, groups, sample_weight)
+        if isinstance(X, BagData) and X.is_test is not None:
+            warnings.warn(
+                "The data has a fixed split, and its test bags are trained on too. "
+                "To spare them, fit on data.subset(~data.is_test).",
+                stacklevel=2,
+            )
         super().fit(bags, labels, **self._for_steps(groups=groups, sample_weight=sample_weight) | params)
         self.recipe_ = self.label_names_ = self.training_bag_ids_ = self.cut_ = None
         if isinstance(X, BagData):
             self.recipe_, self.training_bag_ids_ = X.recipe or None, X.bag_ids
             self.label_names_ = X.label_names if y is None else None
+        data = X if isinstance(X, BagData) else None
+        self._record = None if labels is None else TrainingRecord.of(arguments, data, self[-1])
         return self
 
     def _for_steps(self, **metadata: Any) -> dict[str, Any]:
@@ -132,13 +144,15 @@ class BagModel(Pipeline):
     def _scaled(self, bags: BagsLike) -> BagsLike:
         return self[:-1].transform(bags) if len(self) > 1 else bags
 
-    def _scaled_batches(self, bags: BagsLike) -> Iterator[Any]:
+    def _batches(self, bags: BagsLike) -> Iterator[Bags]:
         """A few bags at a time, so that large or memory-mapped bags are never copied whole."""
         check_is_fitted(self[0])
-        batches = check_in_batches(
+        return check_in_batches(
             bags, n_features=self[0].n_features_in_, feature_names=self.feature_names_, long=True
         )
-        return map(self._scaled, batches)
+
+    def _scaled_batches(self, bags: BagsLike) -> Iterator[Any]:
+        return map(self._scaled, self._batches(bags))
 
     def _streamed(self, method: str, bags: BagsLike) -> Array:
         return np.concatenate([getattr(self[-1], method)(batch) for batch in self._scaled_batches(bags)])
@@ -185,13 +199,25 @@ class BagModel(Pipeline):
         return [scores for batch in self._scaled_batches(bags) for scores in self[-1].instance_scores(batch)]
 
     @available_if(_estimator_has("influential_instances"))
-    def influential_instances(self, bags: BagsLike, top: int = 3) -> pd.DataFrame:
-        """The estimator's table, with a column ``training_bag_id`` if the training bags had ids."""
+    def influential_instances(self, bags: BagsLike, top: int = 3, *, label: Any = None) -> pd.DataFrame:
+        """The estimator's table, with a column ``training_bag_id`` if the training bags had ids.
+
+        ``label`` is a class, or its name, to explain in place of the predicted ones.
+        """
+        bags = reiterable(bags)
         labels = {} if self.cut_ is None else {"labels": self.predict(bags)}
+        if label is not None:
+            is_asked = np.arange(len(self.classes_)) == self._position_of(label)
+            labels = {"labels": np.tile(is_asked, (len(bags), 1))}
         table = self[-1].influential_instances(self._scaled(bags), top, **labels)
         if self.training_bag_ids_ is not None:
             table["training_bag_id"] = self.training_bag_ids_[table["training_bag"].to_numpy(int)]
         return table
+
+    def _position_of(self, label: Any) -> int:
+        if (position := find_class(label, self.classes_, self.class_names_)) is None:
+            raise InputError(f"label= names {label!r}, but the classes are {listed(self.class_names_, 30)}.")
+        return position
 
     def score_table(self, scores: Array) -> pd.DataFrame:
         """Scores of bags or instances in columns ``score_<class>``; of two classes, the positive one's."""
@@ -205,9 +231,27 @@ class BagModel(Pipeline):
         """A row per bag: ``label``, the scores, and ``probability_<class>`` if the method has them.
 
         Several labels are joined by ";", and each also has a 0/1 column ``predicted_<label>``.
+        ``novelty_percentile`` is the percentage of held-out training bags that are more familiar than the
+        bag. Many bags beyond those, or any far beyond, bring a warning.
         """
+        return self._answers(self._batches(bags))[0]
+
+    def _answers(self, batches: Iterable[Bags]) -> tuple[pd.DataFrame, Array]:
+        """The prediction table of checked bags, and their scores."""
+        novelty = self._record and self._record.novelty
+        scores, novelties = [], []
+        for batch in batches:
+            scores.append(self.decision_function(batch))
+            novelties += [novelty(batch)] if novelty else []
+        table = self._table(np.concatenate(scores))
+        if novelty:
+            novelty.warn_of(np.concatenate(novelties))
+            percentiles = pd.Series(novelty.percentiles(np.concatenate(novelties)), name="novelty_percentile")
+            table = pd.concat([table, percentiles.round(1)], axis=1)
+        return table, np.concatenate(scores)
+
+    def _table(self, scores: Array) -> pd.DataFrame:
         estimator, names = self[-1], self.class_names_
-        scores = self.decision_function(bags)
         predicted = self._labels(scores)
         labels: Any = predicted
         parts = [self.score_table(scores)]

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.gate import check_bags, reiterable
 from superbag.core.groups import Groups
 from superbag.core.near_copies import without_copies
 from superbag.core.parameters import check_parameters, one_of
@@ -73,6 +73,11 @@ class BagScaler(TransformerMixin, BaseEstimator):
         if self.scale in ("standard", "minmax"):
             self._fit_statistics(without_copies(checked, together).instances)
         return self
+
+    def fit_transform(self, X: BagsLike, y: Any = None, **fit_params: Any) -> Bags:
+        """``fit``, and then ``transform`` of the same bags, which may come from a generator."""
+        bags = reiterable(X)
+        return self.fit(bags, y, **fit_params).transform(bags)
 
     def _fit_statistics(self, instances: Array) -> None:
         low, high = instances.min(axis=0).astype(float), instances.max(axis=0).astype(float)

@@ -11,6 +11,7 @@ import numpy as np
 from superbag.core.bags import Array, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
+from superbag.core.labels import warn_of_labels_per_instance
 from superbag.core.shared_work import digest_of
 from superbag.core.targets import ClassTargets
 from superbag.core.training_set import TrainingSet
@@ -47,6 +48,8 @@ class SuperBags(TrainingSet[ClassTargets]):
         """From the arguments of ``fit``."""
         checked = check_bags(bags)
         targets = ClassTargets.checked(y, len(checked))
+        if targets.names is None:
+            warn_of_labels_per_instance(targets.labels.shape, checked.sizes)
         train = cls.arrange(checked, targets, groups, sample_weight, getattr(bags, "shared", None))
         if train.y.are_all_alike:
             counted = "Every bag" if len(train.bags) == len(checked) else "Every bag of positive weight"

@@ -1,8 +1,8 @@
-"""ROC, precision-recall and calibration curves, and confusion matrices, from out-of-fold answers."""
+"""ROC, precision-recall and calibration curves, and confusion matrices, from answers on test bags."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -45,24 +45,39 @@ def fold_answers(evaluation: Evaluation, result: Result) -> Iterator[Answers]:
         )
 
 
-def roc(evaluation: Evaluation, result: Result) -> Curve | None:
+class Judged(NamedTuple):
+    """A model's answers on each test set, and a mask of the classes whose curves count."""
+
+    folds: Sequence[Answers]
+    is_sought: Array
+    repeats: int = 1
+
+    @classmethod
+    def of(cls, evaluation: Evaluation, result: Result) -> Judged:
+        y, repeats = _labels(evaluation), repeat_numbers(evaluation.splits)[-1] + 1
+        return cls(
+            list(fold_answers(evaluation, result)), np.isin(encode_labels(y)[0], sought_classes(y)), repeats
+        )
+
+
+def roc(judged: Judged) -> Curve | None:
     """The true positive rate at each false positive rate of ``GRID``."""
-    return _mean_curve(evaluation, result, _roc)
+    return _mean_curve(judged, _roc)
 
 
-def precision_recall(evaluation: Evaluation, result: Result) -> Curve | None:
+def precision_recall(judged: Judged) -> Curve | None:
     """The precision at each recall of ``GRID``."""
-    return _mean_curve(evaluation, result, _precision)
+    return _mean_curve(judged, _precision)
 
 
-def calibration(evaluation: Evaluation, result: Result) -> Curve | None:
+def calibration(judged: Judged) -> Curve | None:
     """The mean probability, and how often it came true, in bins of a tenth.
 
     It is the sought class's probability; among many classes, that of each bag's likeliest.
     """
-    sought = np.flatnonzero(_is_sought(evaluation))
+    sought = np.flatnonzero(judged.is_sought)
     stated, came_true = [], []
-    for fold in fold_answers(evaluation, result):
+    for fold in judged.folds:
         if fold.probabilities is None:
             return None
         bags = np.arange(len(fold.truth))
@@ -70,8 +85,7 @@ def calibration(evaluation: Evaluation, result: Result) -> Curve | None:
         stated.append(fold.probabilities[bags, column])
         came_true.append(fold.truth[bags, column])
     probability, outcome = np.concatenate(stated), np.concatenate(came_true)
-    repeats = repeat_numbers(evaluation.splits)[-1] + 1
-    bins = _bins(probability, fewest=_FEWEST_BAGS_IN_A_BIN * repeats)
+    bins = _bins(probability, fewest=_FEWEST_BAGS_IN_A_BIN * judged.repeats)
     sizes = np.bincount(bins)
     return np.bincount(bins, probability) / sizes, np.bincount(bins, outcome) / sizes
 
@@ -87,19 +101,16 @@ def _bins(probability: Array, fewest: float) -> Array:
     return np.minimum(joined, max(full_bins - 1, 0))[tenths]
 
 
-def confusion(evaluation: Evaluation, result: Result) -> Array:
+def confusion(judged: Judged) -> Array:
     """Test bags by true class (rows) and predicted class, over all folds."""
-    counts = [fold.truth.T.astype(int) @ fold.predicted for fold in fold_answers(evaluation, result)]
-    return np.sum(counts, axis=0)
+    return np.sum([fold.truth.T.astype(int) @ fold.predicted for fold in judged.folds], axis=0)
 
 
-def _mean_curve(
-    evaluation: Evaluation, result: Result, curve: Callable[[Array, Array], Array]
-) -> Curve | None:
+def _mean_curve(judged: Judged, curve: Callable[[Array, Array], Array]) -> Curve | None:
     """Averaged over classes and then folds, as the areas are: two folds' scores have no common scale."""
-    by_fold, is_sought = [], _is_sought(evaluation)
-    for fold in fold_answers(evaluation, result):
-        counted = is_sought & fold.known
+    by_fold = []
+    for fold in judged.folds:
+        counted = judged.is_sought & fold.known
         if columns := ranked_columns(fold.truth[:, counted], fold.scores[:, counted]):
             by_fold.append(np.mean([curve(*column) for column in columns], axis=0))
     return (GRID, np.mean(by_fold, axis=0)) if by_fold else None
@@ -121,11 +132,6 @@ def _labels(evaluation: Evaluation) -> Array:
     assert evaluation.data is not None
     assert evaluation.data.y is not None
     return evaluation.data.y
-
-
-def _is_sought(evaluation: Evaluation) -> Array:
-    y = _labels(evaluation)
-    return np.isin(encode_labels(y)[0], sought_classes(y))
 
 
 def _widened(values: Array, known: Array) -> Array:

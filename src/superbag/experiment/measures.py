@@ -19,6 +19,7 @@ _NAMES = {
     "auc": "AUC",
     "mcc": "MCC",
     "pr_auc": "PR-AUC",
+    "brier": "Brier score",
     "instance_auc": "instance AUC",
 }
 

@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 _KIND = "bags"
 _ARRAY_FIELDS = (
     *("y", "bag_ids", "groups", "is_test", "sample_weight"),
-    *("instance_labels", "instance_names", "boxes"),
+    *("instance_labels", "instance_names", "boxes", "coordinates"),
 )
 
 

@@ -13,12 +13,11 @@ from joblib import Parallel, delayed, effective_n_jobs
 from superbag.core import limits
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
-from superbag.core.errors import InputError
 from superbag.core.files import blaming
 from superbag.features import descriptors, regions
 from superbag.features.cache import Entry, cached_map, file_digest
 from superbag.features.embeddings import Embedder
-from superbag.features.pictures import open_picture
+from superbag.features.pictures import PictureError, open_picture
 from superbag.features.recipe import Recipe
 from superbag.features.regions import Box, Region
 
@@ -65,6 +64,14 @@ def bags_from_pictures(pictures: Sequence[Picture], bag_ids: Sequence[str], reci
     )
 
 
+def check_picture(picture: Picture) -> None:
+    """Raise what describing it would, at less cost."""
+    with blaming(picture.path):
+        limits.check_file_size(picture.path, MAX_PICTURE_BYTES)
+        content = picture.path.read_bytes()
+    _cut(picture, content, "boxes")
+
+
 def _digest(path: Path) -> str:
     with blaming(path):
         limits.check_file_size(path, MAX_PICTURE_BYTES)
@@ -97,12 +104,14 @@ def _cut(picture: Picture, content: bytes, cut: str | None) -> list[Region]:
         return list(regions.segments(opened))
     if cut == "tiles":
         return list(regions.tiles(opened))
+    if cut == "patches":
+        return [regions.crop(opened, (0, 0, *opened.size))]
     found = []
     for number, (left, top, right, bottom) in enumerate(picture.boxes, start=1):
         right, bottom = min(right, opened.width), min(bottom, opened.height)
         if left >= right or top >= bottom:
-            raise InputError(
-                f"{picture.path}: box {number} lies outside the picture, which is {opened.size}."
+            raise PictureError(
+                f"{picture.path}: box {number} lies outside the picture, which is {opened.size}, or is empty."
             )
         found.append(regions.crop(opened, (left, top, right, bottom)))
     return found

@@ -20,6 +20,7 @@ _WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]{{2,}}")
 class Passage:
     text: str
     stems: list[str]
+    start: int = 0  # where it stands in the text of the whole document
 
 
 def cut_passages(document: str) -> list[Passage]:
@@ -32,7 +33,7 @@ def cut_passages(document: str) -> list[Passage]:
         last = first + _WINDOW
         start = words[first].start() if first else 0
         stop = words[last - 1].end() if last < len(words) else len(text)
-        passages.append(Passage(text[start:stop], stems[first:last]))
+        passages.append(Passage(text[start:stop], stems[first:last], start))
     return passages
 
 

@@ -16,6 +16,11 @@ PICTURE_SUFFIXES = frozenset(
 )
 MAX_PIXELS = 160_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
+_SIZE_TOLERANCE = 1  # pixels; tools round a scaled size either way
+
+
+class PictureError(InputError):
+    """A fault of one picture, which the others need not share."""
 
 
 def open_picture(
@@ -39,23 +44,27 @@ def open_picture(
             if stored.width * stored.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             upright = ImageOps.exif_transpose(stored)
-        picture = _to_rgb(stored if size == stored.size != upright.size else upright)
+        picture = _to_rgb(stored if _fits(stored, size) and not _fits(upright, size) else upright)
     except Image.DecompressionBombError as error:
-        raise InputError(
+        raise PictureError(
             f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down or cut it up."
         ) from error
     except UnidentifiedImageError as error:
-        raise InputError(
+        raise PictureError(
             f"{path} is damaged, or is not a picture in {', '.join(_FORMATS)} format."
         ) from error
     except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise InputError(f"{path} cannot be read as a picture: {error}.") from error
-    if size not in (None, picture.size):
-        raise InputError(
+        raise PictureError(f"{path} cannot be read as a picture: {error}.") from error
+    if not _fits(picture, size):
+        raise PictureError(
             f"{path} has (width, height) {picture.size}, but its annotation was made for {size}, "
             "so the boxes would not fit. Was the picture resized?"
         )
     return picture
+
+
+def _fits(picture: Image.Image, size: tuple[int, int] | None) -> bool:
+    return size is None or bool(np.abs(np.subtract(size, picture.size)).max() <= _SIZE_TOLERANCE)
 
 
 def _to_rgb(picture: Image.Image) -> Image.Image:

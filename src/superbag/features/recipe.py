@@ -20,7 +20,7 @@ class Recipe(BaseModel):
 
     kind: Literal["pictures", "documents"]
     version: int = VERSION
-    regions: Literal["boxes", "segments", "tiles"] | None = None
+    regions: Literal["boxes", "segments", "tiles", "patches"] | None = None
     vocabulary: tuple[str, ...] | None = None
     embedding: str | None = None
     embedding_fingerprint: str | None = None

@@ -47,12 +47,17 @@ def tiles(picture: Image.Image) -> Iterator[Region]:
         yield crop(picture, (left, top, right, bottom))
 
 
-def segments(picture: Image.Image) -> Iterator[Region]:
-    """About a dozen connected areas of similar colour, by SLIC."""
+def segment_numbers(picture: Image.Image) -> tuple[Image.Image, Array]:
+    """The picture reduced, and the segment of each of its pixels, from 1."""
     from skimage.segmentation import slic  # slow to import
 
     small = _reduced(picture, _LONGEST_SEGMENTED)
-    numbers = slic(np.asarray(small), n_segments=_SEGMENTS, sigma=1, min_size_factor=0.25, start_label=1)
+    return small, slic(np.asarray(small), n_segments=_SEGMENTS, sigma=1, min_size_factor=0.25, start_label=1)
+
+
+def segments(picture: Image.Image) -> Iterator[Region]:
+    """About a dozen connected areas of similar colour, by SLIC."""
+    small, numbers = segment_numbers(picture)
     scale = np.tile(np.divide(picture.size, small.size), 2)
     for number, (rows, columns) in enumerate(ndimage.find_objects(numbers), start=1):
         box = (columns.start, rows.start, columns.stop, rows.stop)

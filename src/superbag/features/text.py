@@ -78,6 +78,7 @@ def bags_from_documents(
         instance_names=np.array([name for passages in documents for name in _names(passages)], dtype=object),
         recipe=settled.as_json(),
         refit=refit,
+        documents=tuple(texts),
     )
 
 

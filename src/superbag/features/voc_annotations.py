@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from xml.etree.ElementTree import Element
+from typing import Any, TypeAlias
 
-from defusedxml import DefusedXmlException, ElementTree
+from lxml import etree
 
 from superbag.core import limits
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding
 from superbag.features.regions import Box
+
+Element: TypeAlias = Any
 
 
 class ForeignXmlError(InputError):
@@ -28,7 +30,7 @@ class Annotation:
     classes: tuple[str, ...]  # one per box; empty text where the file names none
 
 
-def read_annotation(path: Path) -> Annotation:
+def read_annotation(path: Path, *, with_boxes: bool = True) -> Annotation:
     """The objects of one picture, difficult ones included, and without their parts."""
     with blaming(path):
         root = _parse(path)
@@ -38,11 +40,12 @@ def read_annotation(path: Path) -> Annotation:
             "Export the annotations in PASCAL VOC format, one file per picture."
         )
     objects = root.findall("object")
+    boxed = enumerate(objects if with_boxes else [], start=1)
     return Annotation(
         path,
         PureWindowsPath(root.findtext("filename", "").strip()).name,
         _size(root),
-        tuple(_box(element, f"{path}: object {number}") for number, element in enumerate(objects, start=1)),
+        tuple(_box(element, f"{path}: object {number}") for number, element in boxed),
         tuple(element.findtext("name", "").strip() for element in objects),
     )
 
@@ -50,10 +53,13 @@ def read_annotation(path: Path) -> Annotation:
 def _parse(path: Path) -> Element:
     limits.check_file_size(path, limits.MAX_XML_BYTES)
     with decoding("XML"):
-        try:
-            return ElementTree.parse(path).getroot()
-        except DefusedXmlException as error:
-            raise InputError("It declares XML entities, which are not allowed.") from error
+        # lxml, because the standard parser lacks the encodings that Asian labelling tools declare.
+        root = etree.fromstring(
+            path.read_bytes(), etree.XMLParser(resolve_entities=False, remove_comments=True)
+        )
+    if (declared := root.getroottree().docinfo.internalDTD) is not None and declared.entities():
+        raise InputError("It declares XML entities, which are not allowed.")
+    return root
 
 
 def _size(root: Element) -> tuple[int, int] | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import warnings
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,12 @@ from superbag.core.resources import require_memory
 from superbag.core.writing import atomic_path
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
-from superbag.persistence import version_1, version_2, version_3
+from superbag.persistence import version_1, version_2, version_3, version_4
 from superbag.persistence.model_state import Encoder, decode
 
-FORMAT_VERSION = 4
-_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade, 3: version_3.upgrade}  # each to the next version
+FORMAT_VERSION = 5
+# Each to the next version.
+_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade, 3: version_3.upgrade, 4: version_4.upgrade}
 _DOCUMENT = "superbag-model.json"
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 
@@ -112,5 +114,5 @@ def _try_out(model: BagModel) -> None:
     if not isinstance(model[-1], BagClassifier) or not isinstance(model.recipe_, dict | None):
         raise ValueError("it holds no classifier")
     limits.check_values(model.n_features_in_)
-    with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # zeros are unfamiliar
         model.prediction_table(np.zeros((1, 1, model.n_features_in_)))

@@ -50,7 +50,9 @@ from superbag.estimators.model import BagModel
 from superbag.estimators.networks.attention import GatedAttention
 from superbag.estimators.networks.mi_net import MiNet
 from superbag.estimators.networks.network import Layer, Network
+from superbag.estimators.novelty import Novelty, Reference
 from superbag.estimators.scaling import BagScaler
+from superbag.estimators.training_record import TrainingRecord
 from superbag.estimators.witness.committee import Committee, Seat
 from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel
 from superbag.estimators.witness.spaces import Space
@@ -162,7 +164,11 @@ _POOLS = _CLASSIFIER | {"class_pools": "_pools"}
 _VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
 
 _ESTIMATORS = (
-    Stored("model", BagModel, _same("recipe_", "label_names_", "training_bag_ids_", "cut_")),
+    Stored(
+        "model",
+        BagModel,
+        _same("recipe_", "label_names_", "training_bag_ids_", "cut_") | {"training_record": "_record"},
+    ),
     Stored("scaler", BagScaler, _FEATURES | _same("offset_", "divisor_")),
     Stored("c2b", C2B, _CLASS_TO_BAG),
     Stored("isd", ISD, _ISD),
@@ -215,8 +221,15 @@ _PARTS = (
     Stored("machines", Machines, _same("coefficients", "intercepts")),
     Stored("network", Network, _same("encoder", "head", "attention")),
     Stored("network-layer", Layer, _same("weights", "biases")),
+    Stored("novelty", Novelty, _same("reference", "centres", "units", "held_out")),
+    Stored("novelty-reference", Reference, _same("scaler", "anchors", "shares")),
     Stored("round", Round, _same("learner", "weight")),
     Stored("similarity-model", SimilarityModel, _same("view", "anchors", "heads")),
+    Stored(
+        "training-record",
+        TrainingRecord,
+        _same("signatures", "weights", "labels", "groups", "places", "source", "novelty"),
+    ),
     Stored("view", View, _same("name", "offset", "divisor", "rotation", "knots")),
     Stored("witness-committee", Committee, _same("seats", "intercepts")),
     Stored(

@@ -32,12 +32,16 @@ def own_set(path: FilePath | None, options: Mapping[str, Any]) -> dict[str, Any]
     if path is None:
         return {"file": None}
     source = Path(str(path)).expanduser()
-    label_file = options.get("label_file") and Path(str(options["label_file"])).expanduser()
+    named = {
+        name: Path(str(options[name])).expanduser()
+        for name in ("label_file", "split_file")
+        if options.get(name)
+    }
     companions = [sibling(source, suffix) for suffix in _COMPANIONS] if source.is_file() else []
-    files = [source, *filter(Path.is_file, companions), *filter(None, [label_file])]
+    files = [source, *filter(Path.is_file, companions), *named.values()]
     return {
         "file": shown_path(source),
-        "options": {**options, "label_file": label_file and shown_path(label_file)},
+        "options": {**options, "label_file": None} | {name: shown_path(file) for name, file in named.items()},
         CONTENTS: contents_of(files),
         CODE: _reading_code(),
     }

@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
-import warnings
-from collections import Counter
-from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -18,95 +14,97 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.readers.grouping import Grouping
+from superbag.readers.label_spellings import (
+    classes_of,
+    flag,
+    is_missing_name,
+    refuse_lists,
+    warn_of_doubtful_classes,
+    with_lists_joined,
+    with_na_as_missing,
+)
 from superbag.readers.options import ReadOptions
 from superbag.readers.tables.numbers import MISSING
 from superbag.readers.tables.table import LIST_JOINER
 
 Labels: TypeAlias = tuple[Array, tuple[str, ...] | None]  # y, and the names of its columns if it has any
 
-_WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0{0,2}|\.0*)?")
 _FRACTION = re.compile(r"-?(0|[1-9]\d*)[.,]0*[1-9]\d*")
 _MAX_FRACTIONAL_CLASSES = 50
-_FLAGS = {"0": 0, "-1": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
+
+
+class _UnlabelledError(InputError):
+    def __init__(self, column: str, grouping: Grouping, bags: Array) -> None:
+        super().__init__(f"Column {column!r} has no label for bag {listed(grouping.bag_ids[bags], 3)}.")
+        self.bags = bags
+
+
+def labelled_rows(cells: dict[str, Array], grouping: Grouping, options: ReadOptions) -> tuple[Array, Labels]:
+    """A mask of the rows that stay, and their bags' labels. Only ``skip_bad`` lets a bag go."""
+    rows = np.ones(len(grouping.owners), bool)
+    try:
+        return rows, bag_labels(cells, grouping, options)
+    except _UnlabelledError as error:
+        rows = ~np.isin(grouping.owners, error.bags)
+        words = {word for texts in cells.values() for word in texts[~rows] if word and is_missing_name(word)}
+        advice = f" {listed(sorted(words))} marks a missing one, unless you give label_separator=''."
+        options.leave_out(grouping.bag_ids[error.bags], "It has no label.", f"{error}{advice * bool(words)}")
+    options.check_some_are_left(rows.sum())
+    remaining = {name: texts[rows] for name, texts in cells.items()}
+    rows[rows.copy()], labels = labelled_rows(remaining, grouping.keeping(rows), options)
+    return rows, labels
 
 
 def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions) -> Labels:
     """``cells`` holds the text of each label column: one of classes or of lists, or several of 0 and 1."""
-    rule = options.on_label_conflict
+    rule, literally = options.on_label_conflict, options.label_separator == ""
     if len(cells) > 1:
         limits.check_count(len(cells), limits.MAX_LABELS, "labels")
         columns = [_flag_column(name, texts, grouping, rule) for name, texts in cells.items()]
         return np.column_stack(columns), tuple(cells)
     ((name, texts),) = cells.items()
-    codes, spellings = pd.factorize(texts)
+    codes, distinct = pd.factorize(texts)
+    spellings = list(distinct) if literally else with_lists_joined(list(distinct))
+    if options.skip_bad and not literally:
+        spellings = with_na_as_missing(spellings)
     separator = LIST_JOINER if any(LIST_JOINER in text for text in spellings) else options.label_separator
+    if separator == LIST_JOINER and (vectors := _flag_vectors(spellings)) is not None:
+        columns_by_name = {f"{name}[{k}]": column[codes] for k, column in enumerate(vectors.T)}
+        return bag_labels(columns_by_name, grouping, options)
     if separator or rule == "union":
-        return _label_sets(name, codes, list(spellings), grouping, separator, rule)
+        return _label_sets(name, codes, spellings, grouping, separator, rule)
     if separator is None:
-        _refuse_lists(name, list(spellings))
+        refuse_lists(name, spellings)
     if len(fractions := list(filter(_FRACTION.fullmatch, spellings))) > _MAX_FRACTIONAL_CLASSES:
         raise InputError(
             f"Column {name!r} holds measurements, not classes: {listed(fractions, 3)}. "
             "Turn them into classes, for example by a threshold."
         )
-    recode, classes = _classes(list(spellings))
+    recode, classes = classes_of(spellings, literally=literally)
     y = classes[_one_per_bag(name, recode[codes], classes, grouping, rule)]
-    _warn_of_near_twins(name, np.unique(y))
+    warn_of_doubtful_classes(np.unique(y), f"in column {name!r}")
     return y, None
 
 
 def typed_classes(names: list[str]) -> Array:
-    """Class names as integers if all are whole numbers, or else as text."""
-    codes, classes = _classes(names)
+    """The names of class folders: as integers if all are whole numbers, or else as text."""
+    codes, classes = classes_of(names, literally=True)
+    warn_of_doubtful_classes(classes, "among the folders")
     return np.array(names) if (codes < 0).any() else classes[codes]
 
 
 def is_flag_column(texts: Array) -> bool:
-    return all(_flag(text) is not None for text in pd.unique(texts) if text)
+    return all(flag(text) is not None for text in pd.unique(texts) if text.lower() not in MISSING)
 
 
-def _flag(text: str) -> int | None:
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return _FLAGS.get(str(int(whole[1])) if whole else text.lower())
-
-
-def _classes(spellings: list[str]) -> tuple[Array, Array]:
-    """Each spelling's class, -1 where it is missing, and the sorted classes."""
-    present = [text for text in spellings if text.lower() not in MISSING]
-    values: dict[str, object]
-    if all(whole := [_WHOLE_NUMBER.fullmatch(text) for text in present]):
-        values = {match[0]: int(match[1]) for match in whole if match}
-    elif all(text.lower() in ("true", "false") for text in present):
-        values = {text: text.lower() == "true" for text in present}
-    else:  # among names, "NA" and "None" may well be classes
-        values = {text: text for text in spellings if text not in ("", "?")}
-    classes = np.unique(np.array(list(values.values())))
-    code = {value: index for index, value in enumerate(classes.tolist())}
-    return np.array([code.get(values.get(text), -1) for text in spellings]), classes
-
-
-def _refuse_lists(name: str, spellings: list[str]) -> None:
-    """A label is taken for a list if one of its parts turns up in another label too."""
-    for mark in ";|,":
-        parts = {text: {part.strip() for part in text.split(mark)} - {""} for text in spellings}
-        # Commas also occur in names that share a part: "carcinoma, ductal" and "carcinoma, lobular".
-        uses = Counter(part for text in spellings for part in parts[text] if mark != "," or part == text)
-        for text in spellings:
-            if mark in text and any(uses[part] > (mark != ",") for part in parts[text]):
-                raise InputError(
-                    f"The label {text!r} in column {name!r} looks like a list. Pass label_separator={mark!r} "
-                    "to split it, or label_separator='' to keep it as one class."
-                )
-
-
-def _warn_of_near_twins(name: str, classes: Iterable[object]) -> None:
-    """Only a warning, as genotypes such as AA and Aa do differ."""
-    seen: dict[str, str] = {}
-    for label in map(str, classes):
-        twin = seen.setdefault(unicodedata.normalize("NFKC", label).casefold().rstrip("."), label)
-        if twin != label:
-            warnings.warn(f"{twin!r} and {label!r} in column {name!r} count as two classes.", stacklevel=2)
-            return
+def _flag_vectors(spellings: list[str]) -> Array | None:
+    """A row of cells for each spelling, if all are lists of one length such as [0, 1, 0]."""
+    lists = [[item.strip() for item in text.split(LIST_JOINER)[:-1]] for text in spellings]
+    lengths = {len(items) for items in lists if items}
+    if len(lengths) != 1 or (length := lengths.pop()) < 2 or LIST_JOINER in spellings:
+        return None
+    vectors = np.array([items or [""] * length for items in lists], object)
+    return vectors if is_flag_column(vectors.ravel()) else None
 
 
 def _one_per_bag(name: str, codes: Array, classes: Array, grouping: Grouping, rule: str) -> Array:
@@ -114,7 +112,7 @@ def _one_per_bag(name: str, codes: Array, classes: Array, grouping: Grouping, ru
     rows = pd.DataFrame({"bag": grouping.owners, "code": codes})[codes >= 0]
     votes = rows.groupby(["bag", "code"], sort=False).size().reset_index(name="votes")
     if len(unlabelled := np.setdiff1d(np.arange(len(grouping.bag_ids)), votes["bag"])):
-        raise InputError(f"Column {name!r} has no label for bag {listed(grouping.bag_ids[unlabelled], 3)}.")
+        raise _UnlabelledError(name, grouping, unlabelled)
     if rule == "majority":
         votes = votes[votes["votes"] == votes.groupby("bag")["votes"].transform("max")]
     if rule in ("error", "majority") and (repeated := votes["bag"].duplicated()).any():
@@ -132,7 +130,7 @@ def _one_per_bag(name: str, codes: Array, classes: Array, grouping: Grouping, ru
 
 def _flag_column(name: str, texts: Array, grouping: Grouping, rule: str) -> Array:
     codes, spellings = pd.factorize(texts)
-    flags = [-1 if text.lower() in MISSING else _flag(text) for text in spellings]
+    flags = [-1 if text.lower() in MISSING else flag(text) for text in spellings]
     if None in flags:
         row = int((codes == flags.index(None)).argmax())
         raise InputError(
@@ -147,6 +145,11 @@ def _flag_column(name: str, texts: Array, grouping: Grouping, rule: str) -> Arra
 def _label_sets(
     name: str, codes: Array, spellings: list[str], grouping: Grouping, separator: str | None, rule: str
 ) -> Labels:
+    # An empty cell is a bag without labels; NA is a bag whose labels nobody knows.
+    is_unknown = np.array([bool(text) and is_missing_name(text) for text in spellings])
+    if (all_unknown := np.bincount(grouping.owners, ~is_unknown[codes]) == 0).any():
+        raise _UnlabelledError(name, grouping, np.flatnonzero(all_unknown))
+    spellings = ["" if unknown else text for text, unknown in zip(spellings, is_unknown, strict=True)]
     sets = [
         tuple(sorted({part.strip() for part in (text.split(separator) if separator else [text])} - {""}))
         for text in spellings
@@ -156,7 +159,7 @@ def _label_sets(
         raise InputError(f"Column {name!r} holds no labels.")
     limits.check_count(len(position), limits.MAX_LABELS, "labels")
     limits.check_values(len(grouping.bag_ids) * len(position))
-    _warn_of_near_twins(name, position)
+    warn_of_doubtful_classes(position, f"in column {name!r}")
     owners = grouping.owners
     if rule not in ("union", "max"):
         recode, distinct = pd.factorize(np.array([LIST_JOINER.join(labels) for labels in sets], dtype=object))

@@ -33,6 +33,11 @@ class Grouping:
             raise InputError(f"The bag id at {table.place(int(empty.argmax()), column)} is empty.")
         return cls.of(row_ids)
 
+    def keeping(self, rows: Array) -> Grouping:
+        """The bags of the rows in a mask."""
+        bags, owners = np.unique(self.owners[rows], return_inverse=True)
+        return Grouping(owners, self.bag_ids[bags])
+
     def bag_of(self, row: int) -> str:
         return str(self.bag_ids[self.owners[row]])
 

@@ -26,7 +26,8 @@ def complete(data: BagData, options: ReadOptions) -> BagData:
             raise InputError(f"It has {bags.n_features} features, but the model expects {len(values)}.")
         data = replace(data, bags=_filled(bags, values), recipe={**data.recipe, "imputation": fitted})
     elif options.impute:
-        values = _fill_values(bags.instances, options.impute)
+        training = bags if data.is_test is None else bags[~data.is_test]
+        values = _fill_values(training.instances, options.impute)
         names = bags.feature_names and list(bags.feature_names)
         fitted = {"strategy": options.impute, "values": values.tolist(), "features": names}
         refit = ImputationRefit(bags, options.impute) if np.isnan(bags.instances).any() else data.refit

@@ -16,10 +16,11 @@ from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.labels import encode_labels
 from superbag.core.near_copies import near_copies
+from superbag.readers.leaks import find_leaks
 
 _FEW_BAGS = 5  # fewer than one for each fold
 _MOST_LISTED_CLASSES = 30
-_ENOUGH_FOR_PATTERNS = 20  # below this many bags, a feature may count up or match the label by chance
+_ENOUGH_FOR_PATTERNS = 20  # below this many bags, most may have their own class by chance
 
 
 def describe(data: BagData) -> list[str]:
@@ -31,6 +32,9 @@ def describe(data: BagData) -> list[str]:
         f"median {np.median(sizes):g})",
         f"Features: {bags.n_features:,}" + (f" ({listed(bags.feature_names)})" if bags.feature_names else ""),
     ]
+    if data.coordinates is not None:
+        placed = np.isfinite(data.coordinates[bags.offsets[:-1], 0]).sum()
+        lines.append(f"Coordinates: in {placed:,} bags")
     if data.groups is not None:
         lines.append(f"Groups: {len(set(data.groups)):,}")
     if data.is_test is not None:
@@ -55,7 +59,8 @@ def describe(data: BagData) -> list[str]:
 
 def find_problems(data: BagData) -> list[str]:
     """A sentence for each problem."""
-    problems = [*_repeated_rows(data), *_useless_features(data.bags)]
+    problems = [*_repeated_rows(data), *_useless_features(data.bags), *find_leaks(data)]
+    problems += [f"Left out {item}: {reason}" for item, reason in data.left_out.items()]
     return problems if data.y is None else [*problems, *_near_copies(data), *_label_problems(data)]
 
 
@@ -118,10 +123,6 @@ def _useless_features(bags: Bags) -> Iterator[str]:
             f"Duplicate features: {sum(len(equal) - 1 for equal in copies):,}, such as "
             f"{_feature_names(bags, columns[copies[0]])}."
         )
-    if len(bags) >= _ENOUGH_FOR_PATTERNS:
-        candidates = np.flatnonzero(instances[1] - instances[0] == 1)
-        if counters := [column for column in candidates if (np.diff(instances[:, column]) == 1).all()]:
-            yield f"Features that count the rows: {_feature_names(bags, counters)}. Ignore those columns."
 
 
 def _label_problems(data: BagData) -> Iterator[str]:
@@ -136,18 +137,3 @@ def _label_problems(data: BagData) -> Iterator[str]:
         yield f"Classes with fewer than {_FEW_BAGS} bags, too few to score reliably: {listed(names[rare])}."
     if bare := (~Y.any(axis=1)).sum():
         yield f"Bags with no label: {bare:,}, such as {listed(data.bag_ids[~Y.any(axis=1)][:3])}."
-    if len(Y) >= _ENOUGH_FOR_PATTERNS and (leaks := _leaks(data.bags, Y)):
-        yield f"Features that give the label away: {_feature_names(data.bags, leaks)}. Ignore those columns."
-
-
-def _leaks(bags: Bags, Y: Array) -> list[np.integer]:
-    """Features that vary, yet have one value for each combination of labels."""
-    _, firsts, kinds = np.unique(Y, axis=0, return_index=True, return_inverse=True)
-    peers = bags.offsets[firsts[kinds.ravel()]]  # for each bag, a row of the first bag that is labelled alike
-    leading = bags.instances[bags.offsets[:-1]]
-    candidates = np.flatnonzero(
-        (leading == bags.instances[peers]).all(axis=0) & (np.ptp(leading, axis=0) > 0)
-    )
-    return [
-        column for column in candidates if (bags.instances[:, column] == leading[bags.owners, column]).all()
-    ]

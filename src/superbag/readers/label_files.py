@@ -1,30 +1,47 @@
-"""Labels from a table of their own, with a row per bag."""
+"""Labels from a table of their own, with a row per bag or per patient."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
+import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, listed
-from superbag.readers.bag_labels import Labels, bag_labels, is_flag_column
+from superbag.readers.bag_labels import Labels, is_flag_column, labelled_rows
 from superbag.readers.grouping import Grouping
+from superbag.readers.id_matching import Matcher
+from superbag.readers.label_tables import load_label_table
 from superbag.readers.options import ReadOptions, as_names
+from superbag.readers.splits import column_sides, obvious_split_column, with_split
 from superbag.readers.tables.columns import BAG_NAMES, LABEL_NAMES, named_columns, obvious_column
-from superbag.readers.tables.sources import load_table
-from superbag.readers.tables.table import Table
+from superbag.readers.tables.table import LIST_JOINER, Table, name_key
 
 _ID_NAMES = (*BAG_NAMES, "id", "file", "filename", "image", "image_id", "slide", "slide_id", "document")
-_FILE_SUFFIX = re.compile(
-    r"\.(npy|h5|hdf5|svs|ndpi|mrxs|tiff?|jpe?g|png|bmp|gif|webp|txt|md)$", re.IGNORECASE
-)
+_PATIENT_NAMES = ("patient", "patient_id", "case", "case_id", "subject", "subject_id")
+_REMEMBERED = ("label_columns", "group_column", "split_column")
+_NUMBERED_LABEL = re.compile(r"(label|class|tag)\d+")
+
+
+class _Match(NamedTuple):
+    """Rows of the file, and the bag of each. ``patients`` is a column whose ids stand for several bags."""
+
+    column: int
+    rows: Array
+    bags: Array
+    patients: int | None = None
+
+    @property
+    def n_bags(self) -> int:
+        return len(set(self.bags))
 
 
 def read_label_file(path: FilePath, bag_ids: Iterable[str], **options: Any) -> Labels:
@@ -38,93 +55,173 @@ def read_label_file(path: FilePath, bag_ids: Iterable[str], **options: Any) -> L
 
 
 def with_label_file(data: BagData, options: ReadOptions) -> BagData:
-    """``data`` with the labels, and any groups and weights, of ``options.label_file``."""
+    """``data`` with the labels, and any groups, weights and split, of ``options.label_file``."""
     if options.label_file is None:
         return data
-    return replace(data, **label_file_contents(data.bag_ids.tolist(), options))
+    return with_labels(data, label_file_contents(data.bag_ids.tolist(), options), options)
 
 
-def label_file_contents(bag_ids: list[str], options: ReadOptions) -> dict[str, Any]:
-    """The fields of ``BagData`` that ``options.label_file`` holds: labels, and any groups and weights."""
-    path, matcher = Path(str(options.label_file)), _Matcher(bag_ids)
+def with_labels(data: BagData, labels: dict[str, Any], options: ReadOptions) -> BagData:
+    """The bags of ``data`` that ``labels["bag_ids"]`` holds, with their part of each of its fields."""
+    places = pd.Index(labels["bag_ids"]).get_indexer(pd.Index(data.bag_ids))
+    options.check_some_are_left((places >= 0).sum())
+    fields = {
+        name: values[places[places >= 0]] if isinstance(values, np.ndarray) else values
+        for name, values in labels.items()
+    }
+    sides, fields["recipe"] = fields.pop("sides", None), data.recipe | fields.get("recipe", {})
+    data = replace(data.subset(places >= 0), **fields)
+    return data if sides is None or not options.labelled else with_split(data, sides, options)
 
-    def is_data(rows: list[Sequence[str]]) -> bool:
-        return any(matcher.find(cell.strip()) >= 0 for cell in rows[0][:1])
 
+def label_file_contents(
+    bag_ids: list[str], options: ReadOptions, files: Sequence[Path] | None = None
+) -> dict[str, Any]:
+    """What ``options.label_file`` says of the bags, for :func:`with_labels`."""
+    path, matcher = Path(str(options.label_file)), Matcher(bag_ids, files)
     with blaming(f"label file {path}"):
-        known = [
-            *as_names(options.bag_column or options.label_key),
-            *as_names(options.label_columns),
-            *_ID_NAMES,
-            *LABEL_NAMES,
-        ]
-        table = load_table(path, [name for name in known if not name.isdigit()], is_data, options)
-        id_column = _id_column(table, options, matcher)
-        owners = np.array([matcher.find(text) for text in table.texts(id_column)])
-        if len(absent := np.setdiff1d(np.arange(len(bag_ids)), owners)):
-            raise InputError(
-                f"It has no row for bag {listed((bag_ids[bag] for bag in absent), 5)}. "
-                f"Its column {table.names[id_column]!r} holds {listed(table.texts(id_column), 3)}."
+        table = _load(matcher, options)
+        options = _with_remembered(options, table)
+        match = _best_match(table, options, matcher)
+        ids = table.texts(match.column)
+        if len(absent := np.setdiff1d(np.arange(len(bag_ids)), match.bags)):
+            lacking = [bag_ids[bag] for bag in absent]
+            message = (
+                f"It has no row for bag {listed(lacking, 5)}. "
+                f"Its column {table.names[match.column]!r} holds {listed(ids, 3)}."
             )
-        rows = np.flatnonzero(owners >= 0)
-        table = replace(table, columns=[cells.take(rows) for cells in table.columns], lines=table.lines[rows])
-        grouping = Grouping(owners[rows], np.array(bag_ids))
-        group = named_columns(table, options.group_column, "group_column")
-        weight = named_columns(table, options.weight_column, "weight_column")
-        spare = {id_column, *group, *weight, *named_columns(table, options.ignore_columns, "ignore_columns")}
-        cells = {table.names[column]: table.texts(column) for column in _label_columns(table, options, spare)}
-        fields: dict[str, Any] = dict(
-            zip(("y", "label_names"), bag_labels(cells, grouping, options), strict=True)
+            if not len(match.bags):
+                raise InputError(message)
+            options.leave_out(lacking, "The label file has no row for it.", message)
+        bags, owners = np.unique(match.bags, return_inverse=True)
+        fields = _fields(table, match, Grouping(owners, np.array(bag_ids)[bags]), options)
+    if len(unused := np.delete(ids, match.rows)):
+        warnings.warn(
+            f"{len(unused):,} of the {len(ids):,} rows of {path} have no bag: {listed(unused, 5)}.",
+            stacklevel=2,
         )
-        if group:
-            fields["groups"] = grouping.groups(table, group[0])
-        if weight:
-            fields["sample_weight"] = grouping.weights(table, weight[0], options.decimal)
-        return fields
+    return fields
 
 
-class _Matcher:
-    """Finds a bag by its id, or by a shorter spelling that only it has."""
-
-    def __init__(self, bag_ids: list[str]) -> None:
-        self._bags: list[dict[str, int]] = [{}, {}, {}]
-        for bag, bag_id in enumerate(bag_ids):
-            for bags, spelling in zip(self._bags, self._spellings(bag_id), strict=True):
-                bags[spelling] = -1 if spelling in bags else bag
-
-    @staticmethod
-    def _spellings(text: str) -> tuple[str, str, str]:
-        text = unicodedata.normalize("NFC", text)
-        stem = _FILE_SUFFIX.sub("", text).replace("\\", "/")
-        return text, stem, stem.rpartition("/")[2]
-
-    def find(self, text: str) -> int:
-        """The bag's position, or -1."""
-        exact, stem, name = self._spellings(text)
-        bag = self._bags[0].get(exact, self._bags[1].get(stem))
-        if bag is not None:
-            return bag
-        # The folder may be left out on one side; two different folders are two different files.
-        if stem == name:
-            return self._bags[2].get(name, -1)
-        return self._bags[1].get(name, -1) if stem != text else -1
+def count_named(bag_ids: list[str], options: ReadOptions) -> int:
+    """How many of these ids the label file holds."""
+    matcher = Matcher(bag_ids)
+    with blaming(f"label file {options.label_file}"):
+        table = _load(matcher, options)
+    return max(len(set(matcher.pairs(table.texts(column))[1])) for column in range(len(table.names)))
 
 
-def _id_column(table: Table, options: ReadOptions, matcher: _Matcher) -> int:
-    if options.bag_column is not None:
-        return table.require(options.bag_column, "bag_column")
+def _load(matcher: Matcher, options: ReadOptions) -> Table:
+    named = [*as_names(options.bag_column or options.label_key), *as_names(options.label_columns)]
+    known = [name for name in (*named, *_ID_NAMES, *LABEL_NAMES) if not name.isdigit()]
+    return load_label_table(Path(str(options.label_file)), known, matcher, options)
+
+
+def _with_remembered(options: ReadOptions, table: Table) -> ReadOptions:
+    """The training data's options hold for the columns that this file has too."""
+    found: dict[str, Any] = {}
+    for option, value in options.remembered("label_file").items():
+        is_present = option == "label_separator" or len(table.find_all(as_names(value))) == len(
+            as_names(value)
+        )
+        if option in (*_REMEMBERED, "label_separator") and getattr(options, option) is None and is_present:
+            found[option] = value
+    return replace(options, **found)
+
+
+def _best_match(table: Table, options: ReadOptions, matcher: Matcher) -> _Match:
+    """Ids of bags in an expected column, or in any other; failing those, ids of their patients."""
+    expected = named_columns(table, options.bag_column, "bag_column")
     shared = as_names(options.label_key) if table.has_header else []
-    candidates = table.find_all(shared) or table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [0]
-    return max(
-        candidates, key=lambda column: len({matcher.find(text) for text in table.texts(column)} - {-1})
+    expected = (
+        expected or table.find_all(shared) or table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [0]
     )
+    # Numbers in other columns, such as ages, may equal ids by chance.
+    others = [c for c in range(len(table.names)) if not all(map(str.isdecimal, filter(None, table.texts(c))))]
+    others = [c for c in others if c not in table.find_all([*LABEL_NAMES, *as_names(options.label_columns)])]
+
+    def best(columns: list[int], *, of_patients: bool) -> _Match:
+        find = matcher.patient_pairs if of_patients else matcher.pairs
+        matches = [_Match(c, *find(table.texts(c)), c if of_patients else None) for c in columns]
+        return max(matches, key=lambda match: match.n_bags)
+
+    match = best(expected, of_patients=False)
+    if 2 * match.n_bags > len(matcher.ids):
+        return match
+    elsewhere = best([*expected, *others], of_patients=False)
+    # A column that repeats itself may be the diagnosis, after which slides are often named.
+    distinct = [c for c in others if options.bag_column is None and pd.Index(table.texts(c)).is_unique]
+    by_patient = best([*expected, *distinct], of_patients=True)
+    if by_patient.n_bags > elsewhere.n_bags:
+        return by_patient
+    named_patients = options.bag_column is not None and elsewhere.column != match.column
+    return elsewhere._replace(patients=match.column) if named_patients else elsewhere
 
 
-def _label_columns(table: Table, options: ReadOptions, spare: set[int]) -> list[int]:
+def _warn_of_unused_patients(table: Table, grouping: Grouping, ignored: list[int]) -> None:
+    for column in set(table.find_all(_PATIENT_NAMES)) - set(ignored):
+        if 1 < len(set(table.texts(column))) < len(grouping.bag_ids):
+            warnings.warn(
+                f"Several bags share a value of {table.names[column]!r} in the label file. Unless you give "
+                f"group_column={table.names[column]!r}, folds will part them and flatter the scores.",
+                stacklevel=2,
+            )
+
+
+def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOptions) -> dict[str, Any]:
+    ignored = table.find_all(as_names(options.ignore_columns))
+    group = named_columns(table, options.group_column, "group_column")
+    weight = named_columns(table, options.weight_column, "weight_column")
+    split = named_columns(table, options.split_column, "split_column")
+    obvious = obvious_split_column(table)
+    if obvious is not None and obvious not in [*ignored, *table.find_all(as_names(options.label_columns))]:
+        split = split or [obvious]
+    table = table.take(match.rows)
+    spare = {match.column, match.patients, *group, *weight, *split, *ignored}
+    fields: dict[str, Any] = {"y": None, "label_names": None}
+    try:
+        cells = _label_cells(table, options, spare)
+        rows, (fields["y"], fields["label_names"]) = labelled_rows(
+            cells, grouping, replace(options, skip_bad=options.skip_bad and options.labelled)
+        )
+        table, grouping = table.take(np.flatnonzero(rows)), grouping.keeping(rows)
+    except InputError:
+        if options.labelled:  # for bags to predict, the file may give their patients alone
+            raise
+    fields["bag_ids"] = grouping.bag_ids
+    if group:
+        fields["groups"] = grouping.groups(table, group[0])
+    elif match.patients is not None:
+        fields["groups"] = grouping.groups(table, match.patients)
+    elif options.labelled:
+        _warn_of_unused_patients(table, grouping, ignored)
+    if weight:
+        fields["sample_weight"] = grouping.weights(table, weight[0], options.decimal)
+    if split and options.labelled:
+        fields["sides"] = column_sides(table, split[0], grouping)
+    given = {option: as_names(getattr(options, option)) for option in _REMEMBERED if table.has_header}
+    remembered: dict[str, Any] = {option: names for option, names in given.items() if names}
+    remembered |= {} if options.label_separator is None else {"label_separator": options.label_separator}
+    return fields | ({"recipe": {"label_file": remembered}} if remembered else {})
+
+
+def _label_cells(table: Table, options: ReadOptions, spare: set[int | None]) -> dict[str, Array]:
     chosen = named_columns(table, options.label_columns, "label_columns")
-    if chosen := chosen or obvious_column(table, LABEL_NAMES, "label_columns"):
-        return chosen
+    chosen = chosen or obvious_column(table, LABEL_NAMES, "label_columns")
     others = [column for column, name in enumerate(table.names) if column not in spare and name]
-    if len(others) == 1 or (others and all(is_flag_column(table.texts(column)) for column in others)):
-        return table.find_all(table.names[column] for column in others)
-    raise InputError(f"Name the labels with label_columns=. The columns are {listed(table.names, 12)}.")
+    numbered = [column for column in others if _NUMBERED_LABEL.fullmatch(name_key(table.names[column]))]
+    if not chosen and (len(others) == 1 or all(is_flag_column(table.texts(column)) for column in others)):
+        chosen = table.find_all(table.names[column] for column in others)
+    if not (chosen := chosen or numbered):
+        raise InputError(f"Name the labels with label_columns=. The columns are {listed(table.names, 12)}.")
+    if table.names[chosen[-1] + 1 : chosen[-1] + 2] == [""]:
+        raise InputError(
+            f"Column {chosen[-1] + 2} has values but no name. If they are further labels, call the columns "
+            "label1, label2 and so on."
+        )
+    cells = {table.names[column]: table.texts(column) for column in chosen}
+    if chosen == numbered and not all(map(is_flag_column, cells.values())):  # each holds a label's name
+        return {
+            "labels": np.array([LIST_JOINER.join([*row, ""]) for row in zip(*cells.values(), strict=True)])
+        }
+    return cells

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from superbag.core.bag_data import BagData
@@ -12,6 +13,7 @@ from superbag.core.files import FilePath, listed
 
 Names: TypeAlias = str | int | Sequence[str | int] | None
 
+SKIP_ADVICE = "To leave out such items, give skip_bad=."
 _CHOICES = {
     "on_label_conflict": ("error", "max", "majority", "first", "union"),
     "impute": ("mean", "median", "zero"),
@@ -35,6 +37,12 @@ class ReadOptions:
     labelled: bool = True
     recipe: dict[str, Any] | None = None
     text_column: str | int | None = None
+    split_column: str | int | None = None
+    split_file: FilePath | None = None
+    coordinate_columns: Names = None
+    merge_groups: bool = False
+    skip_bad: bool = False
+    left_out: dict[str, str] = field(default_factory=dict)  # filled while reading: each item, and why
     label_key: str | None = None  # what the data calls its bag column, to look for in a label file
     # (texts, bag_ids, y, label_names=) -> BagData, for a text column
     from_documents: Callable[..., BagData] | None = None
@@ -48,6 +56,25 @@ class ReadOptions:
     def remembered(self, part: str) -> dict[str, Any]:
         """One part of the recipe, empty if there is none."""
         return (self.recipe or {}).get(part) or {}
+
+    def leave_out(self, items: Iterable[object], reason: str, error: InputError | str) -> None:
+        """Note the items under ``skip_bad``, and otherwise raise the error."""
+        if not self.skip_bad:
+            raise InputError(f"{error} {SKIP_ADVICE}")
+        self.left_out.update(dict.fromkeys(map(str, items), reason))
+
+    @contextmanager
+    def attempt(self, item: object) -> Iterator[None]:
+        """Under ``skip_bad``, a mistake ends the block and leaves the item out."""
+        try:
+            yield
+        except InputError as error:
+            self.leave_out([item], str(error).removeprefix(f"{item}: "), error)
+
+    def check_some_are_left(self, count: int) -> None:
+        if count == 0:
+            item, reason = next(iter(self.left_out.items()))
+            raise InputError(f"skip_bad= leaves no bag at all. The first to go was {item}: {reason}")
 
 
 def as_names(names: Names) -> list[str]:

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import os
+import re
+import warnings
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,15 +15,19 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.core.files import FilePath
+from superbag.core.files import FilePath, blaming, text_lines
+from superbag.features.pictures import PICTURE_SUFFIXES
 from superbag.readers.folders.bag_files import BAG_SUFFIXES
 from superbag.readers.folders.bag_folders import read_bag_folder
 from superbag.readers.formats.arff import read_arff
 from superbag.readers.formats.c45 import read_c45
 from superbag.readers.formats.mat import read_mat
-from superbag.readers.formats.npz import read_npz
+from superbag.readers.formats.npz import holds_one_bag, read_npz
+from superbag.readers.leaks import LeakWarning, find_leaks
+from superbag.readers.tables.delimited import refuse_svmlight
 from superbag.readers.tables.reader import read_table
 from superbag.readers.tables.sources import DELIMITED_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
+from superbag.readers.tables.table import name_key
 
 _READERS: dict[str, Callable[..., BagData]] = {
     **{suffix: read_table for suffix in (*DELIMITED_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)},
@@ -30,14 +38,9 @@ _READERS: dict[str, Callable[..., BagData]] = {
     ".npz": read_npz,
     **dict.fromkeys(BAG_SUFFIXES, read_bag_folder),
 }
-_COLUMN_OPTIONS = (
-    "bag_column",
-    "label_columns",
-    "ignore_columns",
-    "group_column",
-    "weight_column",
-    "label_separator",
-)
+_LABEL_FILE_OPTIONS = ("bag_column", "label_columns", "group_column", "weight_column", "split_column")
+_SVMLIGHT_SUFFIXES = (".svm", ".svmlight", ".libsvm", ".data", ".dat", ".txt")
+_DOCUMENT_SUFFIXES = (".txt", ".md")
 
 
 def read_bags(
@@ -59,6 +62,11 @@ def read_bags(
     regions: str | None = None,
     embedding: str | Path | None = None,
     text_column: str | int | None = None,
+    split_column: str | int | None = None,
+    split_file: FilePath | None = None,
+    coordinate_columns: Sequence[str | int] | None = None,
+    merge_groups: bool = False,
+    skip_bad: bool = False,
 ) -> BagData:
     """Read bags and their labels from a file, a folder or a DataFrame.
 
@@ -66,7 +74,8 @@ def read_bags(
     ----------
     source : path or DataFrame
         A table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file;
-        a folder with an ``.npy`` or ``.h5`` file per bag; or a folder of pictures or documents.
+        a folder with a file per bag (``.npy``, ``.npz``, ``.h5``, ``.pt``, ``.csv``); or a folder of pictures
+        or documents. For prediction it may be the file of one bag.
     bag_column : str, optional
         The column of bag ids; ``bag`` or ``bag_id`` by default. Without a header, columns go by their
         number from 1, and the default layout is label, bag id, features.
@@ -75,7 +84,7 @@ def read_bags(
     ignore_columns : str or list of str, optional
         Columns that are not features.
     label_file : path, optional
-        A table of bag ids and labels, or Mulan XML for an ARFF file.
+        A table of labels by bag or by patient, a folder of them, COCO JSON, or Mulan XML for an ARFF file.
     label_separator : str, optional
         What parts the labels of a list, as ";" does in ``cat;dog``.
     group_column : str, optional
@@ -94,12 +103,22 @@ def read_bags(
         False for bags to predict: ``y`` is then None unless every bag has a label.
     recipe : dict, optional
         ``BagData.recipe`` of the training data, to treat this source alike.
-    regions : {"boxes", "segments", "tiles"}, optional
-        How a picture is cut into instances.
+    regions : {"boxes", "segments", "tiles", "patches"}, optional
+        How a picture is cut into instances. With "patches", a folder of pictures is one bag.
     embedding : str or path, optional
         A pretrained encoder for pictures or text.
     text_column : str, optional
         A table's column of documents, each of which becomes a bag of passages.
+    split_column : str, optional
+        A column of train, val and test; ``split`` by default. It sets ``BagData.is_test``.
+    split_file : path, optional
+        The same in a file of its own, such as CLAM's.
+    coordinate_columns : list of two str, optional
+        A table's x and y, for heat maps. They are no features.
+    merge_groups : bool
+        Make one bag of each group, such as a patient's slides.
+    skip_bad : bool
+        Leave out empty, unlabelled and damaged items, with a warning. ``BagData.left_out`` lists them.
 
     Examples
     --------
@@ -121,6 +140,11 @@ def read_bags(
         "decimal": decimal,
         "sheet": sheet,
         "text_column": text_column,
+        "split_column": split_column,
+        "split_file": split_file and Path(split_file).expanduser(),
+        "coordinate_columns": coordinate_columns or None,
+        "merge_groups": merge_groups,
+        "skip_bad": skip_bad,
         "labelled": labelled,
         "recipe": recipe,
     }
@@ -133,26 +157,36 @@ def read_bags(
                 raise InputError(f"{name}= does not apply to {called}.")
 
     if isinstance(source, pd.DataFrame):
-        reader, suffix = read_table, ""
+        reader, suffix, place = read_table, "", ""
     else:
         source = _existing(source)
-        if source.is_dir() and _holds_media(source):
+        if source.suffix.lower() == ".json" and source.is_file():
+            source, options["label_file"] = _pictures_of_coco_file(source), source
+        suffix, place = source.suffix.lower(), os.path.abspath(source)
+        if _is_media(source, recipe or {}, text_column):
             from superbag.readers.folders.media import read_media_folder
 
-            refuse(["text_column", "impute", "decimal", *([] if label_file else [*_COLUMN_OPTIONS, "sheet"])])
+            refuse(["text_column", "impute", "decimal", "coordinate_columns"])
+            refuse([] if label_file else [*_LABEL_FILE_OPTIONS, "ignore_columns", "label_separator", "sheet"])
             options["recipe"] = _feature_recipe(recipe)
-            return read_media_folder(source, regions=regions, embedding=embedding, **options)
-        reader, suffix = _reader(source), source.suffix.lower()
+            return replace(
+                read_media_folder(source, regions=regions, embedding=embedding, **options), source=place
+            )
+        reader = _reader(source, options)
     refuse(["regions"])
     if suffix not in WORKBOOK_SUFFIXES and (reader is read_table or label_file is None):
         refuse(["sheet"])
-    if reader in (read_mat, read_npz) and label_file is None:
-        refuse(["bag_column", "label_columns", "ignore_columns", "group_column", "weight_column"])
+    if reader in (read_mat, read_npz):
+        refuse(["coordinate_columns", *(_LABEL_FILE_OPTIONS if label_file is None else [])])
     if reader is not read_table:
-        refuse(["text_column", "decimal"])
+        refuse(["text_column"] if reader is read_bag_folder else ["text_column", "decimal"])
     if text_column is None and not (recipe or {}).get("columns", {}).get("text_column"):
         refuse(["embedding"])
-    return reader(source, from_documents=partial(_from_documents, embedding, recipe), **options)
+    data = reader(source, from_documents=partial(_from_documents, embedding, recipe), **options)
+    if labelled and recipe is None:  # under a recipe the features are settled
+        for leak in find_leaks(data):
+            warnings.warn(leak, LeakWarning, stacklevel=2)
+    return replace(data, source=place)
 
 
 def _existing(source: Any) -> Path:
@@ -168,21 +202,46 @@ def _existing(source: Any) -> Path:
     return path
 
 
-def _holds_media(folder: Path) -> bool:
+def _pictures_of_coco_file(path: Path) -> Path:
+    from superbag.features.coco_annotations import read_coco
+
+    if read_coco(path) is None:
+        raise InputError(f"{path}: JSON is read only as COCO annotations. Save the bags as a table.")
+    folder = path.absolute().parent
+    return folder.parent if folder.name.lower() == "annotations" else folder
+
+
+def _is_media(source: Path, recipe: dict[str, Any], text_column: str | int | None) -> bool:
     from superbag.readers.folders.media import is_media_folder
 
-    return is_media_folder(folder)
+    suffix = source.suffix.lower()
+    if source.is_dir():
+        return is_media_folder(source)
+    is_document = suffix in _DOCUMENT_SUFFIXES and recipe.get("kind") == "documents" and text_column is None
+    if is_document and (columns := recipe.get("columns")):  # it may be a table, as the training file was
+        with blaming(source):
+            header = re.split(r"[\t,;|]", next(text_lines(source), ""))
+        is_document = name_key(columns["text_column"][0]) not in (
+            name_key(name.strip('"\n')) for name in header
+        )
+    return is_document or suffix in PICTURE_SUFFIXES or suffix == ".md"
 
 
-def _reader(path: Path) -> Callable[..., BagData]:
+def _reader(path: Path, options: dict[str, Any]) -> Callable[..., BagData]:
+    suffix, recipe = path.suffix.lower(), options["recipe"] or {}
     if path.is_dir():
         return read_bag_folder
-    if path.suffix.lower() not in _READERS:
+    if suffix in _SVMLIGHT_SUFFIXES:
+        with blaming(path):
+            refuse_svmlight(path)
+    if suffix not in _READERS:
         raise InputError(
             f"{path}: Its extension is not one of {', '.join(_READERS)}. "
             "Unpack or convert it; for pictures or documents, give their folder."
         )
-    return _READERS[path.suffix.lower()]
+    is_bag_table = _READERS[suffix] is read_table and "bag_tables" in recipe and options["bag_column"] is None
+    is_bag_archive = suffix == ".npz" and not options["labelled"] and holds_one_bag(path)
+    return read_bag_folder if is_bag_table or is_bag_archive else _READERS[suffix]
 
 
 def _feature_recipe(recipe: dict[str, Any] | None) -> dict[str, Any] | None:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -50,10 +53,13 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
     with tempfile.TemporaryDirectory() as folder:
         model_file = Path(folder) / "model.superbag"
         save_model(model, model_file)
-        with mlflow.start_run(
-            experiment_id=runs.experiment_id(client, experiment),
-            run_name=run_name,
-            nested=mlflow.active_run() is not None,
+        with (
+            _without_novelty_warnings(),
+            mlflow.start_run(
+                experiment_id=runs.experiment_id(client, experiment),
+                run_name=run_name,
+                nested=mlflow.active_run() is not None,
+            ),
         ):
             mlflow.log_params(model[-1].get_params())
             logged = mlflow.pyfunc.log_model(
@@ -67,6 +73,14 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
                 metadata={"features": list(model.feature_names_ or ()), "classes": model.class_names_},
             )
     return logged.model_uri
+
+
+@contextmanager
+def _without_novelty_warnings() -> Iterator[None]:
+    """The example bag holds zeros, which are unfamiliar to most models."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*novelty_percentile")
+        yield
 
 
 def _signature(model: BagModel) -> ModelSignature:

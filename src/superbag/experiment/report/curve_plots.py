@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -12,9 +12,6 @@ import numpy as np
 from superbag.core.bags import Array
 from superbag.core.targets import ClassTargets
 from superbag.experiment import curves
-from superbag.experiment.cross_validation import Result
-from superbag.experiment.evaluation import Evaluation
-from superbag.experiment.folds import repeat_numbers
 from superbag.experiment.report.canvas import render
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 from superbag.experiment.report.titles import shortened
@@ -34,7 +31,7 @@ _HOW_TO_READ = (
 
 class _Plot(NamedTuple):
     title: str
-    curve: Callable[[Evaluation, Result], curves.Curve | None]
+    curve: Callable[[curves.Judged], curves.Curve | None]
     x: str
     y: str
     style: str = "-"
@@ -75,21 +72,33 @@ def _has_answers(standing: Standing) -> bool:
 def _plots(standing: Standing, y: Array, suffix: str) -> Iterator[Figure]:
     evaluation, sought = standing.evaluation, sought_classes(y)
     ranked = [place.result for place in standing.places if place.result.method != CHANCE]
+    answers = {result.label: cache(partial(curves.Judged.of, evaluation, result)) for result in ranked}
+    chance_precision = float(np.mean([np.mean(y == label) for label in sought]))
+    positive = str(sought[0]) if len(sought) == 1 else None
+    return curve_figures(answers, positive, chance_precision, evaluation.dataset, suffix)
+
+
+def curve_figures(
+    answers: Mapping[str, Callable[[], curves.Judged]],
+    positive: str | None,
+    chance_precision: float,
+    dataset: str,
+    suffix: str = "",
+) -> Iterator[Figure]:
+    """Of the first few methods, whose answers are fetched as needed. ``positive`` is one of two classes."""
     colours: dict[str, str] = {}  # a method keeps its colour from plot to plot
-    is_binary = len(sought) == 1
-    chance_precision = np.mean([np.mean(y == label) for label in sought])
     for plot in _PLOTS:
-        found = ((result.label, plot.curve(evaluation, result)) for result in ranked)
+        found = ((label, plot.curve(judged())) for label, judged in answers.items())
         lines = dict(islice(((label, line) for label, line in found if line is not None), _MOST_CURVES))
         if not lines:
             continue
         for label in lines:
             colours.setdefault(label, f"C{len(colours)}")
         guide = (0, 1) if plot.guide_is_diagonal else (chance_precision, chance_precision)
-        name = f"{plot.title.lower()}-{evaluation.dataset}.png"
+        name = f"{plot.title.lower()}-{dataset}.png"
         inches = _INCHES, _INCHES + _INCHES_PER_LEGEND_ROW * len(lines)
         content = render(name, inches, partial(_draw_lines, plot, lines, colours, guide))
-        caption = f"Of the class {sought[0]}." if is_binary else plot.of_many_classes
+        caption = plot.of_many_classes if positive is None else f"Of the class {positive}."
         yield Figure(name, content, plot.title + suffix, caption, starts_row=plot is _PLOTS[0])
 
 
@@ -120,9 +129,14 @@ def _draw_lines(
 
 def _confusion(standing: Standing, y: Array, suffix: str) -> Table | Figure:
     evaluation, best = standing.evaluation, standing.places[0].result
-    counts, names = curves.confusion(evaluation, best), ClassTargets(y).class_names
     title = f"Confusion matrix of {best.label}{suffix}"
-    repeats = repeat_numbers(evaluation.splits)[-1] + 1
+    return confusion_block(
+        curves.Judged.of(evaluation, best), ClassTargets(y).class_names, title, evaluation.dataset
+    )
+
+
+def confusion_block(judged: curves.Judged, names: list[str], title: str, dataset: str) -> Table | Figure:
+    counts, repeats = curves.confusion(judged), judged.repeats
     note = "Test bags by their true class (rows) and their predicted class (columns)."
     note += f" Each bag counts once in each of {repeats} repeats." * (repeats > 1)
     if len(names) <= _MOST_CLASSES_IN_A_TABLE:
@@ -131,7 +145,7 @@ def _confusion(standing: Standing, y: Array, suffix: str) -> Table | Figure:
             for row, name in enumerate(names)
         ]
         return Table(title, ["true class", *map(shortened, names)], rows, [note])
-    name = f"confusion-{evaluation.dataset}.png"
+    name = f"confusion-{dataset}.png"
     content = render(name, (7, 6.2), partial(_draw_confusion, counts, names))
     return Figure(name, content, title, note)
 

@@ -46,6 +46,7 @@ class Section(NamedTuple):
     blocks: Sequence[Table | Figure]
     answer: Sequence[str] = ()
     facts: Sequence[tuple[str, str]] = ()
+    cautions: Sequence[str] = ()  # warnings, which a page shows ahead of the figures that they concern
 
     @property
     def tables(self) -> list[Table]:

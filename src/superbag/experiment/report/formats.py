@@ -7,13 +7,14 @@ import re
 from collections.abc import Callable, Sequence
 from importlib.resources import files
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, StrictUndefined, Template
 
 from superbag import __version__
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 
 _MOST_LOOSE_COLUMNS = 10  # a table with more is printed in equal columns and smaller type
 _LONGEST_UNBROKEN_NAME = 21  # a longer one wraps, or it would fill a phone's screen
+_FOOTER = "The figures of each fold are in results.csv and details.csv, and each bag's in predictions.csv."
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # or a line break would take them as its own
@@ -32,20 +33,25 @@ _LATEX = str.maketrans(
 )
 
 
-def to_html(pipeline: str, sections: Sequence[Section]) -> str:
+def to_html(pipeline: str, sections: Sequence[Section], footer: str = _FOOTER) -> str:
+    return template(__package__, "page.html").render(
+        pipeline=pipeline,
+        sections=sections,
+        footer=footer,
+        version=__version__,
+        most_loose_columns=_MOST_LOOSE_COLUMNS,
+        longest_unbroken_name=_LONGEST_UNBROKEN_NAME,
+    )
+
+
+def template(package: str, name: str) -> Template:
+    """A page that escapes whatever it is given."""
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["data_uri"] = _data_uri
     environment.tests["table"] = lambda block: isinstance(block, Table)
-    template = environment.from_string(files(__package__).joinpath("page.html").read_text(encoding="utf-8"))
-    return template.render(
-        pipeline=pipeline,
-        sections=sections,
-        version=__version__,
-        most_loose_columns=_MOST_LOOSE_COLUMNS,
-        longest_unbroken_name=_LONGEST_UNBROKEN_NAME,
-    )
+    return environment.from_string(files(package).joinpath(name).read_text(encoding="utf-8"))
 
 
 def _data_uri(figure: Figure) -> str:

@@ -1,41 +1,100 @@
-"""Labels for a folder's files: from a label file, or from a folder per class."""
+"""What folders say of their files: a class, a side of a split, a slide or a patient."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.readers.bag_labels import typed_classes
+from superbag.readers.folders.cohorts import without_clam_folders
 from superbag.readers.label_files import label_file_contents
 from superbag.readers.options import ReadOptions
+from superbag.readers.splits import TEST, TRAIN, side_of
 
-_SPLITS = {"train", "training", "test", "testing", "val", "valid", "validation", "dev"}
+
+@dataclass(frozen=True)
+class Tree:
+    """For each file, the folders above it from the highest that tells files apart, without those of a split.
+
+    Attributes
+    ----------
+    sides : array of str, optional
+        Set if one level has folders such as train and test.
+    """
+
+    folder: Path
+    files: Sequence[Path]
+    branches: list[tuple[str, ...]]
+    sides: Array | None
+
+    @classmethod
+    def of(cls, folder: Path, files: Sequence[Path]) -> Tree:
+        branches, sides = [without_clam_folders(file.relative_to(folder).parts[:-1]) for file in files], None
+        for level in range(min(map(len, branches))):
+            found = [side_of(branch[level]) for branch in branches]
+            if sides is None and len(set(found)) > 1 and all(found):
+                sides, split_level = np.array(found), level
+        if sides is not None:
+            branches = [(*branch[:split_level], *branch[split_level + 1 :]) for branch in branches]
+        while all(branches) and len({branch[0] for branch in branches}) == 1:
+            branches = [branch[1:] for branch in branches]
+        return cls(folder, files, branches, sides)
+
+    def classes(self) -> Array:
+        if not any(self.branches):
+            splits = " Its folders are splits, not classes." * (self.sides is not None)
+            raise InputError(
+                f"{self.folder} gives no labels.{splits} Name a table of them with label_file=, "
+                "or sort the files into a folder per class, for two classes or more."
+            )
+        if not all(self.branches):
+            loose = self.files[self.branches.index(())]
+            raise InputError(f"{loose} is in no class folder. Move it into one, or give label_file=.")
+        classes = [branch[0] for branch in self.branches]
+        if {TRAIN, TEST} <= set(map(side_of, set(classes))):
+            raise InputError(
+                f"The folders {listed(sorted(set(classes)))} of {self.folder} look like splits, not classes. "
+                "Read one of them, or give label_file=."
+            )
+        return typed_classes(classes)
+
+    @property
+    def has_folders_within_classes(self) -> bool:
+        """As in class/slide/patch.jpg, and not as in class/images/picture.jpg."""
+        below_classes = {branch[:2] for branch in self.branches}
+        n_classes = len({branch[:1] for branch in self.branches})
+        return min(map(len, self.branches)) > 1 and len(below_classes) > n_classes
+
+    def labels(self, bag_ids: Sequence[str], options: ReadOptions) -> dict[str, Any]:
+        """For ``with_labels``. They are read ahead of the features, so that a mistake shows at once."""
+        labels: dict[str, Any] = {"bag_ids": np.array(bag_ids)}
+        named = (options.group_column, options.weight_column, options.label_columns, options.split_column)
+        if options.label_file is not None:
+            labels = label_file_contents(list(bag_ids), options, self.files)
+        elif any(column is not None for column in named):
+            raise InputError(
+                "group_column=, weight_column=, split_column= and label_columns= name columns of a "
+                "label_file=. Give one."
+            )
+        elif options.labelled:
+            labels["y"] = self.classes()
+        if self.sides is not None and options.split_file is None:
+            labels.setdefault("sides", self.sides[np.isin(bag_ids, labels["bag_ids"])])
+        return labels
 
 
 def labels_from_file(bag_ids: Sequence[str], options: ReadOptions) -> dict[str, Any]:
-    """Fields of ``BagData``. They are read ahead of the features, so that a mistake shows at once."""
+    """Fields of ``BagData``."""
     return label_file_contents([str(bag) for bag in bag_ids], options)
 
 
 def labels_from_folders(folder: Path, files: Sequence[Path]) -> dict[str, Any]:
     """Fields of ``BagData``. The classes are the highest folders that tell the files apart."""
-    root = Path(os.path.commonpath([file.parent for file in files]))
-    loose = [file for file in files if file.parent == root]
-    if len(loose) == len(files):
-        raise InputError(
-            f"{folder} gives no labels. Name a table of them with label_file=, "
-            "or sort the files into a folder per class, for two classes or more."
-        )
-    if loose:
-        raise InputError(f"{loose[0]} is in no class folder. Move it into one, or give label_file=.")
-    classes = [file.relative_to(root).parts[0] for file in files]
-    if {name.lower() for name in classes} <= _SPLITS:
-        raise InputError(
-            f"The folders {listed(sorted(set(classes)))} of {root} look like splits, not classes. "
-            "Read one of them, or give label_file=."
-        )
-    return {"y": typed_classes(classes)}
+    return {"y": Tree.of(folder, files).classes()}

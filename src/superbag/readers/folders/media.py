@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,14 +11,15 @@ from superbag.core import limits
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, text_lines
-from superbag.features.images import Picture, bags_from_pictures
-from superbag.features.recipe import Recipe, settle_recipe
+from superbag.features.coco_annotations import read_coco
+from superbag.features.pictures import PictureError
 from superbag.features.text import bags_from_documents
-from superbag.features.voc_annotations import Annotation, ForeignXmlError, read_annotation
-from superbag.readers.folders.contents import Contents
-from superbag.readers.folders.folder_labels import labels_from_file, labels_from_folders
-from superbag.readers.folders.voc_folder import bags_from_annotations, find_pictures, with_objects
-from superbag.readers.options import ReadOptions
+from superbag.readers.finishing import finish
+from superbag.readers.folders.cohorts import in_feature_folders, refuse_parts_of_one_set
+from superbag.readers.folders.contents import Contents, beside, warn_left_out
+from superbag.readers.folders.picture_folders import media_labels, read_pictures
+from superbag.readers.label_files import with_labels
+from superbag.readers.options import SKIP_ADVICE, ReadOptions
 
 MAX_DOCUMENT_BYTES = 64 * limits.MIB
 
@@ -30,7 +29,11 @@ def is_media_folder(path: FilePath) -> bool:
     if not Path(path).is_dir():
         return False
     found = Contents.of(Path(path))
-    return len(found.pictures) + len(found.xml) + len(found.documents) + len(found.unread) > len(found.arrays)
+    if in_feature_folders(found.folder, found.arrays):  # the pictures beside them are thumbnails
+        return False
+    n_media = len(found.pictures) + len(found.xml) + len(found.documents) + len(found.unread)
+    # A table or two beside a picture are its labels; many are bags.
+    return n_media > len(found.arrays) and 2 * n_media >= len(found.tables)
 
 
 def read_media_folder(
@@ -43,16 +46,18 @@ def read_media_folder(
     recipe: Mapping[str, Any] | None = None,
     **label_options: Any,
 ) -> BagData:
-    """A bag per picture or document.
+    """A bag per picture or document, from a folder or one such file.
 
     Parameters
     ----------
     label_file : path, optional
-        A table of file names and labels. Without one, VOC annotations or a folder per class give them.
+        A table of file names and labels. Without one, annotations or a folder per class give them.
     labelled : bool
         False if labels may be absent, as for prediction.
-    regions : "boxes", "segments" or "tiles", optional
-        A picture's instances. The default is boxes if there are VOC annotations, and otherwise segments.
+    regions : "boxes", "segments", "tiles" or "patches", optional
+        A picture's instances; with "patches", a folder is a bag and its pictures are the instances.
+        The default is boxes if there are VOC or COCO annotations, patches if each class has folders of its
+        own, and otherwise segments.
     embedding : str or path, optional
         A pretrained model's name or folder, in place of the papers' features.
     recipe : dict, optional
@@ -60,97 +65,58 @@ def read_media_folder(
     **label_options
         How to read the label file, as for ``read_bags``: ``label_columns=``, ``group_column=`` and so on.
     """
-    folder = Path(path)
-    if not folder.is_dir():
-        raise InputError(f"{folder} is not a folder.")
-    options = ReadOptions(label_file=label_file, labelled=labelled, **label_options)
-    found = Contents.of(folder, without=label_file)
+    options = ReadOptions(
+        label_file=label_file, labelled=labelled, recipe=dict(recipe or {}), **label_options
+    )
+    found = _contents(Path(path), label_file)
+    if label_file is not None and Path(label_file).suffix.lower() == ".json":
+        if read_coco(Path(label_file)) is None:
+            raise InputError(f"{label_file} is not COCO JSON, which has images, annotations and categories.")
+        found, options = replace(found, xml=[], json=[Path(label_file)]), replace(options, label_file=None)
+    if found.is_mostly_documents:
+        if regions is not None:
+            raise InputError(f"regions= is for pictures, but {found.folder} holds documents.")
+        return finish(_read_documents(found, options, embedding, recipe), options)
+    try:
+        return finish(read_pictures(found, options, regions, embedding, recipe), options)
+    except PictureError as error:
+        raise InputError(f"{error} {SKIP_ADVICE}") from error
+
+
+def _contents(source: Path, label_file: FilePath | None) -> Contents:
+    if source.is_file():
+        return Contents.of_one(source)
+    if not source.is_dir():
+        raise InputError(f"{source} is not a folder.")
+    found = Contents.of(source, without=label_file)
+    with blaming(source):
+        refuse_parts_of_one_set(found)
     if not (found.pictures or found.xml or found.documents):
         advice = (
             f" Convert files such as {found.unread[0]} to JPEG, PNG or plain text." if found.unread else ""
         )
-        raise InputError(f"{folder} holds no pictures and no text files.{advice}")
-    if found.unread:
-        _warn_left_out(found.unread, "in a format that is not read")
-    if not found.is_mostly_documents:
-        return _read_pictures(found, options, regions, embedding, recipe)
-    if regions is not None:
-        raise InputError(f"regions= is for pictures, but {folder} holds documents.")
-    labels = _labels(found, found.documents, options)
-    texts = [_read_document(file) for file in found.documents]
-    data = bags_from_documents(texts, found.ids(found.documents), None, embedding=embedding, recipe=recipe)
-    return replace(data, **labels)
+        raise InputError(f"{source} holds no pictures and no text files.{advice}")
+    is_text = found.is_mostly_documents
+    files = found.documents if is_text else found.pictures
+    warn_left_out([*found.unread, *beside(files, found.unknown)], "in a format that is not read")
+    others = [*found.arrays, *(found.pictures if is_text else [])]
+    warn_left_out(others, f"among the {'documents' if is_text else 'pictures'}")
+    return found
 
 
-def _read_document(path: Path) -> str:
-    with blaming(path):
-        limits.check_file_size(path, MAX_DOCUMENT_BYTES)
-        return "".join(text_lines(path))
-
-
-def _read_pictures(
-    found: Contents,
-    options: ReadOptions,
-    regions: str | None,
-    embedding: str | Path | None,
-    stored: Mapping[str, Any] | None,
+def _read_documents(
+    found: Contents, options: ReadOptions, embedding: str | Path | None, recipe: Mapping[str, Any] | None
 ) -> BagData:
-    annotations = _annotations(found, expects_boxes=regions is None and stored is None)
-    if stored is None and regions is None:
-        regions = "boxes" if annotations else "segments"
-    recipe = settle_recipe("pictures", stored, regions=regions, embedding=embedding)
-    labels_are_objects = annotations and options.labelled and options.label_file is None
-    if recipe.regions != "boxes" and not labels_are_objects:
-        labels = _labels(found, found.pictures, options)
-        pictures = [Picture(file) for file in found.pictures]
-        return replace(bags_from_pictures(pictures, found.ids(found.pictures), recipe), **labels)
-    if not annotations:
-        raise InputError(f"{found.folder} has no VOC annotations, which regions='boxes' needs.")
-    return _read_annotated(found, annotations, options, recipe)
-
-
-def _read_annotated(
-    found: Contents, annotations: list[Annotation], options: ReadOptions, recipe: Recipe
-) -> BagData:
-    some_have_none = len(found.pictures) > len(annotations)
-    if recipe.regions == "boxes":
-        annotations = with_objects(annotations)
-    paths = find_pictures(found, annotations)
-    if some_have_none:
-        _warn_left_out(sorted(set(found.pictures) - set(paths)), "without annotated objects")
-    if options.label_file is None:
-        return bags_from_annotations(annotations, paths, found.ids(paths), recipe, labelled=options.labelled)
-    labels = labels_from_file(found.ids(paths), options)
-    data = bags_from_annotations(annotations, paths, found.ids(paths), recipe, labelled=False)
-    return replace(data, instance_labels=None, **labels)
-
-
-def _annotations(found: Contents, *, expects_boxes: bool) -> list[Annotation]:
-    """The VOC files. If there is only other XML, and boxes may have been meant, that is an error."""
-    annotations, foreign = [], []
-    for file in found.xml:
-        try:
-            annotations.append(read_annotation(file))
-        except ForeignXmlError as error:
-            foreign.append(error)
-    if foreign and not annotations and expects_boxes:
-        raise InputError(
-            f"{foreign[0]} To read the pictures without boxes, give regions='segments' or 'tiles'."
-        )
-    if not annotations and not found.pictures:
-        raise InputError(f"{found.folder} holds no pictures.")
-    return annotations
-
-
-def _labels(found: Contents, files: list[Path], options: ReadOptions) -> dict[str, Any]:
-    if options.label_file is not None:
-        return labels_from_file(found.ids(files), options)
-    if options.labelled:
-        return labels_from_folders(found.folder, files)
-    with suppress(InputError):
-        return labels_from_folders(found.folder, files)
-    return {}
-
-
-def _warn_left_out(files: list[Path], reason: str) -> None:
-    warnings.warn(f"Left out {len(files)} file(s) {reason}, such as {files[0]}.", stacklevel=3)
+    labels = media_labels(found.folder, found.documents, found.ids(found.documents), options)
+    texts = {}
+    for bag_id in labels["bag_ids"].tolist():
+        with options.attempt(file := found.folder / bag_id):
+            with blaming(file):
+                limits.check_file_size(file, MAX_DOCUMENT_BYTES)
+                text = "".join(text_lines(file))
+            if not text.strip():
+                raise InputError(f"Document {bag_id!r} holds no text.")
+            texts[bag_id] = text
+    options.check_some_are_left(len(texts))
+    data = bags_from_documents(list(texts.values()), list(texts), None, embedding=embedding, recipe=recipe)
+    return with_labels(data, labels, options)

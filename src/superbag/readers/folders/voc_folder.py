@@ -1,4 +1,4 @@
-"""A folder in PASCAL VOC format as bags: a bag per picture, an instance per box."""
+"""Annotated pictures as bags: a bag per picture, an instance per box."""
 
 from __future__ import annotations
 
@@ -13,22 +13,24 @@ import numpy as np
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
-from superbag.features.images import Picture, bags_from_pictures
+from superbag.features.images import Picture, bags_from_pictures, check_picture
 from superbag.features.recipe import Recipe
 from superbag.features.voc_annotations import Annotation
 from superbag.readers.folders.contents import Contents
+from superbag.readers.label_spellings import warn_of_doubtful_classes
+from superbag.readers.options import ReadOptions
 
 
 def with_objects(annotations: Sequence[Annotation]) -> list[Annotation]:
     """The annotations that have a box. The others would be empty bags, so they go, with a warning."""
-    empty = [annotation.path for annotation in annotations if not annotation.boxes]
+    empty = [annotation.path for annotation in annotations if not annotation.classes]
     if len(empty) == len(annotations):
         raise InputError(f"No annotation has an <object>, so every bag is empty. The first is {empty[0]}.")
     if empty:
         warnings.warn(
             f"Left out {len(empty)} annotation(s) without objects, such as {empty[0]}.", stacklevel=2
         )
-    return [annotation for annotation in annotations if annotation.boxes]
+    return [annotation for annotation in annotations if annotation.classes]
 
 
 def class_matrix(annotations: Sequence[Annotation]) -> tuple[tuple[str, ...], Array]:
@@ -37,6 +39,7 @@ def class_matrix(annotations: Sequence[Annotation]) -> tuple[tuple[str, ...], Ar
         if "" in annotation.classes:
             raise InputError(f"{annotation.path}: object {annotation.classes.index('') + 1} has no <name>.")
     names = tuple(sorted({name for annotation in annotations for name in annotation.classes}))
+    warn_of_doubtful_classes(names, "among the objects")
     return names, np.array(
         [[name in annotation.classes for name in names] for annotation in annotations], int
     )
@@ -44,15 +47,32 @@ def class_matrix(annotations: Sequence[Annotation]) -> tuple[tuple[str, ...], Ar
 
 def find_pictures(found: Contents, annotations: Sequence[Annotation]) -> list[Path]:
     """Each annotation's picture: the nearest one of the same stem, else the one that it names."""
+    return list(annotated_pictures(found, annotations, ReadOptions(), boxed=False))
+
+
+def annotated_pictures(
+    found: Contents, annotations: Sequence[Annotation], options: ReadOptions, *, boxed: bool
+) -> dict[Path, Annotation]:
+    """The same with their annotations; under ``skip_bad``, only the sound ones."""
     by_stem = defaultdict(list)
     for path in found.pictures:
         by_stem[path.stem.lower()].append(path)
-    described: dict[Path, Path] = {}
+    described: dict[Path, Annotation] = {}
     for annotation in annotations:
-        picture = _picture_of(annotation, by_stem, found.folder)
-        if described.setdefault(picture, annotation.path) != annotation.path:
-            raise InputError(f"{described[picture]} and {annotation.path} both describe {picture}.")
-    return list(described)
+        picture = None
+        with options.attempt(annotation.path):
+            candidate = _picture_of(annotation, by_stem, found.folder)
+            if options.skip_bad:
+                check_picture(
+                    Picture(candidate, annotation.boxes, annotation.size) if boxed else Picture(candidate)
+                )
+                if options.labelled and "" in annotation.classes:
+                    raise InputError("An object has no <name>.")
+            picture = candidate
+        if picture is not None and described.setdefault(picture, annotation) is not annotation:
+            raise InputError(f"{described[picture].path} and {annotation.path} both describe {picture}.")
+    options.check_some_are_left(len(described))
+    return described
 
 
 def _picture_of(annotation: Annotation, by_stem: dict[str, list[Path]], folder: Path) -> Path:

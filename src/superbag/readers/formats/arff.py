@@ -15,10 +15,11 @@ from superbag.core import limits
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, decoding, listed, sibling, text_lines
+from superbag.readers.finishing import finish
 from superbag.readers.formats.arff_syntax import Arff, Attribute, parse_lines, parse_row
-from superbag.readers.imputation import complete
 from superbag.readers.options import ReadOptions
 from superbag.readers.tables.columns import Defaults
+from superbag.readers.tables.headers import is_number
 from superbag.readers.tables.long_tables import bags_from_table, instance_name_column
 from superbag.readers.tables.table import Row, Table, stack_rows
 
@@ -33,7 +34,8 @@ def read_arff(path: FilePath, label_file: FilePath | None = None, **options: Any
     with blaming(path):
         arff = parse_lines(text_lines(path))
         is_relational = any(attribute.children for attribute in arff.attributes)
-        table, defaults = _relational(arff) if is_relational else _flat(arff)
+        table, defaults = _relational(arff, settings) if is_relational else _flat(arff)
+        defaults = replace(defaults, categories=_categories(arff))
         if is_mulan and label_file is not None:
             names = read_mulan_labels(label_file)
             if settings.labelled and (absent := [name for name in names if table.find(name) is None]):
@@ -41,7 +43,7 @@ def read_arff(path: FilePath, label_file: FilePath | None = None, **options: Any
             defaults = replace(defaults, labels=sorted(table.find_all(names)))
             found = [table.names[column] for column in defaults.labels]
             settings = replace(settings, label_columns=settings.label_columns or found)
-        return complete(bags_from_table(table, settings, defaults), settings)
+        return finish(bags_from_table(table, settings, defaults), settings)
 
 
 def read_mulan_labels(path: FilePath) -> list[str]:
@@ -59,6 +61,16 @@ def _is_flag(attribute: Attribute) -> bool:
     return set(attribute.values) == {"0", "1"}
 
 
+def _categories(arff: Arff) -> dict[str, tuple[str, ...]]:
+    """The nominal attributes whose values are words. Numbers, true and false need no column each."""
+    return {
+        item.name: item.values
+        for attribute in arff.attributes
+        for item in attribute.children or [attribute]
+        if not all(is_number(value) or value.lower() in ("true", "false") for value in item.values)
+    }
+
+
 def _flat(arff: Arff) -> tuple[Table, Defaults]:
     attributes, last = arff.attributes, len(arff.attributes) - 1
     table = Table(list(arff.names), *stack_rows(zip(arff.lines, arff.rows, strict=True), len(attributes)))
@@ -72,23 +84,27 @@ def _flat(arff: Arff) -> tuple[Table, Defaults]:
     )
 
 
-def _relational(arff: Arff) -> tuple[Table, Defaults]:
+def _relational(arff: Arff, options: ReadOptions) -> tuple[Table, Defaults]:
     """Spread each bag over a row per instance: its id, the attributes of its instances, then the rest."""
     nested = [column for column, attribute in enumerate(arff.attributes) if attribute.children]
-    if len(nested) > 1 or nested == [0]:
-        raise InputError("Expected a bag id, then one relational attribute, then the labels.")
+    if len(nested) > 1:
+        raise InputError("Expected one relational attribute, and then the labels.")
+    if nested == [0]:  # bags without ids are numbered
+        rows = [[str(number), *cells] for number, cells in enumerate(arff.rows, 1)]
+        return _relational(
+            Arff((Attribute("bag number", "string"), *arff.attributes), rows, arff.lines), options
+        )
     position, children = nested[0], arff.attributes[nested[0]].children
     if repeated := [bag for bag, count in Counter(row[0] for row in arff.rows).items() if count > 1]:
         raise InputError(f"More than one bag has the id {listed(repeated)}.")
 
     def instances() -> Iterator[Row]:
         for line, cells in zip(arff.lines, arff.rows, strict=True):
-            with blaming(f"line {line}, bag {cells[0]!r}"):
+            with options.attempt(cells[0]), blaming(f"line {line}, bag {cells[0]!r}"):
                 texts = [text.strip() for text in (cells[position] or "").split("\n") if text.strip()]
                 if not texts:
                     raise InputError("The bag has no instances.")
-                for text in texts:
-                    yield line, parse_row(text, children)
+                yield from [(line, parse_row(text, children)) for text in texts]
 
     inner, lines = stack_rows(instances(), len(children))
     outer, _ = stack_rows(

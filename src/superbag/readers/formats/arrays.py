@@ -15,7 +15,10 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.readers.bag_labels import bag_labels
+from superbag.core.labels import warn_of_labels_per_instance
+from superbag.readers.bag_labels import labelled_rows
+from superbag.readers.formats.ignoring import without_ignored_features
+from superbag.readers.formats.padding import real_rows, warn_of_padding
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions
 
@@ -25,10 +28,12 @@ _IDS = ("bag_ids", "bag_id", "bag")
 _LABELS = ("labels", "label", "targets", "target", "Y", "L", "y")
 _LABEL_NAMES = ("label_names", "class_names", "class_name")
 _LABELS_BY_BAGS = ("targets", "target")  # LAMDA's matrices have a column per bag
+COORDINATE_NAMES = ("coords", "coordinates")
 
 
 def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData:
     """Either one array or cell per bag, or a matrix of instances with ``bag_ids`` or ``offsets``."""
+    arrays = _with_label_cells_apart(arrays)
     name = _first(arrays, (*_BAGS, *_ROWS))
     if name is None:
         raise InputError(
@@ -43,7 +48,10 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
     elif "offsets" in arrays:
         bags = _cut(real_matrix(values, repr(name)), dense(arrays["offsets"]).ravel())
     elif ids is None or len(ids) != len(values):
-        raise InputError(f"{name!r} has shape {values.shape}, and needs 'bag_ids' with an id for each row.")
+        raise InputError(
+            f"{name!r} has shape {values.shape}, and needs 'bag_ids' with an id for each row. "
+            "If it is one bag of many, give their folder."
+        )
     else:
         rows = Grouping.of(ids)
         bags, ids = rows.bags(real_matrix(values, repr(name))), rows.bag_ids
@@ -52,14 +60,53 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
         raise InputError(f"{ids_name!r} must hold a different id for each of the {len(bags)} bags.")
     if (feature_names := _names(arrays, ["feature_names"], bags.n_features)) is not None:
         bags = replace(bags, feature_names=feature_names)
-    data = BagData(bags, None, each.bag_ids)
-    if options.label_file is not None:
+    order = slice(None) if rows is None else rows.order
+    data = BagData(bags, None, each.bag_ids, coordinates=_coordinates(arrays, bags, order))
+    is_labelled = np.ones(len(bags), bool)
+    if options.label_file is None and options.labelled:
+        data, is_labelled = _with_labels(data, arrays, rows, each, options)
+    elif options.label_file is None:
+        with suppress(InputError):  # bags to predict often carry placeholders
+            data, _ = _with_labels(data, arrays, rows, each, replace(options, skip_bad=False))
+    if values.dtype != object:
+        data = _without_padding(data, arrays, values, order)
+    if (is_empty := data.bags.sizes == 0).any():
+        empty = data.bag_ids[is_empty]
+        options.leave_out(empty, "It has no instances.", f"Bag {listed(empty, 3)} of {name!r} is empty.")
+    options.check_some_are_left((is_labelled & ~is_empty).sum())
+    return without_ignored_features(data.subset(is_labelled & ~is_empty), options)
+
+
+def _with_label_cells_apart(arrays: Mapping[str, Any]) -> Mapping[str, Any]:
+    """An (N, 2) cell array has a bag and its label in each row."""
+    name = _first(arrays, (*_BAGS, *_ROWS)) or (next(iter(arrays)) if len(arrays) == 1 else None)
+    cells = None if name is None else arrays[name]
+    if (
+        not isinstance(cells, np.ndarray)
+        or cells.dtype != object
+        or cells.shape[1:] != (2,)
+        or len(cells) < 2
+    ):
+        return arrays
+    return {**arrays, "bags": cells[:, 0], "labels": cells[:, 1]}
+
+
+def _coordinates(arrays: Mapping[str, Any], bags: Bags, order: Array | slice) -> Array | None:
+    places = dense(arrays.get(_first(arrays, COORDINATE_NAMES) or "", ()))
+    fits = places.dtype.kind in "fiu" and places.shape[-1:] == (2,) and places.size == 2 * len(bags.instances)
+    return places.reshape(-1, 2)[order] if fits else None
+
+
+def _without_padding(
+    data: BagData, arrays: Mapping[str, Any], values: Array, order: Array | slice
+) -> BagData:
+    if (is_real := real_rows(arrays, values)) is None:
+        if values.ndim == 3:
+            warn_of_padding(values)
         return data
-    if options.labelled:
-        return _with_labels(data, arrays, rows, each, options)
-    with suppress(InputError):  # bags to predict often carry placeholders
-        return _with_labels(data, arrays, rows, each, options)
-    return data
+    kept = np.flatnonzero(is_real.ravel()[order])
+    coordinates = None if data.coordinates is None else data.coordinates[kept]
+    return replace(data, bags=data.bags.keeping(kept), coordinates=coordinates)
 
 
 def dense(array: Any) -> Array:
@@ -124,7 +171,9 @@ def _stacked(values: Array, name: str) -> Bags:
     if values.size == 0 or values.size != max(values.shape):
         raise InputError(f"{name!r} has shape {values.shape}; expected a vector of cells, one per bag.")
     limits.check_values(sum(int(np.prod(np.shape(cell))) for cell in values.flat))
-    cells = [real_matrix(cell, f"Bag {number} of {name!r}") for number, cell in enumerate(values.flat, 1)]
+    is_filled = np.array([0 not in np.shape(cell) for cell in values.flat])
+    filled = np.flatnonzero(is_filled) if is_filled.any() else [0]
+    cells = [real_matrix(values.flat[bag], f"Bag {bag + 1} of {name!r}") for bag in filled]
     heights, widths = (set(sizes) for sizes in zip(*(cell.shape for cell in cells), strict=True))
     if len(widths) > 1:
         if len(heights) > 1:
@@ -132,7 +181,9 @@ def _stacked(values: Array, name: str) -> Bags:
                 f"The bags in {name!r} differ in their numbers of features: {sorted(widths)[:8]}."
             )
         cells = [cell.T for cell in cells]
-    return Bags.from_sizes(np.ascontiguousarray(np.concatenate(cells)), [len(cell) for cell in cells])
+    sizes = np.zeros(values.size, int)
+    sizes[filled] = [len(cell) for cell in cells]
+    return Bags.from_sizes(np.ascontiguousarray(np.concatenate(cells)), sizes)
 
 
 def _cut(rows: Array, offsets: Array) -> Bags:
@@ -143,7 +194,8 @@ def _cut(rows: Array, offsets: Array) -> Bags:
 
 def _with_labels(
     data: BagData, arrays: Mapping[str, Any], rows: Grouping | None, each: Grouping, options: ReadOptions
-) -> BagData:
+) -> tuple[BagData, Array]:
+    """And a mask of the bags that have a label. The others get a stand-in, until they are left out."""
     name = _first(arrays, _LABELS)
     if name is None:
         raise InputError(f"It holds {listed(arrays)}, but no 'labels'. Add them, or give a label_file=.")
@@ -160,13 +212,15 @@ def _with_labels(
             f"{name!r} has a label per bag, but the bag ids are not sorted, so its order is unclear. "
             "Give a label for each instance."
         )
-    if matrix.shape[1] == 1:
-        y, names = bag_labels({name: as_texts(matrix, name)}, grouping, options)
-        return replace(data, y=y, label_names=names)
-    names = _names(arrays, _LABEL_NAMES, matrix.shape[1])
-    keys = names or [f"{name}[{column}]" for column in range(matrix.shape[1])]
+    names = None if matrix.shape[1] == 1 else _names(arrays, _LABEL_NAMES, matrix.shape[1])
+    if names is None and grouping is each:
+        warn_of_labels_per_instance(matrix.shape, data.bags.sizes)
+    keys = names or [name if matrix.shape[1] == 1 else f"{name}[{k}]" for k in range(matrix.shape[1])]
     cells = {key: as_texts(column, name) for key, column in zip(keys, matrix.T, strict=True)}
-    return replace(data, y=bag_labels(cells, grouping, options)[0], label_names=names)
+    kept_rows, (y, list_names) = labelled_rows(cells, grouping, options)
+    is_labelled = np.bincount(grouping.owners, kept_rows) > 0
+    label_names = list_names if len(cells) == 1 else names
+    return replace(data, y=y[is_labelled.cumsum() - 1], label_names=label_names), is_labelled
 
 
 def _is_sorted(ids: Array) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, sibling, text_lines
-from superbag.readers.imputation import complete
+from superbag.readers.finishing import finish
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.tables.columns import Defaults
 from superbag.readers.tables.long_tables import bags_from_table, instance_name_column
@@ -32,7 +32,7 @@ def read_c45(path: FilePath, **options: Any) -> BagData:
         table = Table([*names, "class"], *stack_rows(_rows(data_path, len(names) + 1), len(names) + 1))
         worded = [column for column, kind in enumerate(kinds) if kind not in ("continuous", "ignore")]
         defaults = Defaults(0 if 0 in worded else None, [len(names)], instance_name_column(table, worded[1:]))
-        return complete(bags_from_table(table, settings, defaults), settings)
+        return finish(bags_from_table(table, settings, defaults), settings)
 
 
 def _content(path: Path) -> Iterator[tuple[int, str]]:

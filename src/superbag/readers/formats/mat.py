@@ -17,8 +17,8 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, decoding
+from superbag.readers.finishing import finish
 from superbag.readers.formats.arrays import as_texts, bags_from_arrays, dense
-from superbag.readers.imputation import complete
 from superbag.readers.label_files import with_label_file
 from superbag.readers.options import ReadOptions
 
@@ -40,15 +40,20 @@ def read_mat(path: FilePath, **options: Any) -> BagData:
         elif "train_bags" in arrays and "test_bags" in arrays:
             arrays, is_test = _from_split(arrays)
         data = bags_from_arrays(arrays, settings)
-        data = replace(data, y=_zero_one(data.y), is_test=is_test, instance_labels=_truth(arrays, data))
-        return complete(with_label_file(data, settings), settings)
+        if is_test is not None and settings.left_out:  # the bags are numbered from 1
+            is_test = is_test[data.bag_ids.astype(int) - 1]
+        truth = None if settings.left_out else _truth(arrays, data)
+        data = replace(data, y=_zero_one(data.y), is_test=is_test, instance_labels=truth)
+        return finish(with_label_file(data, settings), settings)
 
 
 def _load(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         version, _ = matfile_version(file)
         if version == 2:
-            raise InputError("It is a MATLAB 7.3 file. Save it again in MATLAB with save(..., '-v7').")
+            from superbag.readers.formats.hdf5 import matlab_arrays  # slow to import
+
+            return matlab_arrays(path)
         if version == 1:
             _check_unpacked_size(path)
         arrays = {name: value for name, value in loadmat(file).items() if not name.startswith("__")}

@@ -15,8 +15,8 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, decoding
+from superbag.readers.finishing import finish
 from superbag.readers.formats.arrays import bags_from_arrays
-from superbag.readers.imputation import complete
 from superbag.readers.label_files import with_label_file
 from superbag.readers.options import ReadOptions
 
@@ -24,14 +24,32 @@ from superbag.readers.options import ReadOptions
 def read_npz(path: FilePath, **options: Any) -> BagData:
     settings = ReadOptions(**options)
     with blaming(path):
-        arrays = {}
-        with decoding("an NPZ archive"), zipfile.ZipFile(path) as archive:
-            limits.check_archive(Path(path))
-            for member in archive.infolist():
-                if member.filename.endswith(".npy"):
-                    with blaming(member.filename), archive.open(member) as file:
-                        arrays[member.filename.removesuffix(".npy")] = _read_array(file, member.file_size)
-        return complete(with_label_file(bags_from_arrays(arrays, settings), settings), settings)
+        return finish(with_label_file(bags_from_arrays(npz_arrays(Path(path)), settings), settings), settings)
+
+
+def holds_one_bag(path: Path) -> bool:
+    """Whether it has matrices alone, and nothing that would say which bag a row is in."""
+    with blaming(path), decoding("an NPZ archive"), zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if member.filename.startswith(("bag", "offsets")):
+                return False
+            if member.filename.endswith(".npy"):
+                with archive.open(member) as file:
+                    shape, _ = npy_layout(file, member.file_size)
+                if len(shape) > 2 and shape[0] > 1:
+                    return False
+    return True
+
+
+def npz_arrays(path: Path) -> dict[str, Array]:
+    arrays = {}
+    with decoding("an NPZ archive"), zipfile.ZipFile(path) as archive:
+        limits.check_archive(path)
+        for member in archive.infolist():
+            if member.filename.endswith(".npy"):
+                with blaming(member.filename), archive.open(member) as file:
+                    arrays[member.filename.removesuffix(".npy")] = _read_array(file, member.file_size)
+    return arrays
 
 
 def npy_layout(file: IO[bytes], n_bytes: int) -> tuple[tuple[int, ...], np.dtype]:

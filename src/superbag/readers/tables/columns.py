@@ -3,18 +3,26 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.readers.options import Names, ReadOptions, as_names
+from superbag.readers.splits import obvious_split_column
 from superbag.readers.tables.table import Table
 
 BAG_NAMES = ("bag", "bag_id", "bag_name")
 LABEL_NAMES = ("label", "labels", "class", "bag_label")
-_INSTANCE_NAMES = ("instance", "instance_id", "instance_name")
+_INSTANCE_WORDS = ("instance", "inst", "tile", "patch")
+_INSTANCE_NAMES = (
+    "instance",
+    *(f"{word}_{end}" for word in _INSTANCE_WORDS for end in ("id", "name", "number", "no", "index", "idx")),
+)
+_INSTANCE_LABEL_NAMES = tuple(f"{word}_{end}" for word in _INSTANCE_WORDS for end in ("label", "class"))
+# Ids and labels that were not chosen would still give the answer away as features.
+NEVER_FEATURES = (*BAG_NAMES, *LABEL_NAMES, *_INSTANCE_NAMES, *_INSTANCE_LABEL_NAMES)
 _UNNAMED = re.compile(r"(Unnamed: \d+)?")
 
 
@@ -25,6 +33,7 @@ class Defaults:
     bag: int | None = None
     labels: Sequence[int] = ()
     instance: int | None = None
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of features that are words
 
 
 @dataclass(frozen=True)
@@ -38,6 +47,8 @@ class Roles:
     features: list[int]
     feature_names: tuple[str, ...] | None
     recipe: dict[str, Any]
+    split: int | None = None
+    coordinates: Sequence[int] = ()
 
 
 def named_columns(table: Table, names: Names, option: str) -> list[int]:
@@ -64,7 +75,8 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
 
     def claim(option: str) -> list[int]:
         names = getattr(options, option)
-        may_lack = option == "label_columns" and not options.labelled
+        may_lack = option in ("label_columns", "split_column") and not options.labelled
+        may_lack |= option == "ignore_columns" and options.label_file is not None  # it may be one of theirs
         columns = table.find_all(as_names(names)) if may_lack else named_columns(table, names, option)
         for column in columns:
             if taken.setdefault(column, option) != option:
@@ -89,6 +101,12 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
     )
     group = named_columns(table, options.group_column, "group_column")
     spare_group = infer("group_column")
+    if options.labelled or options.remembered("merged"):  # bags to predict need no groups
+        group = group or spare_group
+    coordinates = claim("coordinate_columns") or infer("coordinate_columns")
+    if options.coordinate_columns and len(coordinates) != 2:
+        raise InputError("coordinate_columns= must name two columns, x and y.")
+    split = claim("split_column") or infer("split_column", default=[obvious_split_column(table)])
     instance = [c for c in [*table.find_all(_INSTANCE_NAMES), defaults.instance] if c is not None]
     if not bag and not text:
         raise InputError(
@@ -104,10 +122,9 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         raise InputError(
             f"It lacks the column {recipe['text_column'][0]!r}. Name the text with text_column=."
         )
-    # Ids and labels that were not chosen would still give the answer away as features.
-    spare = {*taken, *group, *instance, *table.find_all((*BAG_NAMES, *LABEL_NAMES, "instance_label"))}
+    spare = {*taken, *group, *instance, *table.find_all(NEVER_FEATURES)}
     spare.update(defaults.labels if table.has_header else ())
-    features, names = ([], None) if text else _features(table, spare, recipe.get("features"))
+    features, names = ([], None) if text else feature_columns(table, spare, recipe.get("features"))
     chosen = {
         "bag_column": bag,
         "label_columns": labels,
@@ -115,8 +132,12 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         "group_column": group or spare_group,
         "text_column": text,
     }
-    if weight or spare_weight:
-        chosen["weight_column"] = weight or spare_weight
+    rarer = {
+        "weight_column": weight or spare_weight,
+        "split_column": split,
+        "coordinate_columns": coordinates,
+    }
+    chosen |= {option: columns for option, columns in rarer.items() if columns}
     new_recipe = {option: [table.names[column] for column in columns] for option, columns in chosen.items()}
     return Roles(
         bag=next(iter(bag), None),
@@ -134,6 +155,8 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
             "has_header": table.has_header,
             "width": len(table.names),
         },
+        split=next(iter(split), None),
+        coordinates=coordinates if len(coordinates) == 2 else (),
     )
 
 
@@ -144,7 +167,7 @@ def _headerless_defaults(table: Table, options: ReadOptions, recipe: dict[str, A
     return Defaults(bag=1, labels=[0]) if len(table.names) > 1 else Defaults()
 
 
-def _features(
+def feature_columns(
     table: Table, spare: set[int], expected: list[str] | None
 ) -> tuple[list[int], tuple[str, ...] | None]:
     if expected and table.has_header:

@@ -39,19 +39,19 @@ def starts_with_instance(rows: list[Sequence[str]]) -> bool:
     """Whether the first row reads as label, bag id and features, and not as the names of those."""
     first = [cell.strip() for cell in rows[0]]
     features = [cell for cell in first[2:] or first[1:] if cell.lower() not in MISSING]
-    is_numeric = features and all(map(_is_number, features))
+    is_numeric = features and all(map(is_number, features))
     # A bad cell does not make a header of a row of numbers.
-    if not is_numeric and 2 * sum(map(_is_number, first)) <= len(first):
+    if not is_numeric and 2 * sum(map(is_number, first)) <= len(first):
         return False
     if len(rows) > 1 and any(
-        _is_number(below) and not _is_number(above) and above
+        is_number(below) and not is_number(above) and above
         for above, below in zip(first[:2], rows[1], strict=False)
     ):
         return False
     if any(first == [str(number + start) for number in range(len(first))] for start in (0, 1)):
         return len(first) < 4  # pandas and R number the columns that have no name
     # Features may be named by numbers in order, such as wavelengths, after two names that are no class.
-    is_named = not any(map(_is_number, first[:2])) and all(row[0].strip() != first[0] for row in rows[1:])
+    is_named = not any(map(is_number, first[:2])) and all(row[0].strip() != first[0] for row in rows[1:])
     return not (is_named and len(features) > 1 and _are_in_order(features))
 
 
@@ -90,7 +90,7 @@ def table_from_rows(
     return _without_margins(table)
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell.strip()))
 
 
@@ -105,7 +105,7 @@ def _first_full_row(head: list[Row]) -> int:
 
 def _check_titles(rows: list[Row]) -> None:
     for line, cells in rows:
-        if _count_filled(cells) > 1 and any(map(_is_number, cells)):
+        if _count_filled(cells) > 1 and any(map(is_number, cells)):
             raise InputError(
                 f"Line {line} is mostly empty, and may be a title or data. Add a header row, or remove it."
             )

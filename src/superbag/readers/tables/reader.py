@@ -10,7 +10,7 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.files import FilePath, blaming
-from superbag.readers.imputation import complete
+from superbag.readers.finishing import finish
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.tables.columns import BAG_NAMES, LABEL_NAMES, Defaults
 from superbag.readers.tables.headers import starts_with_instance
@@ -32,4 +32,4 @@ def read_table(source: FilePath | pd.DataFrame, **options: Any) -> BagData:
     is_frame = isinstance(source, pd.DataFrame)
     with blaming("The DataFrame" if is_frame else source):
         table = load_table(source if is_frame else Path(source), known, is_data, settings)
-        return complete(bags_from_table(table, settings, Defaults()), settings)
+        return finish(bags_from_table(table, settings, Defaults()), settings)

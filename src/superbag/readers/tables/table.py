@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, TypeAlias
@@ -24,11 +24,19 @@ Row: TypeAlias = tuple[int, Sequence[Any]]  # a line number and its cells
 
 LIST_JOINER = "\x1f"  # between the items of a cell that held a list
 _CELLS_PER_BATCH = 1_000_000
+_SCIENTIFIC = re.compile(r"[-+]?\d(\.\d+[eE]|e)[-+](0\d|1[0-4])")  # as numpy.savetxt writes every number
 
 
 def name_key(name: str) -> str:
     """What the spellings of a name have in common: ``Bag ID``, ``bag-id`` and ``bag_id`` give one key."""
     return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
+
+
+def _plainly(text: str) -> str:
+    """One spelling for an id or a label. A letter can be typed as one code point or as two."""
+    if _SCIENTIFIC.fullmatch(text):
+        return repr(float(text)).removesuffix(".0")
+    return unicodedata.normalize("NFC", text)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,9 +87,12 @@ class Table:
         cells = pc.utf8_trim(self.columns[column].cast(pa.large_string()), " \t\r\n\xa0")
         cells = pc.fill_null(cells, "")
         distinct = pc.unique(cells)
-        # One letter can be typed as one code point or as two; they look the same.
-        composed = np.array([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()], object)
-        return composed[pc.index_in(cells, distinct).to_numpy()]
+        spelled = np.array([_plainly(text) for text in distinct.to_pylist()], object)
+        return spelled[pc.index_in(cells, distinct).to_numpy()]
+
+    def take(self, rows: Array) -> Table:
+        """The rows at these positions."""
+        return replace(self, columns=[cells.take(rows) for cells in self.columns], lines=self.lines[rows])
 
     def place(self, row: int, column: int) -> str:
         return f"{self.line_word} {self.lines[row]}, column {self.names[column]!r}"

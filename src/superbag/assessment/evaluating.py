@@ -1,0 +1,89 @@
+"""``evaluate``: a trained model's figures on a test set."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from superbag.assessment.assessment import Assessment
+from superbag.assessment.evaluation_files import check_folder, write_files
+from superbag.core.bag_data import BagData, fit_arguments
+from superbag.core.bags import BagsLike
+from superbag.core.files import FilePath
+from superbag.core.gate import check_bags
+from superbag.core.groups import Groups
+from superbag.core.labels import check_labels
+from superbag.estimators.model import BagModel
+
+
+def evaluate(
+    model: Any,
+    bags: BagData | BagsLike,
+    y: Any = None,
+    groups: Any = None,
+    *,
+    output: FilePath | None = None,
+    random_state: int | None = 0,
+) -> pd.DataFrame:
+    """Score a fitted model on labelled bags, with 95% intervals from a bootstrap over groups.
+
+    It warns of bags that were also in training, and of bags unlike the training ones.
+
+    Parameters
+    ----------
+    model
+        From ``make_method`` or ``load_model``. Its ``set_cut`` chooses the positive class and the threshold.
+    bags : BagData, or a sequence of (n_i, d) arrays
+        What ``read_bags(path, recipe=model.recipe_)`` returns brings its own labels and groups. Of a fixed
+        split, only the test bags are scored.
+    y : array of shape (N,) or (N, K), optional
+        Classes are matched to the model's by name, as are the columns of a DataFrame.
+    groups : array of shape (N,), optional
+        Each bag's patient or site. A group is drawn whole, and so are copies of a bag.
+    output : path, optional
+        A folder for ``metrics.csv``, ``predictions.csv`` and ``report.html``.
+    random_state : int, optional
+        Seeds the bootstrap.
+
+    Returns
+    -------
+    DataFrame
+        The columns ``metric``, ``value``, ``low`` and ``high``. A metric that the bags do not define is NaN.
+
+    Examples
+    --------
+    >>> from superbag import make_method
+    >>> rng = np.random.default_rng(0)
+    >>> y = np.arange(80) % 2
+    >>> bags = rng.normal(size=(80, 5, 2)) + 0.5 * y[:, None, None]
+    >>> model = make_method("kernel-c2b").fit(bags[:40], y[:40])
+    >>> auc = evaluate(model, bags[40:], y[40:]).set_index("metric").loc["auc"]
+    >>> bool(0.5 < auc["low"] < auc["value"] < auc["high"])
+    True
+    """
+    if output is not None:
+        check_folder(Path(output).expanduser())
+    assessment = Assessment.of(
+        BagModel.of(model), _as_data(bags, y, groups), random_state, has_ids=isinstance(bags, BagData)
+    )
+    if output is not None:
+        write_files(assessment, Path(output).expanduser())
+    return assessment.metrics
+
+
+def _as_data(given: BagData | BagsLike, y: Any, groups: Any) -> BagData:
+    bags, y, groups, _ = fit_arguments(given, y, groups, None)
+    checked = check_bags(bags)
+    data = (
+        given if isinstance(given, BagData) else BagData(checked, None, np.arange(len(checked)).astype(str))
+    )
+    names = tuple(map(str, y.columns)) if hasattr(y, "columns") and len(y.columns) > 1 else None
+    if isinstance(given, BagData) and given.label_names is not None and len(given.label_names) == 1:
+        return replace(given, groups=groups)  # a matrix of one label, which would pass for classes
+    Groups.checked(groups, len(checked))
+    groups = None if groups is None else np.asarray(groups).ravel()
+    return replace(data, y=check_labels(y, len(checked)), label_names=names, groups=groups)

@@ -1,0 +1,96 @@
+"""What every reader does last, once it has bags and labels."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Bags
+from superbag.core.errors import InputError
+from superbag.core.files import listed
+from superbag.core.groups import Groups
+from superbag.readers.imputation import complete
+from superbag.readers.options import ReadOptions
+from superbag.readers.splits import with_split_file
+
+_MOST_LISTED = 20
+
+
+def finish(data: BagData, options: ReadOptions, files: list[Path] | None = None) -> BagData:
+    """``files`` are the bags' own, if they have any."""
+    if options.split_file is not None and options.labelled:
+        data = with_split_file(data, options, files)
+    if options.skip_bad:
+        data = _without_damaged_bags(data, options)
+    _warn_of_groups_on_both_sides(data)
+    if options.merge_groups or options.remembered("merged"):
+        data = _merged(data, options)
+    if data.is_test is not None and data.documents is not None and data.refit is not None:
+        bags = data.refit(np.flatnonzero(~data.is_test))  # test bags have no say in the vocabulary
+        data = replace(data, bags=bags, recipe={**data.recipe, "vocabulary": list(bags.feature_names or ())})
+    if options.left_out:
+        reasons = [f"{item}: {reason}" for item, reason in options.left_out.items()]
+        more = "`superbag inspect` lists the rest." * (len(reasons) > _MOST_LISTED)
+        listing = "\n".join([*reasons[:_MOST_LISTED], more]).strip()
+        warnings.warn(f"Left out {len(reasons):,} item(s).\n{listing}", stacklevel=2)
+    return complete(replace(data, left_out=dict(options.left_out)), options)
+
+
+def _without_damaged_bags(data: BagData, options: ReadOptions) -> BagData:
+    will_fill = options.impute or options.remembered("imputation")
+    is_damaged = np.array([(np.isinf(bag) if will_fill else ~np.isfinite(bag)).any() for bag in data.bags])
+    options.leave_out(data.bag_ids[is_damaged], "It holds a missing or infinite value.", "")
+    options.check_some_are_left((~is_damaged).sum())
+    return data.subset(~is_damaged)
+
+
+def _warn_of_groups_on_both_sides(data: BagData) -> None:
+    if data.is_test is None or data.groups is None:
+        return
+    if len(both := np.intersect1d(data.groups[data.is_test], data.groups[~data.is_test])):
+        warnings.warn(
+            f"{len(both):,} group(s) have bags on both sides of the split, which flatters the test scores: "
+            f"{listed(both, 5)}.",
+            stacklevel=2,
+        )
+
+
+def _merged(data: BagData, options: ReadOptions) -> BagData:
+    """A bag for each group, whose instances are named after the bags that they were in."""
+    if data.images is not None or data.documents is not None:
+        raise InputError("merge_groups= is for feature files and tables, not for pictures or documents.")
+    if data.groups is None:
+        if options.merge_groups:
+            raise InputError("merge_groups= needs groups: give group_column=, or a label file by patient.")
+        warnings.warn(
+            "The model was trained on merged groups, but these bags have no groups and are taken singly. "
+            "Give group_column=, or a label file by patient.",
+            stacklevel=2,
+        )
+        return data
+    groups = Groups.named(data.groups)
+    for values, what in (
+        (data.y, "label"),
+        (data.sample_weight, "weight"),
+        (data.is_test, "side of the split"),
+    ):
+        if values is not None and len(torn := np.nonzero(values != values[groups.firsts[groups.of]])[0]):
+            raise InputError(
+                f"The bags of group {listed(np.unique(data.groups[torn]), 3)} differ in their {what}."
+            )
+    ordered = data.subset(np.argsort(groups.of, kind="stable"))
+    origins = ordered.bag_ids[ordered.bags.owners]
+    sizes = np.bincount(groups.of, data.bags.sizes).astype(int)
+    return replace(
+        data.subset(groups.firsts),
+        bags=Bags.from_sizes(ordered.bags.instances, sizes, data.bags.feature_names),
+        bag_ids=data.groups[groups.firsts],
+        instance_labels=ordered.instance_labels,
+        instance_names=origins if ordered.instance_names is None else origins + " " + ordered.instance_names,
+        coordinates=None,  # those of two slides do not lie in one plane
+        recipe={**data.recipe, "merged": {"by": "group"}},
+    )

@@ -1,0 +1,62 @@
+"""Bags that were padded to one length, to fit into one array."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import listed
+
+_LENGTHS = ("lengths", "sizes", "bag_sizes", "bag_lengths", "n_instances")
+
+
+def real_rows(arrays: Mapping[str, Any], instances: Any) -> Array | None:
+    """Which rows of a bag or of a stack of bags are no padding; None unless a mask or lengths tell."""
+    shape = instances.shape[:-1]
+    masks = [name for name in arrays if "mask" in name.lower()]
+    for name in masks:
+        if np.squeeze(mask := arrays[name][...]).shape == tuple(side for side in shape if side != 1):
+            return _kept_by(name, mask.reshape(shape), np.asarray(instances))
+    for name in _LENGTHS:
+        if name in arrays and len(shape) == 2 and np.size(lengths := arrays[name][...]) == shape[0]:
+            return np.arange(shape[1]) < np.reshape(lengths, (-1, 1))
+    if masks:
+        warnings.warn(
+            f"{listed(masks)} is ignored: it does not have one flag for each instance.", stacklevel=2
+        )
+    return None
+
+
+def _kept_by(name: str, mask: Array, instances: Array) -> Array:
+    """A mask may mark the instances or the padding, which is the part whose rows are all alike."""
+    if not np.isin(mask, (0, 1)).all():
+        raise InputError(f"{name!r} must hold 0 and 1 only.")
+    marked = mask.astype(bool)
+    if marked.all() or not marked.any():
+        is_all_padding = not marked.any() and "pad" not in name.lower()
+        return np.full_like(marked, not (is_all_padding and _are_alike(instances[~marked])))
+    marks_padding, spares_padding = _are_alike(instances[marked]), _are_alike(instances[~marked])
+    if marks_padding == spares_padding:
+        marks_padding = "pad" in name.lower()  # as torch's key_padding_mask
+    return ~marked if marks_padding else marked
+
+
+def _are_alike(rows: Array) -> bool:
+    return np.array_equal(rows, np.broadcast_to(rows[:1], rows.shape), equal_nan=True)
+
+
+def warn_of_padding(stack: Array) -> None:
+    """For an (N, n, d) array without a mask."""
+    ends_blank = (stack[:, -1] == stack[:, -1, :1]).all(axis=1) & np.isin(stack[:, -1, 0], (0, -1))
+    starts_blank = (stack[:, 0] == stack[:, 0, :1]).all(axis=1) & np.isin(stack[:, 0, 0], (0, -1))
+    if ends_blank.any() and not starts_blank.any():
+        warnings.warn(
+            f"{ends_blank.sum():,} of {len(stack):,} bags end in blank rows, which count as instances. "
+            "If they are padding, add an array 'mask' or 'lengths'.",
+            stacklevel=2,
+        )

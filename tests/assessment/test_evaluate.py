@@ -1,0 +1,166 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import metrics as sk
+
+from superbag import evaluate, make_method, metrics
+from superbag.assessment.bootstrap import class_scorer, label_scorer
+from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
+from superbag.core.gate import check_bags
+from superbag.experiment.curves import Answers
+
+pytestmark = pytest.mark.filterwarnings("error")
+NAMES = np.array(["normal", "tumour"])
+
+
+def draw(seed, count=60):
+    y = np.arange(count) % 2
+    bags = np.random.default_rng(seed).normal(size=(count, 4, 3)) + 0.4 * y[:, None, None]
+    return BagData(check_bags(bags), NAMES[y], np.array([f"s{n}" for n in range(count)]))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return make_method("kernel-c2b").fit(draw(0), groups=[f"p{n // 2}" for n in range(60)])
+
+
+def values(table):
+    return dict(zip(table["metric"], table["value"], strict=True))
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_draws_metrics_are_those_of_its_repeated_bags(n_classes):
+    rng, one_hot = np.random.default_rng(n_classes), np.eye(n_classes, dtype=bool)
+    y, scores = rng.integers(n_classes, size=80), rng.integers(4, size=(80, n_classes)).astype(float)
+    probabilities, predicted = rng.dirichlet(np.ones(n_classes), 80), rng.integers(n_classes, size=80)
+    sought = [1] if n_classes == 2 else list(range(n_classes))
+    answers = Answers(one_hot[y], one_hot[predicted], scores, probabilities, np.ones(n_classes, bool))
+    counts = rng.multinomial(80, np.full(80, 1 / 80), size=3)
+    found = pd.DataFrame(class_scorer(answers, one_hot[sought].any(axis=0))(counts.astype(float)))
+    for row, rows in zip(
+        found.to_dict("records"), (np.repeat(np.arange(80), each) for each in counts), strict=True
+    ):
+        true, called = y[rows], predicted[rows]
+        assert row == pytest.approx(
+            {
+                "accuracy": sk.accuracy_score(true, called),
+                "balanced_accuracy": sk.balanced_accuracy_score(true, called),
+                "auc": np.mean([sk.roc_auc_score(true == k, scores[rows, k]) for k in sought]),
+                "pr_auc": np.mean([sk.average_precision_score(true == k, scores[rows, k]) for k in sought]),
+                "mcc": sk.matthews_corrcoef(true, called),
+                "sensitivity": np.mean([sk.recall_score(true == k, called == k) for k in sought]),
+                "specificity": np.mean([sk.recall_score(true != k, called != k) for k in sought]),
+                "brier": sum(sk.brier_score_loss(true == k, probabilities[rows, k]) for k in sought),
+            }
+        )
+
+
+def test_and_so_are_the_multi_label_metrics():
+    rng = np.random.default_rng(0)
+    Y, predicted, scores = rng.random((50, 4)) < 0.4, rng.random((50, 4)) < 0.4, rng.integers(3, size=(50, 4))
+    counts = rng.multinomial(50, np.full(50, 1 / 50))
+    rows = np.repeat(np.arange(50), counts)
+    found = label_scorer(Answers(Y, predicted, scores, None, np.ones(4, bool)))(counts[None].astype(float))
+    assert len(found) == 6
+    for name, (value,) in found.items():
+        given = predicted if name == "hamming_loss" else scores
+        assert value == pytest.approx(getattr(metrics, name)(Y[rows], given[rows]))
+
+
+def test_the_figures_are_the_models_own_and_follow_its_cut(model):
+    test = draw(1)
+    table = evaluate(model, test)
+    assert list(table) == ["metric", "value", "low", "high"]
+    assert ((table["low"] < table["value"]) & (table["value"] < table["high"])).all()
+    assert values(table)["auc"] == pytest.approx(sk.roc_auc_score(test.y, model.decision_function(test.bags)))
+    assert values(table)["accuracy"] == model.score(test.bags, test.y)
+    try:
+        swapped = values(evaluate(model.set_cut(positive="normal"), test))
+        eager = values(evaluate(model.set_cut(threshold=0.3), test))
+    finally:
+        model.set_cut()
+    assert swapped["sensitivity"] == pytest.approx(values(table)["specificity"])
+    assert eager["sensitivity"] > values(table)["sensitivity"]
+
+
+def test_kin_narrow_no_interval(model):
+    test, rng = draw(1), np.random.default_rng(0)
+    patient = np.repeat(np.arange(60), 9)
+    kin = [bag + 1e-3 * rng.normal(size=bag.shape) for bag in test.bags[patient]]
+
+    def width(*arguments):
+        auc = evaluate(model, *arguments).set_index("metric").loc["auc"]
+        return auc["high"] - auc["low"]
+
+    assert width(kin, test.y[patient], patient) == pytest.approx(width(test), rel=0.1)
+    assert width(test.bags[patient], test.y[patient]) == pytest.approx(width(test), rel=0.1)
+    assert width(kin, test.y[patient]) < width(test) / 2
+
+
+@pytest.mark.filterwarnings("ignore:An interval of no width")
+@pytest.mark.parametrize(
+    ("trained", "given"),
+    [(NAMES, ["Normal", "TUMOUR "]), ([0, 1], [False, True]), ([0, 1], [-1, 1]), ([2, 10], ["2.0", "10"])],
+)
+def test_classes_are_matched_by_name(trained, given):
+    y, test = np.arange(60) % 2, draw(1)
+    model = make_method("c2b", variant="paper").fit(draw(0).bags, np.array(trained)[y])
+    expected = evaluate(model, test.bags, np.array(trained)[y])
+    pd.testing.assert_frame_equal(evaluate(model, test.bags, np.array(given)[y]), expected)
+    assert "brier" not in values(expected)
+
+
+def test_classes_that_the_model_lacks_are_refused(model):
+    with pytest.raises(InputError, match="none of the model's classes"):
+        evaluate(model, draw(1).bags, np.arange(60) % 2)
+    with pytest.raises(InputError, match=r"20 bags.*'other', but the model knows only"):
+        evaluate(model, draw(1).bags, ["normal", "tumour", "other"] * 20)
+
+
+def test_label_columns_are_matched_by_name():
+    Y = pd.DataFrame(np.random.default_rng(0).random((60, 3)) < 0.5, columns=list("abc")).astype(int)
+    model, bags = (
+        make_method("kernel-c2b").fit(replace(draw(0), y=Y.to_numpy(), label_names=tuple("abc"))),
+        draw(1).bags,
+    )
+    expected = evaluate(model, bags, Y)
+    assert values(expected)["coverage"] == pytest.approx(metrics.coverage(Y, model.decision_function(bags)))
+    with pytest.warns(UserWarning, match="does not know the labels 'd'"):
+        pd.testing.assert_frame_equal(evaluate(model, bags, Y[list("cab")].assign(d=1)), expected)
+    with pytest.warns(UserWarning, match="does not mention the labels 'b'"):
+        evaluate(model, bags, Y[list("ca")])
+
+
+def test_a_test_set_of_one_class(model, tmp_path):
+    with pytest.warns(UserWarning, match="not defined: balanced_accuracy, auc, pr_auc, mcc, sensitivity"):
+        found = values(evaluate(model, draw(1).subset(np.arange(0, 60, 2)), output=tmp_path))
+    assert found["specificity"] == pytest.approx(found["accuracy"])
+
+
+def test_a_rare_class_makes_the_intervals_doubtful(model):
+    with pytest.warns(UserWarning, match="Fewer than 10 independent bags have the class 'tumour'"):
+        evaluate(model, draw(1).subset(np.array([*range(0, 60, 2), 1, 3, 5])))
+
+
+def test_training_bags_are_known_again_under_any_name_order_or_precision(model):
+    bags = [*draw(1).bags[:57], *(bag[::-1].astype(np.float32) for bag in draw(0).bags[:3])]
+    with pytest.warns(UserWarning, match="^3 of 60 bags were also in training.*'57', '58', '59'"):
+        evaluate(model, bags, draw(1).y)
+
+
+def test_shared_groups_and_ids_are_pointed_out(model):
+    test = draw(1)  # its ids count up as the training bags' do, which is no reason for a warning
+    with pytest.warns(UserWarning, match="2 of 60 bags are of groups.*'p29'"):
+        evaluate(model, test, groups=[f"p{29 + n // 2}" for n in range(60)])
+    with pytest.warns(UserWarning, match="1 of 60 bags have ids.*'s59'"):
+        evaluate(model, replace(test, bag_ids=np.array([f"s{59 + n}" for n in range(60)])))
+
+
+def test_no_other_file_is_replaced(model, tmp_path):
+    (tmp_path / "predictions.csv").write_text("mine")
+    with pytest.raises(InputError, match="not from an evaluation"):
+        evaluate(model, draw(1), output=tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
