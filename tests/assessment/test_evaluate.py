@@ -86,6 +86,23 @@ def test_the_figures_are_the_models_own_and_follow_its_cut(model):
     assert eager["sensitivity"] > values(table)["sensitivity"]
 
 
+def test_a_positive_class_among_three_is_scored_against_the_rest():
+    y = np.arange(180) % 3
+    bags = np.random.default_rng(0).normal(size=(180, 4, 3)) + 0.4 * y[:, None, None]
+    fitted = make_method("kernel-c2b").fit(bags[:90], y[:90]).set_cut(positive=1, threshold=0.4)
+    found, is_positive = values(evaluate(fitted, bags[90:], y[90:])), y[90:] == 1
+    assert found["sensitivity"] == pytest.approx(np.mean(fitted.predict(bags[90:])[is_positive] == 1))
+    scores = fitted.decision_function(bags[90:])[:, 1]
+    assert found["auc"] == pytest.approx(sk.roc_auc_score(is_positive, scores))
+
+
+def test_a_model_must_be_a_fitted_one():
+    with pytest.raises(InputError, match="got str"):
+        evaluate("model.superbag", draw(0))
+    with pytest.raises(ValueError, match="not fitted"):
+        evaluate(make_method("kernel-c2b"), draw(0))
+
+
 def test_kin_narrow_no_interval(model):
     test, rng = draw(1), np.random.default_rng(0)
     patient = np.repeat(np.arange(60), 9)

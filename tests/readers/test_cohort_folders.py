@@ -108,6 +108,14 @@ def test_tables_are_matched_by_their_columns_names(tmp_path, write):
         read_bags(tmp_path)
 
 
+@pytest.mark.parametrize(("row", "message"), [("oops,2.5,3.5", "oops"), ("0,1,2", "start with a header")])
+def test_a_first_instance_is_not_lost_as_a_header(tmp_path, write, row, message):
+    write("a/1.csv", "1.5,2.5,0.5\n4,5,6\n")
+    write("b/2.csv", f"{row}\n4,5,7\n")
+    with pytest.raises(InputError, match=message):
+        read_bags(tmp_path)
+
+
 def test_a_torch_file_runs_no_code(tmp_path):
     torch = pytest.importorskip("torch")
 

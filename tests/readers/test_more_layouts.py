@@ -113,6 +113,20 @@ def test_padding_is_left_out(tmp_path, marks, fill):
     np.testing.assert_array_equal([data.bags.instances, data.coordinates], [stack[IS_REAL]] * 2)
 
 
+def test_padding_by_other_instances_is_left_out_if_it_comes_last(tmp_path):
+    np.savez(tmp_path / "t.npz", bags=FEATURES[:9].reshape(3, 3, 2), labels=[0, 1, 0], mask=IS_REAL)
+    assert read_bags(tmp_path / "t.npz").bags.sizes.tolist() == [1, 3, 2]
+
+
+@pytest.mark.parametrize(
+    "marks", [{"tumour_mask": IS_REAL}, {"mask": np.eye(3)}, {"mask": np.arange(9).reshape(3, 3)}]
+)
+def test_a_mask_of_something_else_drops_no_instance(tmp_path, marks):
+    np.savez(tmp_path / "t.npz", bags=FEATURES[:9].reshape(3, 3, 2), labels=[0, 1, 0], **marks)
+    with pytest.warns(UserWarning, match="mask' is ignored"):
+        assert read_bags(tmp_path / "t.npz").bags.sizes.tolist() == [3, 3, 3]
+
+
 @pytest.mark.parametrize(
     ("arrays", "warning"),
     [

@@ -35,7 +35,7 @@ class Assessment:
     data : BagData
         The bags that were scored.
     is_sought : bool array of shape (K,)
-        The positive one of two classes, or else all.
+        The positive class, if there is one, or else all.
     cautions : list of str
         What was warned of, for the page to repeat.
     """
@@ -67,9 +67,7 @@ class Assessment:
         probabilities = estimator._probabilities(scores) if hasattr(estimator, "predict_proba") else None
         predicted = estimator._indicator(model._labels(scores))
         answers = Answers(truth, predicted, per_class(scores), probabilities, np.ones(truth.shape[1], bool))
-        is_sought = np.ones(truth.shape[1], bool)
-        if scores.ndim == 1:
-            is_sought = np.arange(2) == (1 if model.cut_ is None else model.cut_.positive)
+        is_sought = _sought_classes(model)
         groups = groups_of(data, join_copies=True)
         scorer = label_scorer(answers) if model._is_multilabel else class_scorer(answers, is_sought)
         metrics = metrics_table(scorer, groups, np.random.default_rng(random_state))
@@ -84,7 +82,7 @@ class Assessment:
 
     @property
     def positive(self) -> str | None:
-        """Of two classes, the one that sensitivity and PR-AUC are of."""
+        """The class that sensitivity and PR-AUC are of; None where they are means over all."""
         return self.model.class_names_[self.is_sought.argmax()] if not self.is_sought.all() else None
 
     @property
@@ -94,6 +92,14 @@ class Assessment:
         return (
             f"{len(self.data.bags):,} test bags, with 95% intervals from a bootstrap over {unit}.{positive}"
         )
+
+
+def _sought_classes(model: BagModel) -> Array:
+    positions = np.arange(len(model.classes_))
+    if not model._is_multilabel and model.cut_ is not None and model.cut_.positive is not None:
+        return np.asarray(positions == model.cut_.positive)
+    is_binary = len(positions) == 2 and not model._is_multilabel
+    return np.asarray(positions >= int(is_binary))
 
 
 def _with_truth(model: BagModel, data: BagData, *, skip_bad: bool) -> tuple[BagData, Array]:

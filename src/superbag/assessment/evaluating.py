@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
 from superbag.assessment.assessment import Assessment
 from superbag.assessment.evaluation_files import check_folder, write_files
 from superbag.core.bag_data import BagData, fit_arguments
 from superbag.core.bags import BagsLike
+from superbag.core.errors import InputError
 from superbag.core.files import FilePath
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
 from superbag.core.labels import check_labels
+from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
 
 
@@ -65,11 +68,14 @@ def evaluate(
     >>> bool(0.5 < auc["low"] < auc["value"] < auc["high"])
     True
     """
+    model = BagModel.of(model)
+    if not isinstance(model[-1], BagClassifier):
+        raise InputError(f"evaluate takes superbag's classifiers; got {type(model[-1]).__name__}.")
+    check_is_fitted(model[-1])
     if output is not None:
         check_folder(Path(output).expanduser())
-    assessment = Assessment.of(
-        BagModel.of(model), _as_data(bags, y, groups), random_state, has_ids=isinstance(bags, BagData)
-    )
+    data = _as_data(bags, y, groups)
+    assessment = Assessment.of(model, data, random_state, has_ids=isinstance(bags, BagData))
     if output is not None:
         write_files(assessment, Path(output).expanduser())
     return assessment.metrics

@@ -36,7 +36,7 @@ def read_coco(path: Path) -> list[Annotation] | None:
 
 
 def _annotations(path: Path, images: Any, objects: Any, categories: Any) -> list[Annotation]:
-    class_names = {category["id"]: str(category["name"]).strip() for category in categories}
+    class_names = {category["id"]: str(category["name"] or "").strip() for category in categories}
     objects_of = defaultdict(list)
     for item in objects:
         if item["category_id"] not in class_names:
@@ -51,7 +51,7 @@ def _annotations(path: Path, images: Any, objects: Any, categories: Any) -> list
                 path.joinpath(*name.parts[bool(name.anchor) :]),
                 name.name,
                 size if all(size) else None,
-                tuple(_box(*(item.get("bbox") or (0, 0, 0, 0))) for item in own),
+                tuple(_box(*map(float, item.get("bbox") or (0, 0, 0, 0))) for item in own),
                 tuple(class_names[item["category_id"]] for item in own),
             )
         )

@@ -12,6 +12,7 @@ import numpy as np
 from superbag.core import limits
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
 from superbag.core.files import blaming
 from superbag.readers.folders.bag_files import (
     BAG_SUFFIXES,
@@ -46,6 +47,7 @@ def load_bags(
             shapes[bag_id] = shape
             types.add(float_type(dtype))
     options.check_some_are_left(len(shapes))
+    _check_headers_agree({files[bag_id].name: table.has_header for bag_id, table in tables.items()})
     sizes, width = _of_the_usual_width(shapes, files, options)
     limits.check_values(sum(sizes.values()) * width, np.result_type(*types).itemsize)
     bags = Bags.from_sizes(
@@ -58,12 +60,23 @@ def load_bags(
     for bag_id, bag in zip(sizes, bags, strict=True):
         with options.attempt(files[bag_id].name):
             if bag_id in tables:
-                bag[:], places[bag_id], _ = tables.pop(bag_id)
+                table = tables.pop(bag_id)
+                bag[:], places[bag_id] = table.matrix, table.coordinates
             else:
                 places[bag_id] = _fill(bag, files[bag_id], coordinate_files.get(files[bag_id]))
     options.check_some_are_left(len(places))
     data = BagData(bags, None, np.array(list(sizes)), recipe=recipe, **_places(places, sizes))
     return data.subset(np.isin(data.bag_ids, list(places)))
+
+
+def _check_headers_agree(has_header: dict[str, bool]) -> None:
+    """A first instance may look like a header, and would be lost."""
+    example = {has: name for name, has in has_header.items()}
+    if len(example) > 1:
+        raise InputError(
+            f"{example[True]} seems to start with a header, but {example[False]} with an instance. "
+            "Give every file a header, or mend that first row."
+        )
 
 
 def _of_the_usual_width(

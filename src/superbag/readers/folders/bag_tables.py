@@ -11,18 +11,20 @@ from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.tables.columns import BAG_NAMES, NEVER_FEATURES, feature_columns, named_columns
-from superbag.readers.tables.headers import is_number
-from superbag.readers.tables.numbers import MISSING, feature_matrix
+from superbag.readers.tables.headers import are_in_order, is_number
+from superbag.readers.tables.numbers import feature_matrix
 from superbag.readers.tables.sources import load_table
 from superbag.readers.tables.table import Table
 
 _COORDINATE_PREFIXES = ("", "coord_", "coords_", "tile_", "patch_")
+_FEWEST_WAVELENGTHS = 12  # so many measurements are not in order by chance
 
 
 class BagTable(NamedTuple):
     matrix: Array
     coordinates: Array | None
     feature_names: tuple[str, ...] | None
+    has_header: bool
 
 
 def read_bag_table(path: Path, options: ReadOptions, expected: Sequence[str] | None) -> BagTable:
@@ -44,21 +46,22 @@ def read_bag_table(path: Path, options: ReadOptions, expected: Sequence[str] | N
         features, names = feature_columns(table, spare, list(expected or ()))
         matrix = feature_matrix(table, features, options.decimal, lambda _: path.stem)
         coordinates = feature_matrix(table, places, options.decimal, lambda _: path.stem) if places else None
-    return BagTable(matrix, coordinates, names)
+    return BagTable(matrix, coordinates, names, table.has_header)
 
 
 def _starts_with_numbers(rows: list[Sequence[str]]) -> bool:
-    """pandas and R number the columns that have no name."""
-    first = [cell.strip() for cell in rows[0]]
-    filled = [cell for cell in first if cell.lower() not in MISSING]
-    counts_up = any(filled == [str(start + n) for n in range(len(filled))] for start in (0, 1))
-    # Names such as x, y, 0, 1, 2 end in numbers; so does a row that starts with a tile's name.
-    is_named = any(
-        not is_number(above) and is_number(below)
-        for above, below in zip(first, rows[-1], strict=False)
-        if above in filled
-    )
-    return any(map(is_number, filled)) and not counts_up and not is_named
+    """Numbers are names only if they count up, as pandas and R number columns, or are wavelengths.
+
+    So a bad cell does not make a header of the first instance.
+    """
+    numbers = [cell.strip() for cell in rows[0] if is_number(cell)]
+    count_up = any(numbers == [str(start + n) for n in range(len(numbers))] for start in (0, 1))
+    are_wavelengths = len(numbers) >= _FEWEST_WAVELENGTHS and are_in_order(numbers)
+    return not count_up and not (are_wavelengths and not _is_in_order(rows[-1]))
+
+
+def _is_in_order(row: Sequence[str]) -> bool:
+    return are_in_order(list(filter(is_number, row)))
 
 
 def _usual_places(table: Table) -> list[int]:

@@ -13,7 +13,7 @@ from superbag.readers.folders.contents import Contents, beside, warn_left_out
 from superbag.readers.tables.table import name_key
 
 _CLAM_FOLDERS = ("h5_files", "pt_files")  # the same bags twice; the first has their coordinates
-_FEATURES = re.compile(r"h5_files|pt_files|features|features_.+|feats_.+")
+_FEATURES = re.compile(r"h5_files|pt_files|(features|feats|embeddings)(_.+)?")
 _COORDINATES = ("coords", "coordinates", "patches")
 _OTHER_OUTPUTS = re.compile(r"coords|coordinates|patches|adj|slide_features.*|(\w+_)?labels")
 _TRIDENT_SETTINGS = re.compile(r"[\d.]+x_\d+px.*")

@@ -52,10 +52,10 @@ def starts_with_instance(rows: list[Sequence[str]]) -> bool:
         return len(first) < 4  # pandas and R number the columns that have no name
     # Features may be named by numbers in order, such as wavelengths, after two names that are no class.
     is_named = not any(map(is_number, first[:2])) and all(row[0].strip() != first[0] for row in rows[1:])
-    return not (is_named and len(features) > 1 and _are_in_order(features))
+    return not (is_named and len(features) > 1 and are_in_order(features))
 
 
-def _are_in_order(cells: list[str]) -> bool:
+def are_in_order(cells: list[str]) -> bool:
     try:
         steps = np.diff([float(cell.replace(",", ".")) for cell in cells])
     except ValueError:
