@@ -117,14 +117,13 @@ def test_kin_narrow_no_interval(model):
     assert width(kin, test.y[patient]) < width(test) / 2
 
 
-@pytest.mark.filterwarnings("ignore:An interval of no width")
 @pytest.mark.parametrize(
     ("trained", "given"),
     [(NAMES, ["Normal", "TUMOUR "]), ([0, 1], [False, True]), ([0, 1], [-1, 1]), ([2, 10], ["2.0", "10"])],
 )
 def test_classes_are_matched_by_name(trained, given):
     y, test = np.arange(60) % 2, draw(1)
-    model = make_method("c2b", variant="paper").fit(draw(0).bags, np.array(trained)[y])
+    model = make_method("pooled-svm").fit(draw(0).bags, np.array(trained)[y])
     expected = evaluate(model, test.bags, np.array(trained)[y])
     pd.testing.assert_frame_equal(evaluate(model, test.bags, np.array(given)[y]), expected)
     assert "brier" not in values(expected)

@@ -20,7 +20,7 @@ def test_from_feature_files_to_an_external_auc_and_a_heat_map(superbag):
     assert 0.8 < auc["low"] <= auc["value"] <= auc["high"] <= 1
     tiles = pd.read_csv("tiles.csv")
     best = tiles.loc[tiles["score_tumour"].idxmax()]
-    assert best["bag_id"] == "theirs01-A"
+    assert best["bag_id"] == "theirs07-A"
     with open_page(width=390) as page:
         for name, n_pictures in {"evaluation/report.html": 3, "heat-maps.html": 2}.items():
             page.goto(Path(name).absolute().as_uri())

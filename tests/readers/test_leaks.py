@@ -54,9 +54,12 @@ def test_a_measurement_that_parts_the_classes_is_only_questioned():
 
 
 def test_instance_numbers():
-    table, place, _ = noise()
-    with pytest.warns(LeakWarning, match="count the rows: 'n', 'row'"):
-        read_bags(table.assign(n=place + 1, row=np.arange(len(table))))
+    table, place, rng = noise()
+    numbered = table.assign(n=place + 1, row=np.arange(len(table)))
+    scattered = numbered.assign(row=rng.permutation(len(table)))
+    for rows in (numbered, numbered.sample(frac=1, random_state=0), scattered):
+        with pytest.warns(LeakWarning, match="count the rows: 'n', 'row'"):
+            read_bags(rows)
     assert read_bags(table.assign(inst_id=place, **{"Inst Label": table["label"]})).bags.n_features == 3
 
 

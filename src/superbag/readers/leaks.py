@@ -66,12 +66,24 @@ def _names(data: BagData, columns: list[int]) -> str:
 
 
 def _counters(bags: Bags) -> list[int]:
-    """Columns that rise by 1 from row to row, within each bag or throughout."""
+    """Columns of consecutive whole numbers in any order, within each bag or throughout."""
     steps = np.flatnonzero(np.diff(bags.owners) == 0) if bags.sizes.max() > 1 else np.arange(len(bags) - 1)
     if len(steps) + 1 < _FEWEST_COUNTED_ROWS:
         return []
-    candidates = np.flatnonzero(bags.instances[steps[0] + 1] - bags.instances[steps[0]] == 1)
-    return [int(column) for column in candidates if (np.diff(bags.instances[:, column])[steps] == 1).all()]
+    largest = bags[int(bags.sizes.argmax())] if bags.sizes.max() > 1 else bags.instances
+    few = np.sort(largest[:_FEWEST_COUNTED_ROWS], axis=0)
+    candidates = np.flatnonzero((few == np.round(few)).all(axis=0) & (few[1:] > few[:-1]).all(axis=0))
+    return [int(column) for column in candidates if _is_counter(bags, bags.instances[:, column], steps)]
+
+
+def _is_counter(bags: Bags, cells: Array, steps: Array) -> bool:
+    """``steps`` are the rows that are followed by one of the same bag."""
+    if np.ptp(cells) == len(cells) - 1 and (np.diff(np.sort(cells)) == 1).all():
+        return True
+    spans = np.maximum.reduceat(cells, bags.offsets[:-1]) - np.minimum.reduceat(cells, bags.offsets[:-1])
+    if (spans != bags.sizes - 1).any():  # spares most columns the sorting
+        return False
+    return bool((np.diff(cells[np.lexsort((cells, bags.owners))])[steps] == 1).all())
 
 
 def _telling_columns(data: BagData) -> list[int]:

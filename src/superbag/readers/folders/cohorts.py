@@ -41,7 +41,9 @@ class Cohort:
             and not (without and without.exists() and file.samefile(without))
         ]
         candidates = found.arrays or tables
-        files = _one_of_each(in_feature_folders(found.folder, candidates), found.folder) or candidates
+        if not (files := _one_of_each(in_feature_folders(found.folder, candidates), found.folder)):
+            files = candidates
+            _refuse_unnamed_features(found.folder, files)
         if not files:
             others = [*found.tables, *found.unknown, *found.json]
             raise InputError(
@@ -96,6 +98,16 @@ def _one_of_each(files: list[Path], folder: Path) -> list[Path]:
                 f"It has several sets of features for each slide. Give one of the folders {choices}."
             )
     return [file for same in by_slide.values() for file in same if file.parent == same[0].parent]
+
+
+def _refuse_unnamed_features(folder: Path, files: list[Path]) -> None:
+    """Coordinates and labels must not pass for bags of two more classes."""
+    names = {name for file in files for name in _folders(folder, file)}
+    if "coords" in names and names - (known := names & {"coords", "labels"}):
+        raise InputError(
+            f"Beside {listed(sorted(known))} it has the folders {listed(sorted(names - known))}. Call the "
+            "one with the features 'features', or give that one, with label_file=."
+        )
 
 
 def refuse_parts_of_one_set(found: Contents) -> None:
