@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,9 +13,6 @@ from superbag.cli.answers import explain, predict  # noqa: F401  (a release had 
 from superbag.cli.reading import input_files, read_source
 from superbag.cli.terminal import in_command_terms, say, working
 from superbag.core.errors import InputError
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()

@@ -205,10 +205,12 @@ class BagModel(Pipeline):
         ``label`` is a class, or its name, to explain in place of the predicted ones.
         """
         bags = reiterable(bags)
-        labels = {} if self.cut_ is None else {"labels": self.predict(bags)}
+        labels = {}
         if label is not None:
             is_asked = np.arange(len(self.classes_)) == self._position_of(label)
-            labels = {"labels": np.tile(is_asked, (len(bags), 1))}
+            labels["labels"] = np.tile(is_asked, (len(bags), 1))
+        elif self.cut_ is not None:
+            labels["labels"] = self.predict(bags)
         table = self[-1].influential_instances(self._scaled(bags), top, **labels)
         if self.training_bag_ids_ is not None:
             table["training_bag_id"] = self.training_bag_ids_[table["training_bag"].to_numpy(int)]
@@ -239,16 +241,19 @@ class BagModel(Pipeline):
     def _answers(self, batches: Iterable[Bags]) -> tuple[pd.DataFrame, Array]:
         """The prediction table of checked bags, and their scores."""
         novelty = self._record and self._record.novelty
-        scores, novelties = [], []
+        score_parts, novelty_parts = [], []
         for batch in batches:
-            scores.append(self.decision_function(batch))
-            novelties += [novelty(batch)] if novelty else []
-        table = self._table(np.concatenate(scores))
+            score_parts.append(self.decision_function(batch))
+            if novelty:
+                novelty_parts.append(novelty(batch))
+        scores = np.concatenate(score_parts)
+        table = self._table(scores)
         if novelty:
-            novelty.warn_of(np.concatenate(novelties))
-            percentiles = pd.Series(novelty.percentiles(np.concatenate(novelties)), name="novelty_percentile")
+            novelties = np.concatenate(novelty_parts)
+            novelty.warn_of(novelties)
+            percentiles = pd.Series(novelty.percentiles(novelties), name="novelty_percentile")
             table = pd.concat([table, percentiles.round(1)], axis=1)
-        return table, np.concatenate(scores)
+        return table, scores
 
     def _table(self, scores: Array) -> pd.DataFrame:
         estimator, names = self[-1], self.class_names_

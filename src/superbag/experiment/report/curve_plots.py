@@ -85,7 +85,7 @@ def curve_figures(
     dataset: str,
     suffix: str = "",
 ) -> Iterator[Figure]:
-    """Of the first few methods, whose answers are fetched as needed. ``positive`` is one of two classes."""
+    """Of the first few methods, whose answers are fetched as needed. ``positive`` is the one class sought."""
     colours: dict[str, str] = {}  # a method keeps its colour from plot to plot
     for plot in _PLOTS:
         found = ((label, plot.curve(judged())) for label, judged in answers.items())

@@ -56,14 +56,20 @@ def read_bag_folder(path: FilePath, **options: Any) -> BagData:
 def _with_files_at_hand(settings: ReadOptions, cohort: Cohort, folder: Path) -> ReadOptions:
     """A label file or a split file of a usual name needs no option."""
     if settings.label_file is None:
-        found = [folder / name for name in _LABEL_FILES if (folder / name).is_file()]
-        arrays = {file.parent for file in folder.glob("**/labels/[!.]*.npy")} - {
-            f.parent for f in cohort.files
-        }
-        settings = replace(settings, label_file=next(iter(found), arrays.pop() if len(arrays) == 1 else None))
+        settings = replace(settings, label_file=_labels_at_hand(cohort, folder))
     if settings.split_file is None and settings.split_column is None and (folder / "splits.csv").is_file():
         settings = replace(settings, split_file=folder / "splits.csv")
     return settings
+
+
+def _labels_at_hand(cohort: Cohort, folder: Path) -> Path | None:
+    """A table of a usual name, or else torchmil's folder of labels."""
+    for name in _LABEL_FILES:
+        if (folder / name).is_file():
+            return folder / name
+    folders = {file.parent for file in folder.glob("**/labels/[!.]*.npy")}
+    folders -= {file.parent for file in cohort.files}
+    return folders.pop() if len(folders) == 1 else None
 
 
 def _bag_ids(files: list[Path], folder: Path) -> list[str]:

@@ -54,14 +54,10 @@ def _starts_with_numbers(rows: list[Sequence[str]]) -> bool:
 
     So a bad cell does not make a header of the first instance.
     """
-    numbers = [cell.strip() for cell in rows[0] if is_number(cell)]
-    count_up = any(numbers == [str(start + n) for n in range(len(numbers))] for start in (0, 1))
-    are_wavelengths = len(numbers) >= _FEWEST_WAVELENGTHS and are_in_order(numbers)
-    return not count_up and not (are_wavelengths and not _is_in_order(rows[-1]))
-
-
-def _is_in_order(row: Sequence[str]) -> bool:
-    return are_in_order(list(filter(is_number, row)))
+    first, last = ([cell.strip() for cell in row if is_number(cell)] for row in (rows[0], rows[-1]))
+    count_up = any(first == [str(start + n) for n in range(len(first))] for start in (0, 1))
+    are_wavelengths = len(first) >= _FEWEST_WAVELENGTHS and are_in_order(first) and not are_in_order(last)
+    return not (count_up or are_wavelengths)
 
 
 def _usual_places(table: Table) -> list[int]:

@@ -39,10 +39,10 @@ class Tree:
         branches, sides = [without_clam_folders(file.relative_to(folder).parts[:-1]) for file in files], None
         for level in range(min(map(len, branches))):
             found = [side_of(branch[level]) for branch in branches]
-            if sides is None and len(set(found)) > 1 and all(found):
-                sides, split_level = np.array(found), level
-        if sides is not None:
-            branches = [(*branch[:split_level], *branch[split_level + 1 :]) for branch in branches]
+            if len(set(found)) > 1 and all(found):
+                sides = np.array(found)
+                branches = [(*branch[:level], *branch[level + 1 :]) for branch in branches]
+                break
         while all(branches) and len({branch[0] for branch in branches}) == 1:
             branches = [branch[1:] for branch in branches]
         return cls(folder, files, branches, sides)

@@ -69,16 +69,17 @@ def read_media_folder(
         label_file=label_file, labelled=labelled, recipe=dict(recipe or {}), **label_options
     )
     found = _contents(Path(path), label_file)
+    coco = None
     if label_file is not None and Path(label_file).suffix.lower() == ".json":
-        if read_coco(Path(label_file)) is None:
+        if (coco := read_coco(Path(label_file))) is None:
             raise InputError(f"{label_file} is not COCO JSON, which has images, annotations and categories.")
-        found, options = replace(found, xml=[], json=[Path(label_file)]), replace(options, label_file=None)
+        found, options = replace(found, xml=[], json=[]), replace(options, label_file=None)
     if found.is_mostly_documents:
         if regions is not None:
             raise InputError(f"regions= is for pictures, but {found.folder} holds documents.")
         return finish(_read_documents(found, options, embedding, recipe), options)
     try:
-        return finish(read_pictures(found, options, regions, embedding, recipe), options)
+        return finish(read_pictures(found, options, regions, embedding, recipe, coco), options)
     except PictureError as error:
         raise InputError(f"{error} {SKIP_ADVICE}") from error
 

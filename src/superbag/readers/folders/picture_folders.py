@@ -30,9 +30,11 @@ def read_pictures(
     regions: str | None,
     embedding: str | Path | None,
     stored: Mapping[str, Any] | None,
+    coco: list[Annotation] | None,
 ) -> BagData:
+    """``coco`` holds the annotations of a COCO file that the user named."""
     wanted = regions or (stored or {}).get("regions")
-    annotations = _annotations(found, options, wanted)
+    annotations = _annotations(found, options, wanted, coco)
     if not annotations and wanted != "patches" and options.labelled and patches.are_patches(found, options):
         if wanted or options.label_file is None:
             patches.warn_of_patches(found, wanted or "patches")
@@ -111,7 +113,9 @@ def _read_annotated(
     return with_labels(data if uses_objects else replace(data, instance_labels=None), labels, options)
 
 
-def _annotations(found: Contents, options: ReadOptions, regions: str | None) -> list[Annotation]:
+def _annotations(
+    found: Contents, options: ReadOptions, regions: str | None, coco: list[Annotation] | None
+) -> list[Annotation]:
     """Of the VOC files, or else the COCO files. Other XML alone is an error if boxes may have been meant."""
     annotations, foreign = [], []
     for file in found.xml:
@@ -122,7 +126,7 @@ def _annotations(found: Contents, options: ReadOptions, regions: str | None) -> 
                 foreign.append(error)
     if not annotations and options.left_out:
         options.check_some_are_left(0)
-    annotations = annotations or [annotation for file in found.json for annotation in read_coco(file) or []]
+    annotations = annotations or coco or [each for file in found.json for each in read_coco(file) or []]
     if foreign and not annotations and regions is None:
         raise InputError(
             f"{foreign[0]} To read the pictures without boxes, give regions='segments' or 'tiles'."
