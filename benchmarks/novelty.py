@@ -12,7 +12,10 @@ import pandas as pd
 from superbag import make_method
 from superbag.datasets import load_dataset
 
-SETS = ("musk1", "elephant", "scene", "reuters", "birds", "digits", "ucsb_breast", "mutagenesis1", "web1")
+SETS = (
+    *("musk1", "musk2", "elephant", "fox", "tiger", "scene", "corel20", "reuters", "birds", "digits"),
+    *("ucsb_breast", "mutagenesis1", "web1"),
+)
 DRAWS, SINGLE_BAGS = 10, 10
 CHANGES = {
     "unchanged": lambda bag, rng: bag,
