@@ -46,3 +46,8 @@ datasets:
   tcr_brca: {scale: standard}
   tcr_luad: {scale: standard}
   tcr_thym: {scale: standard}
+  dooly_160_166: {scale: standard}
+  dooly_16_30: {scale: standard}
+  thrombin: {scale: standard}
+  chembl2468: {scale: standard}
+  chembl1871: {scale: standard}

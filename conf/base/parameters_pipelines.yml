@@ -38,6 +38,10 @@ pipelines:
       elephant: *literature
       fox: *literature
       tiger: *literature
+  regression:
+    methods: recommended controls mi-net attention
+    datasets:
+      chembl1871: {headline: rmse}  # as published
   suite:
     methods: auto miles mi-svm-instance mi-svm-bag mi-net attention migraph controls
     class_weight: balanced  # it reports balanced accuracy, and some sets have one positive bag in twenty

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from superbag.estimators.class_to_bag.m3i import M3I
     from superbag.estimators.kernel.kernel_c2b import KernelC2B
     from superbag.estimators.registry import make_method
+    from superbag.estimators.regression.base import BagRegressor
     from superbag.estimators.scaling import BagScaler
     from superbag.persistence.model_file import load_model, save_model
     from superbag.readers.reading import read_bags
@@ -23,6 +24,7 @@ __all__ = [
     "ISD",
     "M3I",
     "BagClassifier",
+    "BagRegressor",
     "BagScaler",
     "KernelC2B",
     "evaluate",
@@ -38,6 +40,7 @@ _HOMES = {
     "ISD": "estimators.class_to_bag.isd",
     "M3I": "estimators.class_to_bag.m3i",
     "BagClassifier": "estimators.base",
+    "BagRegressor": "estimators.regression.base",
     "BagScaler": "estimators.scaling",
     "KernelC2B": "estimators.kernel.kernel_c2b",
     "evaluate": "assessment.evaluating",

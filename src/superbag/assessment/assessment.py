@@ -12,6 +12,7 @@ import pandas as pd
 from superbag.assessment.alignment import aligned_truth
 from superbag.assessment.bootstrap import class_scorer, label_scorer, metrics_table
 from superbag.assessment.overlap import overlaps
+from superbag.assessment.regression import RegressionAssessment
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
@@ -19,8 +20,10 @@ from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.targets import ClassTargets
 from superbag.estimators.model import BagModel
+from superbag.estimators.regression.model import RegressionModel
 from superbag.experiment.curves import Answers
 from superbag.experiment.folds import groups_of
+from superbag.experiment.predictions import spelled
 from superbag.experiment.scoring import per_class
 
 _FEW_GROUPS = 10  # of a class; below this, percentile intervals miss clearly more often than they say
@@ -77,8 +80,12 @@ class Assessment:
             *_doubts(model, truth, groups, metrics),
         ]
         for caution in cautions:
-            warnings.warn(caution, stacklevel=3)
+            warnings.warn(caution, stacklevel=4)
         return cls(model, data, answers, is_sought, groups.count, predictions, metrics, cautions)
+
+    @property
+    def truth_columns(self) -> dict[str, Array]:
+        return {"truth": spelled(self.answers.truth, np.array(self.model.class_names_))}
 
     @property
     def positive(self) -> str | None:
@@ -92,6 +99,14 @@ class Assessment:
         return (
             f"{len(self.data.bags):,} test bags, with 95% intervals from a bootstrap over {unit}.{positive}"
         )
+
+
+def assess(
+    model: BagModel, data: BagData, random_state: int | None, *, has_ids: bool = True, skip_bad: bool = False
+) -> Assessment | RegressionAssessment:
+    if isinstance(model, RegressionModel):
+        return RegressionAssessment.of(model, data, random_state, has_ids=has_ids)
+    return Assessment.of(model, data, random_state, has_ids=has_ids, skip_bad=skip_bad)
 
 
 def _sought_classes(model: BagModel) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.assessment.assessment import Assessment
+from superbag.assessment.assessment import assess
 from superbag.assessment.evaluation_files import check_folder, write_files
 from superbag.core.bag_data import BagData, fit_arguments
 from superbag.core.bags import BagsLike
@@ -19,8 +19,11 @@ from superbag.core.files import FilePath
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
 from superbag.core.labels import check_labels
+from superbag.core.measurements import Measurements
+from superbag.core.tasks import REGRESSION
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
+from superbag.estimators.regression.base import BagRegressor
 
 
 def evaluate(
@@ -44,7 +47,9 @@ def evaluate(
         What ``read_bags(path, recipe=model.recipe_)`` returns brings its own labels and groups. Of a fixed
         split, only the test bags are scored.
     y : array of shape (N,) or (N, K), optional
-        Classes are matched to the model's by name, as are the columns of a DataFrame.
+        Classes are matched to the model's by name, as are the columns of a DataFrame. For a
+        regressor they are measurements, and the metrics are R², RMSE, MAE, Spearman's correlation, and the
+        coverage and width of its 90% intervals.
     groups : array of shape (N,), optional
         Each bag's patient or site. A group is drawn whole, and so are copies of a bag.
     output : path, optional
@@ -69,19 +74,21 @@ def evaluate(
     True
     """
     model = BagModel.of(model)
-    if not isinstance(model[-1], BagClassifier):
-        raise InputError(f"evaluate takes superbag's classifiers; got {type(model[-1]).__name__}.")
+    if not isinstance(model[-1], BagClassifier | BagRegressor):
+        raise InputError(
+            f"evaluate takes superbag's classifiers and regressors; got {type(model[-1]).__name__}."
+        )
     check_is_fitted(model[-1])
     if output is not None:
         check_folder(Path(output).expanduser())
-    data = _as_data(bags, y, groups)
-    assessment = Assessment.of(model, data, random_state, has_ids=isinstance(bags, BagData))
+    data = _as_data(bags, y, groups, model._task)
+    assessment = assess(model, data, random_state, has_ids=isinstance(bags, BagData))
     if output is not None:
         write_files(assessment, Path(output).expanduser())
     return assessment.metrics
 
 
-def _as_data(given: BagData | BagsLike, y: Any, groups: Any) -> BagData:
+def _as_data(given: BagData | BagsLike, y: Any, groups: Any, task: str) -> BagData:
     bags, y, groups, _ = fit_arguments(given, y, groups, None)
     checked = check_bags(bags)
     data = (
@@ -92,4 +99,7 @@ def _as_data(given: BagData | BagsLike, y: Any, groups: Any) -> BagData:
         return replace(given, groups=groups)  # a matrix of one label, which would pass for classes
     Groups.checked(groups, len(checked))
     groups = None if groups is None else np.asarray(groups).ravel()
-    return replace(data, y=check_labels(y, len(checked)), label_names=names, groups=groups)
+    labels = (
+        Measurements.checked(y, len(checked)).labels if task == REGRESSION else check_labels(y, len(checked))
+    )
+    return replace(data, y=labels, label_names=names, groups=groups, task=task)

@@ -8,11 +8,13 @@ import numpy as np
 import pandas as pd
 
 from superbag.assessment.assessment import Assessment
-from superbag.core.bags import Array
+from superbag.assessment.regression import RegressionAssessment
+from superbag.assessment.regression_sections import regression_sections
 from superbag.core.errors import InputError
 from superbag.core.writing import atomic_path, check_can_write, write_csv
 from superbag.experiment.curves import Judged
-from superbag.experiment.measures import metric_name
+from superbag.experiment.measures import figure_text, metric_name
+from superbag.experiment.predictions import spelled
 from superbag.experiment.report.curve_plots import confusion_block, curve_figures
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 from superbag.experiment.report.formats import to_html
@@ -35,13 +37,13 @@ def check_folder(folder: Path) -> None:
         )
 
 
-def write_files(assessment: Assessment, folder: Path) -> None:
+def write_files(assessment: Assessment | RegressionAssessment, folder: Path) -> None:
     page = to_html(
         f"Evaluation on {Path(assessment.data.source).name or 'test bags'}", _sections(assessment), _FOOTER
     )
-    names, data = np.array(assessment.model.class_names_), assessment.data
+    data = assessment.data
     known = {"bag_id": data.bag_ids} | ({} if data.groups is None else {"group": data.groups})
-    known["truth"] = _spelled(assessment.answers.truth, names)
+    known |= assessment.truth_columns
     version = pd.Series(FORMAT_VERSION, assessment.predictions.index, name="format_version")
     write_csv(assessment.metrics, folder / METRICS)
     write_csv(pd.concat([pd.DataFrame(known), assessment.predictions, version], axis=1), folder / PREDICTIONS)
@@ -49,23 +51,18 @@ def write_files(assessment: Assessment, folder: Path) -> None:
         temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
-def figure_text(value: float) -> str:
-    return "-" if np.isnan(value) else f"{value:.3f}"
-
-
-def _spelled(flags: Array, names: Array) -> Array:
-    return np.array([";".join(names[row]) for row in flags], dtype=object)
-
-
-def _sections(assessment: Assessment) -> list[Section]:
+def _sections(assessment: Assessment | RegressionAssessment) -> list[Section]:
     rows = [
-        [Cell(metric_name(name)), *(Cell(figure_text(value)) for value in values)]
+        [Cell(metric_name(name)), *(Cell(figure_text(value, name)) for value in values)]
         for name, *values in assessment.metrics.to_numpy().tolist()
     ]
     figures = Table("Metrics", ["metric", "value", "low", "high"], rows, [assessment.summary])
     facts = [("method", type(assessment.model[-1]).__name__)]
+    first = Section("Figures", [], [figures], facts=facts, cautions=assessment.cautions)
+    if isinstance(assessment, RegressionAssessment):
+        return [first, *regression_sections(assessment)]
     return [
-        Section("Figures", [], [figures], facts=facts, cautions=assessment.cautions),
+        first,
         Section("Curves", ["Dotted lines show chance, or perfect calibration."], _curves(assessment)),
         _mistakes(assessment),
     ]
@@ -99,8 +96,8 @@ def _mistakes(assessment: Assessment) -> Section:
     word = "score" if probabilities is None else "probability"
     columns = {
         "bag": data.bag_ids[worst],
-        "truth": _spelled(truth[worst], names),
-        "predicted": _spelled(predicted[worst], names),
+        "truth": spelled(truth[worst], names),
+        "predicted": spelled(predicted[worst], names),
         f"{word} of the truth": [
             figure_text(min(sureness[bag, truth[bag]], default=np.nan)) for bag in worst
         ],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ from superbag.core.files import listed
 from superbag.estimators.model import BagModel
 from superbag.experiment.scoring import per_class
 from superbag.readers.id_matching import Matcher
+
+if TYPE_CHECKING:  # it needs RDKit
+    from superbag.assessment.molecule_views import Neighbour, TrainingMolecules
 
 _WHOLE_DOCUMENT = 0  # the first instance of a document's bag
 _SHORT_DOCUMENT = 2  # instances: the whole, and one passage that is the same
@@ -59,20 +62,68 @@ class Explanation:
         self.model, self.data, self.top = model, data, top
         self.asked = None if label is None else model._position_of(label)
         self.is_text = (model.recipe_ or {}).get("kind") == "documents"
-        self.scores = [per_class(scores) for scores in model.instance_scores(data.bags)]
+        self.scores = [self._per_output(scores) for scores in model.instance_scores(data.bags)]
         with warnings.catch_warnings(record=True, action="always") as caught:
             self.predictions, decision = model._answers(model._batches(data.bags))
         self.cautions = [str(warning.message) for warning in caught or []]
         for caution in self.cautions:
             warnings.warn(caution, stacklevel=2)
-        self.predicted = model[-1]._indicator(model._labels(decision))
-        self.names_training_instances = hasattr(model, "influential_instances")
+        self.predicted = self._explained(decision)
+        self.molecules = _training_molecules(model, data)
+        self.names_training_instances = hasattr(model, "influential_instances") and self.molecules is None
         self._influences: dict[Any, pd.DataFrame] = {}
         if self.names_training_instances:
             table = model.influential_instances(
                 data.bags, top * (_SPARE_INFLUENCES if self.is_text else 1), label=label
             )
             self._influences = dict(list(table.groupby("bag")))
+
+    def _per_output(self, scores: Array) -> Array:
+        return per_class(scores)
+
+    def _explained(self, decision: Array) -> Array:
+        """(N, K) flags of the classes that each bag gets a reason for."""
+        return self.model[-1]._indicator(self.model._labels(decision))
+
+    def score_name(self, k: int) -> str:
+        return f"score_{self.model.class_names_[k]}"
+
+    def _shown_columns(self) -> list[int]:
+        """Of two classes both have a column, so that a score has the sign that the screen shows."""
+        shown, cut = list(range(self.predicted.shape[1])), self.model.cut_
+        if not self.model._is_multilabel and len(shown) == 2 and (cut is None or cut.positive == 1):
+            shown.reverse()  # the positive class first
+        return shown
+
+    def training_label(self, origin: int) -> str:
+        assert self.model._record is not None
+        label = self.model._record.labels[origin]
+        classes = np.array(self.model.class_names_)[label] if np.ndim(label) else [str(label)]
+        return ", ".join(classes) or "no label"
+
+    def neighbours(self, bag: int) -> list[tuple[Neighbour, str]]:
+        """The nearest training molecules, each with its name and label."""
+        if self.molecules is None or self.data.molecules is None or self.model.training_bag_ids_ is None:
+            return []
+        return [
+            (found, f"{self.model.training_bag_ids_[found.bag]} ({self.training_label(found.bag)})")
+            for found in self.molecules.nearest(self.data.molecules[bag], self.top)
+        ]
+
+    def deciding_conformers(self) -> Iterator[tuple[str, str, dict[str, object]]]:
+        """For ``sdf_text``: each molecule's highest-scoring conformers, best first."""
+        data = self.data
+        assert data.conformers is not None
+        for reason in (reason for bag in range(len(data.bags)) for reason in self.reasons(bag)):
+            answer = self.predictions.iloc[reason.bag].to_dict()
+            for rank, instance in enumerate(reason.best, 1):
+                fields = {
+                    "rank": rank,
+                    "instance": instance + 1,
+                    self.score_name(reason.k): reason.scores[instance],
+                }
+                conformer = data.conformers[data.bags.offsets[reason.bag] + instance]
+                yield str(data.bag_ids[reason.bag]), conformer, answer | fields
 
     def reasons(self, bag: int) -> Iterator[Reason]:
         for k in np.flatnonzero(self.predicted[bag]).tolist() if self.asked is None else [self.asked]:
@@ -104,7 +155,6 @@ class Explanation:
         return "" if self.data.coordinates is None else place_text(self.data.coordinates[row])
 
     def instance_table(self) -> pd.DataFrame:
-        """Of two classes both have a column, so that a score has the sign that the screen shows."""
         data, bags, scores = self.data, self.data.bags, np.concatenate(self.scores)
         table = {
             "bag_id": data.bag_ids[bags.owners],
@@ -114,11 +164,8 @@ class Explanation:
             table["instance_name"] = data.instance_names
         if data.coordinates is not None:
             table["x"], table["y"] = data.coordinates.T
-        shown = list(range(scores.shape[1])) if self.asked is None else [self.asked]
-        cut = self.model.cut_
-        if not self.model._is_multilabel and len(shown) == 2 and (cut is None or cut.positive == 1):
-            shown.reverse()  # the positive class first
-        return pd.DataFrame(table | {f"score_{self.model.class_names_[k]}": scores[:, k] for k in shown})
+        shown = self._shown_columns() if self.asked is None else [self.asked]
+        return pd.DataFrame(table | {self.score_name(k): scores[:, k] for k in shown})
 
     def heading(self, reason: Reason) -> str:
         names = np.array(self.model.class_names_)
@@ -147,6 +194,19 @@ class Explanation:
                     yield "  Training instances, by influence"
                 for each in reason.influences:
                     yield f"  {each.value:+10.3g}  instance {each.instance + 1} of bag {each.bag_name}"
+            if neighbours := self.neighbours(bag):
+                yield "  Nearest training molecules, by Tanimoto similarity"
+                yield from (
+                    f"  {found.similarity:10.2f}  {name}  {found.smiles}" for found, name in neighbours
+                )
+
+
+def _training_molecules(model: BagModel, data: BagData) -> TrainingMolecules | None:
+    if data.molecules is None or model._record is None or model._record.molecules is None:
+        return None
+    from superbag.assessment.molecule_views import TrainingMolecules
+
+    return TrainingMolecules(model._record.molecules)
 
 
 def place_text(place: Array | None) -> str:

@@ -15,12 +15,14 @@ from superbag.assessment.drawings import Scale, crop_of, drawing
 from superbag.assessment.explanation import Explanation, Influence, Reason, place_text
 from superbag.assessment.training_files import TrainingFiles
 from superbag.core.bag_data import BagData
+from superbag.core.tasks import REGRESSION
 from superbag.core.writing import atomic_path
 from superbag.experiment.report.document import Figure
 from superbag.experiment.report.formats import template
 from superbag.features.passages import cut_passages
 
 _MOST_BAGS = 100
+_MOLECULE_PIXELS, _NEIGHBOUR_PIXELS = (560, 340), (400, 260)
 _LOWEST_SHOWN = 0.02  # a quantile: a few very low scores would leave all others one colour
 
 
@@ -50,6 +52,7 @@ class Card(NamedTuple):
     stretches: tuple[Stretch, ...] = ()
     own: tuple[Item, ...] = ()
     training: tuple[Item, ...] = ()
+    molecules: tuple[Item, ...] = ()
 
 
 def write_page(explanation: Explanation, path: Path, training_source: Path | None = None) -> None:
@@ -61,7 +64,7 @@ def write_page(explanation: Explanation, path: Path, training_source: Path | Non
         )
         warnings.warn(omission, stacklevel=2)
         cautions.append(omission)
-    training = TrainingFiles.of(explanation.model, training_source)
+    training = TrainingFiles.of(explanation.model, training_source) if data.molecules is None else None
     scales: dict[int, Scale] = {}
     cards = []
     for bag in range(min(len(data.bags), _MOST_BAGS)):
@@ -72,7 +75,12 @@ def write_page(explanation: Explanation, path: Path, training_source: Path | Non
                 scales[reason.k] = _scale(explanation, reason.k)
             cards.append(_card(explanation, reason, scales[reason.k], training))
     page = template(__package__, "explanation.html").render(
-        source=Path(data.source).name, cards=cards, cautions=cautions, version=__version__
+        source=Path(data.source).name,
+        cards=cards,
+        cautions=cautions,
+        regresses=explanation.model._task == REGRESSION,
+        of_molecules=data.molecules is not None,
+        version=__version__,
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
@@ -82,15 +90,13 @@ def _scale(explanation: Explanation, k: int) -> Scale:
     """One for all bags that are explained for a class, so that a bag without evidence shows none."""
     shown = np.flatnonzero(explanation.predicted[:, k] | (k == explanation.asked))
     scores = np.concatenate([explanation.scores[bag][int(explanation.is_text) :, k] for bag in shown])
-    return Scale(
-        np.quantile(scores, _LOWEST_SHOWN), scores.max(), f"score_{explanation.model.class_names_[k]}"
-    )
+    return Scale(np.quantile(scores, _LOWEST_SHOWN), scores.max(), explanation.score_name(k))
 
 
 def _card(explanation: Explanation, reason: Reason, scale: Scale, training: TrainingFiles | None) -> Card:
     data, bag = explanation.data, reason.bag
     answer, facts = explanation.predictions.iloc[bag], [f"{len(reason.scores):,} instances"]
-    if (column := f"probability_{explanation.model.class_names_[reason.k]}") in answer:
+    if (column := f"probability_{explanation.model._output_names[reason.k]}") in answer:
         facts.insert(0, f"probability {answer[column]:.3f}")
     if "novelty_percentile" in answer:
         facts.append(f"novelty percentile {answer['novelty_percentile']:.0f}")
@@ -109,6 +115,16 @@ def _card(explanation: Explanation, reason: Reason, scale: Scale, training: Trai
     )
     influences = tuple(_training_item(explanation, each, training) for each in reason.influences)
     card = Card(str(data.bag_ids[bag]), explanation.heading(reason), facts, own=own, training=influences)
+    if data.molecules is not None:
+        from superbag.assessment.molecule_views import molecule_drawing
+
+        nearest = tuple(
+            Item(found.similarity, name, molecule_drawing(found.smiles, _NEIGHBOUR_PIXELS))
+            for found, name in explanation.neighbours(bag)
+        )
+        return card._replace(
+            figure=molecule_drawing(data.molecules[bag], _MOLECULE_PIXELS), molecules=nearest
+        )
     if data.documents is not None:
         return card._replace(stretches=tuple(_stretches(data.documents[bag], reason, scale)))
     return card._replace(figure=drawing(data, reason, scale))
@@ -123,10 +139,8 @@ def _training_item(explanation: Explanation, influence: Influence, training: Tra
     model, (value, origin, instance, bag_name) = explanation.model, influence
     names = [f"instance {instance + 1} of bag {bag_name}"]
     if (record := model._record) is not None:
-        label = record.labels[origin]
-        classes = np.array(model.class_names_)[label] if np.ndim(label) else [str(label)]
         names = [
-            f"{names[0]} ({', '.join(classes) or 'no label'})",
+            f"{names[0]} ({explanation.training_label(origin)})",
             place_text(record.place_of(origin, instance)),
         ]
     if (

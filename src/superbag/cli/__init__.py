@@ -47,7 +47,7 @@ class _Commands(click.Group):
 )
 @click.version_option(__version__, prog_name="superbag")
 def main() -> None:
-    """Multi-instance learning: classify bags, which are sets of feature vectors with one label each.
+    """Multi-instance learning: predict the class or the value of bags, which are sets of feature vectors.
 
     \b
     With your own data:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from superbag.core.bags import Bags
     from superbag.estimators.model import BagModel
 
-_DEFAULT_PAGE = Path("explanation.html")
+_DEFAULT_PAGE, _DEFAULT_CONFORMERS = Path("explanation.html"), Path("conformers.sdf")
 _model_file = click.argument(
     "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
@@ -50,13 +50,15 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled:
     from superbag.core.files import blaming
     from superbag.core.gate import check_bags
 
+    if reading["task"] not in (None, model._task):
+        raise InputError(f"The model was trained for {model._task}. Leave out task=.")
     if reading["impute"] in ("mean", "median") and "imputation" not in (model.recipe_ or {}):
         warnings.warn(
             "The model holds no fill values, so they come from this file. "
             "Train with impute= to use the training data's.",
             stacklevel=1,
         )
-    data = read_source(file, labelled=labelled, recipe=model.recipe_, **reading)
+    data = read_source(file, labelled=labelled, recipe=model.recipe_, **reading | {"task": model._task})
     with blaming(file):
         bags = check_bags(
             data.bags,
@@ -89,7 +91,7 @@ def _with_progress(bags: Bags, task: str) -> Iterator[Bags]:
 def predict(
     model_file: Path, file: Path, output: Path, positive: str | None, threshold: float | None, **reading: Any
 ) -> None:
-    """Write each bag's id, predicted label, scores and novelty.
+    """Write each bag's id, predicted label, scores and novelty; of a regression, its value and 90% interval.
 
     FILE needs no labels, and may be one slide, picture or document.
     Its columns are matched to the model's by name, and others are left out.
@@ -104,6 +106,8 @@ def predict(
     table, _ = model._answers(_with_progress(data.bags, "Predicting"))
     if model._record is None:
         say("This model cannot tell unfamiliar bags. One that is trained anew can.", err=True)
+    if data.molecules is not None:
+        table.insert(0, "smiles", data.molecules)
     table.insert(0, "bag_id", data.bag_ids)
     write_csv(table, output)
     say(f"Wrote predictions for {len(table):,} bags to {output}")
@@ -136,9 +140,9 @@ def evaluate(
     FILE is read as the training file was. If it has a fixed split, its test bags are scored. Give --groups if
     several bags come from one patient: the intervals rest on drawing whole groups.
     """
-    from superbag.assessment.assessment import Assessment
-    from superbag.assessment.evaluation_files import FILES, PAGE, check_folder, figure_text, write_files
-    from superbag.experiment.measures import metric_name
+    from superbag.assessment.assessment import assess
+    from superbag.assessment.evaluation_files import FILES, PAGE, check_folder, write_files
+    from superbag.experiment.measures import figure_text, metric_name
 
     if output:
         for name in FILES:
@@ -150,10 +154,10 @@ def evaluate(
     if data.is_test is not None:
         say(f"It has a fixed split: its {(~data.is_test).sum():,} training bags are not scored.", err=True)
     with working("Scoring"):
-        assessment = Assessment.of(model, data, seed, skip_bad=bool(reading["skip_bad"]))
+        assessment = assess(model, data, seed, skip_bad=bool(reading["skip_bad"]))
     say(assessment.summary)
     for name, *figures in assessment.metrics.to_numpy().tolist():
-        value, low, high = map(figure_text, figures)
+        value, low, high = (figure_text(figure, name) for figure in figures)
         say(f"  {metric_name(name):<18} {value:>6}  ({low} to {high})")
     if output:
         write_files(assessment, output)
@@ -163,7 +167,7 @@ def evaluate(
 @click.command()
 @_model_file
 @click.option("--bag", "chosen", metavar="ID", multiple=True, help="Only this bag. May be repeated.")
-@click.option("--label", metavar="CLASS", help="Explain this class, whichever was predicted.")
+@click.option("--label", metavar="CLASS", help="Explain this class, whichever was predicted; or this target.")
 @click.option("--top", type=click.IntRange(min=1), default=3, show_default=True, help="Instances to list.")
 @click.option(
     "-o", "--output", metavar="OUT.csv", type=options.OUTPUT, help="Also write every instance's scores."
@@ -174,7 +178,16 @@ def evaluate(
     type=options.OUTPUT,
     is_flag=False,
     flag_value=str(_DEFAULT_PAGE),
-    help=f"Write a page of heat maps, shaded pictures or marked passages.  [default: {_DEFAULT_PAGE}]",
+    help=f"Write a page of heat maps, shaded pictures, marked passages or drawn molecules.  "
+    f"[default: {_DEFAULT_PAGE}]",
+)
+@click.option(
+    "--sdf",
+    metavar="[OUT.sdf]",
+    type=options.OUTPUT,
+    is_flag=False,
+    flag_value=str(_DEFAULT_CONFORMERS),
+    help=f"Write each molecule's highest-scoring conformers.  [default: {_DEFAULT_CONFORMERS}]",
 )
 @click.option(
     "--training",
@@ -190,6 +203,7 @@ def explain(
     top: int,
     output: Path | None,
     html: Path | None,
+    sdf: Path | None,
     training: Path | None,
     **reading: Any,
 ) -> None:
@@ -197,15 +211,21 @@ def explain(
 
     For each predicted label, it lists the bag's own instances that score highest, and the training
     instances that raised the bag's score most. Instances are counted from 1 within their bag.
+    For a molecule it lists the nearest training molecules instead.
     """
     from superbag.assessment.explanation import Explanation, only
-    from superbag.core.writing import write_csv
+    from superbag.assessment.regression_explanation import RegressionExplanation
+    from superbag.core.writing import atomic_path, write_csv
 
     if output and output.suffix.lower() in (".html", ".htm") and html in (None, _DEFAULT_PAGE):
         output, html = None, output
+    if output and output.suffix.lower() == ".sdf" and sdf in (None, _DEFAULT_CONFORMERS):
+        output, sdf = None, output
     if output and html and output.resolve() == html.resolve():
         raise InputError(f"{output} cannot be both the table and the page.")
-    for path in filter(None, (output, html)):
+    if sdf and sdf.resolve() in [path.resolve() for path in (output, html) if path]:
+        raise InputError(f"{sdf} cannot hold both the conformers and another output.")
+    for path in filter(None, (output, html, sdf)):
         options.check_output(path, [model_file, training, *input_files(file, reading)])
     model = _open(model_file)
     if not hasattr(model, "instance_scores"):
@@ -214,14 +234,22 @@ def explain(
             "Train auto, witness, kernel-c2b, a class-to-bag method such as c2b or m3i, or a rival that "
             "scores instances, such as miles or attention."
         )
+    if sdf and (model.recipe_ or {}).get("kind") != "molecules":
+        raise InputError(f"{model_file} was not trained on molecules, so there are no conformers to write.")
     if label is not None:
         model._position_of(label)  # a mistyped class fails before a long read
     data = only(chosen, _read_for(model, file, reading))
     with working(f"Explaining {len(data.bags):,} bags"):
-        explanation = Explanation(model, data, top, label)
+        explanation = (RegressionExplanation if data.is_measured else Explanation)(model, data, top, label)
     if output:
         write_csv(explanation.instance_table(), output)
         say(f"Wrote the scores of {len(data.bags.instances):,} instances to {output}", err=True)
+    if sdf:
+        from superbag.features.chemistry.records import sdf_text
+
+        with atomic_path(sdf) as temporary:
+            temporary.write_text(sdf_text(explanation.deciding_conformers()), encoding="utf-8")
+        say(f"Wrote the highest-scoring conformers to {sdf}", err=True)
     if html:
         from superbag.assessment.explanation_page import write_page
 

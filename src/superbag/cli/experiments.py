@@ -10,6 +10,8 @@ import click
 from superbag.cli import options
 from superbag.cli.options import given
 from superbag.cli.terminal import say
+from superbag.core.tasks import CLASSIFICATION
+from superbag.estimators.registry import check_can_do
 
 _methods = click.option(
     "--methods",
@@ -64,7 +66,7 @@ def run(
     help="Reuse the folds of an earlier predictions.csv, or of any table with bag_id and fold.",
 )
 @click.option(
-    "--headline", metavar="METRIC", help="What ranks the methods.  [default: auc or average_precision]"
+    "--headline", metavar="METRIC", help="What ranks the methods.  [default: auc, average_precision or r2]"
 )
 @click.option("--name", help="The report's title, and its folder in data/08_reporting/compare.")
 @click.option(
@@ -88,10 +90,12 @@ def compare(
 ) -> None:
     """Cross-validate methods on your own bags.
 
-    FILE is a table, an ARFF, C4.5, MAT or NPZ file, or a folder. Results go to data/08_reporting/compare
-    and to MLflow, and an earlier report moves to the folder `earlier` there. Give --groups if several bags
-    come from one patient or site.
+    FILE is a table, an ARFF, C4.5, MAT, NPZ, .smi or SDF file, or a folder. Results go to
+    data/08_reporting/compare and to MLflow, and an earlier report moves to the folder `earlier` there.
+    Give --groups if several bags come from one patient or site.
     """
+    for method in (methods or "").split():  # before a long read
+        check_can_do(method, reading["task"] or CLASSIFICATION)
     protocol = given(folds=folds, repeats=repeats, scale=scale, class_weight=class_weight, headline=headline)
     params = _as_parameters(methods=methods, seed=seed, folds_from=folds_from, name=name, output=output)
     _launch("compare", params | given(source=_as_parameters(path=file, **reading), protocol=protocol or None))

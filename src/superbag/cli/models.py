@@ -13,6 +13,7 @@ from superbag.cli.answers import explain, predict  # noqa: F401  (a release had 
 from superbag.cli.reading import input_files, read_source
 from superbag.cli.terminal import in_command_terms, say, working
 from superbag.core.errors import InputError
+from superbag.core.tasks import REGRESSION
 
 
 @click.command()
@@ -21,8 +22,9 @@ from superbag.core.errors import InputError
 def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
     """Show a file's bags, labels and problems.
 
-    FILE is a table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file; or
-    a folder of pictures, of documents, or with a file per bag (.npy, .npz, .h5, .pt, .csv).
+    FILE is a table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file;
+    molecules as a table, .smi or SDF; or a folder of pictures, of documents, or with a file per bag
+    (.npy, .npz, .h5, .pt, .csv).
     """
     from superbag.readers.inspection import describe, find_problems
     from superbag.readers.leaks import LeakWarning
@@ -86,32 +88,39 @@ def train(
     If FILE has a fixed split, the model learns from the training bags, and is scored on the test bags.
     """
     from superbag.cli.figures import show_held_out, show_test_figures
-    from superbag.core.labels import check_labels
     from superbag.core.targets import ClassTargets
     from superbag.estimators.cut import Cut
     from superbag.estimators.registry import make_method
     from superbag.persistence.model_file import save_model
 
     options.check_output(output, input_files(file, reading))
-    for name, flag in {"name": "--method", "scale": "--scale", "variant": "--variant"}.items():
+    for name, flag in {
+        "name": "--method",
+        "scale": "--scale",
+        "variant": "--variant",
+        "task": "--task",
+    }.items():
         if name in param:
             raise InputError(f"Give {name!r} with {flag}, not with --param.")
     blocks = param.get("blocks", [])
     if not isinstance(blocks, list) or not all(isinstance(size, int) for size in blocks):
         raise InputError(f"blocks must be a list of sizes, such as [64,3]; got {blocks!r}.")
-    choices = options.given(scale=scale, variant=variant, class_weight=class_weight) | param
+    choices = (
+        options.given(scale=scale, variant=variant, class_weight=class_weight, task=reading["task"]) | param
+    )
     if folds == 1:
         raise InputError("folds= must be at least 2, or 0 for no held-out figures.")
-    make_method(method, **choices)[-1].check_parameters()  # a mistyped setting fails before a long read
+    unfitted = make_method(method, **choices)
+    unfitted[-1].check_parameters()  # a mistyped setting fails before a long read
+    if reading["task"] == REGRESSION:
+        unfitted.set_cut(positive=positive, threshold=threshold)
     data, test = read_source(file, **reading), None
     if (is_test := data.is_test) is not None:
         data, test = data.subset(~is_test), data.subset(is_test)
         say(f"It has a fixed split: its {len(test.bags):,} test bags are not trained on.", err=True)
     model = make_method(method, **{"blocks": data.blocks, **choices})
-    targets = ClassTargets(check_labels(data.y, len(data.bags)), data.label_names)
-    Cut.checked(
-        positive, threshold, targets, on_probability=hasattr(model, "predict_proba")
-    )  # before the fit
+    if isinstance(targets := data.targets, ClassTargets):  # before the fit
+        Cut.checked(positive, threshold, targets, on_probability=hasattr(model, "predict_proba"))
     with working(f"Training {method} on {len(data.bags):,} bags of {data.bags.n_features:,} features"):
         model.fit(data).set_cut(positive=positive, threshold=threshold)
     save_model(model, output)

@@ -12,14 +12,15 @@ from typing import Any, TypeVar
 import click
 
 from superbag.core.errors import InputError
+from superbag.core.tasks import TASKS
 from superbag.core.writing import check_can_write
-from superbag.estimators.registry import METHODS, PLUG_INS, find_method
+from superbag.estimators.registry import METHODS, PLUG_INS, REGRESSORS, find_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 SCALE = click.Choice(["auto", "standard", "minmax", "l2", "none"])
-METHOD_LIST = "Methods: " + ", ".join(METHODS) + "."
+METHOD_LIST = "Methods: " + ", ".join(METHODS) + ". These also regress: " + ", ".join(REGRESSORS) + "."
 
 _WORDS = {"True": True, "False": False, "None": None, "inf": float("inf")}
 _BEFORE_NEXT_KEY = re.compile(r",(?=\s*[\w.+:-]+\s*=)")
@@ -108,6 +109,12 @@ def given(**values: Any) -> dict[str, Any]:
 
 _SOURCE = [
     click.argument("file", type=click.Path(exists=True, path_type=Path)),
+    click.option(
+        "--task",
+        type=click.Choice(TASKS),
+        help="With regression the labels are numbers, such as potencies.  "
+        "[default: the model's, or classification]",
+    ),
     click.option("--bag-column", metavar="COLUMN", help="The bag ids.  [default: bag or bag_id]"),
     click.option(
         "--label-columns",
@@ -115,7 +122,8 @@ _SOURCE = [
         metavar="A,B",
         multiple=True,
         callback=_column_names,
-        help="One column of classes or lists, or several of 0 and 1.  [default: label or class]",
+        help="One column of classes or lists, or several of 0 and 1; or the numbers to predict.  "
+        "[default: label or class]",
     ),
     click.option(
         "--ignore-columns",
@@ -129,7 +137,8 @@ _SOURCE = [
         "--group-column",
         "--groups",
         metavar="COLUMN",
-        help="A patient or site: not a feature, and its bags are always held out together.",
+        help="A patient or site: not a feature, and its bags are always held out together. "
+        "For molecules, scaffold computes their Murcko scaffolds.",
     ),
     click.option("--weight-column", metavar="COLUMN", help="How much each bag counts in training."),
     click.option(
@@ -171,6 +180,9 @@ _SOURCE = [
     click.option("--sheet", metavar="NAME", help="A workbook's sheet, by name or by number from 1."),
     click.option(
         "--text-column", metavar="COLUMN", help="Documents, each of which becomes a bag of passages."
+    ),
+    click.option(
+        "--smiles-column", metavar="COLUMN", help="Molecules, each of which becomes a bag of conformers."
     ),
     click.option(
         "--regions",

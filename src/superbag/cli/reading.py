@@ -19,7 +19,11 @@ def read_source(file: Path, **reading: Any) -> BagData:
 
     data = read_bags(file, **given(**reading))
     columns = data.recipe.get("columns", {})
-    if columns.get("has_header") is False and columns["bag_column"] and reading["bag_column"] is None:
+    if (
+        columns.get("has_header") is False
+        and (columns["bag_column"] or "smiles_column" in columns)
+        and reading["bag_column"] is None
+    ):
         say(f"It has {layout_text(columns)}.", err=True)
     return data
 

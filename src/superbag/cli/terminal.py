@@ -12,6 +12,7 @@ import click
 
 # Quoted text is the user's own, and matches first so that it stays as it is.
 _QUOTED_OR_KEYWORD = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![^\s(])(\w+)=(?=(['"\w\[])?)""")
+_TASK = re.compile(r"(?<= )task='(classification|regression)'")  # a command line needs no quotes there
 
 
 def say(*lines: str, err: bool = False) -> None:
@@ -34,7 +35,7 @@ def in_command_terms(message: str, command: click.Command) -> str:
         name, value = match.groups()
         return flags[name] + (" " if value else "") if name in flags else match[0]
 
-    return _QUOTED_OR_KEYWORD.sub(reword, message)
+    return _QUOTED_OR_KEYWORD.sub(reword, _TASK.sub(r"task=\1", message) if "task" in flags else message)
 
 
 @contextmanager

@@ -14,9 +14,13 @@ import pandas as pd
 
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.gate import reiterable
+from superbag.core.labels import check_labels
+from superbag.core.measurements import Measurements
+from superbag.core.targets import ClassTargets
+from superbag.core.tasks import CLASSIFICATION, REGRESSION
 
-_PER_BAG = ("y", "bag_ids", "groups", "is_test", "sample_weight", "images", "documents")
-_PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates")
+_PER_BAG = ("y", "bag_ids", "groups", "is_test", "sample_weight", "images", "documents", "molecules")
+_PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates", "conformers")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,8 @@ class BagData:
     bags : Bags
         A sequence of (n_i, d) arrays; ``bags.feature_names`` names the columns, if the source does.
     y : array or None
-        One label per bag, an (N, K) 0/1 matrix, or None for unlabelled bags.
+        One label per bag, an (N, K) 0/1 matrix, or None for unlabelled bags. For a regression, floats of
+        shape (N,) or (N, K), with NaN for a missing one of several.
     bag_ids : array of str
     label_names : tuple of str, optional
         The columns of a label matrix.
@@ -59,6 +64,10 @@ class BagData:
         Each bag's text.
     left_out : dict
         From each item that ``skip_bad`` left out to the reason.
+    task : {"classification", "regression"}
+        What ``y`` was read for.
+    molecules, conformers : arrays of str, optional
+        Each bag's SMILES, without salts; and each instance's, extended by its atoms' coordinates.
     """
 
     bags: Bags
@@ -79,6 +88,24 @@ class BagData:
     coordinates: Array | None = field(default=None, repr=False)
     documents: tuple[str, ...] | None = field(default=None, repr=False)
     left_out: dict[str, str] = field(default_factory=dict, repr=False)
+    task: str = field(default=CLASSIFICATION, repr=False)
+    molecules: Array | None = field(default=None, repr=False)
+    conformers: Array | None = field(default=None, repr=False)
+
+    @property
+    def is_measured(self) -> bool:
+        return self.task == REGRESSION
+
+    @property
+    def targets(self) -> ClassTargets | Measurements:
+        """``y`` as classes or as measurements, with its names."""
+        if self.is_measured:
+            return self.measurements
+        return ClassTargets(check_labels(self.y, len(self.bags)), self.label_names)
+
+    @property
+    def measurements(self) -> Measurements:
+        return Measurements(Measurements.checked(self.y, len(self.bags)).labels, self.label_names)
 
     def subset(self, chosen: Array) -> BagData:
         """Some of the bags, by their positions or a mask, with all that is known of them."""
@@ -111,6 +138,7 @@ class BagData:
             self.label_names,
             part(self.groups),
             sample_weight=part(self.sample_weight),
+            task=self.task,
         )
 
     @cached_property

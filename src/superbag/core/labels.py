@@ -36,7 +36,10 @@ def check_labels(y: Any, n_bags: int) -> Array:
         raise InputError(f"The label of bag {np.argwhere(missing)[0, 0]} is missing.")
     if labels.ndim == 2 and (odd := (labels != 0) & (labels != 1)).any():
         bag, column = np.argwhere(odd)[0]
-        raise InputError(f"A label matrix holds 0 and 1 only, but bag {bag} has {labels[bag, column]}.")
+        raise InputError(
+            f"A label matrix holds 0 and 1 only, but bag {bag} has {labels[bag, column]}. "
+            "For several measurements, give task='regression'."
+        )
     return labels
 
 

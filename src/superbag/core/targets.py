@@ -14,6 +14,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.labels import check_labels, encode_labels
+from superbag.core.tasks import REGRESSION_ADVICE
 
 _MOST_FRACTIONAL_CLASSES = 20  # a few fractions may be grades, as in 0, 0.5 and 1
 _ENOUGH_BAGS_TO_TELL = 10
@@ -109,12 +110,13 @@ def _check_are_classes(classes: Array, n_bags: int) -> None:
     if fractions and (are_mostly_unique or are_many):
         raise InputError(
             f"The labels are continuous measurements, not classes: {n_bags} bags have {len(classes)} values, "
-            f"such as {listed(fractions, 3)}. Turn them into classes, for example by a threshold."
+            f"such as {listed(fractions, 3)}. {REGRESSION_ADVICE}"
         )
     if are_mostly_unique and n_bags >= _ENOUGH_BAGS_TO_TELL:
         warnings.warn(
             f"Nearly every bag has its own class: {n_bags} bags have {len(classes)} classes. If the "
-            "labels are measurements or ids, a classifier cannot learn them.",
+            "labels are measurements or ids, a classifier cannot learn them. For measurements, give "
+            "task='regression'.",
             stacklevel=2,
         )
 

@@ -159,6 +159,11 @@ class TrainingSet(Generic[SomeTargets]):
         return weights * (self.shares[chosen].sum() / weights.sum()) if len(weights) else weights
 
     @cached_property
+    def strata(self) -> Array:
+        """(N, S): the classes that have bags, or the ranges of a measurement."""
+        return self.y.strata[:, self.y.strata.any(axis=0)]
+
+    @cached_property
     def is_weighted(self) -> bool:
         return bool((self.weights != 1).any())
 

@@ -16,11 +16,11 @@ import numpy as np
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
-from superbag.core.labels import check_labels
 from superbag.core.parameters import Rule, at_least, optional
 from superbag.core.plug_ins import DATASET_ENTRY_POINTS, advertised, load_object
 from superbag.datasets.corel5k import read_corel5k, read_corel5k_tokens
 from superbag.datasets.digits import make_digits
+from superbag.datasets.regression_sets import REGRESSION_SETS
 from superbag.datasets.reuters import rebuild_reuters
 from superbag.datasets.sources import Source, fetch, source_at, sources_in
 from superbag.datasets.suite import SUITE
@@ -78,8 +78,8 @@ class PlugInDataset:
                 f"{self.target} must return what read_bags does, (bags, y) or (bags, y, groups); "
                 f"got {type(found).__name__}."
             )
-        bags = check_bags(found.bags)
-        return replace(found, bags=bags, y=check_labels(found.y, len(bags)))
+        found = replace(found, bags=check_bags(found.bags))
+        return replace(found, y=found.targets.labels)
 
 
 DATASETS: dict[str, Dataset | PlugInDataset] = {
@@ -104,6 +104,10 @@ DATASETS: dict[str, Dataset | PlugInDataset] = {
     **{
         name: Dataset(problem.read, (source_at(f"suite/{problem.family}/{problem.file}"),))
         for name, problem in SUITE.items()
+    },
+    **{
+        name: Dataset(read, tuple(source_at(f"suite/{file}") for file in files))
+        for name, (read, files) in REGRESSION_SETS.items()
     },
 }
 

@@ -18,7 +18,7 @@ def parameters_of(estimator: Any) -> dict[str, Any]:
     return estimator.get_params() if hasattr(estimator, "get_params") else {}
 
 
-def build_foreign(name: str, source: Any, parameters: Mapping[str, Any]) -> Any:
+def build_foreign(name: str, source: Any, parameters: Mapping[str, Any], *, must_score: bool = True) -> Any:
     """A new estimator from a class, a function that makes one, or an instance to copy."""
     is_instance = hasattr(source, "fit") and not inspect.isclass(source)
     own = {} if is_instance else {key: value for key, value in parameters.items() if "__" not in key}
@@ -31,7 +31,7 @@ def build_foreign(name: str, source: Any, parameters: Mapping[str, Any]) -> Any:
         raise InputError(f"{name}: It could not be built. {type(error).__name__}: {error}") from error
     lacking = [method for method in ("fit", "predict") if not hasattr(estimator, method)]
     # By its class too: scikit-learn hides some methods until an estimator is fitted.
-    if not any(
+    if must_score and not any(
         hasattr(owner, method) for owner in (estimator, type(estimator)) for method in SCORING_METHODS
     ):
         lacking.append(" or ".join(SCORING_METHODS))

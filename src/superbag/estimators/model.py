@@ -19,8 +19,11 @@ from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.gate import check_in_batches, reiterable
 from superbag.core.labels import check_labels
+from superbag.core.measurements import Measurements
 from superbag.core.targets import ClassTargets, find_class
+from superbag.core.tasks import CLASSIFICATION
 from superbag.estimators.cut import Cut
+from superbag.estimators.regression.base import BagRegressor
 from superbag.estimators.training_record import TrainingRecord
 from superbag.metrics import accuracy
 
@@ -60,6 +63,7 @@ class BagModel(Pipeline):
     training_bag_ids_: Array | None = None
     cut_: Cut | None = None
     _record: TrainingRecord | None = None
+    _task: ClassVar[str] = CLASSIFICATION
     # Before 1.8, scikit-learn asks a pipeline itself whether its score takes weights.
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
@@ -68,7 +72,10 @@ class BagModel(Pipeline):
         """``model`` itself, or the same steps, or a bare estimator as the only step."""
         if isinstance(model, BagModel):
             return model
-        return cls(list(model.steps) if isinstance(model, Pipeline) else [("estimator", model)])
+        from superbag.estimators.regression.model import RegressionModel  # a subclass of this one
+
+        steps = list(model.steps) if isinstance(model, Pipeline) else [("estimator", model)]
+        return RegressionModel(steps) if isinstance(steps[-1][1], BagRegressor) else BagModel(steps)
 
     def fit(
         self,
@@ -80,20 +87,32 @@ class BagModel(Pipeline):
     ) -> Self:
         """Learn from bags, or from what ``read_bags`` returns. See :meth:`BagClassifier.fit`."""
         bags, labels, groups, sample_weight = arguments = fit_arguments(X, y, groups, sample_weight)
-        if isinstance(X, BagData) and X.is_test is not None:
+        data = X if isinstance(X, BagData) else None
+        if data is not None and y is None and data.is_measured and self._task == CLASSIFICATION:
+            raise InputError("The data holds measurements. Give make_method task='regression' too.")
+        if data is not None and data.is_test is not None:
             warnings.warn(
                 "The data has a fixed split, and its test bags are trained on too. "
                 "To spare them, fit on data.subset(~data.is_test).",
                 stacklevel=2,
             )
         super().fit(bags, labels, **self._for_steps(groups=groups, sample_weight=sample_weight) | params)
-        self.recipe_ = self.label_names_ = self.training_bag_ids_ = self.cut_ = None
-        if isinstance(X, BagData):
-            self.recipe_, self.training_bag_ids_ = X.recipe or None, X.bag_ids
-            self.label_names_ = X.label_names if y is None else None
-        data = X if isinstance(X, BagData) else None
-        self._record = None if labels is None else TrainingRecord.of(arguments, data, self[-1])
+        self.label_names_ = data.label_names if data is not None and y is None else None
+        self._remember(arguments, data)
         return self
+
+    def _remember(self, arguments: tuple[BagsLike, Any, Any, Any], data: BagData | None) -> None:
+        bags, y, groups, sample_weight = arguments
+        self.recipe_ = self.training_bag_ids_ = self.cut_ = self._record = None
+        if data is not None:
+            recipe = {part: value for part, value in data.recipe.items() if part != "task"}
+            self.recipe_, self.training_bag_ids_ = recipe or None, data.bag_ids
+        if y is not None:
+            targets = self._targets(y, len(bags))
+            self._record = TrainingRecord.of((bags, targets, groups, sample_weight), data, self[-1])
+
+    def _targets(self, y: Any, n_bags: int) -> ClassTargets | Measurements:
+        return ClassTargets(check_labels(y, n_bags))
 
     def _for_steps(self, **metadata: Any) -> dict[str, Any]:
         """The keywords by which ``Pipeline.fit`` hands each value to the steps that take it."""
@@ -136,6 +155,11 @@ class BagModel(Pipeline):
     def class_names_(self) -> list[str]:
         """What each of ``classes_`` is called."""
         return [str(name) for name in self.label_names_ or self.classes_]
+
+    @property
+    def _output_names(self) -> list[str]:
+        """Of the classes, or of a regression's targets."""
+        return self.class_names_
 
     @property
     def feature_names_(self) -> tuple[str, ...] | None:
@@ -243,7 +267,7 @@ class BagModel(Pipeline):
         novelty = self._record and self._record.novelty
         score_parts, novelty_parts = [], []
         for batch in batches:
-            score_parts.append(self.decision_function(batch))
+            score_parts.append(self._outputs(batch))
             if novelty:
                 novelty_parts.append(novelty(batch))
         scores = np.concatenate(score_parts)
@@ -254,6 +278,9 @@ class BagModel(Pipeline):
             percentiles = pd.Series(novelty.percentiles(novelties), name="novelty_percentile")
             table = pd.concat([table, percentiles.round(1)], axis=1)
         return table, scores
+
+    def _outputs(self, bags: Bags) -> Array:
+        return self.decision_function(bags)
 
     def _table(self, scores: Array) -> pd.DataFrame:
         estimator, names = self[-1], self.class_names_

@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import betabinom
 
-from superbag.core.bags import Array, Bags, content_keys, sample
+from superbag.core.bags import Array, Bags, sample
 from superbag.core.groups import Groups
+from superbag.estimators.kernel.thinning import evenly_thinned
 from superbag.estimators.scaling import BagScaler
 
 MOST_HELD_OUT_BAGS = 300
@@ -26,13 +27,7 @@ _LEAST_UNIT = 0.05  # of a logarithm; distances of many features hardly vary
 
 
 def thinned(bags: Bags) -> Bags:
-    """At most a fixed number of each bag's instances, in an order that depends on their values alone."""
-    by_content = np.lexsort((content_keys(bags.instances), bags.owners))
-    sizes = np.minimum(bags.sizes, _MOST_INSTANCES_OF_A_BAG)
-    kept = Bags.from_sizes(np.empty((sizes.sum(), 0)), sizes)
-    owners = kept.owners
-    evenly_spaced = (np.arange(len(owners)) - kept.offsets[owners]) * bags.sizes[owners] // sizes[owners]
-    return kept.with_instances(bags.instances[by_content[bags.offsets[owners] + evenly_spaced]])
+    return evenly_thinned(bags, _MOST_INSTANCES_OF_A_BAG)
 
 
 class Reference(NamedTuple):

@@ -5,14 +5,18 @@ from __future__ import annotations
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from scipy import sparse
 
 from superbag.core.bags import Array, Bags
 from superbag.core.resources import GIB
+from superbag.core.training_set import TrainingSet
 from superbag.distances import nearest_rows, nearest_table
 from superbag.estimators.super_bags import SuperBags
+
+Training = TypeVar("Training", bound=TrainingSet[Any])
 
 _FEWEST, _MOST = 64, 4096
 _MOST_COMPLETE = 50_000  # a few huge bags have a small table, but its time is quadratic in the instances
@@ -23,21 +27,21 @@ class PrototypeWarning(UserWarning):
 
 
 @dataclass(frozen=True, eq=False)
-class Prototypes:
+class Prototypes(Generic[Training]):
     """The rows ``rows`` of the training instances."""
 
-    train: SuperBags
+    train: Training
     rows: Array
     holds_table: bool = True
 
     @classmethod
-    def every(cls, train: SuperBags) -> Prototypes:
+    def every(cls, train: Training) -> Prototypes[Training]:
         return cls(train, np.arange(len(train.bags.instances)))
 
     @classmethod
     def within(
         cls,
-        train: SuperBags,
+        train: Training,
         budget: float,
         rng: np.random.Generator,
         *,
@@ -45,7 +49,7 @@ class Prototypes:
         tapered: bool = False,
         salience: Array | None = None,
         most_bags_held: float = np.inf,
-    ) -> Prototypes:
+    ) -> Prototypes[Training]:
         """Every instance if their table fits in ``budget`` GiB, else a sample with a share for each class.
 
         A ``streamed`` learner holds no table, but a few float64 matrices of prototypes x prototypes.
@@ -59,12 +63,12 @@ class Prototypes:
         affordable = min(budget * GIB / (n_held * train.bags.instances.itemsize), in_time)
         if streamed:
             affordable = min(np.sqrt(budget * GIB / 64), _MOST)
-        count = max(int(np.clip(affordable, _FEWEST, total if tapered else _MOST)), 4 * train.Y.shape[1])
+        count = max(int(np.clip(affordable, _FEWEST, total if tapered else _MOST)), 4 * train.strata.shape[1])
         if max(affordable, count) >= total:
             return cls.every(train)
         priority = rng.random(total)
-        quota = count // (4 * train.Y.shape[1])
-        for members in train.membership.T:
+        quota = count // (4 * train.strata.shape[1])
+        for members in train.strata[train.bags.owners].T:
             rows = np.flatnonzero(members)
             priority[rows[np.argsort(priority[rows])[:quota]]] -= 1
         if salience is not None:
@@ -90,11 +94,11 @@ class Prototypes:
         return self.train.bags.owners[self.rows]
 
     @property
-    def table(self) -> Array:
+    def table(self: Prototypes[SuperBags]) -> Array:
         """(N, P): the distance from each prototype to each training bag."""
         return self.train.table if self.is_complete else self._sampled_table
 
-    def distances_to(self, bags: Array, columns: Array | None = None) -> Array:
+    def distances_to(self: Prototypes[SuperBags], bags: Array, columns: Array | None = None) -> Array:
         """These training bags' rows of the table, or some ``columns`` of them."""
         if self.holds_table:
             return self.table[bags] if columns is None else self.table[bags[:, None], columns]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from superbag.core.errors import InputError
 from superbag.core.plug_ins import METHOD_ENTRY_POINTS, advertised, load_object
+from superbag.core.tasks import CLASSIFICATION, REGRESSION, check_task
 
 if TYPE_CHECKING:
     from superbag.estimators.model import BagModel
@@ -41,7 +42,7 @@ class Method(NamedTuple):
     @property
     def needs_torch(self) -> bool:
         """Whether fitting it needs the extra ``deep``."""
-        return self.group != PLUG_INS and self.module.startswith("estimators.networks.")
+        return self.group != PLUG_INS and "networks" in self.module.split(".")
 
     @property
     def why_unavailable(self) -> str | None:
@@ -83,6 +84,27 @@ METHODS = {
     "kernel-c2b": Method("recommended", "estimators.kernel.kernel_c2b", "KernelC2B"),
     "auto": Method("recommended", "estimators.kernel.auto", "Auto"),
 }
+# The methods that also regress: a module of estimators.regression, and its class.
+REGRESSORS = {
+    "mi-net": ("networks", "MiNetRegressor"),
+    "attention": ("networks", "GatedAttentionRegressor"),
+    "prior": ("prior", "PriorRegressor"),
+    "pooled-svm": ("pooled_svm", "PooledSVMRegressor"),
+    "pooled-trees": ("pooled_trees", "PooledTreesRegressor"),
+    "kernel-c2b": ("kernel_c2b", "KernelC2BRegressor"),
+    "auto": ("auto", "AutoRegressor"),
+}
+
+
+def can_do(name: str, task: str) -> bool:
+    """A plug-in is taken at its word."""
+    return task == CLASSIFICATION or name in REGRESSORS or name not in METHODS
+
+
+def check_can_do(name: str, task: str) -> None:
+    check_task(task)
+    if not can_do(name, task):
+        raise InputError(f"{name} only classifies. For a regression, choose from: {', '.join(REGRESSORS)}.")
 
 
 def installed_methods() -> dict[str, str]:
@@ -90,8 +112,12 @@ def installed_methods() -> dict[str, str]:
     return {name: target for name, target in advertised(METHOD_ENTRY_POINTS).items() if name not in METHODS}
 
 
-def find_method(name: str) -> Method:
+def find_method(name: str, task: str = CLASSIFICATION) -> Method:
     """One of ours, an installed plug-in, or ``module:Class``."""
+    check_can_do(name, task)
+    if name in METHODS and task == REGRESSION:
+        module, class_name = REGRESSORS[name]
+        return Method(METHODS[name].group, f"estimators.regression.{module}", class_name)
     if name in METHODS:
         return METHODS[name]
     installed = {} if ":" in name else installed_methods()
@@ -110,6 +136,7 @@ def make_method(
     scale: str | None = None,
     variant: str = "calibrated",
     blocks: Sequence[int] | None = None,
+    task: str = CLASSIFICATION,
     **parameters: Any,
 ) -> BagModel:
     """A scaler and an estimator, as the pipelines use them, in the steps ``scaler`` and ``estimator``.
@@ -124,6 +151,8 @@ def make_method(
         The seven class-to-bag methods have both. The other methods have one form, whichever is named.
     blocks : sequence of int, optional
         As for :class:`BagScaler`.
+    task : {"classification", "regression"}, default="classification"
+        "auto", "kernel-c2b", "pooled-trees", "pooled-svm", "attention", "mi-net" and "prior" also regress.
     **parameters
         For the estimator, such as ``class_weight="balanced"``.
 
@@ -133,32 +162,35 @@ def make_method(
     ISD(gamma=1.0, p=2, variant='paper')
     """
     from superbag.estimators.model import BagModel
+    from superbag.estimators.regression.model import RegressionModel
     from superbag.estimators.scaling import SCALES, BagScaler
 
-    method = find_method(name)
+    method = find_method(name, task)
     scales = ("auto", *SCALES) if method.scales_itself else SCALES
     scale = scales[0] if scale is None else scale
     if scale not in scales:
         raise InputError(f"{name} takes the scales {', '.join(scales)}; got {scale!r}.")
-    estimator = make_estimator(name, variant, parameters)
+    estimator = make_estimator(name, variant, parameters, task)
     scaler = BagScaler(scale, blocks=blocks)
     if method.scales_itself:
         estimator.set_params(scale=scale, blocks=blocks)
         scaler = BagScaler("none")
-    return BagModel([("scaler", scaler), ("estimator", estimator)])
+    steps = [("scaler", scaler), ("estimator", estimator)]
+    return RegressionModel(steps) if task == REGRESSION else BagModel(steps)
 
 
-def make_estimator(name: str, variant: str, parameters: Mapping[str, Any]) -> Any:
+def make_estimator(name: str, variant: str, parameters: Mapping[str, Any], task: str = CLASSIFICATION) -> Any:
     """The estimator of :func:`make_method`, without a scaler."""
     from superbag.estimators.foreign import build_foreign
 
-    method = find_method(name)
+    method = find_method(name, task)
     if variant not in (*method.variants, *BOTH):
         raise InputError(f"{name} has the variants {', '.join(method.variants)}; got {variant!r}.")
     if method.group == PLUG_INS:
-        return build_foreign(name, method.load(), parameters)
+        return build_foreign(name, method.load(), parameters, must_score=task == CLASSIFICATION)
     estimator = method.load()()
     if unknown := sorted(set(parameters) - set(known := estimator.get_params())):
-        raise InputError(f"{name} has no parameter {unknown[0]!r}. It has: {', '.join(known)}.")
+        called = f"{name} for a regression" if task == REGRESSION else name
+        raise InputError(f"{called} has no parameter {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
     estimator.set_params(**{**method.fixed, **parameters})
     return estimator.set_params(variant=variant) if len(method.variants) > 1 else estimator

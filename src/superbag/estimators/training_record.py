@@ -13,7 +13,8 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, BagsLike, sample
 from superbag.core.gate import check_bags, check_in_batches
 from superbag.core.groups import Groups
-from superbag.core.labels import check_labels, encode_labels
+from superbag.core.measurements import Measurements
+from superbag.core.targets import ClassTargets
 from superbag.core.weights import check_weights
 from superbag.estimators.novelty import MOST_HELD_OUT_BAGS, Novelty, thinned
 
@@ -46,6 +47,8 @@ class TrainingRecord(NamedTuple):
         For the training instances that explanations can name: bag, position in it, x and y.
     source : str
         Where the training pictures or documents were, for their crops and passages.
+    molecules : array of str, optional
+        Their SMILES, for explanations.
     """
 
     signatures: Array
@@ -55,13 +58,17 @@ class TrainingRecord(NamedTuple):
     places: Array | None
     source: str
     novelty: Novelty | None
+    molecules: Array | None
 
     @classmethod
     def of(
-        cls, fit_arguments: tuple[BagsLike, Any, Any, Any], data: BagData | None, estimator: Any
+        cls,
+        fit_arguments: tuple[BagsLike, ClassTargets | Measurements, Any, Any],
+        data: BagData | None,
+        estimator: Any,
     ) -> TrainingRecord:
         """After a fit, which has checked the arguments."""
-        bags, y, groups, sample_weight = fit_arguments
+        bags, targets, groups, sample_weight = fit_arguments
         first = check_bags(bags[:1])
         names = first.feature_names
         batches = partial(check_in_batches, bags, n_features=first.n_features, feature_names=names, long=True)
@@ -70,7 +77,7 @@ class TrainingRecord(NamedTuple):
         ]
         largest = np.max(extremes, axis=0).astype(float)
         weights = 1 / np.where(largest > 0, largest, 1)
-        signatures, labels = signatures_of(batches(), weights), check_labels(y, len(bags))
+        signatures = signatures_of(batches(), weights)
         together = Groups.checked(groups, len(bags))
         # One of each set of copies, in an order that depends on their content alone.
         counted = np.flatnonzero(check_weights(sample_weight, len(bags)) > 0)
@@ -82,11 +89,12 @@ class TrainingRecord(NamedTuple):
         return cls(
             signatures,
             weights,
-            labels.astype(bool) if labels.ndim == 2 else labels,
+            targets.values if targets.is_matrix else targets.labels,
             None if groups is None else np.asarray(groups).ravel().astype(str),
             _places(data, getattr(estimator, "_origins", None)),
             data.source if data is not None and "kind" in data.recipe else "",
-            Novelty.fit(few, encode_labels(labels[drawn])[1], together[drawn]),
+            Novelty.fit(few, targets[drawn].strata, together[drawn]),
+            None if data is None else data.molecules,
         )
 
     def twins(self, batches: Iterable[Bags]) -> Array:

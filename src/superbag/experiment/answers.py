@@ -9,8 +9,10 @@ import numpy as np
 
 from superbag.core.bags import Array
 from superbag.core.files import listed
+from superbag.core.measurements import Measurements
 from superbag.core.targets import ClassTargets
 from superbag.estimators.calibrated import CalibratedClassifier
+from superbag.estimators.regression.base import BagRegressor
 
 _ROUNDING = 1e-6
 
@@ -28,6 +30,26 @@ def predicted_flags(labels: Any, targets: ClassTargets, n_bags: int) -> Array:
     if (unknown := ~matches.any(axis=-1)).any():
         raise BadAnswer(f"predict gave {listed(predicted[unknown][:1])}; expected {listed(allowed)}.")
     return matches[..., 1] if targets.is_matrix else matches
+
+
+def measured_answers(model: Any, bags: Any, predictions: Any, targets: Measurements) -> dict[str, Array]:
+    """A regressor's (N, K) ``values``, and their (N, K, 2) ``intervals`` if it gives any."""
+    shape = (len(bags), *targets.labels.shape[1:])
+    answers: dict[str, Array] = {"values": _finite("predict", predictions, shape).reshape(len(bags), -1)}
+    if isinstance(model, BagRegressor):
+        answers["intervals"] = model._intervals(answers["values"])  # spares a pass over the bags
+    elif hasattr(model, "predict_interval"):
+        intervals = _finite("predict_interval", model.predict_interval(bags), (*shape, 2))
+        answers["intervals"] = intervals.reshape(len(bags), -1, 2)
+    return answers
+
+
+def _finite(method: str, answer: Any, shape: tuple[int, ...]) -> Array:
+    values = np.asarray(answer, dtype=float)
+    _check_shape(method, values, shape)
+    if not np.isfinite(values).all():
+        raise BadAnswer(f"{method} gave NaN or infinity.")
+    return values
 
 
 def decision_scores(model: Any, bags: Any, targets: ClassTargets) -> Array:

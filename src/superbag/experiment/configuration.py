@@ -10,19 +10,22 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from superbag.core.errors import InputError
 from superbag.core.parameters import CLASS_WEIGHT
+from superbag.core.tasks import CLASSIFICATION
 from superbag.datasets import DATASETS
 from superbag.estimators.registry import (
     ABLATION,
     METHODS,
     NO_VARIANT,
     PLUG_INS,
+    can_do,
+    check_can_do,
     find_method,
     installed_methods,
     make_estimator,
 )
 from superbag.experiment.code_record import code_that_ran
 from superbag.experiment.published import methods_published_on
-from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS
+from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
 
 # Kedro's --params splits at commas, so a list may also be given as words.
 Words = Annotated[
@@ -32,7 +35,7 @@ Words = Annotated[
 ]
 GROUPS = ("all", "published", *dict.fromkeys(method.group for method in METHODS.values()), PLUG_INS)
 _FOLDER_NAME = re.compile(r"(?!earlier$|figures$)[^./\\\0][^/\\\0]*")
-_METRICS = (*CLASS_METRICS, *MULTI_LABEL_METRICS)
+_METRICS = (*CLASS_METRICS, *MULTI_LABEL_METRICS, *REGRESSION_METRICS)
 # The parameters from which a data set's protocol is put together.
 PROTOCOL_LAYERS = ("defaults", "datasets", "pipelines", "protocol", "methods", "variants")
 
@@ -65,13 +68,13 @@ class Protocol(_Strict):
         }
         return self.model_copy(update=changes)
 
-    def selection(self, dataset: str) -> list[tuple[str, str]]:
+    def selection(self, dataset: str, task: str = CLASSIFICATION) -> list[tuple[str, str]]:
         """The (method, variant) pairs to run, in the order of the name table, and then the plug-ins."""
         chosen = set(self.methods) | (methods_published_on(dataset) if "published" in self.methods else set())
         ours = [
             (name, variant)
             for name, method in METHODS.items()
-            if chosen & {name, method.group, "all"}
+            if chosen & {name, method.group, "all"} and can_do(name, task)
             for variant in method.variants
             if variant in (*self.variants, NO_VARIANT)
         ]
@@ -102,10 +105,10 @@ class Protocol(_Strict):
                 raise InputError(f"estimators.{name} cannot set {reserved.pop()!r}: the protocol does.")
             make_estimator(name, "calibrated", parameters).check_parameters()
 
-    def check_plug_ins(self) -> None:
+    def check_plug_ins(self, task: str = CLASSIFICATION) -> None:
         """Build each now: a mistake shows before any long work, and its files are noted as they were read."""
         for name in self.plug_ins:
-            code_that_ran(make_estimator(name, NO_VARIANT, self.estimators.get(name, {})))
+            code_that_ran(make_estimator(name, NO_VARIANT, self.estimators.get(name, {}), task))
 
 
 class PipelineProtocol(Protocol):
@@ -167,6 +170,21 @@ class Configuration(_Strict):
         return self.protocol.updated(
             Protocol(**self.model_dump(include={"methods", "variants"}, exclude_none=True))
         )
+
+    def check_task(self, pipeline: str, dataset: str, task: str) -> None:
+        """A pipeline's own list of methods serves both tasks. One that a run names must be able to run."""
+        protocol = self.protocol_for(pipeline, dataset)
+        protocol.check_plug_ins(task)
+        if task == CLASSIFICATION:
+            return
+        for name in protocol.methods if "methods" in self._overrides.model_fields_set else ():
+            check_can_do(name, task)
+        if not protocol.selection(dataset, task):
+            raise InputError(f"None of the methods {' '.join(protocol.methods)} regresses.")
+        if protocol.class_weight is not None:
+            raise InputError(
+                "class_weight= is for classes. For a regression, weigh bags with weight_column=."
+            )
 
     def protocol_for(self, pipeline: str, dataset: str) -> Protocol:
         """Later layers win: the defaults, the data set, the pipeline, its entry for it, the overrides."""

@@ -18,7 +18,7 @@ from superbag.estimators.registry import NO_VARIANT, find_method, make_estimator
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.fitting import Outcome, OverBudget, fit_fold
 from superbag.experiment.folds import Fold, Split, Study, training_classes
-from superbag.experiment.scoring import score_fold
+from superbag.experiment.scoring import score_fold, score_measured_fold
 from superbag.experiment.store import OutcomeStore
 from superbag.experiment.workers import Workers
 
@@ -62,7 +62,7 @@ def fold_scale(method: str, protocol: Protocol) -> str:
 def build_estimator(result: Result, protocol: Protocol, study: Study, seed: int) -> Any:
     """The method with its own parameters, and with those of the run's settings that it takes."""
     parameters = protocol.estimators.get(result.method, {})
-    estimator = make_estimator(result.method, result.variant, parameters)
+    estimator = make_estimator(result.method, result.variant, parameters, study.data.task)
     settings: dict[str, Any] = {"random_state": seed}
     if find_method(result.method).scales_itself:
         settings["blocks"] = study.data.blocks
@@ -84,7 +84,9 @@ def scored(result: Result, data: BagData, splits: list[Split]) -> Result:
     if result.status != FINISHED:
         return result
     scores = [
-        score_fold(data, split, training_classes(data, split), outcome)
+        score_measured_fold(data, split, outcome)
+        if data.is_measured
+        else score_fold(data, split, training_classes(data, split), outcome)
         for split, outcome in zip(splits, result.outcomes, strict=True)
     ]
     return replace(result, scores=scores)

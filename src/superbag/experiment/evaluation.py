@@ -16,7 +16,9 @@ from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.folds import Split
 from superbag.experiment.readings import is_reading
 from superbag.experiment.scoring import MAIN_METRICS, main_metrics
+from superbag.metrics.regression import IN_TARGET_UNITS
 
+_SMALLEST_PLAIN, _LARGEST_PLAIN = 0.01, 1e5
 FORMAT_VERSION = 1
 COLUMNS = ["dataset", "method", "variant", "fold", "metric", "value", "status", "reason"]
 
@@ -87,5 +89,9 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def mean_and_std(mean: float, std: float) -> str:
-    return f"{mean:.3f}" if np.isnan(std) else f"{mean:.3f} ± {std:.3f}"
+def mean_and_std(mean: float, std: float, metric: str = "") -> str:
+    """Three decimals; or three digits, for a figure in units that make it tiny or huge."""
+    is_extreme = metric in IN_TARGET_UNITS and not _SMALLEST_PLAIN <= mean < _LARGEST_PLAIN
+    return " ± ".join(
+        format(value, ".3g" if is_extreme else ".3f") for value in ([mean] if np.isnan(std) else [mean, std])
+    )

@@ -17,11 +17,17 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from superbag.core.bags import Array
+from superbag.core.measurements import Measurements
 from superbag.core.shared_work import BagList
 from superbag.core.targets import ClassTargets, find_class
 from superbag.estimators.class_to_bag.m3i import M3I
 from superbag.estimators.foreign import parameters_of
-from superbag.experiment.answers import class_probabilities, decision_scores, predicted_flags
+from superbag.experiment.answers import (
+    class_probabilities,
+    decision_scores,
+    measured_answers,
+    predicted_flags,
+)
 from superbag.experiment.code_record import code_that_ran
 from superbag.experiment.folds import Fold
 
@@ -39,7 +45,8 @@ class Outcome:
     arrays : dict
         ``decision``; ``predicted``, a boolean row per bag over the training classes; and where they exist
         ``probabilities``, ``objective_trace``, ``gap`` and ``converged`` (of a solver), ``inner_error``,
-        ``instance_scores`` (test instances) and ``significance`` (training instances).
+        ``instance_scores`` (test instances) and ``significance`` (training instances). Of a regression,
+        ``values``, and ``intervals`` where they exist.
     code : dict
         Digests of the code that ran.
     reused_work : bool
@@ -59,7 +66,8 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
     """Fit a copy of any scikit-learn-style estimator, ours or not, and ask it about the test bags."""
     model, targets = clone(estimator, safe=False), fold.targets
     code_that_ran(model)  # notes the files as they are now, in case one is edited during the fit
-    forget_absent_classes(model, targets)
+    if isinstance(targets, ClassTargets):
+        forget_absent_classes(model, targets)
     train, test = BagList(fold.train.bags, fold.shared), BagList(fold.test, fold.shared)
     done_before = {*fold.shared.results, *fold.shared.tables}
     fold.shared.asked_for.clear()
@@ -71,12 +79,8 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
         fitted = time.perf_counter()
         labels = model.predict(test)
         finished = time.perf_counter()
-        decision = decision_scores(model, BagList(fold.test, fold.shared), targets)
-        probabilities = class_probabilities(model, BagList(fold.test, fold.shared), targets, decision)
+        arrays = _answers(model, fold, labels)
     reused_work = not done_before.isdisjoint(fold.shared.asked_for)
-    arrays = {"decision": decision, "predicted": predicted_flags(labels, targets, len(test))}
-    if probabilities is not None:
-        arrays["probabilities"] = probabilities
     if hasattr(model, "objective_trace_"):
         arrays["objective_trace"] = np.asarray(model.objective_trace_, dtype=float)
     if isinstance(model, M3I) and np.isfinite(model.gap_):
@@ -92,6 +96,17 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
     chosen = json.loads(json.dumps(getattr(model, "best_params_", {}), default=_plain))
     seconds = fitted - started, finished - fitted
     return Outcome(arrays, chosen, *seconds, messages, code_that_ran(model), reused_work)
+
+
+def _answers(model: Any, fold: Fold, labels: Any) -> dict[str, Array]:
+    """``labels`` are from ``predict``. Each call gets bags of its own, since it may write to them."""
+    targets = fold.targets
+    if isinstance(targets, Measurements):
+        return measured_answers(model, BagList(fold.test, fold.shared), labels, targets)
+    decision = decision_scores(model, BagList(fold.test, fold.shared), targets)
+    probabilities = class_probabilities(model, BagList(fold.test, fold.shared), targets, decision)
+    arrays = {"decision": decision, "predicted": predicted_flags(labels, targets, len(fold.test))}
+    return arrays if probabilities is None else arrays | {"probabilities": probabilities}
 
 
 def forget_absent_classes(model: Any, targets: ClassTargets) -> None:

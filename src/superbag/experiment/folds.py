@@ -15,7 +15,8 @@ from superbag.core.copies import with_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import blaming
 from superbag.core.groups import Groups
-from superbag.core.labels import check_labels, encode_labels
+from superbag.core.labels import check_labels
+from superbag.core.measurements import Measurements
 from superbag.core.shared_work import SharedWork, digest_of
 from superbag.core.targets import ClassTargets
 from superbag.core.weights import check_weights
@@ -41,7 +42,7 @@ def split_bags(
     """
     if data.is_test is not None:
         return [Split(np.flatnonzero(~data.is_test), np.flatnonzero(data.is_test))]
-    Y = encode_labels(check_labels(data.y, len(data.bags)))[1]
+    Y = data.targets.strata
     groups = groups_of(data, join_copies=join_copies)
     if groups.count < folds:
         unit = "distinct bags" if groups.count < len(Y) else "bags"
@@ -69,7 +70,7 @@ def repeat_numbers(splits: list[Split]) -> list[int]:
 
 def training_classes(data: BagData, split: Split) -> Array:
     """The classes that a method knows on this fold, in the order of its scores."""
-    return _targets_of(data)[split.train].classes
+    return ClassTargets(check_labels(data.y, len(data.bags)))[split.train].classes
 
 
 def as_trained(data: BagData, splits: list[Split]) -> list[Split]:
@@ -80,17 +81,22 @@ def as_trained(data: BagData, splits: list[Split]) -> list[Split]:
 
 def trainable(data: BagData, splits: list[Split]) -> list[Split]:
     """``as_trained``, with the labels checked once, and not as every method's failure."""
-    targets, splits = ClassTargets.checked(data.y, len(data.bags)), as_trained(data, splits)
+    targets = data.measurements if data.is_measured else ClassTargets.checked(data.y, len(data.bags))
+    if isinstance(targets, Measurements):
+        targets.check_vary()
+    splits = as_trained(data, splits)
     for number, split in enumerate(splits):
         with blaming(f"In the training bags of fold {number}"):
-            _check_classes_differ(targets[split.train])
+            check_targets_differ(targets[split.train])
     return splits
 
 
-def _check_classes_differ(targets: ClassTargets) -> None:
+def check_targets_differ(targets: ClassTargets | Measurements) -> None:
     if len(targets.labels) == 0:
         raise InputError("No bag has a weight above 0.")
-    if targets.are_all_alike:
+    if isinstance(targets, Measurements):
+        targets.check_vary()
+    elif targets.are_all_alike:
         label = targets.labels[:1].tolist()[0]
         raise InputError(f"Every bag has the same label, {label!r}: a single class is too few.")
 
@@ -108,8 +114,8 @@ class Fold:
     def build(cls, data: BagData, split: Split, scaler: BagScaler) -> Fold:
         train = data.training_part(split.train)
         weights = check_weights(train.sample_weight, len(train.bags))
-        targets, groups = _targets_of(train), Groups.checked(train.groups, len(train.bags))
-        _check_classes_differ(targets)
+        targets, groups = train.targets, Groups.checked(train.groups, len(train.bags))
+        check_targets_differ(targets)
         scaler.fit(train.bags, groups=train.groups, sample_weight=train.sample_weight)
         bags, test = scaler.transform(train.bags), scaler.transform(data.bags[split.test])
         numbers = [
@@ -124,7 +130,7 @@ class Fold:
         given = train.groups is not None, train.sample_weight is not None
         content = (
             digest_of(numbers),
-            targets.classes.tolist(),
+            targets.classes.tolist() if isinstance(targets, ClassTargets) else data.task,
             targets.labels.dtype.str,
             targets.is_matrix,
             given,
@@ -132,12 +138,8 @@ class Fold:
         return cls(replace(train, bags=bags), test, hashlib.sha256(repr(content).encode()).hexdigest())
 
     @property
-    def targets(self) -> ClassTargets:
-        return _targets_of(self.train)
-
-
-def _targets_of(data: BagData) -> ClassTargets:
-    return ClassTargets(check_labels(data.y, len(data.bags)), data.label_names)
+    def targets(self) -> ClassTargets | Measurements:
+        return self.train.targets
 
 
 def scaled_folds(data: BagData, splits: list[Split], scale: str) -> list[Fold]:

@@ -13,10 +13,11 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.targets import ClassTargets
+from superbag.core.weights import check_weights
 from superbag.estimators.model import BagModel
 from superbag.experiment.answers import predicted_flags
 from superbag.experiment.fitting import forget_absent_classes
-from superbag.experiment.folds import groups_of, split_bags
+from superbag.experiment.folds import Split, groups_of, split_bags
 
 _ENOUGH_PER_CLASS = 200  # held-out bags; with these a recall is known to about 0.03, so more folds can wait
 
@@ -53,18 +54,23 @@ def _share(flags: Array, among: Array) -> Array:
     return np.divide((flags & among).sum(axis=0), counts, out=np.full(len(counts), np.nan), where=counts > 0)
 
 
-def hold_out(model: BagModel, data: BagData, folds: int) -> HeldOut:
-    """Cross-validate the settings and the cut of a model that was fitted on ``data``."""
-    assert data.y is not None
-    targets = ClassTargets(data.y, data.label_names)
+def held_out_splits(data: BagData, folds: int) -> list[Split]:
+    """At most so many folds, without the bags that have no weight."""
     n_folds = min(folds, groups_of(data, join_copies=True).count)
     if n_folds < 2:
         raise InputError("All bags are in one group.")
     splits = split_bags(replace(data, is_test=None), folds=n_folds, repeats=1, seed=0, join_copies=True)
-    counts = np.ones(len(data.y), bool) if data.sample_weight is None else data.sample_weight > 0
+    counts = check_weights(data.sample_weight, len(data.bags)) > 0
+    return [Split(train[counts[train]], test[counts[test]]) for train, test in splits]
+
+
+def hold_out(model: BagModel, data: BagData, folds: int) -> HeldOut:
+    """Cross-validate the settings and the cut of a model that was fitted on ``data``."""
+    assert data.y is not None
+    targets = ClassTargets(data.y, data.label_names)
+    splits = held_out_splits(data, folds)
     truth, predicted = [], []
     for train, test in splits:
-        train, test = train[counts[train]], test[counts[test]]
         if not len(train) or targets[train].are_all_alike:
             raise InputError("A class has too few bags or groups to be both learned and held out.")
         truth.append(targets.values[test])
@@ -74,7 +80,7 @@ def hold_out(model: BagModel, data: BagData, folds: int) -> HeldOut:
     return HeldOut(
         np.concatenate(truth),
         np.concatenate(predicted),
-        n_folds,
+        len(splits),
         len(truth),
         targets.is_matrix,
         targets.class_names,

@@ -8,7 +8,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.experiment.cross_validation import FINISHED, Result
-from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.folds import repeat_numbers
 from superbag.experiment.published import published_on
 from superbag.experiment.scoring import main_metrics, shown_metrics
@@ -21,11 +21,21 @@ _NAMES = {
     "pr_auc": "PR-AUC",
     "brier": "Brier score",
     "instance_auc": "instance AUC",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "mae": "MAE",
+    "spearman": "Spearman",
 }
 
 
 def metric_name(metric: str) -> str:
-    return _NAMES.get(metric, metric.replace("_", " "))
+    """A metric of one of several targets has that target's name after a colon."""
+    metric, colon, target = metric.partition(":")
+    return _NAMES.get(metric, metric.replace("_", " ")) + (f" of {target}" if colon else "")
+
+
+def figure_text(value: float, metric: str = "") -> str:
+    return "-" if np.isnan(value) else mean_and_std(value, np.nan, metric.partition(":")[0])
 
 
 def papers_metric(evaluation: Evaluation) -> str:
@@ -36,7 +46,7 @@ def papers_metric(evaluation: Evaluation) -> str:
 def headline_metric(evaluation: Evaluation) -> str:
     """The metric that ranks the methods. No score enters the choice, but whether the folds define it."""
     assert evaluation.data is not None
-    usual = papers_metric(evaluation)
+    usual = "r2" if evaluation.data.is_measured else papers_metric(evaluation)
     if usual == "accuracy" and published_on(evaluation.dataset).empty:
         usual = "auc"  # accuracy would reward always naming the commonest class
     results = finished(evaluation)

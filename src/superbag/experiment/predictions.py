@@ -23,7 +23,10 @@ _BETWEEN_LABELS = ";"
 
 def prediction_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
     """A row per method, variant, repeat and test bag. Folds are numbered as in ``results.csv``."""
-    parts = [part for evaluation in evaluations if evaluation.data for part in _folds(evaluation)]
+    parts: list[pd.DataFrame] = []
+    for evaluation in evaluations:
+        if evaluation.data is not None:
+            parts += _measured_folds(evaluation) if evaluation.data.is_measured else _folds(evaluation)
     table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
     # Not assign, which warns of a table with hundreds of classes.
     return pd.concat([table, pd.Series(FORMAT_VERSION, table.index, name="format_version")], axis=1)
@@ -35,16 +38,34 @@ def _folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
     assert data.y is not None
     targets = ClassTargets(data.y, data.label_names)
     names, repeats = np.array(targets.class_names), repeat_numbers(evaluation.splits)
-    truth = _spelled(targets.values, names)
+    truth = spelled(targets.values, names)
     for result in finished(evaluation):
         for fold, (split, outcome) in enumerate(zip(evaluation.splits, result.outcomes, strict=True)):
             known = names if targets.is_matrix else names[targets.values[split.train].any(axis=0)]
             key = result.dataset, result.method, result.variant, repeats[fold], fold
-            bags = data.bag_ids[split.test], truth[split.test], _spelled(outcome.arrays["predicted"], known)
+            bags = data.bag_ids[split.test], truth[split.test], spelled(outcome.arrays["predicted"], known)
             columns: dict[str, Any] = dict(zip(COLUMNS, (*key, *bags), strict=True))
             # As in `superbag predict`, of two classes the second has the score.
             is_binary = len(names) == 2 and not targets.is_matrix
             yield pd.DataFrame(columns | _figures(outcome, known, first_scored=int(is_binary)))
+
+
+def _measured_folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
+    """With several targets, ``truth``, ``predicted``, ``low`` and ``high`` each end in a target's name."""
+    data, repeats = evaluation.data, repeat_numbers(evaluation.splits)
+    assert data is not None
+    targets = data.measurements
+    endings = [f"_{name}" for name in targets.target_names] if targets.values.shape[1] > 1 else [""]
+    for result in finished(evaluation):
+        for fold, (split, outcome) in enumerate(zip(evaluation.splits, result.outcomes, strict=True)):
+            key = result.dataset, result.method, result.variant, repeats[fold], fold, data.bag_ids[split.test]
+            columns: dict[str, Any] = dict(zip(COLUMNS, key, strict=False))
+            figures = {"truth": targets.values[split.test], "predicted": outcome.arrays["values"]}
+            if (intervals := outcome.arrays.get("intervals")) is not None:
+                figures |= {"low": intervals[..., 0], "high": intervals[..., 1]}
+            for target, ending in enumerate(endings):
+                columns |= {word + ending: values[:, target] for word, values in figures.items()}
+            yield pd.DataFrame(columns)
 
 
 def _figures(outcome: Outcome, names: Array, first_scored: int) -> dict[str, Array]:
@@ -55,5 +76,5 @@ def _figures(outcome: Outcome, names: Array, first_scored: int) -> dict[str, Arr
     return columns
 
 
-def _spelled(flags: Array, names: Array) -> Array:
+def spelled(flags: Array, names: Array) -> Array:
     return np.array([_BETWEEN_LABELS.join(names[row]) for row in flags], dtype=object)

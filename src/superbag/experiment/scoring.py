@@ -16,19 +16,25 @@ from superbag.core.errors import InputError
 from superbag.core.labels import encode_labels
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import Split
+from superbag.metrics.regression import errors_by_target, means_over_targets
 
 MULTI_LABEL_METRICS = ("hamming_loss", "one_error", "coverage", "ranking_loss", "average_precision")
 CLASS_METRICS = ("auc", "balanced_accuracy", "mcc", "pr_auc", "accuracy")
-MAIN_METRICS = ("accuracy", *MULTI_LABEL_METRICS)
+REGRESSION_METRICS = ("r2", "rmse", "mae", "spearman")
+MAIN_METRICS = ("accuracy", *MULTI_LABEL_METRICS, *REGRESSION_METRICS)
 _RARE_SHARE = 0.4
 
 
 def main_metrics(data: BagData) -> tuple[str, ...]:
+    if data.is_measured:
+        return REGRESSION_METRICS
     return MULTI_LABEL_METRICS if np.asarray(data.y).ndim == 2 else ("accuracy",)
 
 
 def shown_metrics(data: BagData) -> tuple[str, ...]:
     """The metrics of a table of results."""
+    if data.is_measured:
+        return REGRESSION_METRICS
     return (*MULTI_LABEL_METRICS, "auc") if np.asarray(data.y).ndim == 2 else CLASS_METRICS
 
 
@@ -70,7 +76,26 @@ def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) ->
     for name, measure in measures.items():
         with suppress(InputError):
             values[name] = measure()
-    return values | {"fit_seconds": outcome.fit_seconds, "predict_seconds": outcome.predict_seconds}
+    return values | _times(outcome)
+
+
+def score_measured_fold(data: BagData, split: Split, outcome: Outcome) -> dict[str, float]:
+    """The same for a regression. Of several targets it gives the means, and each one's by its number."""
+    truth, arrays = data.measurements.values[split.test], outcome.arrays
+    by_target = errors_by_target(truth, arrays["values"], arrays.get("intervals"), np.ones((1, len(truth))))
+    figures = {name: values[0] for name, values in means_over_targets(by_target).items()}
+    for number, own in enumerate(by_target if len(by_target) > 1 else [], 1):
+        figures |= {of_target(number, name): values[0] for name, values in own.items()}
+    return {name: float(value) for name, value in figures.items() if not np.isnan(value)} | _times(outcome)
+
+
+def of_target(number: int, metric: str) -> str:
+    """By number, from 1, since MLflow allows few characters in a metric's name."""
+    return f"target_{number}/{metric}"
+
+
+def _times(outcome: Outcome) -> dict[str, float]:
+    return {"fit_seconds": outcome.fit_seconds, "predict_seconds": outcome.predict_seconds}
 
 
 def balanced_accuracy(y: Array, predicted: Array) -> float:

@@ -65,7 +65,7 @@ class Standing:
     @property
     def best_score(self) -> str:
         best = self.places[0].result
-        score = f"{metric_name(self.metric)} {mean_and_std(*spread(best, self.metric))}"
+        score = f"{metric_name(self.metric)} {mean_and_std(*spread(best, self.metric), self.metric)}"
         mark = convergence_mark(best)
         return f"{score} ({mark})" if mark else score
 

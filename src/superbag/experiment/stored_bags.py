@@ -11,11 +11,12 @@ from scipy import sparse
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
+from superbag.core.tasks import CLASSIFICATION
 from superbag.experiment.archives import read_archive, write_archive
 from superbag.features.text import StemCounts, VocabularyRefit
 from superbag.readers.imputation import ImputationRefit
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # version 1 had no task
 _KIND = "bags"
 _ARRAY_FIELDS = (
     *("y", "bag_ids", "groups", "is_test", "sample_weight"),
@@ -45,6 +46,7 @@ def write_bags(data: BagData | Absent, path: Path) -> None:
         "images": data.images,
         "recipe": data.recipe,
         "source": data.source,
+        "task": data.task,
         "refit": refit_notes,
         "objects": objects,  # NumPy would pickle them
     }
@@ -68,6 +70,7 @@ def read_stored_bags(path: Path) -> BagData | Absent:
         images=notes["images"] and tuple(map(Path, notes["images"])),
         recipe=notes["recipe"],
         source=notes["source"],
+        task=notes.get("task", CLASSIFICATION),
         refit=_restored_refit(notes["refit"], arrays, bags),
         **fields,
     )

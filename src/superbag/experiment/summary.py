@@ -45,7 +45,9 @@ def _dataset_text(standing: Standing, summary: pd.DataFrame) -> str:
         for metric in metrics_in_order(evaluation):
             key = (name, result.method, result.variant, metric)
             row[metric] = (
-                mean_and_std(*summary.loc[key, ["mean", "std"]]) if key in summary.index else "undefined"
+                mean_and_std(summary.loc[key, "mean"], summary.loc[key, "std"], metric)
+                if key in summary.index
+                else "undefined"
             )
             row[metric] = row[metric] if result.status == FINISHED else result.status
             if (result.method, metric) in published:

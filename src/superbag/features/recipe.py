@@ -18,7 +18,7 @@ VERSION = 1
 class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True)
 
-    kind: Literal["pictures", "documents"]
+    kind: Literal["pictures", "documents", "molecules"]
     version: int = VERSION
     regions: Literal["boxes", "segments", "tiles", "patches"] | None = None
     vocabulary: tuple[str, ...] | None = None

@@ -21,17 +21,24 @@ from superbag.core.resources import require_memory
 from superbag.core.writing import atomic_path
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
-from superbag.persistence import version_1, version_2, version_3, version_4
+from superbag.estimators.regression.base import BagRegressor
+from superbag.persistence import version_1, version_2, version_3, version_4, version_5
 from superbag.persistence.model_state import Encoder, decode
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 # Each to the next version.
-_UPGRADES = {1: version_1.upgrade, 2: version_2.upgrade, 3: version_3.upgrade, 4: version_4.upgrade}
+_UPGRADES = {
+    1: version_1.upgrade,
+    2: version_2.upgrade,
+    3: version_3.upgrade,
+    4: version_4.upgrade,
+    5: version_5.upgrade,
+}
 _DOCUMENT = "superbag-model.json"
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 
 
-def save_model(model: Pipeline | BagClassifier, path: FilePath) -> None:
+def save_model(model: Pipeline | BagClassifier | BagRegressor, path: FilePath) -> None:
     """Write a fitted model, whole or not at all.
 
     Parameters
@@ -43,9 +50,11 @@ def save_model(model: Pipeline | BagClassifier, path: FilePath) -> None:
         Any name; ``.superbag`` is the usual extension.
     """
     estimator = BagModel.of(model)[-1]
-    if not isinstance(estimator, BagClassifier):
-        raise InputError(f"Expected one of superbag's classifiers; got {type(estimator).__name__}.")
-    if not hasattr(estimator, "classes_"):
+    if not isinstance(estimator, BagClassifier | BagRegressor):
+        raise InputError(
+            f"Expected one of superbag's classifiers or regressors; got {type(estimator).__name__}."
+        )
+    if not hasattr(estimator, "classes_" if isinstance(estimator, BagClassifier) else "_models"):
         raise InputError("The model is not fitted. Call its fit before saving it.")
     encode = Encoder()
     state = encode(BagModel.of(model) if isinstance(model, Pipeline) else model)
@@ -111,8 +120,8 @@ def _read_model(archive: ZipFile) -> Any:
 
 def _try_out(model: BagModel) -> None:
     """Predict one bag, so that a file with missing or ill-fitting parts fails now, under its own name."""
-    if not isinstance(model[-1], BagClassifier) or not isinstance(model.recipe_, dict | None):
-        raise ValueError("it holds no classifier")
+    if not isinstance(model[-1], BagClassifier | BagRegressor) or not isinstance(model.recipe_, dict | None):
+        raise ValueError("it holds no classifier or regressor")
     limits.check_values(model.n_features_in_)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # zeros are unfamiliar
         model.prediction_table(np.zeros((1, 1, model.n_features_in_)))

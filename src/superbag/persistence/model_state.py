@@ -133,7 +133,7 @@ def _rebuild(
         if stored.is_sound is not None and not stored.is_sound(rebuilt):
             raise ValueError(f"the arrays of {stored.tag!r} do not fit together")
         return rebuilt
-    if stored.kind is BagModel and (set(parameters) != {"steps"} or extras):
+    if issubclass(stored.kind, BagModel) and (set(parameters) != {"steps"} or extras):
         raise ValueError("a model has no settings")
     rebuilt = stored.kind(**parameters)
     vars(rebuilt).update(attributes)

@@ -50,7 +50,20 @@ from superbag.estimators.model import BagModel
 from superbag.estimators.networks.attention import GatedAttention
 from superbag.estimators.networks.mi_net import MiNet
 from superbag.estimators.networks.network import Layer, Network
+from superbag.estimators.networks.network_estimator import Inputs
 from superbag.estimators.novelty import Novelty, Reference
+from superbag.estimators.regression.auto import AutoRegressor, OnPart
+from superbag.estimators.regression.base import TargetModel
+from superbag.estimators.regression.conformal import Residuals
+from superbag.estimators.regression.kernel_c2b import KernelC2BRegressor
+from superbag.estimators.regression.model import RegressionModel
+from superbag.estimators.regression.networks import GatedAttentionRegressor, MiNetRegressor, NetworkMean
+from superbag.estimators.regression.pooled_svm import PooledMachine, PooledSVMRegressor
+from superbag.estimators.regression.pooled_trees import PooledForest, PooledTreesRegressor
+from superbag.estimators.regression.primary_instance import PrimaryInstance
+from superbag.estimators.regression.prior import PriorRegressor
+from superbag.estimators.regression.stacking import WeightedSum
+from superbag.estimators.regression.vector_ridge import MeanKernel, TanimotoKernel, VectorRidge
 from superbag.estimators.scaling import BagScaler
 from superbag.estimators.training_record import TrainingRecord
 from superbag.estimators.witness.committee import Committee, Seat
@@ -59,6 +72,7 @@ from superbag.estimators.witness.spaces import Space
 from superbag.estimators.witness.witness import Witness
 from superbag.solvers.forest import Forest
 from superbag.solvers.landmark_ridge import LandmarkRidge
+from superbag.solvers.primary_instance import Concept
 from superbag.solvers.svm import Machines
 
 
@@ -162,13 +176,11 @@ _INSTANCE_SVMS = _SVMS | {"landmarks": "_landmarks"}
 _NETWORKS = _CLASSIFIER | {"networks": "_networks", "input_centre": "_centre", "input_unit": "_unit"}
 _POOLS = _CLASSIFIER | {"class_pools": "_pools"}
 _VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
+_MODEL = _same("recipe_", "label_names_", "training_bag_ids_", "cut_") | {"training_record": "_record"}
+_REGRESSOR = _FEATURES | _same("best_params_") | {"target_models": "_models", "is_matrix": "_is_matrix"}
 
 _ESTIMATORS = (
-    Stored(
-        "model",
-        BagModel,
-        _same("recipe_", "label_names_", "training_bag_ids_", "cut_") | {"training_record": "_record"},
-    ),
+    Stored("model", BagModel, _MODEL),
     Stored("scaler", BagScaler, _FEATURES | _same("offset_", "divisor_")),
     Stored("c2b", C2B, _CLASS_TO_BAG),
     Stored("isd", ISD, _ISD),
@@ -228,7 +240,7 @@ _PARTS = (
     Stored(
         "training-record",
         TrainingRecord,
-        _same("signatures", "weights", "labels", "groups", "places", "source", "novelty"),
+        _same("signatures", "weights", "labels", "groups", "places", "source", "novelty", "molecules"),
     ),
     Stored("view", View, _same("name", "offset", "divisor", "rotation", "knots")),
     Stored("witness-committee", Committee, _same("seats", "intercepts")),
@@ -242,5 +254,28 @@ _PARTS = (
     Stored("witness-space", Space, _same("view", "width", "length")),
     Stored("weighted-bags", WeightedBags, _same("bags", "weights")),
 )
-BY_TAG = {stored.tag: stored for stored in (*_ESTIMATORS, *_PARTS)}
+_REGRESSION = (
+    Stored("regression-model", RegressionModel, _MODEL),
+    Stored("auto-regressor", AutoRegressor, _REGRESSOR),
+    Stored("kernel-c2b-regressor", KernelC2BRegressor, _REGRESSOR),
+    Stored("pooled-svm-regressor", PooledSVMRegressor, _REGRESSOR),
+    Stored("pooled-trees-regressor", PooledTreesRegressor, _REGRESSOR),
+    Stored("mi-net-regressor", MiNetRegressor, _REGRESSOR),
+    Stored("attention-regressor", GatedAttentionRegressor, _REGRESSOR),
+    Stored("prior-regressor", PriorRegressor, _REGRESSOR),
+    Stored("concept", Concept, _same("linear", "quadratic", "offset", "bend", "intercept")),
+    Stored("mean-kernel", MeanKernel, _same("scaler", "width")),
+    Stored("on-part", OnPart, _same("columns", "limit", "predictor")),
+    Stored("primary-instance", PrimaryInstance, _same("view", "concepts")),
+    Stored("tanimoto-kernel", TanimotoKernel, _same("columns")),
+    Stored("vector-ridge", VectorRidge, _same("kernel", "anchors", "coefficients", "intercept")),
+    Stored("network-inputs", Inputs, _same("centre", "unit")),
+    Stored("network-mean", NetworkMean, _same("inputs", "networks", "sign")),
+    Stored("pooled-forest", PooledForest, _same("forest", "columns", "sees_shape")),
+    Stored("pooled-machine", PooledMachine, _same("vectors", "width", "machines")),
+    Stored("residuals", Residuals, _same("errors", "covered")),
+    Stored("target-model", TargetModel, _same("predictor", "centre", "unit", "residuals")),
+    Stored("weighted-sum", WeightedSum, _same("intercept", "weights", "predictors")),
+)
+BY_TAG = {stored.tag: stored for stored in (*_ESTIMATORS, *_PARTS, *_REGRESSION)}
 BY_CLASS = {stored.kind: stored for stored in BY_TAG.values()}

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from superbag.datasets import DATASETS
+from superbag.datasets.regression_sets import REGRESSION_SETS
 from superbag.datasets.suite import SUITE
 from superbag.experiment.published import BENCHMARKS
 
@@ -16,6 +17,7 @@ PIPELINES: dict[str, tuple[str, ...]] = {
     READINGS: (*BENCHMARKS, "corel20", "reuters", "voc"),
     "records": (*BENCHMARKS, "reuters", "scene", "corel20", "voc"),
     "suite": tuple(SUITE),
+    "regression": tuple(REGRESSION_SETS),
     COMPARE: (OWN_DATA,),  # or the sets in the user's catalog, once a session has read that
 }
 

@@ -11,6 +11,7 @@ from typing import Any
 from kedro.io import MemoryDataset
 
 from superbag.core.errors import InputError
+from superbag.core.tasks import REGRESSION
 from superbag.core.writing import check_can_write
 from superbag.datasets import DATASETS
 from superbag.experiment.configuration import Configuration, Protocol
@@ -38,7 +39,7 @@ def checked_protocols(pipeline: str, configuration: Configuration) -> dict[str, 
         raise InputError(f"only: {pipeline} has no {foreign[0]!r}. It has: {', '.join(PIPELINES[pipeline])}.")
     protocols = {name: configuration.protocol_for(pipeline, name) for name in datasets}
     for protocol in protocols.values():
-        protocol.check_plug_ins()
+        protocol.check_plug_ins(REGRESSION)  # which asks the least of them: the task comes with the data
     if not any(protocol.selection(name) for name, protocol in protocols.items()):
         raise InputError("These methods and variants select nothing to run.")
     return protocols

@@ -13,6 +13,8 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.tasks import REGRESSION_ADVICE
+from superbag.readers.bag_measurements import bag_measurements
 from superbag.readers.grouping import Grouping
 from superbag.readers.label_spellings import (
     classes_of,
@@ -48,7 +50,8 @@ def labelled_rows(cells: dict[str, Array], grouping: Grouping, options: ReadOpti
         rows = ~np.isin(grouping.owners, error.bags)
         words = {word for texts in cells.values() for word in texts[~rows] if word and is_missing_name(word)}
         advice = f" {listed(sorted(words))} marks a missing one, unless you give label_separator=''."
-        options.leave_out(grouping.bag_ids[error.bags], "It has no label.", f"{error}{advice * bool(words)}")
+        advice = advice if words and not options.is_measured else ""
+        options.leave_out(grouping.bag_ids[error.bags], "It has no label.", f"{error}{advice}")
     options.check_some_are_left(rows.sum())
     remaining = {name: texts[rows] for name, texts in cells.items()}
     rows[rows.copy()], labels = labelled_rows(remaining, grouping.keeping(rows), options)
@@ -57,6 +60,11 @@ def labelled_rows(cells: dict[str, Array], grouping: Grouping, options: ReadOpti
 
 def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions) -> Labels:
     """``cells`` holds the text of each label column: one of classes or of lists, or several of 0 and 1."""
+    if options.is_measured:
+        values = bag_measurements(cells, grouping, options)
+        if (is_blank := np.isnan(values).all(axis=1)).any():
+            raise _UnlabelledError(next(iter(cells)), grouping, np.flatnonzero(is_blank))
+        return (values, tuple(cells)) if len(cells) > 1 else (values[:, 0], None)
     rule, literally = options.on_label_conflict, options.label_separator == ""
     if len(cells) > 1:
         limits.check_count(len(cells), limits.MAX_LABELS, "labels")
@@ -77,8 +85,7 @@ def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions
         refuse_lists(name, spellings)
     if len(fractions := list(filter(_FRACTION.fullmatch, spellings))) > _MAX_FRACTIONAL_CLASSES:
         raise InputError(
-            f"Column {name!r} holds measurements, not classes: {listed(fractions, 3)}. "
-            "Turn them into classes, for example by a threshold."
+            f"Column {name!r} holds measurements, not classes: {listed(fractions, 3)}. {REGRESSION_ADVICE}"
         )
     recode, classes = classes_of(spellings, literally=literally)
     y = classes[_one_per_bag(name, recode[codes], classes, grouping, rule)]
@@ -135,7 +142,7 @@ def _flag_column(name: str, texts: Array, grouping: Grouping, rule: str) -> Arra
         row = int((codes == flags.index(None)).argmax())
         raise InputError(
             f"Bag {grouping.bag_of(row)!r} has {texts[row]!r} in column {name!r}, "
-            "but each of several label columns must hold 0 or 1."
+            "but each of several label columns must hold 0 or 1. For measurements, give task='regression'."
         )
     if {"0", "-1"} <= set(spellings):
         raise InputError(f"Column {name!r} holds both 0 and -1, so it is unclear which means absent.")

@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from superbag.core.bag_data import BagData
-from superbag.core.bags import Bags
+from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
@@ -22,6 +23,8 @@ _MOST_LISTED = 20
 
 def finish(data: BagData, options: ReadOptions, files: list[Path] | None = None) -> BagData:
     """``files`` are the bags' own, if they have any."""
+    if options.is_measured:
+        data = _as_measured(data, options)
     if options.split_file is not None and options.labelled:
         data = with_split_file(data, options, files)
     if options.skip_bad:
@@ -38,6 +41,16 @@ def finish(data: BagData, options: ReadOptions, files: list[Path] | None = None)
         listing = "\n".join([*reasons[:_MOST_LISTED], more]).strip()
         warnings.warn(f"Left out {len(reasons):,} item(s).\n{listing}", stacklevel=2)
     return complete(replace(data, left_out=dict(options.left_out)), options)
+
+
+def _as_measured(data: BagData, options: ReadOptions) -> BagData:
+    has_classes = data.y is not None and data.y.dtype.kind != "f"
+    if has_classes and options.labelled:
+        raise InputError(
+            "Its folders or annotations give classes. A regression needs a label_file= of numbers."
+        )
+    data = replace(data, y=None, label_names=None) if has_classes else data
+    return replace(data, task=options.task, recipe={**data.recipe, "task": options.task})
 
 
 def _without_damaged_bags(data: BagData, options: ReadOptions) -> BagData:
@@ -59,10 +72,18 @@ def _warn_of_groups_on_both_sides(data: BagData) -> None:
         )
 
 
+def _unlike_their_first(values: Array, groups: Groups) -> Array:
+    """The bags that differ from the first of their group. Two missing values are alike."""
+    firsts = values[groups.firsts[groups.of]]
+    return np.nonzero((values != firsts) & ~(pd.isna(values) & pd.isna(firsts)))[0]
+
+
 def _merged(data: BagData, options: ReadOptions) -> BagData:
     """A bag for each group, whose instances are named after the bags that they were in."""
-    if data.images is not None or data.documents is not None:
-        raise InputError("merge_groups= is for feature files and tables, not for pictures or documents.")
+    if data.images is not None or data.documents is not None or data.molecules is not None:
+        raise InputError(
+            "merge_groups= is for feature files and tables, not for pictures or documents, nor molecules."
+        )
     if data.groups is None:
         if options.merge_groups:
             raise InputError("merge_groups= needs groups: give group_column=, or a label file by patient.")
@@ -78,7 +99,7 @@ def _merged(data: BagData, options: ReadOptions) -> BagData:
         (data.sample_weight, "weight"),
         (data.is_test, "side of the split"),
     ):
-        if values is not None and len(torn := np.nonzero(values != values[groups.firsts[groups.of]])[0]):
+        if values is not None and len(torn := _unlike_their_first(values, groups)):
             raise InputError(
                 f"The bags of group {listed(np.unique(data.groups[torn]), 3)} differ in their {what}."
             )

@@ -12,9 +12,11 @@ import pandas as pd
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.copies import with_copies_joined
+from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.labels import encode_labels
+from superbag.core.measurements import Measurements
 from superbag.core.near_copies import near_copies
 from superbag.readers.leaks import find_leaks
 
@@ -43,6 +45,8 @@ def describe(data: BagData) -> list[str]:
         )
     if data.y is None:
         return [*lines, "Labels: none"]
+    if data.is_measured:
+        return [*lines, *_target_lines(data.measurements)]
     names, Y = _classes(data)
     counts = Y.sum(axis=0)
     lines.append(
@@ -57,11 +61,33 @@ def describe(data: BagData) -> list[str]:
     return lines
 
 
+def _target_lines(targets: Measurements) -> Iterator[str]:
+    for column, values in enumerate(targets.values.T):
+        called, known = targets.called(column), values[~np.isnan(values)]
+        spread = (
+            f"{known.min():.4g} to {known.max():.4g}, median {np.median(known):.4g}, " if len(known) else ""
+        )
+        yield f"{called[0].upper()}{called[1:]}: {spread}in {len(known):,} bags"
+
+
+def _target_problems(targets: Measurements) -> list[str]:
+    try:
+        targets.check_vary()
+    except InputError as error:
+        return [str(error)]
+    return targets.lopsided()
+
+
 def find_problems(data: BagData) -> list[str]:
     """A sentence for each problem."""
-    problems = [*_repeated_rows(data), *_useless_features(data.bags), *find_leaks(data)]
+    problems = [*_repeated_rows(data), *find_leaks(data)]
+    if data.molecules is None:  # of a fingerprint, many columns are always empty
+        problems += _useless_features(data.bags)
     problems += [f"Left out {item}: {reason}" for item, reason in data.left_out.items()]
-    return problems if data.y is None else [*problems, *_near_copies(data), *_label_problems(data)]
+    if data.y is None:
+        return problems
+    of_targets = _target_problems(data.measurements) if data.is_measured else _label_problems(data)
+    return [*problems, *_near_copies(data), *of_targets]
 
 
 def _classes(data: BagData) -> tuple[Array, Array]:
@@ -94,7 +120,10 @@ def _repeated_rows(data: BagData) -> Iterator[str]:
             f"Duplicate bags: {sum(len(equal) - 1 for equal in copies):,}, such as "
             f"{listed(data.bag_ids[copies[0]])}. They count once, and are held out together."
         )
-    if (y := data.y) is not None and (torn := [equal for equal in copies if (y[equal] != y[equal[0]]).any()]):
+    labels = pd.DataFrame(data.y)
+    if data.y is not None and (
+        torn := [equal for equal in copies if (labels.iloc[equal].nunique() > 1).any()]
+    ):
         yield f"Identical bags have different labels, such as {listed(data.bag_ids[torn[0]])}."
     if repeats := len(codes) - len(distinct):
         first = bags.owners[pd.Series(codes).duplicated().argmax()]
@@ -105,7 +134,7 @@ def _repeated_rows(data: BagData) -> Iterator[str]:
 
 def _near_copies(data: BagData) -> Iterator[str]:
     groups = with_copies_joined(Groups.checked(data.groups, len(data.bags)), data.bags)
-    if pair := near_copies(data.bags, groups, _classes(data)[1]):
+    if pair := near_copies(data.bags, groups, data.targets.strata):
         yield (
             f"Many bags are near copies of others, such as {listed(data.bag_ids[list(pair)])}. "
             "They flatter the scores and mislead the model, unless --groups says which belong together."
@@ -132,7 +161,10 @@ def _label_problems(data: BagData) -> Iterator[str]:
         yield "Every bag has the same label, so there is nothing to learn."
         return
     if data.y is not None and data.y.ndim == 1 and len(Y) >= _ENOUGH_FOR_PATTERNS and 2 * len(names) > len(Y):
-        yield "Nearly every bag has its own class. Measurements or ids cannot be learned as classes."
+        yield (
+            "Nearly every bag has its own class. Measurements or ids cannot be learned as classes. "
+            "For measurements, give task='regression'."
+        )
     if (rare := counts < _FEW_BAGS).any():
         yield f"Classes with fewer than {_FEW_BAGS} bags, too few to score reliably: {listed(names[rare])}."
     if bare := (~Y.any(axis=1)).sum():

@@ -23,6 +23,7 @@ from superbag.readers.label_tables import load_label_table
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.splits import column_sides, obvious_split_column, with_split
 from superbag.readers.tables.columns import BAG_NAMES, LABEL_NAMES, named_columns, obvious_column
+from superbag.readers.tables.numbers import find_decimal
 from superbag.readers.tables.table import LIST_JOINER, Table, name_key
 
 _ID_NAMES = (*BAG_NAMES, "id", "file", "filename", "image", "image_id", "slide", "slide_id", "document")
@@ -181,6 +182,8 @@ def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOption
     fields: dict[str, Any] = {"y": None, "label_names": None}
     try:
         cells = _label_cells(table, options, spare)
+        if options.is_measured:
+            options = replace(options, decimal=options.decimal or find_decimal(table, table.find_all(cells)))
         rows, (fields["y"], fields["label_names"]) = labelled_rows(
             cells, grouping, replace(options, skip_bad=options.skip_bad and options.labelled)
         )
@@ -220,7 +223,8 @@ def _label_cells(table: Table, options: ReadOptions, spare: set[int | None]) -> 
             "label1, label2 and so on."
         )
     cells = {table.names[column]: table.texts(column) for column in chosen}
-    if chosen == numbered and not all(map(is_flag_column, cells.values())):  # each holds a label's name
+    # Each holds a label's name.
+    if chosen == numbered and not options.is_measured and not all(map(is_flag_column, cells.values())):
         return {
             "labels": np.array([LIST_JOINER.join([*row, ""]) for row in zip(*cells.values(), strict=True)])
         }

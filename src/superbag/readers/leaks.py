@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 from scipy.special import gammaln
+from scipy.stats import rankdata
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, sample
@@ -18,6 +19,7 @@ _STRAY_SHARE = 0.02  # of the rarer side's bags may be mislabelled, and a column
 _SCREENED_BAGS = 12  # of each side; only columns that nearly part these are read in full
 _SCREENED_ROWS, _MOST_CODES, _MOST_CODE_COLUMNS = 2048, 32, 16
 _FEWEST_COUNTED_ROWS = 20
+_FEWEST_DISTINCT_TARGETS, _LEAST_CORRELATION, _RANKED_BAGS = 15, 0.9995, 500
 _DISTINCT_SHARE = 0.6  # of a measurement's values, at the least
 _SUMMARIES = (
     lambda bags, values: np.maximum.reduceat(values, bags.offsets[:-1]),
@@ -36,6 +38,13 @@ def find_leaks(data: BagData) -> Iterator[str]:
         return
     if counters := _counters(data.bags):
         yield f"Features that count the rows: {_names(data, counters)}. Leave them out with ignore_columns=."
+    if data.is_measured:
+        if data.y is not None and (copies := [c for c in _copies_of_targets(data) if c not in counters]):
+            yield (
+                f"Features that rank the bags as the target does: {_names(data, copies)}. If they are the "
+                "target in other units, leave them out with ignore_columns=."
+            )
+        return
     found = [] if data.y is None else [c for c in _telling_columns(data) if c not in counters]
     if like_labels := [column for column in found if _repeats_values(data.bags, column)]:
         yield (
@@ -47,6 +56,20 @@ def find_leaks(data: BagData) -> Iterator[str]:
             f"A threshold on any one of these features parts the classes: {_names(data, measured)}. All is "
             "well if they were measured; if they were derived from the labels, give ignore_columns=."
         )
+
+
+def _copies_of_targets(data: BagData) -> list[int]:
+    """The columns whose means have a rank correlation of nearly 1 or -1 with some target."""
+    drawn = sample(len(data.bags), _RANKED_BAGS)
+    means = np.array([data.bags[bag].mean(axis=0, dtype=float) for bag in drawn], np.float32)
+    is_copy = np.zeros(data.bags.n_features, bool)
+    for target in data.measurements.values[drawn].T:
+        is_known = ~np.isnan(target)
+        if len(np.unique(target[is_known])) >= _FEWEST_DISTINCT_TARGETS:
+            ranks = rankdata(np.column_stack([target, means])[is_known], axis=0) - (is_known.sum() + 1) / 2
+            lengths = np.linalg.norm(ranks, axis=0)
+            is_copy |= abs(ranks[:, 0] @ ranks[:, 1:]) > _LEAST_CORRELATION * lengths[0] * lengths[1:]
+    return np.flatnonzero(is_copy).tolist()
 
 
 def _repeats_values(bags: Bags, column: int) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, listed
+from superbag.core.tasks import CLASSIFICATION, REGRESSION, TASKS
 
 Names: TypeAlias = str | int | Sequence[str | int] | None
 
@@ -18,6 +19,7 @@ _CHOICES = {
     "on_label_conflict": ("error", "max", "majority", "first", "union"),
     "impute": ("mean", "median", "zero"),
     "decimal": (".", ","),
+    "task": TASKS,
 }
 
 
@@ -42,6 +44,8 @@ class ReadOptions:
     coordinate_columns: Names = None
     merge_groups: bool = False
     skip_bad: bool = False
+    task: str = CLASSIFICATION
+    smiles_column: str | int | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # filled while reading: each item, and why
     label_key: str | None = None  # what the data calls its bag column, to look for in a label file
     # (texts, bag_ids, y, label_names=) -> BagData, for a text column
@@ -52,6 +56,10 @@ class ReadOptions:
             value = getattr(self, name)
             if value != getattr(ReadOptions, name) and value not in choices:
                 raise InputError(f"{name}= must be one of {listed(choices)}; got {value!r}.")
+
+    @property
+    def is_measured(self) -> bool:
+        return self.task == REGRESSION
 
     def remembered(self, part: str) -> dict[str, Any]:
         """One part of the recipe, empty if there is none."""

@@ -16,6 +16,7 @@ import pandas as pd
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, text_lines
+from superbag.core.tasks import CLASSIFICATION
 from superbag.features.pictures import PICTURE_SUFFIXES
 from superbag.readers.folders.bag_files import BAG_SUFFIXES
 from superbag.readers.folders.bag_folders import read_bag_folder
@@ -23,6 +24,8 @@ from superbag.readers.formats.arff import read_arff
 from superbag.readers.formats.c45 import read_c45
 from superbag.readers.formats.mat import read_mat
 from superbag.readers.formats.npz import holds_one_bag, read_npz
+from superbag.readers.formats.sdf import read_sdf
+from superbag.readers.formats.smi import read_smi
 from superbag.readers.leaks import LeakWarning, find_leaks
 from superbag.readers.tables.delimited import refuse_svmlight
 from superbag.readers.tables.reader import read_table
@@ -36,6 +39,9 @@ _READERS: dict[str, Callable[..., BagData]] = {
     ".names": read_c45,
     ".mat": read_mat,
     ".npz": read_npz,
+    ".smi": read_smi,
+    ".sdf": read_sdf,
+    ".sd": read_sdf,
     **dict.fromkeys(BAG_SUFFIXES, read_bag_folder),
 }
 _LABEL_FILE_OPTIONS = ("bag_column", "label_columns", "group_column", "weight_column", "split_column")
@@ -67,13 +73,16 @@ def read_bags(
     coordinate_columns: Sequence[str | int] | None = None,
     merge_groups: bool = False,
     skip_bad: bool = False,
+    task: str | None = None,
+    smiles_column: str | int | None = None,
 ) -> BagData:
     """Read bags and their labels from a file, a folder or a DataFrame.
 
     Parameters
     ----------
     source : path or DataFrame
-        A table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file;
+        A table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file; molecules
+        as a table, ``.smi`` or SDF;
         a folder with a file per bag (``.npy``, ``.npz``, ``.h5``, ``.pt``, ``.csv``); or a folder of pictures
         or documents. For prediction it may be the file of one bag.
     bag_column : str, optional
@@ -119,6 +128,12 @@ def read_bags(
         Make one bag of each group, such as a patient's slides.
     skip_bad : bool
         Leave out empty, unlabelled and damaged items, with a warning. ``BagData.left_out`` lists them.
+    task : {"classification", "regression"}, optional
+        With "regression" the labels are numbers, in one column or in several, where some may be missing.
+        The default is the recipe's task, or else "classification".
+    smiles_column : str, optional
+        A table's column of molecules, each of which becomes a bag of conformers. It needs the extra ``chem``.
+        ``group_column="scaffold"`` then computes Murcko scaffolds, unless the table has such a column.
 
     Examples
     --------
@@ -145,6 +160,8 @@ def read_bags(
         "coordinate_columns": coordinate_columns or None,
         "merge_groups": merge_groups,
         "skip_bad": skip_bad,
+        "task": (recipe or {}).get("task", CLASSIFICATION) if task is None else task,
+        "smiles_column": smiles_column,
         "labelled": labelled,
         "recipe": recipe,
     }
@@ -166,7 +183,7 @@ def read_bags(
         if _is_media(source, recipe or {}, text_column):
             from superbag.readers.folders.media import read_media_folder
 
-            refuse(["text_column", "impute", "decimal", "coordinate_columns"])
+            refuse(["text_column", "smiles_column", "impute", "decimal", "coordinate_columns"])
             refuse([] if label_file else [*_LABEL_FILE_OPTIONS, "ignore_columns", "label_separator", "sheet"])
             options["recipe"] = _feature_recipe(recipe)
             return replace(
@@ -179,7 +196,11 @@ def read_bags(
     if reader in (read_mat, read_npz):
         refuse(["coordinate_columns", *(_LABEL_FILE_OPTIONS if label_file is None else [])])
     if reader is not read_table:
-        refuse(["text_column"] if reader is read_bag_folder else ["text_column", "decimal"])
+        refuse(
+            ["text_column"] if reader in (read_bag_folder, read_smi, read_sdf) else ["text_column", "decimal"]
+        )
+    if reader not in (read_table, read_smi) or text_column is not None:
+        refuse(["smiles_column"])
     if text_column is None and not (recipe or {}).get("columns", {}).get("text_column"):
         refuse(["embedding"])
     data = reader(source, from_documents=partial(_from_documents, embedding, recipe), **options)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import linalg
 
 from superbag.core.bags import Array
 from superbag.core.groups import Groups
+
+Loss: TypeAlias = Callable[[Array, Array, Array], float]  # of held-out scores, targets and weights
 
 _LIFT = 4  # makes an eigenvalue of 4N, where the others add up to N
 _LEAST_SLACK = 1e-6  # of one less a leverage, which rounding could take to 0
@@ -41,12 +43,23 @@ def squared_hinge(scores: Array, targets: Array, weights: Array | None = None) -
     return float(np.average((np.maximum(1 - scores * targets, 0) ** 2).mean(axis=1), weights=weights))
 
 
+def squared_error(scores: Array, targets: Array, weights: Array) -> float:
+    """The loss that chooses for measurements."""
+    return float(np.average(((scores - targets) ** 2).mean(axis=1), weights=weights))
+
+
 def _eigh(matrix: Array) -> tuple[Array, Array]:
     values, vectors = linalg.eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
     return np.maximum(values, 0), vectors
 
 
-def kernel_ridge(gram: Array, targets: Array, strengths: Sequence[float], rows: Rows | None = None) -> Ridge:
+def kernel_ridge(
+    gram: Array,
+    targets: Array,
+    strengths: Sequence[float],
+    rows: Rows | None = None,
+    judge: Loss = squared_hinge,
+) -> Ridge:
     """Coefficients for the columns of ``gram``. Strengths are in units of the mean eigenvalue.
 
     Rows and targets t are multiplied by the roots s of their weights, and G is centred. With
@@ -81,20 +94,24 @@ def kernel_ridge(gram: Array, targets: Array, strengths: Sequence[float], rows: 
         held_out = targets - residuals / roots
         dual *= roots
         dual = (dual - shares[:, None] * dual.sum(axis=0)) / unit
-        loss = squared_hinge(held_out, targets, weights)
+        loss = judge(held_out, targets, weights)
         fits.append(Ridge(dual, shares @ targets - means @ dual, held_out, loss, strength))
     return min(fits, key=lambda fit: fit.loss)
 
 
 def feature_ridge(
-    features: Array, targets: Array, strengths: Sequence[float], rows: Rows | None = None
+    features: Array,
+    targets: Array,
+    strengths: Sequence[float],
+    rows: Rows | None = None,
+    judge: Loss = squared_hinge,
 ) -> Ridge:
     """Coefficients for the columns of ``features``, solved in the dual. Overwrites ``features``."""
     rows = rows or Rows.plain(len(features))
     shares = rows.weights / rows.weights.sum()
     means = np.einsum("i,ij->j", shares, features).astype(features.dtype)
     features -= means
-    dual = kernel_ridge(features @ features.T, targets, strengths, rows)
+    dual = kernel_ridge(features @ features.T, targets, strengths, rows, judge)
     coefficients = (features.T @ dual.coefficients.astype(features.dtype)).astype(float)
     return dual._replace(coefficients=coefficients, intercepts=shares @ targets - means @ coefficients)
 
@@ -104,6 +121,7 @@ def streamed_ridge(
     judged: tuple[Array, Array],
     strengths: Sequence[float],
     rows: Rows | None = None,
+    judge: Loss = squared_hinge,
 ) -> Ridge:
     """The same in the primal, from blocks of (features, targets), or with weights third, that are seen once.
 
@@ -131,9 +149,7 @@ def streamed_ridge(
             residuals[each] = axes @ (axes.mT @ fitted[each] / slack)
         held_out, coefficients = truth - residuals / roots, vectors @ solution
         intercepts = target_means - (shift + means) @ coefficients
-        fits.append(
-            Ridge(coefficients, intercepts, held_out, squared_hinge(held_out, truth, weights), strength)
-        )
+        fits.append(Ridge(coefficients, intercepts, held_out, judge(held_out, truth, weights), strength))
     return min(fits, key=lambda fit: fit.loss)
 
 

@@ -18,6 +18,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 import superbag
+from superbag.core.tasks import REGRESSION
 from superbag.estimators.model import BagModel
 from superbag.persistence.model_file import save_model
 from superbag.tracking import runs
@@ -50,6 +51,7 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
     os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     model = BagModel.of(model)
+    outputs = "targets" if model._task == REGRESSION else "classes"
     with tempfile.TemporaryDirectory() as folder:
         model_file = Path(folder) / "model.superbag"
         save_model(model, model_file)
@@ -70,7 +72,7 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
                 pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
                 signature=_signature(model),
                 input_example=pd.DataFrame({"bag": np.zeros((1, 2, model.n_features_in_)).tolist()}),
-                metadata={"features": list(model.feature_names_ or ()), "classes": model.class_names_},
+                metadata={"features": list(model.feature_names_ or ()), outputs: model._output_names},
             )
     return logged.model_uri
 

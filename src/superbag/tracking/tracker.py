@@ -18,7 +18,7 @@ from mlflow.exceptions import MlflowException
 from superbag.core.bag_data import BagData
 from superbag.experiment.cross_validation import SKIPPED, Result
 from superbag.experiment.measures import spread
-from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS
+from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
 from superbag.experiment.standings import Standing
 from superbag.tracking import runs
 from superbag.tracking.colours import colour
@@ -79,7 +79,7 @@ class Tracker:
             results = [result for standing in ranked for result in standing.results if result.label == label]
             means = {
                 metric: sum(spread(result, metric)[0] for result in results) / len(results)
-                for metric in (*CLASS_METRICS, *MULTI_LABEL_METRICS)
+                for metric in (*CLASS_METRICS, *MULTI_LABEL_METRICS, *REGRESSION_METRICS)
             }
             means[MEAN_RANK] = own_ranks.mean()
             tags = {OVERALL: "true", "datasets": " ".join(ranks.columns), **_place_tags(number, MEAN_RANK)}

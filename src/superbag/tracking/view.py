@@ -11,7 +11,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from superbag.core.errors import InputError
-from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS
+from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
 from superbag.metrics import LOWER_IS_BETTER
 from superbag.tracking import database, runs
 from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, REPORT_RUN
@@ -19,7 +19,14 @@ from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, REPORT_RUN
 _SHARE_KEY = "superbag-latest"
 _CLASSIC = {"workflowType": "machine_learning"}  # not the menus for language models
 _CHARTS = {**_CLASSIC, "compareRunsMode": "CHART"}
-_CHART_ORDER = (MEAN_RANK, *MULTI_LABEL_METRICS, *CLASS_METRICS, "fit_seconds", "predict_seconds")
+_CHART_ORDER = (
+    MEAN_RANK,
+    *MULTI_LABEL_METRICS,
+    *CLASS_METRICS,
+    *REGRESSION_METRICS,
+    "fit_seconds",
+    "predict_seconds",
+)
 _CHART_PIXELS = 420
 _MEANS = "Model metrics"  # MLflow's name for the section of the metrics without a prefix
 

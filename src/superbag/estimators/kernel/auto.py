@@ -18,10 +18,8 @@ from superbag.estimators.witness.committee import Committee, Member, combined, d
 from superbag.solvers.forest import Forest
 
 _TREES = 300
-_REFITTED = 3  # how many candidates a large set fits on all its bags
 _CHEAP_SEARCHES = 2000  # bags times labels
 _INSTANCES_PER_LABEL = 4
-_FORMS = ("plain", "symmetric", "pooled")
 
 
 class Auto(SimilarityClassifier):
@@ -101,10 +99,7 @@ class Auto(SimilarityClassifier):
             train, self.memory_budget, rng, streamed=streamed, tapered=True, salience=salience
         )
         search, views = self._plan(prototypes, WIDTHS, STRENGTHS, rng)
-        found = search.best_per_form(views, _FORMS if search.keeps_whole_bags else ["plain"])
-        if len(search.sampled) < len(train.bags):
-            found = sorted(found, key=lambda candidate: candidate.ridge.loss)[:_REFITTED]
-        return search, found
+        return search, search.contenders(views)
 
     @property
     def _takes_long_batches(self) -> bool:

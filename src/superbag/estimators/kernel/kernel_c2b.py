@@ -12,9 +12,15 @@ from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, one_of
 from superbag.core.weights import ClassWeight
 from superbag.estimators.calibrated import CalibratedClassifier
 from superbag.estimators.kernel.blending import LEAST_WEIGHT
-from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
-from superbag.estimators.kernel.similarities import Head, SimilarityModel
-from superbag.estimators.kernel.views import VIEWS, View
+from superbag.estimators.kernel.kernel_search import (
+    MOST_DUAL_BAGS,
+    Candidate,
+    KernelSearch,
+    described,
+    similarity_models,
+    views_for,
+)
+from superbag.estimators.kernel.views import View
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.scaling import SCALES
 from superbag.estimators.super_bags import SuperBags
@@ -39,10 +45,7 @@ class SimilarityClassifier(CalibratedClassifier):
         rng: np.random.Generator,
     ) -> tuple[KernelSearch, list[View]]:
         self._origins = prototypes.origins
-        views = [
-            View.fit(name, prototypes.train.bags, self.blocks)
-            for name in (VIEWS if self.scale == "auto" else [self.scale])
-        ]
+        views = views_for(self.scale, prototypes.train.bags, self.blocks)
         return KernelSearch.plan(prototypes, widths, strengths, rng), views
 
     def _blend(
@@ -62,17 +65,8 @@ class SimilarityClassifier(CalibratedClassifier):
         weights[np.argmin([candidate.ridge.loss for candidate in found])] += LEAST_WEIGHT
         kept = [(weight, candidate) for weight, candidate in zip(weights, found, strict=False) if weight > 0]
         self._intercepts = shift + np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
-        self._models = []
-        for view, anchors in {c.view: c.anchors for _, c in kept}.items():
-            heads = [
-                Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
-                for weight, c in kept
-                if c.view is view
-            ]
-            self._models.append(SimilarityModel(view, anchors, tuple(heads)))
-        for weight, c in kept:
-            chosen = {"width": c.width, "alpha": c.ridge.strength, "weight": round(float(weight), 3)}
-            self.best_params_[f"{c.form}/{c.view.name}"] = chosen
+        self._models = similarity_models(kept)
+        self.best_params_ |= described(kept)
         return weights[len(found) :]
 
     def _scores(self, bags: Bags) -> Array:
@@ -158,7 +152,4 @@ class KernelC2B(SimilarityClassifier):
             train, self.memory_budget, rng, streamed=len(train.bags) > MOST_DUAL_BAGS
         )
         search, views = self._plan(prototypes, as_grid(self.width), as_grid(self.alpha), rng)
-        forms = ["plain", "symmetric"] if self.form == "both" else [self.form]
-        forms = forms if search.keeps_whole_bags else ["plain"]
-        found = sorted(search.best_per_form(views, forms), key=lambda candidate: candidate.ridge.loss)
-        self._blend(search, [next(c for c in found if c.form == form) for form in forms])
+        self._blend(search, search.best_of_each_form(views, self.form))

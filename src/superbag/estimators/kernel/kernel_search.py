@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -13,14 +13,25 @@ from superbag.core.bags import Array, Bags
 from superbag.core.groups import Groups
 from superbag.core.resources import thread_map
 from superbag.distances import typical_distance
-from superbag.estimators.kernel.similarities import Comparison
-from superbag.estimators.kernel.views import View
+from superbag.estimators.kernel.similarities import Comparison, Head, SimilarityModel
+from superbag.estimators.kernel.views import VIEWS, View
 from superbag.estimators.prototypes import Prototypes
-from superbag.solvers.ridge import Ridge, Rows, feature_ridge, kernel_ridge, streamed_ridge
+from superbag.solvers.ridge import (
+    Loss,
+    Ridge,
+    Rows,
+    feature_ridge,
+    kernel_ridge,
+    squared_error,
+    squared_hinge,
+    streamed_ridge,
+)
 
 MOST_DUAL_BAGS = 5000  # past this, the N x N eigendecomposition gives way to the primal
 _JUDGED_BAGS, _FEWEST_JUDGED_GROUPS = 2000, 10
 _BAGS_PER_BLOCK = 4096
+_REFITTED = 3  # how many candidates a large set fits on all its bags
+_FORMS = ("plain", "symmetric", "pooled")
 
 
 class Candidate(NamedTuple):
@@ -32,6 +43,35 @@ class Candidate(NamedTuple):
     ridge: Ridge
 
 
+def similarity_models(kept: Sequence[tuple[float, Candidate]]) -> list[SimilarityModel]:
+    """The weighted sum of candidates, without their intercepts: a model for each scaling."""
+    models = []
+    for view, anchors in {c.view: c.anchors for _, c in kept}.items():
+        heads = [
+            Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
+            for weight, c in kept
+            if c.view is view
+        ]
+        models.append(SimilarityModel(view, anchors, tuple(heads)))
+    return models
+
+
+def described(kept: Sequence[tuple[float, Candidate]]) -> dict[str, dict[str, float]]:
+    """For ``best_params_``."""
+    return {
+        f"{c.form}/{c.view.name}": {
+            "width": c.width,
+            "alpha": c.ridge.strength,
+            "weight": round(float(weight), 3),
+        }
+        for weight, c in kept
+    }
+
+
+def views_for(scale: str, bags: Bags, blocks: Sequence[int] | None) -> list[View]:
+    return [View.fit(name, bags, blocks) for name in (VIEWS if scale == "auto" else [scale])]
+
+
 @dataclass(frozen=True, eq=False)
 class KernelSearch:
     """Large sets are searched on a sample of their bags; only the winners are fitted on all of them."""
@@ -40,6 +80,8 @@ class KernelSearch:
     widths: Sequence[float]
     strengths: Sequence[float]
     sampled: Array  # the bags that a search uses
+    targets: Array  # (N, K): -1 and 1 for classes, or measurements
+    judge: Loss
 
     @classmethod
     def plan(
@@ -48,18 +90,18 @@ class KernelSearch:
         widths: Sequence[float],
         strengths: Sequence[float],
         rng: np.random.Generator,
+        measurements: Array | None = None,
     ) -> KernelSearch:
+        """For the training set's classes, unless (N, K) ``measurements`` are given."""
         groups = prototypes.train.groups
         count = len(groups.of)
         units = groups if _are_small(groups) else Groups.singletons(count)
         sampled = units.sample(_JUDGED_BAGS if count > 1.25 * _JUDGED_BAGS else count, rng)
         if groups[sampled].count == 1:  # one group is nearly everything, and something must be held out
             sampled = np.union1d(sampled, np.flatnonzero(groups.of != groups.of[sampled[0]]))
-        return cls(prototypes, widths, strengths, sampled)
-
-    @cached_property
-    def targets(self) -> Array:
-        return 2.0 * self.prototypes.train.targets - 1
+        if measurements is not None:
+            return cls(prototypes, widths, strengths, sampled, measurements, squared_error)
+        return cls(prototypes, widths, strengths, sampled, 2.0 * prototypes.train.targets - 1, squared_hinge)
 
     def rows(self, chosen: Array) -> Rows:
         train = self.prototypes.train
@@ -117,7 +159,7 @@ class KernelSearch:
 
     def _fit(self, comparison: Comparison, form: str, width: float, chosen: Array) -> Ridge:
         features = comparison.features(form, width)
-        problem = self.targets[chosen], self.strengths, self.rows(chosen)
+        problem = self.targets[chosen], self.strengths, self.rows(chosen), self.judge
         if form == "pooled":
             return kernel_ridge(features, *problem)
         train = self.prototypes.train
@@ -129,34 +171,47 @@ class KernelSearch:
         ridge = feature_ridge(features, *problem)
         return ridge._replace(coefficients=ridge.coefficients * roots[:, None])
 
+    def best_of_each_form(self, views: Sequence[View], form: str) -> list[Candidate]:
+        """For kernel C2B's parameter ``form``, which may be "both"."""
+        forms = ["plain", "symmetric"] if form == "both" else [form]
+        forms = forms if self.keeps_whole_bags else ["plain"]
+        found = sorted(self.best_per_form(views, forms), key=lambda candidate: candidate.ridge.loss)
+        return [next(c for c in found if c.form == form) for form in forms]
+
+    def contenders(self, views: Sequence[View]) -> list[Candidate]:
+        """For ``auto``: every scaling and form; of a large set, the best few."""
+        found = self.best_per_form(views, _FORMS if self.keeps_whole_bags else ["plain"])
+        if len(self.sampled) < len(self.targets):
+            return sorted(found, key=lambda candidate: candidate.ridge.loss)[:_REFITTED]
+        return found
+
     def finish(self, found: Candidate) -> Candidate:
         """Fit a candidate on all the bags."""
         if len(self.sampled) == len(self.targets):
             return found
-        comparison, width = self._compare(found.view, self.judged), found.width * found.unit
+        width = found.width * found.unit
         if self.is_dual:
+            comparison = self._compare(found.view, self.judged)
             return found._replace(
                 anchors=comparison.anchors, ridge=self._fit(comparison, found.form, width, self.judged)
             )
+
+        def features_of(bags: Bags) -> Array:
+            return Comparison(_scaled(found.view, bags), found.anchors).features("plain", width)
+
+        return found._replace(ridge=self.streamed(features_of, found.ridge, self.prototypes.train.bags))
+
+    def streamed(self, features_of: Callable[[Bags], Array], searched: Ridge, bags: Bags) -> Ridge:
+        """Ridge on all the ``bags`` of a large set, in blocks. ``searched`` was fitted on the sample."""
         train = self.prototypes.train
-        bags = train.bags
         spans = (slice(start, start + _BAGS_PER_BLOCK) for start in range(0, len(bags), _BAGS_PER_BLOCK))
-        blocks = (
-            (
-                Comparison(_scaled(found.view, bags[span]), found.anchors).features("plain", width),
-                self.targets[span],
-                train.weights[span],
-            )
-            for span in spans
-        )
-        judged = comparison.features("plain", width), self.targets[self.judged]
+        blocks = ((features_of(bags[span]), self.targets[span], train.weights[span]) for span in spans)
+        judged = features_of(bags[self.judged]), self.targets[self.judged]
         if _are_small(train.groups):
-            return found._replace(
-                ridge=streamed_ridge(blocks, judged, self.strengths, self.rows(self.judged))
-            )
+            return streamed_ridge(blocks, judged, self.strengths, self.rows(self.judged), self.judge)
         # The sample holds only part of each group, so the honest scores are those of the search.
-        final = streamed_ridge(blocks, judged, [found.ridge.strength])
-        return found._replace(ridge=final._replace(held_out=found.ridge.held_out, loss=found.ridge.loss))
+        final = streamed_ridge(blocks, judged, [searched.strength])
+        return final._replace(held_out=searched.held_out, loss=searched.loss)
 
 
 def _are_small(groups: Groups) -> bool:

@@ -32,3 +32,13 @@ def thinned_rows(bags: Bags, salience: Array, limit: int) -> Array:
         others = np.delete(by_content, salient)
         is_kept[by_content[salient]] = is_kept[others[sample(len(others), limit - n_salient)]] = True
     return np.flatnonzero(is_kept)
+
+
+def evenly_thinned(bags: Bags, limit: int) -> Bags:
+    """At most ``limit`` of each bag's instances, in an order that depends on their values alone."""
+    by_content = np.lexsort((content_keys(bags.instances), bags.owners))
+    sizes = np.minimum(bags.sizes, limit)
+    kept = Bags.from_sizes(np.empty((sizes.sum(), 0)), sizes)
+    owners = kept.owners
+    evenly_spaced = (np.arange(len(owners)) - kept.offsets[owners]) * bags.sizes[owners] // sizes[owners]
+    return kept.with_instances(bags.instances[by_content[bags.offsets[owners] + evenly_spaced]])

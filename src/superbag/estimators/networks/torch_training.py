@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
@@ -20,7 +20,7 @@ from superbag.core.resources import thread_count
 from superbag.estimators.networks.network import Network
 from superbag.estimators.networks.torch_forward import Batch, bag_logits
 
-_LEAST_GAIN = 1e-3  # in held-out log loss; on separable bags it would fall for ever
+_LEAST_GAIN = 1e-3  # in held-out loss; on separable bags it would fall for ever
 
 
 def find_device(name: str) -> torch.device:
@@ -57,6 +57,7 @@ class Trainer:
     weight_decay: float
     max_epochs: int
     patience: int
+    regresses: bool = False
 
     def fit(self, start: Network, is_held_out: Array, rng: np.random.Generator) -> tuple[Network, int]:
         """The network after the epoch with the lowest loss on the held-out bags, and that epoch."""
@@ -87,6 +88,8 @@ class Trainer:
     def _total_loss(self, network: Network, chosen: Array) -> Tensor:
         logits = bag_logits(network, Batch.of(self.bags, chosen, self.device))
         targets, weights = self._tensor(self.targets[chosen]), self._tensor(self.weights[chosen, None])
+        if self.regresses:
+            return (weights * mse_loss(logits, targets, reduction="none")).sum()
         return binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
 
     def _mean_loss(self, network: Network, chosen: Array) -> float:

@@ -21,6 +21,7 @@ from superbag.experiment.report.plots import ablation_section, convergence_secti
 from superbag.experiment.report.reading_ranges import judge_readings
 from superbag.experiment.report.reading_tables import readings_section
 from superbag.experiment.report.result_tables import instances_section, records_section, results_section
+from superbag.experiment.report.scatter_plots import scatter_section
 from superbag.experiment.report.suite_section import suite_section
 from superbag.experiment.report.verdict_tables import verdict_counts, verdicts_section
 from superbag.experiment.report.verdicts import judge_cells
@@ -52,6 +53,7 @@ def render_report(
         suite_section(suite),
         results_section(selected),
         curves_section(standings),
+        scatter_section(standings),
         verdicts_section(shown, *further),
         claims_section(claims),
         ranking_section(loaded if suite.empty else []),  # the suite has ranks of its own

@@ -26,6 +26,7 @@ _LATEX = str.maketrans(
         ">": r"\textgreater{}",
         "|": r"\textbar{}",
         "±": r"$\pm$",
+        "²": r"$^2$",
         "†": r"\dag{}",
         "↑": r"$\uparrow$",
         "↓": r"$\downarrow$",

@@ -50,6 +50,7 @@ def _results_table(evaluation: Evaluation) -> Table:
         metric_title(headline): _column(ranked, headline),
         "against the best": [_verdict(place) for place in standing.places],
         **{metric_title(metric): _column(ranked, metric) for metric in others},
+        **_interval_columns(ranked),
         "seconds per fit": [_seconds(result) for result in ranked],
     }
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
@@ -64,6 +65,16 @@ def _results_table(evaluation: Evaluation) -> Table:
     return Table(evaluation.dataset, list(columns), rows, notes)
 
 
+def _interval_columns(results: Sequence[Result]) -> dict[str, list[Cell]]:
+    """Nothing is marked: a wide interval covers more, and a narrow one less."""
+    titles = {"interval_coverage": "within the 90% interval", "interval_width": "its width"}
+    return {
+        title: [cell._replace(best=False) for cell in _column(results, metric)]
+        for metric, title in titles.items()
+        if any(metric in scores for result in results for scores in result.scores)
+    }
+
+
 def _name(result: Result) -> Cell:
     label = result.label + " (chance)" * (result.method == CHANCE)
     return Cell(label, tag=convergence_mark(result), tone="alert")
@@ -74,12 +85,14 @@ def _description(evaluation: Evaluation) -> str:
     assert data is not None
     assert data.y is not None
     classes = f"{data.y.shape[1]} labels" if data.y.ndim == 2 else f"{len(set(data.y.tolist()))} classes"
+    if data.is_measured:
+        classes = "one target" if data.y.ndim == 1 else f"the means of {data.y.shape[1]} targets"
     scaling = "as inner folds choose" if evaluation.readings else evaluation.protocol.scale
     description = (
         f"{len(data.bags)} bags, {len(data.bags.instances)} instances, {data.bags.n_features} features, "
         f"{classes}; {protocol_text(evaluation)}; scaling: {scaling}."
     )
-    if data.y.ndim == 1 and len(sought := sought_classes(data.y)) == 1:
+    if data.y.ndim == 1 and not data.is_measured and len(sought := sought_classes(data.y)) == 1:
         share = np.mean(data.y == sought[0])
         description += f" PR-AUC is that of the class {sought[0]}, which has {share:.1%} of the bags."
     return description
@@ -127,8 +140,11 @@ def _marked(figures: Sequence[tuple[float, float]], metric: str) -> list[Cell]:
     """Means that print alike share the mark."""
     choose = min if metric in LOWER_IS_BETTER else max
     best = choose((mean for mean, _ in figures if not math.isnan(mean)), default=math.nan)
+    marked = mean_and_std(best, math.nan, metric)
     return [
-        Cell("n/a") if math.isnan(mean) else Cell(mean_and_std(mean, std), f"{mean:.3f}" == f"{best:.3f}")
+        Cell("n/a")
+        if math.isnan(mean)
+        else Cell(mean_and_std(mean, std, metric), mean_and_std(mean, math.nan, metric) == marked)
         for mean, std in figures
     ]
 

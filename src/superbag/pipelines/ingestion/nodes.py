@@ -8,7 +8,6 @@ from typing import Any
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import blaming
-from superbag.core.labels import check_labels
 from superbag.datasets import MissingDataError, load_dataset
 from superbag.experiment.configuration import Configuration
 from superbag.experiment.stored_bags import Absent
@@ -54,4 +53,4 @@ def check_own_set(scope: Scope, data: BagData | Absent) -> BagData | Absent:
     if isinstance(data, Absent):
         return data
     with blaming(scope.dataset):
-        return replace(data, y=check_labels(data.y, len(data.bags)))
+        return replace(data, y=data.targets.labels)

@@ -7,6 +7,7 @@ from typing import Any
 
 from superbag.core.bag_data import BagData
 from superbag.datasets.catalogue import DATASETS, Dataset
+from superbag.experiment.configuration import Configuration
 from superbag.experiment.folds import Split, TrainingFolds, split_bags, trainable
 from superbag.experiment.given_folds import read_folds
 from superbag.experiment.measures import check_headline
@@ -22,6 +23,7 @@ def make_folds(
         return []
     protocol = scope.protocol(layers)
     check_headline(protocol.headline, data)  # before the training, which may be long
+    Configuration.model_validate(layers).check_task(scope.pipeline, scope.dataset, data.task)
     if folds_from is not None:
         return read_folds(Path(folds_from).expanduser(), data, scope.dataset)
     is_public = isinstance(DATASETS.get(scope.dataset), Dataset)

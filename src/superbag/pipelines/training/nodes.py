@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from superbag.core.bag_data import BagData
+from superbag.core.tasks import CLASSIFICATION
 from superbag.estimators.foreign import parameters_of
 from superbag.estimators.registry import NO_VARIANT, find_method
 from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration
@@ -44,7 +45,8 @@ def train(
     settings = Configuration.model_validate(parameters)
     protocol = settings.protocol_for(scope.pipeline, scope.dataset)
     result = Result(scope.dataset, method, variant)
-    if data == LEFT_OUT or (method, variant) not in protocol.selection(scope.dataset):
+    task = CLASSIFICATION if isinstance(data, Absent) else data.task
+    if data == LEFT_OUT or (method, variant) not in protocol.selection(scope.dataset, task):
         return []
     if isinstance(data, Absent):
         return [replace(result, status=SKIPPED, reason=data.reason)]

@@ -22,6 +22,8 @@ def layout_text(columns: dict[str, Any]) -> str:
     """What the numbered columns of a recipe were taken for."""
     parts = [f"column {number} as a label" for number in columns["label_columns"]]
     parts += [f"column {number} as the bag id" for number in columns["bag_column"]]
+    if smiles := columns.get("smiles_column"):
+        return f"no header, so it is read with {', '.join([f'column {smiles[0]} as SMILES', *parts])}"
     return f"no header, so it is read with {', '.join(parts)} and the rest as features"
 
 
@@ -31,7 +33,7 @@ def check_assumed_layout(table: Table, roles: Roles, grouping: Grouping, options
     if table.has_header or is_stated or roles.bag is None:
         return
     objection = _objection_to_ids(grouping)
-    if has_own_labels and not objection:
+    if has_own_labels and not objection and roles.smiles is None:
         objection = _objection_to_labels(table.texts(roles.labels[0]), grouping, options)
     if objection:
         raise InputError(
@@ -56,9 +58,12 @@ def _objection_to_labels(cells: Any, grouping: Grouping, options: ReadOptions) -
         if (counts > 1).any():
             return f"the rows of bag {listed(grouping.bag_ids[counts > 1], 1)} would differ in their label"
     classes, n_bags = list(dict.fromkeys(cells[filled])), len(grouping.bag_ids)
-    if n_bags < _ENOUGH_BAGS_TO_TELL or options.label_separator or options.recipe:
+    if n_bags < _ENOUGH_BAGS_TO_TELL or options.label_separator or options.recipe or options.is_measured:
         return None
     are_single_rows = n_bags == len(cells)
     if 2 * len(classes) > n_bags or (are_single_rows and len(classes) > 2):
-        return f"{n_bags} bags of {len(cells)} rows in all would have the classes {listed(classes, 3)}"
+        advice = " (measurements need task='regression')" if any(map(_FRACTION.fullmatch, classes)) else ""
+        return (
+            f"{n_bags} bags of {len(cells)} rows in all would have the classes {listed(classes, 3)}{advice}"
+        )
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,10 +11,14 @@ from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.readers.options import Names, ReadOptions, as_names
 from superbag.readers.splits import obvious_split_column
-from superbag.readers.tables.table import Table
+from superbag.readers.tables.table import Table, name_key
 
 BAG_NAMES = ("bag", "bag_id", "bag_name")
 LABEL_NAMES = ("label", "labels", "class", "bag_label")
+SMILES_NAMES = ("smiles", "canonical_smiles", "isomeric_smiles")
+_MOLECULE_NAMES = ("id", "molecule_id", "compound_id", "molecule_chembl_id", "chembl_id", "name", "title")
+SMILES_NAME_LABEL = 3  # the columns of a table of molecules that has no header
+_SCAFFOLD = "scaffold"  # as a group column that a table of molecules lacks, it is computed
 _INSTANCE_WORDS = ("instance", "inst", "tile", "patch")
 _INSTANCE_NAMES = (
     "instance",
@@ -49,6 +53,8 @@ class Roles:
     recipe: dict[str, Any]
     split: int | None = None
     coordinates: Sequence[int] = ()
+    smiles: int | None = None
+    groups_by_scaffold: bool = False
 
 
 def named_columns(table: Table, names: Names, option: str) -> list[int]:
@@ -91,15 +97,20 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         return untaken
 
     bag, labels, text, ignored = map(claim, ("bag_column", "label_columns", "text_column", "ignore_columns"))
-    weight = claim("weight_column")
+    weight, smiles = claim("weight_column"), claim("smiles_column")
     spare_weight = infer("weight_column")
     ignored += infer("ignore_columns")
     text = text or infer("text_column")
+    is_chemical = bool(smiles or recipe.get("smiles_column"))
+    is_bag_named = bool(bag)
     bag = bag or infer("bag_column", BAG_NAMES, [defaults.bag])
+    if not smiles and not text and (is_chemical or not (bag or recipe)):
+        smiles = infer("smiles_column", SMILES_NAMES)
     labels = labels or infer(
         "label_columns", LABEL_NAMES if len(defaults.labels) < 2 else (), defaults.labels
     )
-    group = named_columns(table, options.group_column, "group_column")
+    by_scaffold = bool(smiles) and _wants_scaffolds(table, options)
+    group = [] if by_scaffold else named_columns(table, options.group_column, "group_column")
     spare_group = infer("group_column")
     if options.labelled or options.remembered("merged"):  # bags to predict need no groups
         group = group or spare_group
@@ -108,7 +119,11 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         raise InputError("coordinate_columns= must name two columns, x and y.")
     split = claim("split_column") or infer("split_column", default=[obvious_split_column(table)])
     instance = [c for c in [*table.find_all(_INSTANCE_NAMES), defaults.instance] if c is not None]
-    if not bag and not text:
+    if smiles:
+        bag = bag or _molecule_names(table, taken)
+    elif is_chemical:
+        raise InputError(f"Name the SMILES with smiles_column=. The columns are {listed(table.names, 12)}.")
+    if not bag and not text and not smiles:
         raise InputError(
             f"Name the column that says which bag a row is in, with bag_column=. "
             f"The columns are {listed(table.names, 12)}."
@@ -124,9 +139,9 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         )
     spare = {*taken, *group, *instance, *table.find_all(NEVER_FEATURES)}
     spare.update(defaults.labels if table.has_header else ())
-    features, names = ([], None) if text else feature_columns(table, spare, recipe.get("features"))
+    features, names = ([], None) if text or smiles else feature_columns(table, spare, recipe.get("features"))
     chosen = {
-        "bag_column": bag,
+        "bag_column": bag if is_bag_named or not smiles else [],  # names need not tell new molecules apart
         "label_columns": labels,
         "ignore_columns": ignored,
         "group_column": group or spare_group,
@@ -136,6 +151,7 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         "weight_column": weight or spare_weight,
         "split_column": split,
         "coordinate_columns": coordinates,
+        "smiles_column": smiles,
     }
     chosen |= {option: columns for option, columns in rarer.items() if columns}
     new_recipe = {option: [table.names[column] for column in columns] for option, columns in chosen.items()}
@@ -157,10 +173,30 @@ def assign_roles(table: Table, options: ReadOptions, defaults: Defaults) -> Role
         },
         split=next(iter(split), None),
         coordinates=coordinates if len(coordinates) == 2 else (),
+        smiles=next(iter(smiles), None),
+        groups_by_scaffold=by_scaffold,
     )
 
 
+def _wants_scaffolds(table: Table, options: ReadOptions) -> bool:
+    if options.group_column is None:
+        return options.labelled and bool(options.remembered("scaffolds"))
+    return name_key(str(options.group_column)) == _SCAFFOLD and table.find(_SCAFFOLD) is None
+
+
+def _molecule_names(table: Table, taken: Collection[int]) -> list[int]:
+    """A usual column that gives each row a name of its own. Without one, the rows are numbered."""
+    for column in table.find_all(_MOLECULE_NAMES if table.has_header else ["2"]):
+        if column not in taken and len(set(table.texts(column)) - {""}) == len(table.lines):
+            return [column]
+    return []
+
+
 def _headerless_defaults(table: Table, options: ReadOptions, recipe: dict[str, Any]) -> Defaults:
+    if options.smiles_column is not None or recipe.get("smiles_column"):
+        return Defaults(
+            labels=[2] if len(table.names) == SMILES_NAME_LABEL and options.label_file is None else []
+        )
     lacks_labels = not options.labelled and len(table.names) - 1 == recipe.get("n_features")
     if options.label_file is not None or lacks_labels:
         return Defaults(bag=0)

@@ -23,7 +23,7 @@ from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.splits import column_sides, with_split
 from superbag.readers.tables.assumed_layout import check_assumed_layout
 from superbag.readers.tables.columns import Defaults, Roles, assign_roles
-from superbag.readers.tables.numbers import feature_matrix
+from superbag.readers.tables.numbers import feature_matrix, find_decimal
 from superbag.readers.tables.table import Table
 
 _TOTALS = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
@@ -32,6 +32,8 @@ _TOTALS = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> BagData:
     options, label_file_options = _share_options(table, options)
     roles = assign_roles(table, options, defaults)
+    if options.is_measured and options.labelled and options.decimal is None and roles.labels:
+        options = replace(options, decimal=find_decimal(table, [*roles.labels, *roles.features]))
     if roles.bag is None:
         grouping = Grouping.of(np.arange(1, len(table.lines) + 1))
     else:
@@ -49,7 +51,13 @@ def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> B
     else:
         rows, labels = _labels(table, roles, grouping, options)
     table, grouping = _keeping(table, grouping, rows)
-    data = _bags(table, roles, grouping, options, defaults)
+    if roles.smiles is None:
+        data = _bags(table, roles, grouping, options, defaults)
+    else:
+        data, rows = _molecules(table, roles, grouping, options)
+        if labels is not None:
+            labels = labels[0][np.unique(grouping.owners[rows])], labels[1]
+        table, grouping = _keeping(table, grouping, rows)
     if labels is not None:
         data = replace(data, y=labels[0], label_names=labels[1])
     if roles.group is not None:
@@ -70,6 +78,17 @@ def _rows_of_bags_with_text(table: Table, column: int, grouping: Grouping, optio
     options.leave_out(grouping.bag_ids[~has_text], "It holds no text.", "")
     options.check_some_are_left(has_text.sum())
     return has_text[grouping.owners]
+
+
+def _molecules(table: Table, roles: Roles, grouping: Grouping, options: ReadOptions) -> tuple[BagData, Array]:
+    """The bags without their labels, and a mask of the rows that they are made of."""
+    from superbag.readers.tables.molecule_rows import MoleculeRows
+
+    assert roles.smiles is not None
+    molecules = MoleculeRows(table, roles.smiles, grouping, options)
+    data = molecules.bags(by_scaffold=roles.groups_by_scaffold)
+    columns = {**roles.recipe, "label_separator": options.label_separator}
+    return replace(data, recipe={**data.recipe, "columns": columns}), molecules.usable
 
 
 def _bags(

@@ -25,7 +25,7 @@ def feature_matrix(
     """The columns as floats, with NaN for a missing value."""
     limits.check_values(len(table.lines) * len(columns))
     single = all(table.columns[column].type == pa.float32() for column in columns)
-    decimal = decimal or _find_decimal(table, [column for column in columns if _is_text(table, column)])
+    decimal = decimal or find_decimal(table, columns)
     matrix = np.empty((len(table.lines), len(columns)), np.float32 if single else np.float64)
     for position, column in enumerate(columns):
         cells = table.columns[column]
@@ -39,6 +39,14 @@ def feature_matrix(
                 )
         matrix[:, position] = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return matrix
+
+
+def numbers_in(texts: Array, decimal: str) -> tuple[Array, Array]:
+    """Floats, with NaN for a missing value; and a mask of the texts that are no finite number."""
+    cells = _respelled(pa.array(texts, pa.large_string()), decimal)
+    is_number = pc.match_substring_regex(cells, _NUMBER)
+    values = pc.if_else(is_number, cells, None).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return values, ~pc.fill_null(is_number, True).to_numpy(zero_copy_only=False) | np.isinf(values)
 
 
 def _is_text(table: Table, column: int) -> bool:
@@ -72,7 +80,10 @@ def _respelled(cells: Any, decimal: str) -> Any:
     return cells
 
 
-def _find_decimal(table: Table, columns: list[int]) -> str:
+def find_decimal(table: Table, columns: list[int]) -> str:
+    """The decimal mark of these columns' text."""
+    columns = [column for column in columns if _is_text(table, column)]
+
     def first(pattern: str, unless: str | None = None) -> tuple[int, int] | None:
         for column in columns:
             found = pc.match_substring_regex(table.columns[column], pattern)

@@ -18,10 +18,6 @@ from sklearn.metrics import roc_auc_score
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 
-__all__ = ["accuracy", "auc", "average_precision", "coverage", "hamming_loss", "one_error", "ranking_loss"]
-
-LOWER_IS_BETTER = frozenset({"hamming_loss", "one_error", "coverage", "ranking_loss"})
-
 
 def hamming_loss(Y: Any, predictions: Any) -> float:
     """The share of (bag, label) pairs that are predicted wrongly.

@@ -1,0 +1,53 @@
+"""What an explanation shows of molecules: the nearest training ones, drawings, and conformers as SDF."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from rdkit import Chem, DataStructs
+
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.experiment.report.document import Figure
+from superbag.features.chemistry.descriptors import morgan_generator
+
+
+class Neighbour(NamedTuple):
+    """A training molecule, by its position in the model."""
+
+    similarity: float
+    bag: int
+    smiles: str
+
+
+class TrainingMolecules:
+    def __init__(self, smiles: Array) -> None:
+        self.smiles, self.generator = smiles, morgan_generator()
+
+    @cached_property
+    def _fingerprints(self) -> list[object]:
+        return [self.generator.GetCountFingerprint(_molecule(smiles)) for smiles in self.smiles]
+
+    def nearest(self, smiles: str, top: int) -> list[Neighbour]:
+        """By Tanimoto's similarity of Morgan counts, whatever the model's method."""
+        own = self.generator.GetCountFingerprint(_molecule(smiles))
+        similarities = np.array(DataStructs.BulkTanimotoSimilarity(own, self._fingerprints))
+        order = np.argsort(-similarities, kind="stable")[:top].tolist()
+        return [Neighbour(float(similarities[bag]), bag, self.smiles[bag]) for bag in order]
+
+
+def molecule_drawing(smiles: str, pixels: tuple[int, int]) -> Figure:
+    from rdkit.Chem.Draw import rdMolDraw2D  # on Linux it needs libXrender, and nothing else here does
+
+    canvas = rdMolDraw2D.MolDraw2DCairo(*pixels)
+    rdMolDraw2D.PrepareAndDrawMolecule(canvas, _molecule(smiles))
+    canvas.FinishDrawing()
+    return Figure("molecule.png", canvas.GetDrawingText(), "Structure", "")
+
+
+def _molecule(smiles: str) -> Chem.Mol:
+    if (molecule := Chem.MolFromSmiles(smiles)) is None:
+        raise InputError(f"This RDKit cannot read the model's training molecule {smiles[:60]!r}.")
+    return molecule

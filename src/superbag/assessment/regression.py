@@ -1,0 +1,122 @@
+"""A regressor's answers on a test set, their metrics, and what casts doubt on those."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from superbag.assessment.bootstrap import Scorer, metrics_table
+from superbag.assessment.overlap import overlaps
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import listed
+from superbag.core.groups import Groups
+from superbag.core.measurements import Measurements
+from superbag.estimators.regression.conformal import COVERAGE
+from superbag.estimators.regression.model import RegressionModel
+from superbag.experiment.folds import groups_of
+from superbag.metrics.regression import errors_by_target, means_over_targets
+from superbag.readers.tables.table import name_key
+
+_FEW_GROUPS = 20  # below this, percentile intervals miss clearly more often than they say
+
+
+@dataclass(frozen=True, eq=False)
+class RegressionAssessment:
+    """As ``Assessment``. ``truth`` has a column for each of the model's targets, as ``values`` has."""
+
+    model: RegressionModel
+    data: BagData
+    truth: Measurements
+    values: Array
+    intervals: Array
+    n_groups: int
+    predictions: pd.DataFrame
+    metrics: pd.DataFrame
+    cautions: list[str]
+
+    @classmethod
+    def of(
+        cls, model: RegressionModel, data: BagData, random_state: int | None = 0, *, has_ids: bool = True
+    ) -> RegressionAssessment:
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            data = data if data.is_test is None else data.subset(data.is_test)
+            truth = _aligned(model, data.measurements)
+            predictions, _ = model._answers(model._batches(data.bags))
+        values, low, high = (
+            predictions[model._columns(word)].to_numpy() for word in ("prediction", "low", "high")
+        )
+        intervals, groups = np.stack([low, high], axis=-1), groups_of(data, join_copies=True)
+        metrics = metrics_table(
+            _scorer(truth, values, intervals), groups, np.random.default_rng(random_state)
+        )
+        cautions = [
+            *overlaps(model, data, has_ids=has_ids),
+            *(str(warning.message) for warning in caught or []),
+            *_doubts(groups, metrics),
+        ]
+        for caution in cautions:
+            warnings.warn(caution, stacklevel=4)
+        return cls(model, data, truth, values, intervals, groups.count, predictions, metrics, cautions)
+
+    @property
+    def truth_columns(self) -> dict[str, Array]:
+        return dict(zip(self.model._columns("truth"), self.truth.values.T, strict=True))
+
+    @property
+    def summary(self) -> str:
+        unit = "bags" if self.n_groups == len(self.data.bags) else f"{self.n_groups:,} groups"
+        return f"{len(self.data.bags):,} test bags, with 95% intervals from a bootstrap over {unit}."
+
+
+def _aligned(model: RegressionModel, given: Measurements) -> Measurements:
+    """By the targets' names where both sides have them, and else by their order."""
+    own = model._output_names
+    if given.names is None or model.label_names_ is None or len(own) == given.values.shape[1] == 1:
+        if given.values.shape[1] != len(own):
+            raise InputError(
+                f"The bags have {given.values.shape[1]} target(s), but the model has {listed(own)}. "
+                "Give a column for each, which may be empty."
+            )
+        return Measurements(given.values, tuple(own))
+    columns = {name_key(name): column for name, column in zip(given.names, given.values.T, strict=True)}
+    columns |= dict(zip(given.names, given.values.T, strict=True))
+    found = {name: columns.get(name, columns.get(name_key(name))) for name in own}
+    if len(absent := [name for name in own if found[name] is None]) == len(own):
+        raise InputError(f"The targets {listed(given.names)} are none of the model's, {listed(own)}.")
+    if absent:
+        warnings.warn(f"The data lacks the targets {listed(absent)}. They are not scored.", stacklevel=3)
+    blank = np.full(len(given.labels), np.nan)
+    return Measurements(
+        np.column_stack([blank if each is None else each for each in found.values()]), tuple(own)
+    )
+
+
+def _scorer(truth: Measurements, values: Array, intervals: Array) -> Scorer:
+    def score(counts: Array) -> dict[str, Array]:
+        by_target = errors_by_target(truth.values, values, intervals, counts)
+        figures = means_over_targets(by_target)
+        if len(by_target) > 1:
+            for target, own in zip(truth.target_names, by_target, strict=True):
+                figures |= {f"{metric}:{target}": drawn for metric, drawn in own.items()}
+        return figures
+
+    return score
+
+
+def _doubts(groups: Groups, metrics: pd.DataFrame) -> Iterator[str]:
+    if len(undefined := metrics["metric"][metrics["value"].isna()]):
+        yield f"The measurements are missing or all alike, so these are not defined: {listed(undefined)}."
+    if groups.count < _FEW_GROUPS:
+        yield f"There are fewer than {_FEW_GROUPS} independent bags, so these intervals are too narrow."
+    coverage = metrics.set_index("metric").loc["interval_coverage"]
+    if coverage["high"] < COVERAGE:
+        yield (
+            f"The model's {COVERAGE:.0%} intervals hold only {coverage['value']:.0%} of these measurements. "
+            "The bags may be unlike the training ones, or measured in other units."
+        )

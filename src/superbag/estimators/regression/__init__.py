@@ -1,0 +1,1 @@
+"""The estimators that predict how much."""

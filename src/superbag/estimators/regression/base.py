@@ -1,0 +1,176 @@
+"""What every regressor shares: several targets, missing values, standard units and intervals."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+
+from superbag.core.bag_data import BagData, fit_arguments
+from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.gate import check_bags
+from superbag.core.measurements import Measurements
+from superbag.core.weights import check_weights
+from superbag.estimators.bag_estimator import BagEstimator, warn_of_near_copies
+from superbag.estimators.regression.conformal import COVERAGE, Residuals, check_coverage
+from superbag.estimators.regression.measured_bags import MeasuredBags
+from superbag.metrics import r2
+
+INNER_FOLDS = 5
+
+
+class Predictor(Protocol):
+    """A function from bags to a value for each, in standard units."""
+
+    def __call__(self, bags: Bags, /) -> Array: ...
+
+
+class Fit(NamedTuple):
+    """A predictor, the training bags' held-out predictions (NaN where there is none), and its choices."""
+
+    predictor: Predictor
+    held_out: Array
+    chosen: Mapping[str, Any] = MappingProxyType({})
+
+
+class TargetModel(NamedTuple):
+    """All that is kept of one target's fit."""
+
+    predictor: Predictor
+    centre: float
+    unit: float
+    residuals: Residuals
+
+    def __call__(self, bags: Bags) -> Array:
+        return self.centre + self.unit * np.asarray(self.predictor(bags), dtype=float).reshape(len(bags))
+
+
+def cross_fitted(fit: Callable[[MeasuredBags], Predictor], train: MeasuredBags, folds: list[Array]) -> Array:
+    """Each training bag's prediction by a fit that lacked its fold."""
+    held_out = np.full(len(train.bags), np.nan)
+    for held in folds:
+        held_out[held] = np.ravel(fit(train.subset(~held))(train.bags[held]))
+    return held_out
+
+
+class BagRegressor(RegressorMixin, BagEstimator):
+    """Base class of every regressor, and of your own.
+
+    A subclass implements ``_fit(train, rng)``. It learns one target from a :class:`MeasuredBags`, and
+    returns a function from bags to their values, in the units of ``train.target``. It gains input checks,
+    several targets with missing values, prediction in batches, instance scores, and intervals, for which
+    it is fitted on five inner folds too.
+
+    Attributes
+    ----------
+    best_params_ : dict
+        What the method chose on the training bags. With several targets, a dict for each.
+
+    Examples
+    --------
+    >>> class Slope(BagRegressor):
+    ...     def _fit(self, train, rng):
+    ...         line = np.polyfit(train.bags.mean(train.bags.instances)[:, 0], train.target, 1)
+    ...         return lambda bags: np.polyval(line, bags.mean(bags.instances)[:, 0])
+    >>> model = Slope().fit([[[x], [x + 2]] for x in range(10)], range(0, 100, 10))
+    >>> model.predict([[[21]]]).round(3).tolist()
+    [200.0]
+    """
+
+    __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
+    # (N, K): the fit's own held-out predictions of its bags, or NaN. A model file does not keep them.
+    _held_out: Array | None = None
+
+    def fit(
+        self, bags: BagsLike | BagData, y: Any = None, groups: Any = None, sample_weight: Any = None
+    ) -> Self:
+        """Learn from bags and their measurements.
+
+        Parameters
+        ----------
+        bags : sequence of (n_i, d) arrays, or BagData
+            What ``read_bags`` returns brings its own targets, groups and weights.
+        y : array of shape (N,) or (N, K)
+            A number per bag, or several, with NaN for a missing one. Each target is learned by itself,
+            from the bags that have it.
+        groups : array of shape (N,), optional
+            Each bag's patient, scaffold or site. Whatever is held out inside the fit is a whole group, so
+            the intervals are for bags of new groups. Exact copies of a bag are one group in any case.
+        sample_weight : array of shape (N,), optional
+            How much each bag counts. Only ratios matter, and a bag of weight 0 is left out.
+        """
+        self.check_parameters()
+        bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
+        checked = check_bags(bags)
+        targets, weights = Measurements.checked(y, len(checked)), check_weights(sample_weight, len(checked))
+        targets[weights > 0].check_vary()
+        for finding in targets[weights > 0].lopsided():
+            warnings.warn(finding, stacklevel=2)
+        models, choices, held_out = [], {}, np.full(targets.values.shape, np.nan)
+        for column, name in enumerate(targets.target_names):
+            train = MeasuredBags.build(checked, targets.values[:, column], groups, weights)
+            warn_of_near_copies(train)
+            fit = self._fit_and_hold_out(train, self._start(train))
+            is_judged = ~np.isnan(fit.held_out)
+            residuals = Residuals.of((train.target - fit.held_out)[is_judged], train.groups[is_judged])
+            models.append(TargetModel(fit.predictor, train.centre, train.unit, residuals))
+            choices[name] = dict(fit.chosen)
+            held_out[train.bag_order, column] = train.centre + train.unit * fit.held_out
+        self._models, self._is_matrix, self._held_out = models, targets.is_matrix, held_out
+        self.best_params_ = choices if len(models) > 1 else choices.popitem()[1]
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_models")
+
+    def _fit(self, train: MeasuredBags, rng: np.random.Generator) -> Predictor:
+        raise NotImplementedError
+
+    def _fit_and_hold_out(self, train: MeasuredBags, rng: np.random.Generator) -> Fit:
+        """A method whose fit yields held-out predictions anyway overrides this, and needs no ``_fit``."""
+        predictor, folds = self._fit(train, rng), train.held_out(INNER_FOLDS, rng)
+        return Fit(predictor, cross_fitted(lambda part: self._fit(part, rng), train, folds))
+
+    def _values(self, bags: Bags) -> Array:
+        values = np.column_stack([model(bags) for model in self._models])
+        return values if self._is_matrix else values[:, 0]
+
+    def predict(self, bags: BagsLike) -> Array:
+        """Floats in the form of the training ``y``: (N,) or (N, K)."""
+        return self._in_batches(self._values, bags)
+
+    def predict_interval(self, bags: BagsLike, coverage: float = COVERAGE) -> Array:
+        """The low and high end of each prediction's interval: (N, 2), or (N, K, 2) for several targets.
+
+        It holds the measurement of about ``coverage`` of new bags that are like the training ones. Its
+        width comes from the errors on held-out groups, and is the same for every bag.
+        """
+        check_coverage(coverage)
+        return self._intervals(self.predict(bags), coverage)
+
+    def _intervals(self, predictions: Array, coverage: float = COVERAGE) -> Array:
+        if not all(model.residuals.supports(coverage) for model in self._models):
+            warnings.warn(
+                f"The fit could hold out too few independent bags or groups for a {100 * coverage:g}% "
+                "interval. It spans the largest held-out error, and may be too narrow.",
+                stacklevel=3,
+            )
+        reach = np.array([model.unit * model.residuals.half_width(coverage) for model in self._models])
+        return np.stack([predictions - reach, predictions + reach], axis=-1)
+
+    def instance_scores(self, bags: BagsLike) -> list[Array]:
+        """For each bag, what each instance would get as a bag of its own: (n_i,) or (n_i, K)."""
+        return [part for batch in self._batches(bags) for part in batch.split(self.predict(batch.singly()))]
+
+    def score(self, bags: BagsLike, y: Any, sample_weight: Any = None) -> float:
+        """R², over the values that are not missing; of several targets, its mean."""
+        return r2(y, self.predict(bags), sample_weight=sample_weight)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

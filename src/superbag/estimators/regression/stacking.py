@@ -1,0 +1,52 @@
+"""From several learners' held-out predictions to one weighted sum."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import nnls
+
+from superbag.core.bags import Array, Bags
+from superbag.estimators.regression.base import Predictor
+from superbag.solvers.ridge import Rows
+
+_SHRINKAGE = 10.0  # a weight is expected to be about 0.3, so that learners that are alike share theirs
+_FOLDS = 10
+_LEAST_ERROR = 1e-9
+
+
+class WeightedSum(NamedTuple):
+    """Without predictors it is a constant."""
+
+    intercept: float
+    weights: Sequence[float] = ()
+    predictors: Sequence[Predictor] = ()
+
+    def __call__(self, bags: Bags) -> Array:
+        total = np.full(len(bags), self.intercept)
+        for weight, predictor in zip(self.weights, self.predictors, strict=True):
+            total += weight * np.ravel(predictor(bags))
+        return total
+
+
+def stack(held_out: Array, target: Array, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
+    """A weight for each column of (N, M) ``held_out``, and each bag's sum under weights that lacked it."""
+    folds, blended = rows.groups.shuffle(_FOLDS, rng), np.zeros(len(target))
+    for fold in np.unique(folds):
+        rest = folds != fold
+        weights = stacking_weights(held_out[rest], target[rest], rows.weights[rest])
+        blended[~rest] = held_out[~rest] @ weights
+    return stacking_weights(held_out, target, rows.weights), blended
+
+
+def stacking_weights(held_out: Array, target: Array, bag_weights: Array) -> Array:
+    """The w >= 0 that minimises |target - held_out w|² / s² + 10 |w|² (Breiman, 1996).
+
+    s² is the best learner's mean squared error. The target has the mean 0, so weights of 0 predict its mean.
+    """
+    errors = np.average((held_out - target[:, None]) ** 2, axis=0, weights=bag_weights)
+    penalty = np.sqrt(_SHRINKAGE * max(errors.min(), _LEAST_ERROR)) * np.eye(held_out.shape[1])
+    roots = np.sqrt(bag_weights)
+    return nnls(np.vstack([roots[:, None] * held_out, penalty]), np.pad(roots * target, (0, len(penalty))))[0]

@@ -1,0 +1,69 @@
+"""How a regressor does on bags that it has not seen: the figures that ``superbag train`` prints."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.base import clone
+
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.measurements import Measurements
+from superbag.estimators.model import BagModel
+from superbag.experiment.holding_out import held_out_splits
+from superbag.metrics.regression import errors_by_target
+
+_ENOUGH_BAGS = 1000  # held out; with these an RMSE is known to about 2%, so more folds can wait
+
+
+class HeldOutValues(NamedTuple):
+    """(N, K) ``values`` of the bags that were held out, and their (N, K, 2) ``intervals`` if known."""
+
+    truth: Measurements
+    values: Array
+    intervals: Array | None
+    n_folds: int = 1  # 0 for the predictions of the fit itself
+    folds_run: int = 1
+
+    @classmethod
+    def of(cls, model: BagModel, test: BagData) -> HeldOutValues:
+        values = model.predict(test.bags).reshape(len(test.bags), -1)
+        return cls(test.measurements, values, model[-1]._intervals(values))
+
+    @property
+    def by_target(self) -> dict[str, dict[str, float]]:
+        truth = np.where(np.isnan(self.values), np.nan, self.truth.values)
+        figures = errors_by_target(truth, self.values, self.intervals, np.ones((1, len(truth))))
+        return {
+            name: {metric: float(values[0]) for metric, values in own.items()}
+            for name, own in zip(self.truth.target_names, figures, strict=True)
+        }
+
+
+def hold_out_values(model: BagModel, data: BagData, folds: int) -> HeldOutValues:
+    """Cross-validate the settings of a model that was fitted on ``data``."""
+    splits, tested, parts = held_out_splits(data, folds), [], []
+    for train, test in (split for split in splits if len(split.test)):
+        refitted = data if data.refit is None else replace(data, bags=data.refit(train))
+        with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
+            copy = clone(model).fit(refitted.training_part(train))
+            parts.append(HeldOutValues.of(copy, refitted.training_part(test)))
+        tested.append(test)
+        if sum(map(len, tested)) >= _ENOUGH_BAGS:
+            break
+    values, intervals = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("values", "intervals")
+    )
+    return HeldOutValues(
+        data.measurements[np.concatenate(tested)], values, intervals, len(splits), len(parts)
+    )
+
+
+def values_held_out_in_fit(model: BagModel, data: BagData) -> HeldOutValues:
+    """The same without a further fit. The intervals were made from these, so they are not judged."""
+    values = model[-1]._held_out
+    is_judged = ~np.isnan(values).all(axis=1)
+    return HeldOutValues(data.measurements[is_judged], values[is_judged], None, 0, 0)

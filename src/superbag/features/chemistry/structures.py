@@ -1,0 +1,105 @@
+"""From a SMILES as a chemist writes it to one standard parent molecule."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple, TypeAlias
+
+from rdkit import Chem, rdBase
+from rdkit.Chem.MolStandardize import rdMolStandardize
+from rdkit.Chem.Scaffolds import MurckoScaffold
+
+from superbag.core.errors import InputError
+
+Molecule: TypeAlias = Any  # RDKit's Mol
+
+NO_RING = "no ring"  # the scaffold of all molecules that have none
+_MOST_ATOMS = 250  # embedding takes seconds at 150, and its time grows with the cube
+_LONGEST_SHOWN = 60
+_CARBON = 6
+
+
+class Parent(NamedTuple):
+    """``text`` is ``smiles``, with the atoms' coordinates if a 3-D conformer was given."""
+
+    smiles: str
+    text: str
+    was_mixture: bool
+
+    @property
+    def has_conformer(self) -> bool:
+        return self.text != self.smiles
+
+
+def parent_of(text: str) -> Parent:
+    """Without salts, solvents and charges that protons can remove, and in RDKit's canonical form.
+
+    >>> parent_of("[Na+].[O-]C(=O)c1ccccc1O").smiles
+    'O=C(O)c1ccccc1O'
+    """
+    with rdBase.BlockLogs():
+        try:
+            return _parent(_parsed(text))
+        except Chem.MolSanitizeException as error:
+            raise InputError(f"It cannot be standardised ({error}).") from error
+
+
+def is_smiles(text: str) -> bool:
+    with rdBase.BlockLogs():
+        return Chem.MolFromSmiles(text, sanitize=False) is not None
+
+
+def _parent(molecule: Molecule) -> Parent:
+    stripped = rdMolStandardize.FragmentRemover().remove(rdMolStandardize.Cleanup(molecule))
+    fragments = Chem.GetMolFrags(stripped, asMols=True)
+    organic = {Chem.MolToSmiles(_neutral(part)) for part in fragments if _holds_carbon(part)}
+    parent = _neutral(rdMolStandardize.LargestFragmentChooser(preferOrganic=True).choose(stripped))
+    for atom in parent.GetAtoms():
+        atom.SetAtomMapNum(0)
+    if parent.GetNumAtoms() > _MOST_ATOMS:
+        raise InputError(f"It has {parent.GetNumAtoms()} heavy atoms; at most {_MOST_ATOMS} are embedded.")
+    smiles = Chem.MolToSmiles(parent)
+    is_placed = parent.GetNumConformers() > 0 and parent.GetConformer().Is3D()
+    return Parent(smiles, with_coordinates(parent) if is_placed else smiles, len(organic) > 1)
+
+
+def with_coordinates(molecule: Molecule) -> str:
+    """ChemAxon's extended SMILES of its first conformer, which ``MolFromSmiles`` reads back."""
+    return Chem.MolToCXSmiles(molecule, Chem.SmilesWriteParams(), Chem.CXSmilesFields.CX_COORDS)
+
+
+def scaffold_of(smiles: str) -> str:
+    """Its rings and the linkers between them (Bemis and Murcko, 1996), whatever their stereochemistry.
+
+    >>> scaffold_of("CC(=O)Oc1ccccc1C(=O)O"), scaffold_of("CCO")
+    ('c1ccccc1', 'no ring')
+    """
+    return MurckoScaffold.MurckoScaffoldSmiles(smiles) or NO_RING
+
+
+def _parsed(text: str) -> Molecule:
+    if not text:
+        raise InputError("It has no SMILES.")
+    shown = repr(text.partition(" |")[0][:_LONGEST_SHOWN])
+    settings = Chem.SmilesParserParams()
+    settings.parseName = False  # or "CC O" would be ethane, called O
+    # RDKit stops at a character beyond ASCII, and returns the part before it.
+    molecule = Chem.MolFromSmiles(text, settings) if text.isascii() and text.isprintable() else None
+    if molecule is None:
+        raise InputError(f"{shown} is no valid SMILES{_fault_of(text)}.")
+    if any(atom.GetAtomicNum() == 0 for atom in molecule.GetAtoms()):
+        raise InputError(f"{shown} has a wildcard atom, so it is no definite molecule.")
+    return molecule
+
+
+def _fault_of(text: str) -> str:
+    unchecked = Chem.MolFromSmiles(text, sanitize=False) if text.isascii() else None
+    problems = [] if unchecked is None else Chem.DetectChemistryProblems(unchecked)
+    return f" ({problems[0].Message().strip().rstrip('.')})" if problems else ""
+
+
+def _neutral(molecule: Molecule) -> Molecule:
+    return rdMolStandardize.Uncharger().uncharge(molecule)
+
+
+def _holds_carbon(molecule: Molecule) -> bool:
+    return any(atom.GetAtomicNum() == _CARBON for atom in molecule.GetAtoms())

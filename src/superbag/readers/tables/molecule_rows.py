@@ -1,0 +1,111 @@
+"""Bags of conformers from a table's column of SMILES. Importing this needs RDKit."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
+from superbag.core.errors import InputError
+from superbag.core.files import listed
+from superbag.features.chemistry.descriptors import BLOCKS, FEATURE_NAMES
+from superbag.features.chemistry.molecules import Shapes, shapes_of
+from superbag.features.chemistry.structures import Parent, parent_of, scaffold_of
+from superbag.features.recipe import settle_recipe
+from superbag.readers.grouping import Grouping
+from superbag.readers.options import ReadOptions
+from superbag.readers.tables.table import Table
+
+_GIVEN, _EMBEDDED = "given in a file", "embedded from SMILES"
+
+
+class MoleculeRows:
+    """The molecule of each row. Under ``skip_bad``, a bag with a row that cannot be used is left out."""
+
+    def __init__(self, table: Table, column: int, grouping: Grouping, options: ReadOptions) -> None:
+        self.table, self.grouping, self.options = table, grouping, options
+        self.recipe = settle_recipe("molecules", options.recipe)
+        self.is_bad = np.zeros(len(grouping.bag_ids), bool)
+        self.parents: dict[Any, Parent] = {}
+        for row, text in enumerate(table.texts(column)):  # all are parsed before the long work starts
+            try:
+                self.parents[row] = parent_of(text)
+            except InputError as error:
+                self._reject(row, str(error))
+        found = shapes_of(list(self.parents.values()), self.recipe)
+        self.shapes: dict[Any, Shapes] = dict(zip(self.parents, found, strict=True))
+        for row, shapes in self.shapes.items():
+            if not len(shapes.conformers):
+                self._reject(row, f"No conformer could be embedded for {listed([self.parents[row].smiles])}.")
+        options.check_some_are_left((~self.is_bad).sum())
+
+    @property
+    def usable(self) -> Array:
+        """A mask of the rows."""
+        return ~self.is_bad[self.grouping.owners]
+
+    def _place(self, row: int) -> str:
+        return f"{self.table.line_word} {self.table.lines[row]}"
+
+    def _reject(self, row: int, reason: str) -> None:
+        bag, place = self.grouping.bag_of(row), self._place(row)
+        self.options.leave_out([bag], f"At {place}: {reason}", f"Molecule {bag!r}, at {place}: {reason}")
+        self.is_bad[self.grouping.owners[row]] = True
+
+    def bags(self, *, by_scaffold: bool) -> BagData:
+        """Of the usable rows, without labels."""
+        rows, grouping = np.flatnonzero(self.usable), self.grouping.keeping(self.usable)
+        sizes = [len(self.shapes[row].conformers) for row in rows]
+        instances = Grouping(np.repeat(grouping.owners, sizes), grouping.bag_ids)
+        firsts = rows[np.unique(grouping.owners, return_index=True)[1]]
+        molecules = np.array([self.parents[row].smiles for row in firsts], object)
+        self._warn(rows, firsts[grouping.owners])
+        data = BagData(
+            instances.bags(np.concatenate([self.shapes[row].features for row in rows]), FEATURE_NAMES),
+            None,
+            grouping.bag_ids,
+            blocks=BLOCKS,
+            recipe=self.recipe.as_json() | self._conformer_source(rows),
+            molecules=molecules,
+            conformers=np.concatenate([self.shapes[row].conformers for row in rows])[instances.order],
+        )
+        if not by_scaffold:
+            return data
+        scaffolds = np.array([scaffold_of(smiles) for smiles in molecules])
+        return replace(data, groups=scaffolds, recipe=data.recipe | {"scaffolds": {"by": "murcko"}})
+
+    def _conformer_source(self, rows: Array) -> dict[str, Any]:
+        are_given = np.mean([self.parents[row].has_conformer for row in rows]) > 1 / 2
+        source = _GIVEN if are_given else _EMBEDDED
+        if (trained := self.options.remembered("conformers").get("source", source)) != source:
+            warnings.warn(
+                f"These conformers are {source}, but the model's were {trained}. If the two differ in kind, "
+                "as docked poses do from free shapes, its predictions suffer.",
+                stacklevel=2,
+            )
+        return {"conformers": {"source": source}}
+
+    def _warn(self, rows: Array, firsts: Array) -> None:
+        """``firsts`` holds the first row of each row's bag."""
+        parents = self.parents
+        findings: dict[str, Iterable[int]] = {
+            "Of several organic parts that are no known salt, the largest was kept": (
+                row for row in rows if parents[row].was_mixture
+            ),
+            "No shape was found with the stereocentres as written, so the conformers may have others": (
+                row for row in rows if not self.shapes[row].keeps_stereocentres
+            ),
+            "A bag's rows hold different molecules, whose conformers are pooled": (
+                row
+                for row, first in zip(rows, firsts, strict=True)
+                if parents[row].smiles != parents[first].smiles
+            ),
+        }
+        for finding, found in findings.items():
+            if places := list(map(self._place, found)):
+                warnings.warn(f"{finding}: {listed(places, 5)}.", stacklevel=3)
