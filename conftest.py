@@ -2,7 +2,7 @@
 
 import pytest
 
-from superbag.estimators.registry import METHODS
+from superbag.estimators.registry import METHODS, find_method
 
 UNAVAILABLE = {name: method for name, method in METHODS.items() if method.why_unavailable}
 
@@ -14,6 +14,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         for name, method in UNAVAILABLE.items():
-            is_its_example = item.name == f"superbag.{method.module}.{method.class_name}"
+            is_its_example = item.name in [
+                f"superbag.{each.module}.{each.class_name}"
+                for each in (method, find_method(name, "regression"))
+            ]
             if is_its_example or parameters.get("name") == name:
                 item.add_marker(pytest.mark.skip(reason=method.why_unavailable))

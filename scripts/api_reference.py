@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import superbag
-from superbag.estimators.registry import METHODS
+from superbag.estimators.registry import METHODS, REGRESSORS, find_method
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 INTRODUCTION = """\
@@ -25,13 +25,16 @@ releases, such as `superbag.bags` and `superbag.baselines.migraph`, work too.
 """
 
 _CLASSIFIERS = [f"{method.module}.{method.class_name}" for method in METHODS.values()]
+_REGRESSORS = {name: find_method(name, "regression") for name in REGRESSORS}
 _METRICS = ["accuracy", "auc", "average_precision", "coverage", "hamming_loss", "one_error", "ranking_loss"]
+_METRICS += ["mae", "r2", "rmse", "spearman"]
 # By section: paths under `superbag`. A class is followed by its public methods.
 PUBLIC = {
     "Models": [
         "make_method",
         "estimators.model.BagModel fit set_cut predict decision_function predict_proba score class_distances "
         "instance_scores influential_instances prediction_table score_table",
+        "estimators.regression.model.RegressionModel predict_interval score score_table",
         "evaluate",
         "save_model",
         "load_model",
@@ -51,6 +54,11 @@ PUBLIC = {
         "estimators.super_bags.SuperBags held_out",
     ],
     "Classifiers": list(dict.fromkeys(_CLASSIFIERS)),
+    "Every regressor": [
+        "BagRegressor fit predict predict_interval instance_scores score",
+        "estimators.regression.measured_bags.MeasuredBags",
+    ],
+    "Regressors": [f"{method.module}.{method.class_name}" for method in _REGRESSORS.values()],
     "Experiments": [
         "pipelines.launch.run_pipeline",
         "pipelines.catalog_datasets.BagsDataset",
@@ -64,6 +72,8 @@ PUBLIC = {
     ],
 }
 _OPTIONAL_METHODS = ("predict_proba", "class_distances", "instance_scores", "influential_instances")
+# These are only handed to a user, and their constructors are not public.
+_HANDED = ("BagModel", "RegressionModel", "SuperBags", "MeasuredBags")
 _LINE_LENGTH = 100
 _LISTS = ("Parameters", "Attributes", "Returns", "Raises")
 _HEADING = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
@@ -115,14 +125,15 @@ def entry(line: str) -> Iterator[str]:
     path, *methods = line.split()
     module, item = find(path)
     yield f"### {item.__name__}"
-    # These are only handed to a user, and their constructors are not public.
     wrapped = textwrap.fill(call(item), _LINE_LENGTH, subsequent_indent="    ", break_on_hyphens=False)
-    shown_call = "" if item.__name__ in ("BagModel", "SuperBags") else f"\n\n{wrapped}"
+    shown_call = "" if item.__name__ in _HANDED else f"\n\n{wrapped}"
     yield f"```python\nfrom {module} import {item.__name__}{shown_call}\n```"
     if path in _CLASSIFIERS:
         names = ", ".join(f"`{name}`" for name, method in METHODS.items() if method.load() is item)
         extras = ", ".join(f"`{name}`" for name in _OPTIONAL_METHODS if hasattr(item, name))
         yield f"In `make_method`: {names}." + (f" It also has {extras}." if extras else "")
+    for name in (name for name, method in _REGRESSORS.items() if method.load() is item):
+        yield f'In `make_method`: `{name}`, with `task="regression"`.'
     yield from docstring(item)
     for name in methods:
         yield f"#### `{item.__name__}.{call(getattr(item, name))}`"

@@ -8,11 +8,12 @@ import pytest
 from manual import DOCS
 
 import superbag
-from superbag.estimators.registry import METHODS
+from superbag.estimators.registry import METHODS, REGRESSORS, find_method
 
 CHECKOUT = DOCS.parent
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 ESTIMATORS = [superbag.BagScaler, *dict.fromkeys(method.load() for method in METHODS.values())]
+ESTIMATORS += [find_method(name, "regression").load() for name in REGRESSORS]
 REFERENCE = (DOCS / "api.md").read_text(encoding="utf-8")
 
 
@@ -25,7 +26,9 @@ def test_the_reference_is_what_the_docstrings_say():
 def test_an_estimator_documents_each_parameter_its_source_and_an_example(estimator):
     _, *parts = re.split(r"^(\w+)\n-+\n", inspect.cleandoc(estimator.__doc__), flags=re.MULTILINE)
     sections = dict(zip(parts[::2], parts[1::2], strict=True))
-    heads = [line.partition(" : ")[0] for line in sections["Parameters"].splitlines() if line[:1].strip()]
+    heads = [
+        line.partition(" : ")[0] for line in sections.get("Parameters", "").splitlines() if line[:1].strip()
+    ]
     assert {name for head in heads for name in head.split(", ")} == set(estimator().get_params())
     assert sections["References"].strip()
     assert f">>> {estimator.__name__}(" in sections["Examples"].replace("model = ", "")

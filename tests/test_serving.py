@@ -69,13 +69,27 @@ def test_a_logged_model_loads_and_brings_its_own_code(project):
     assert_predicts_as_the_file(records, folder)
     assert Path(home).parts[-3:] == ("code", "superbag", "__init__.py")
 
-    (requirements,) = folder.glob("mlruns/**/requirements.txt")
+    (requirements,) = folder.glob(f"mlruns/**/{uri.removeprefix('models:/')}/**/requirements.txt")
     required = {line.partition("==")[0] for line in requirements.read_text().split()}
     providers = packages_distributions()
     packages = {name.partition(".")[0] for name in used} & set(providers) - {"superbag"}
     assert "superbag" not in required
     assert [package for package in packages if required.isdisjoint(providers[package])] == []
     assert not (requirements.parent / "uv.lock").exists()
+
+
+def test_a_logged_regressor_answers_with_intervals(project):
+    _, _, settings = project
+    script = (
+        "import json, sys, mlflow, pandas, superbag\n"
+        "from superbag.tracking.serving import log_model\n"
+        "model = mlflow.pyfunc.load_model(log_model(superbag.load_model(sys.argv[1])))\n"
+        "table = model.predict(pandas.DataFrame({'bag': json.loads(sys.argv[2])}))\n"
+        "print(json.dumps(table.to_dict('records')))"
+    )
+    stored = Path(__file__).parent / "formats/version-6/regression.auto.superbag"
+    output = subprocess.check_output([sys.executable, "-c", script, stored, json.dumps(BAGS)], **settings)
+    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(output)), load_model(stored).prediction_table(BAGS))
 
 
 def ask(port, path, bags=None):

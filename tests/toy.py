@@ -44,3 +44,11 @@ def patients(seed, count=40, copies=5, shift=0.0):
     originals = rng.normal(size=(count, 8, 6))
     originals[:, 0, 0] += shift * y
     return list(originals[groups] + 0.1 * rng.normal(size=(len(groups), 8, 6))), y[groups], groups
+
+
+def measured_bags(seed=0, count=40, noise=0.05):
+    """A bag's value is its largest first feature. That instance comes first."""
+    rng = np.random.default_rng(seed)
+    bags = [rng.normal(size=(rng.integers(2, 5), 2)) for _ in range(count)]
+    bags = [bag[np.argsort(-bag[:, 0])] for bag in bags]
+    return bags, np.array([bag[0, 0] for bag in bags]) + noise * rng.normal(size=count)

@@ -126,3 +126,17 @@ def test_truncated_corel5k_features_are_named(corel_test_half, tmp_path):
     np.savetxt(tmp_path / "blobs", np.zeros((9, 36)))
     with pytest.raises(InputError, match="blobs has 9 rows"):
         read_corel5k(counts, tmp_path / "blobs", words, *corel_test_half)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_bags", "instances", "largest"),
+    [
+        ("dooly_160_166", 184, (723, 166), 1),
+        ("dooly_16_30", 120, (477, 30), 1),
+        ("thrombin", 40, (1128, 7), 11.6021),
+    ],
+)
+def test_regression_sets(name, n_bags, instances, largest):
+    data = load(name)
+    assert (data.task, data.y.shape, data.bags.instances.shape) == ("regression", (n_bags,), instances)
+    assert data.y.max() == pytest.approx(largest)

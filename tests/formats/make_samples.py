@@ -10,11 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from superbag import make_method, read_bags, save_model
 from superbag.core.bag_data import BagData
 from superbag.core.gate import check_bags
-from superbag.estimators.registry import METHODS
+from superbag.estimators.registry import METHODS, REGRESSORS
 from superbag.persistence.model_file import FORMAT_VERSION
 
 FOLDER = Path(__file__).parent / f"version-{FORMAT_VERSION}"
@@ -92,11 +93,43 @@ def write_recipe_sample(stem, method, training, options, new):
     store(stem, model, read_bags(SOURCES / new, labelled=False, recipe=model.recipe_).bags, {"source": new})
 
 
+def store_regressor(stem, model, bags, origin):
+    save_model(model, FOLDER / f"{stem}.superbag")
+    expected = {
+        **origin,
+        "values": model.predict(bags).tolist(),
+        "intervals": model.predict_interval(bags).tolist(),
+    }
+    (FOLDER / f"{stem}.json").write_text(json.dumps(expected) + "\n")
+
+
+def write_regressor(stem, method):
+    """Two targets, of which one has a gap."""
+    bags = bags_near(np.arange(18) % 3, seed=0)
+    y = pd.DataFrame(np.array([np.max(bag, axis=0) for bag in bags]), columns=["length", "width"])
+    y.loc[0, "width"] = np.nan
+    settings = {"n_trees": 10} if method == "pooled-trees" else {}
+    new = bags_near(CLASSES[:4], seed=1)
+    store_regressor(stem, make_method(method, task="regression", **settings).fit(bags, y), new, {"bags": new})
+
+
+def write_molecule_sample(stem, method):
+    """From given conformers: another RDKit may embed other ones."""
+    data = replace(
+        read_bags(SOURCES / "molecules.sdf", task="regression", label_columns="carbons"), source=""
+    )
+    model = make_method(method, task="regression").fit(data)
+    new = read_bags(SOURCES / "molecules.sdf", labelled=False, recipe=model.recipe_)
+    store_regressor(stem, model, new.bags, {"source": "molecules.sdf"})
+
+
 if __name__ == "__main__":
     writers = {
         write_sample: SAMPLES,
         write_weighted_sample: WEIGHTED_SAMPLES,
         write_recipe_sample: RECIPE_SAMPLES,
+        write_regressor: {f"regression.{name}": (name,) for name in REGRESSORS},
+        write_molecule_sample: {"recipe.molecules": ("auto",)},
     }
     for write, samples in writers.items():
         for stem, settings in samples.items():

@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from superbag import load_model, read_bags, save_model
-from superbag.estimators.registry import METHODS
+from superbag.estimators.registry import METHODS, REGRESSORS
 from superbag.persistence.model_file import FORMAT_VERSION
 
 HERE = Path(__file__).parent
@@ -29,6 +29,10 @@ def test_a_stored_model_predicts_what_it_did(path, tmp_path, monkeypatch):
         bags = read_bags(HERE / "sources" / expected["source"], labelled=False, recipe=model.recipe_).bags
     else:
         bags = expected["bags"]
+    if "values" in expected:
+        np.testing.assert_allclose(model.predict(bags), expected["values"], rtol=1e-3, atol=1e-3)
+        np.testing.assert_allclose(model.predict_interval(bags), expected["intervals"], rtol=1e-3, atol=1e-3)
+        return
     assert model.class_names_ == expected["class_names"]
     if hasattr(model, "influential_instances"):
         assert set(model.influential_instances(bags)["training_bag_id"]) <= set(model.training_bag_ids_)
@@ -41,7 +45,9 @@ def test_a_stored_model_predicts_what_it_did(path, tmp_path, monkeypatch):
 
 def test_every_method_has_a_sample_in_the_current_format():
     stored = {path.stem for path in (HERE / f"version-{FORMAT_VERSION}").glob("*.superbag")}
-    assert set(METHODS) <= stored, "Run tests/formats/make_samples.py"
+    assert {*METHODS, *(f"regression.{name}" for name in REGRESSORS)} <= stored, (
+        "Run tests/formats/make_samples.py"
+    )
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("version-1/*.superbag")), ids=lambda path: path.stem)

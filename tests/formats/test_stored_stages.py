@@ -101,3 +101,12 @@ def test_other_kinds_later_versions_and_pickles_are_refused(tmp_path):
     np.savez(path, header=np.array([print], dtype=object))
     with pytest.raises(InputError, match="damaged or is not folds"):
         read_splits(path)
+
+
+def test_measurements_stay_measurements(tmp_path):
+    write_bags(
+        read_bags(TABLE.assign(label=[1, 1, 2, 3]), task="regression", ignore_columns="site", impute="zero"),
+        tmp_path / "bags.npz",
+    )
+    stored = read_stored_bags(tmp_path / "bags.npz")
+    assert (stored.task, stored.y.tolist()) == ("regression", [1, 2, 3])

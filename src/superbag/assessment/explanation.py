@@ -58,6 +58,8 @@ class Reason(NamedTuple):
 class Explanation:
     """``label`` is a class to explain in every bag, in place of the predicted ones."""
 
+    score_format = "+.3g"
+
     def __init__(self, model: BagModel, data: BagData, top: int, label: Any = None) -> None:
         self.model, self.data, self.top = model, data, top
         self.asked = None if label is None else model._position_of(label)
@@ -187,7 +189,7 @@ class Explanation:
                     name = self.instance_name(bag, instance)
                     name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - len("...")] + "..."
                     yield (
-                        f"  {reason.scores[instance]:+10.3g}  instance {instance + 1}"
+                        f"  {format(reason.scores[instance], self.score_format):>10}  instance {instance + 1}"
                         + f" ({name})" * bool(name)
                     )
                 if reason.influences:

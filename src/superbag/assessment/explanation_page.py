@@ -78,6 +78,7 @@ def write_page(explanation: Explanation, path: Path, training_source: Path | Non
         source=Path(data.source).name,
         cards=cards,
         cautions=cautions,
+        score_format=explanation.score_format,
         regresses=explanation.model._task == REGRESSION,
         of_molecules=data.molecules is not None,
         version=__version__,

@@ -14,6 +14,7 @@ class RegressionExplanation(Explanation):
     """Every target is explained, or the one that ``label`` names."""
 
     model: RegressionModel
+    score_format = ".5g"
 
     def _per_output(self, scores: Array) -> Array:
         return scores.reshape(len(scores), -1)

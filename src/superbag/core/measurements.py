@@ -17,7 +17,7 @@ from superbag.core.errors import InputError
 
 _STRATA_PER_SIDE = 2  # of the median, so quartiles
 _ROUNDING = 1e-14  # relative: what arithmetic in float64 leaves of a constant
-_FEWEST_TO_JUDGE_SKEW, _LOPSIDED = 20, 10
+_FEWEST_TO_JUDGE_SKEW, _MEAN_OVER_MEDIAN, _SPREAD_OVER_QUARTILES = 20, 3, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,8 +99,9 @@ class Measurements:
             known = values[~np.isnan(values)]
             if len(known) < _FEWEST_TO_JUDGE_SKEW:
                 continue
-            low, high = np.quantile(known, [0.25, 0.75])
-            if 0 < _LOPSIDED * (high - low) < known.std() or (low > 0 and high > _LOPSIDED * low):
+            low, median, high = np.quantile(known, [0.25, 0.5, 0.75])
+            has_long_tail = known.min() > 0 and known.mean() > _MEAN_OVER_MEDIAN * median
+            if has_long_tail or 0 < _SPREAD_OVER_QUARTILES * (high - low) < known.std():
                 findings.append(
                     f"The {self.called(column)} runs from {known.min():g} to {known.max():g}, but half of it "
                     f"lies between {low:g} and {high:g}, so a few bags will decide the fit. Take logarithms, "

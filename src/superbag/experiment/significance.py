@@ -10,7 +10,6 @@ from scipy.special import ndtri, stdtr, stdtrit
 from superbag.core.bags import Array
 from superbag.core.labels import encode_labels
 from superbag.experiment.evaluation import Evaluation
-from superbag.metrics.regression import IN_TARGET_UNITS
 
 LEVEL = 0.05
 _ROUNDING = 1e-12
@@ -54,8 +53,8 @@ def one_bag_of(evaluation: Evaluation, metric: str) -> float:
     assert evaluation.data is not None
     assert evaluation.data.y is not None
     n_test = float(np.mean([len(split.test) for split in evaluation.splits]))
-    if metric in IN_TARGET_UNITS:
-        return float(np.nanstd(evaluation.data.measurements.values, axis=0).mean()) / n_test
+    if evaluation.data.is_measured:
+        return 0.0  # its scores do not move in steps
     if metric not in _WEIGH_CLASSES_ALIKE or evaluation.data.y.ndim == 2:
         return 1 / n_test
     per_class = np.maximum(encode_labels(evaluation.data.y)[1].mean(axis=0) * n_test, 1)

@@ -60,7 +60,7 @@ from superbag.estimators.regression.model import RegressionModel
 from superbag.estimators.regression.networks import GatedAttentionRegressor, MiNetRegressor, NetworkMean
 from superbag.estimators.regression.pooled_svm import PooledMachine, PooledSVMRegressor
 from superbag.estimators.regression.pooled_trees import PooledForest, PooledTreesRegressor
-from superbag.estimators.regression.primary_instance import PrimaryInstance
+from superbag.estimators.regression.primary_instance import Curves, PrimaryInstance
 from superbag.estimators.regression.prior import PriorRegressor
 from superbag.estimators.regression.stacking import WeightedSum
 from superbag.estimators.regression.vector_ridge import MeanKernel, TanimotoKernel, VectorRidge
@@ -264,6 +264,7 @@ _REGRESSION = (
     Stored("attention-regressor", GatedAttentionRegressor, _REGRESSOR),
     Stored("prior-regressor", PriorRegressor, _REGRESSOR),
     Stored("concept", Concept, _same("linear", "quadratic", "offset", "bend", "intercept")),
+    Stored("curves", Curves, _same("concept", "coefficients", "intercept")),
     Stored("mean-kernel", MeanKernel, _same("scaler", "width")),
     Stored("on-part", OnPart, _same("columns", "limit", "predictor")),
     Stored("primary-instance", PrimaryInstance, _same("view", "concepts")),

@@ -48,12 +48,13 @@ class Forest:
         groups: Array | None = None,
         weights: Array | None = None,
         tried: int | Literal["sqrt"] = "sqrt",
+        smallest_leaf: int = 1,
     ) -> tuple[Forest, Array]:
         """The forest, and each row's label frequencies under the trees that did not see its group.
 
         Every five trees share a new 5-fold split of the groups, and each leaves one fold out. ``Y`` may
         hold measurements too, whose means then stand for the frequencies. A split chooses among ``tried``
-        features.
+        features, and leaves at least ``smallest_leaf`` rows on each side.
         """
         X = np.ascontiguousarray(X, dtype=np.float32)
         together = Groups.singletons(len(X)) if groups is None else Groups.named(groups)
@@ -69,7 +70,14 @@ class Forest:
             rows = np.flatnonzero(folds[number // _FOLDS] != number % _FOLDS)
             rows = rows[sample(len(rows), _ROWS_PER_TREE, np.random.default_rng(seeds[number]))]
             their_weights = None if weights is None else weights[rows]
-            return _tree(X[rows], targets[rows], labels[rows], their_weights, tried, int(seeds[number]))
+            return _tree(
+                X[rows],
+                targets[rows],
+                labels[rows],
+                their_weights,
+                (tried, smallest_leaf),
+                int(seeds[number]),
+            )
 
         features, thresholds, children, votes = zip(*thread_map(grow_one, range(len(seeds))), strict=True)
         roots = np.cumsum([0, *map(len, features[:-1])])
@@ -101,12 +109,23 @@ class Forest:
 
 
 def _tree(
-    X: Array, targets: Array, labels: sparse.csr_array, weights: Array | None, tried: int | str, seed: int
+    X: Array,
+    targets: Array,
+    labels: sparse.csr_array,
+    weights: Array | None,
+    limits: tuple[int | str, int],
+    seed: int,
 ) -> tuple[Array, Array, Array, sparse.csr_array]:
+    tried, smallest_leaf = limits
     # A pure leaf would vote alike whatever it weighed, so a light row has to share its leaf.
     lightest_leaf = 0.0 if weights is None else min(_LIGHTEST_LEAF / weights.sum(), 0.5)
     # Variance reduction on 0/1 targets is the Gini criterion, for all labels at once.
-    grower = ExtraTreeRegressor(max_features=tried, min_weight_fraction_leaf=lightest_leaf, random_state=seed)
+    grower = ExtraTreeRegressor(
+        max_features=tried,
+        min_samples_leaf=smallest_leaf,
+        min_weight_fraction_leaf=lightest_leaf,
+        random_state=seed,
+    )
     with config_context(skip_parameter_validation=True):
         tree = grower.fit(X, targets, sample_weight=weights, check_input=False).tree_
     leaves = tree.apply(X)

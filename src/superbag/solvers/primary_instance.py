@@ -17,7 +17,7 @@ from superbag.core.bags import Array, Bags
 TEMPERATURES = (1.0, 0.3, 0.1)  # of the soft maximum. A warm start lets every instance pull.
 _STEPS = 60  # at each temperature
 _MOST_BEND = 0.95
-_KNEE = 0.05  # the penalty on a coefficient is quadratic below this, and linear above
+_KNEE = 0.02  # the penalty on a coefficient is quadratic below this, and linear above
 _LEAST_ERROR = 0.01  # a mean squared error; without it, fitting the bags exactly would gain without bound
 
 

@@ -100,8 +100,13 @@ def tempered(
     logits = np.tensordot(weights, np.array(held_out), 1) + shift
     base_loss = log_loss(np.broadcast_to(base, Y.shape), Y, independent, evidence)[0]
     gain = base_loss - log_loss(logits, Y, independent, evidence)[0]
-    trust = max(1 - (_CHANCE_GAIN / max(gain, _CHANCE_GAIN)) ** 2, _LEAST_TRUST)
+    trust = trust_in(gain)
     return trust * weights, trust * shift + (1 - trust) * base
+
+
+def trust_in(gain: float) -> float:
+    """The factor on the weights of a blend that gains so much log-likelihood over knowing nothing."""
+    return max(1 - (_CHANCE_GAIN / max(gain, _CHANCE_GAIN)) ** 2, _LEAST_TRUST)
 
 
 def _base_logits(Y: Array, independent: bool, evidence: Array) -> Array:

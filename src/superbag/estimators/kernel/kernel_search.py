@@ -26,6 +26,7 @@ from superbag.solvers.ridge import (
     squared_hinge,
     streamed_ridge,
 )
+from superbag.solvers.ridge_folds import held_out_with_columns
 
 MOST_DUAL_BAGS = 5000  # past this, the N x N eigendecomposition gives way to the primal
 _JUDGED_BAGS, _FEWEST_JUDGED_GROUPS = 2000, 10
@@ -162,14 +163,39 @@ class KernelSearch:
         problem = self.targets[chosen], self.strengths, self.rows(chosen), self.judge
         if form == "pooled":
             return kernel_ridge(features, *problem)
-        train = self.prototypes.train
-        sources = chosen if self.keeps_whole_bags else np.unique(self.prototypes.owners)
-        sources = sources[comparison.anchors.owners] if form == "plain" else sources
-        # Each copy brings its own columns, which together must be penalised as one bag's are.
-        roots = np.sqrt(train.shares[sources])
-        features *= roots.astype(features.dtype)
+        roots = self._weigh_columns(features, self._sources(comparison, form, chosen))
         ridge = feature_ridge(features, *problem)
         return ridge._replace(coefficients=ridge.coefficients * roots[:, None])
+
+    def _sources(self, comparison: Comparison, form: str, chosen: Array) -> Array:
+        """The training bag that each column of the features comes from."""
+        sources = chosen if self.keeps_whole_bags else np.unique(self.prototypes.owners)
+        return sources[comparison.anchors.owners] if form == "plain" else sources
+
+    def _weigh_columns(self, features: Array, sources: Array) -> Array:
+        """In place. Each copy brings its own columns, which together must be penalised as one bag's are."""
+        roots = np.sqrt(self.prototypes.train.shares[sources])
+        features *= roots.astype(features.dtype)
+        return roots
+
+    def as_if_new(self, finished: Sequence[Candidate], folds: Array) -> list[Array]:
+        """The candidates' held-out scores, from inner ``folds`` whose bags are no anchors either.
+
+        The pooled form needs none, being a true kernel; nor does a large set, of which few bags are anchors.
+        """
+        held_out = {id(candidate): candidate.ridge.held_out for candidate in finished}
+        flattered = [candidate for candidate in finished if candidate.form != "pooled" and self.is_dual]
+
+        def refit(view: View) -> None:
+            comparison = self._compare(view, self.judged)
+            for c in (c for c in flattered if c.view is view):
+                features = comparison.features(c.form, c.width * c.unit)
+                self._weigh_columns(features, sources := self._sources(comparison, c.form, self.judged))
+                problem = self.targets, self.prototypes.train.weights, folds, c.ridge.strength
+                held_out[id(c)] = held_out_with_columns(features, sources, *problem)
+
+        thread_map(refit, dict.fromkeys(candidate.view for candidate in flattered))
+        return list(held_out.values())
 
     def best_of_each_form(self, views: Sequence[View], form: str) -> list[Candidate]:
         """For kernel C2B's parameter ``form``, which may be "both"."""

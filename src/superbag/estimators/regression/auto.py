@@ -47,7 +47,7 @@ class OnPart(NamedTuple):
 
 
 class AutoRegressor(BagRegressor):
-    """Stack kernel C2B under five scalings, a model of the one deciding instance, and three on whole bags.
+    """Stack kernel C2B under five scalings, two models of the deciding instance, and three of whole bags.
 
     Those three are extra trees, a Gaussian kernel on the mean instance and, where the features hold a
     fingerprint, Tanimoto's kernel. Each learner predicts the training bags without having seen their
@@ -100,7 +100,7 @@ class AutoRegressor(BagRegressor):
         search = KernelSearch.plan(prototypes, REGRESSION_WIDTHS, REGRESSION_STRENGTHS, rng, train.y.values)
         found = search.contenders(views_for(self.scale, thinned.bags, None if is_mixed else self.blocks))
         on_narrow = {
-            "primary instance": fit_primary_instance(narrow, rng),
+            **fit_primary_instance(narrow, rng),
             "mean instance": fit_vector_ridge([*MeanKernel.candidates(narrow.bags)], narrow.bags, search),
         }
         others = {

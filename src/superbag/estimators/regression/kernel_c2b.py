@@ -25,6 +25,7 @@ from superbag.estimators.regression.stacking import WeightedSum, stack
 # Wider and weaker than a classifier's: a measurement may be a smooth function with little noise.
 REGRESSION_WIDTHS = (*WIDTHS, 4.0, 8.0)
 REGRESSION_STRENGTHS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+_FOLDS = 10
 
 
 def stacked(
@@ -40,7 +41,8 @@ def stacked(
     """
     train, judged = search.prototypes.train, search.judged
     found = [search.finish(candidate) for candidate in found]
-    columns = [c.ridge.held_out[:, 0] for c in found] + [fit.held_out[judged] for fit in others.values()]
+    columns = search.as_if_new(found, train.groups.deal(train.strata, _FOLDS, rng))
+    columns += [fit.held_out[judged] for fit in others.values()]
     held_out = np.full(len(train.bags), np.nan)
     weights, held_out[judged] = stack(
         np.column_stack(columns), train.target[judged], search.rows(judged), rng

@@ -21,6 +21,7 @@ from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.solvers.svm import Machines
 
 _TUBE = 0.1  # standard deviations of the target; smaller errors cost nothing
+_TOLERANCE = 1e-6  # at the usual 0.001, rounding in the features shows in the predictions
 _MOST_TUNING_BAGS, _ENOUGH_HELD_OUT = 2000, 300
 _BYTES_PER_PAIR = 24
 
@@ -110,7 +111,9 @@ def _tuning_folds(train: MeasuredBags, cv: int, rng: np.random.Generator) -> lis
 
 
 def _machine(kernel: Array, target: Array, weights: Array, cost: float) -> Machines:
-    fitted = SVR(kernel="precomputed", C=cost, epsilon=_TUBE).fit(kernel, target, sample_weight=weights)
+    fitted = SVR(kernel="precomputed", C=cost, epsilon=_TUBE, tol=_TOLERANCE).fit(
+        kernel, target, sample_weight=weights
+    )
     coefficients = np.zeros((len(kernel), 1))
     coefficients[fitted.support_] = fitted.dual_coef_.T
     return Machines(coefficients, fitted.intercept_)

@@ -15,6 +15,7 @@ from superbag.solvers.forest import Forest
 
 _TRIED_SHARE = 1 / 3  # of the features, at each split: the usual share in a regression forest
 _CELLS_PER_SPLIT = 2**17  # bags times features tried, which bounds the time on large or wide sets
+_BAGS_PER_LEAF_SIZE, _LARGEST_LEAF = 2000, 5  # leaves of one bag would make a large set's model huge
 
 
 class PooledForest(NamedTuple):
@@ -38,6 +39,7 @@ class PooledForest(NamedTuple):
             groups=train.groups.of,
             weights=train.weights if train.is_weighted else None,
             tried=int(max(affordable, np.sqrt(len(columns)))),
+            smallest_leaf=min(1 + len(pooled) // _BAGS_PER_LEAF_SIZE, _LARGEST_LEAF),
         )
         return Fit(cls(forest, columns, sees_shape), held_out[:, 0])
 

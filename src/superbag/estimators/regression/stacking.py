@@ -9,6 +9,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from superbag.core.bags import Array, Bags
+from superbag.estimators.kernel.blending import trust_in
 from superbag.estimators.regression.base import Predictor
 from superbag.solvers.ridge import Rows
 
@@ -33,20 +34,33 @@ class WeightedSum(NamedTuple):
 
 def stack(held_out: Array, target: Array, rows: Rows, rng: np.random.Generator) -> tuple[Array, Array]:
     """A weight for each column of (N, M) ``held_out``, and each bag's sum under weights that lacked it."""
-    folds, blended = rows.groups.shuffle(_FOLDS, rng), np.zeros(len(target))
+    # Bags of one group say less than as many independent ones.
+    redundancy = rows.groups.redundancy(held_out.mean(axis=1, keepdims=True), target[:, None], rows.weights)
+    evidence, folds, blended = (
+        rows.weights / redundancy,
+        rows.groups.shuffle(_FOLDS, rng),
+        np.zeros(len(target)),
+    )
     for fold in np.unique(folds):
         rest = folds != fold
-        weights = stacking_weights(held_out[rest], target[rest], rows.weights[rest])
-        blended[~rest] = held_out[~rest] @ weights
-    return stacking_weights(held_out, target, rows.weights), blended
+        blended[~rest] = held_out[~rest] @ stacking_weights(held_out[rest], target[rest], evidence[rest])
+    return stacking_weights(held_out, target, evidence), blended
 
 
-def stacking_weights(held_out: Array, target: Array, bag_weights: Array) -> Array:
-    """The w >= 0 that minimises |target - held_out w|² / s² + 10 |w|² (Breiman, 1996).
+def stacking_weights(held_out: Array, target: Array, evidence: Array) -> Array:
+    """The w >= 0 that minimises |target - held_out w|² / s² + 10 |w|² (Breiman, 1996), times its trust.
 
     s² is the best learner's mean squared error. The target has the mean 0, so weights of 0 predict its mean.
+    They are drawn back to that if they beat it by little more than chance does.
     """
-    errors = np.average((held_out - target[:, None]) ** 2, axis=0, weights=bag_weights)
-    penalty = np.sqrt(_SHRINKAGE * max(errors.min(), _LEAST_ERROR)) * np.eye(held_out.shape[1])
-    roots = np.sqrt(bag_weights)
-    return nnls(np.vstack([roots[:, None] * held_out, penalty]), np.pad(roots * target, (0, len(penalty))))[0]
+
+    def error_of(predictions: Array) -> float:
+        return max(float(np.average((predictions - target) ** 2, weights=evidence)), _LEAST_ERROR)
+
+    penalty = np.sqrt(_SHRINKAGE * min(map(error_of, held_out.T))) * np.eye(held_out.shape[1])
+    roots = np.sqrt(evidence)
+    weights = nnls(
+        np.vstack([roots[:, None] * held_out, penalty]), np.pad(roots * target, (0, len(penalty)))
+    )[0]
+    gain = evidence.sum() * np.log(error_of(np.zeros(len(target))) / error_of(held_out @ weights)) / 2
+    return trust_in(gain) * weights

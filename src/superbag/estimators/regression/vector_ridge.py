@@ -19,6 +19,7 @@ _SHORTEST_FINGERPRINT = 64
 _SHARE_OF_UNIFORM_BAGS = 0.9
 _EXAMINED_BAGS = 500
 _WIDTHS = (1.0, 4.0, 32.0)  # in units of the median squared distance; the widest is nearly linear
+_MOST_ANCHORS = 3000
 _LEAST_EIGENVALUE = 1e-7  # of the largest
 
 
@@ -94,7 +95,11 @@ def fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) ->
     fits = [(kernel, kernel_ridge(kernel(anchors, anchors), *problem)) for kernel in kernels]
     kernel, ridge = min(fits, key=lambda fit: fit[1].loss)
     if not search.is_dual:
-        # Nyström's features: the judged bags stay the anchors, and all bags are fitted.
+        # Nyström's features. An anchor is fitted better than a new bag is, so none is of a judged group.
+        groups = search.prototypes.train.groups.of
+        others = np.flatnonzero(~np.isin(groups, groups[chosen]))
+        others = others if len(others) >= len(chosen) else np.arange(len(bags))  # the groups are large
+        anchors = kernel.vectors(bags[others[sample(len(others), _MOST_ANCHORS)]])
         values, axes = linalg.eigh(kernel(anchors, anchors))
         is_kept = values > _LEAST_EIGENVALUE * values[-1]
         basis = axes[:, is_kept] / np.sqrt(values[is_kept])

@@ -10,7 +10,7 @@ import numpy as np
 from superbag.experiment.convergence import convergence_mark
 from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation, mean_and_std
-from superbag.experiment.measures import finished, metrics_in_order, protocol_text, spread
+from superbag.experiment.measures import figure_text, finished, metrics_in_order, protocol_text, spread
 from superbag.experiment.published import BENCHMARKS, RECORDS
 from superbag.experiment.report.document import Cell, Section, Table
 from superbag.experiment.report.titles import caveats, metric_title, p_text
@@ -69,7 +69,7 @@ def _interval_columns(results: Sequence[Result]) -> dict[str, list[Cell]]:
     """Nothing is marked: a wide interval covers more, and a narrow one less."""
     titles = {"interval_coverage": "within the 90% interval", "interval_width": "its width"}
     return {
-        title: [cell._replace(best=False) for cell in _column(results, metric)]
+        title: [Cell(figure_text(spread(result, metric)[0], metric)) for result in results]
         for metric, title in titles.items()
         if any(metric in scores for result in results for scores in result.scores)
     }

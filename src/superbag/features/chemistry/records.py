@@ -50,6 +50,7 @@ def sdf_text(records: Iterable[tuple[str, str, Mapping[str, object]]]) -> str:
     with Chem.SDWriter(content) as writer:
         for title, conformer, properties in records:
             molecule = Chem.MolFromSmiles(conformer)
+            molecule.ClearProp("_CXSMILES_Data")  # the coordinates again
             molecule.SetProp("_Name", _one_line(title))
             for name, value in properties.items():
                 molecule.SetProp(re.sub("[<>]", "_", _one_line(name)), _one_line(str(value)))

@@ -49,7 +49,10 @@ def is_smiles(text: str) -> bool:
 
 
 def _parent(molecule: Molecule) -> Parent:
-    stripped = rdMolStandardize.FragmentRemover().remove(rdMolStandardize.Cleanup(molecule))
+    whole = rdMolStandardize.Cleanup(molecule)
+    stripped = rdMolStandardize.FragmentRemover().remove(whole)
+    if not _holds_carbon(stripped):  # the molecule itself is on the list of salts, as citric acid is
+        stripped = whole
     fragments = Chem.GetMolFrags(stripped, asMols=True)
     organic = {Chem.MolToSmiles(_neutral(part)) for part in fragments if _holds_carbon(part)}
     parent = _neutral(rdMolStandardize.LargestFragmentChooser(preferOrganic=True).choose(stripped))
