@@ -41,6 +41,6 @@ def test_the_wheel_runs_in_an_empty_folder(tmp_path):
 
     rows = [f"b{i // 2},{i // 2 % 2},{5 * (i % 4 == 3) + i / 100}" for i in range(24)]
     (folder / "bags.csv").write_text("\n".join(["bag,label,mass", *rows]))
-    superbag("train bags.csv -o model.superbag")
+    superbag("train bags.csv --method c2b --folds 0 -o model.superbag")  # its kernels are compiled by now
     superbag("predict model.superbag bags.csv -o out.csv")
     assert pd.read_csv(folder / "out.csv")["label"].tolist() == [0, 1] * 6

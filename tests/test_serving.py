@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,12 +17,14 @@ import pytest
 from superbag import load_model
 
 BAGS = [[[0.1, 0.0], [5, 1]], [[0, 1]]]  # JSON tells whole numbers from others
+QUIET = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}
 
 
 @pytest.fixture(scope="module")
-def project(tmp_path_factory):
+def project(tmp_path_factory, empty_database):
     """A folder in which `superbag train --log-to-mlflow` has run."""
     folder = tmp_path_factory.mktemp("project")
+    shutil.copy(empty_database, folder)
     rows = np.arange(24)
     table = {
         "bag": rows // 2,
@@ -36,11 +39,10 @@ def project(tmp_path_factory):
     environment = os.environ | {
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
         "MLFLOW_TRACKING_URI": f"sqlite:///{folder}/mlflow.db",
-        "MLFLOW_DISABLE_TELEMETRY": "true",
-        "MLFLOW_MODEL_CATALOG_URI": "",
+        **QUIET,
     }
     settings = {"cwd": folder, "env": environment, "text": True}
-    train = "-m superbag train bags.csv -o model.superbag --log-to-mlflow"
+    train = "-m superbag train bags.csv -o model.superbag --folds 0 --log-to-mlflow"
     result = subprocess.run([sys.executable, *train.split()], capture_output=True, **settings)
     assert result.returncode == 0, result.stderr
     assert "Warning:" not in result.stderr, result.stderr
@@ -69,7 +71,7 @@ def test_a_logged_model_loads_and_brings_its_own_code(project):
     assert_predicts_as_the_file(records, folder)
     assert Path(home).parts[-3:] == ("code", "superbag", "__init__.py")
 
-    (requirements,) = folder.glob(f"mlruns/**/{uri.removeprefix('models:/')}/**/requirements.txt")
+    (requirements,) = folder.glob("mlruns/**/requirements.txt")
     required = {line.partition("==")[0] for line in requirements.read_text().split()}
     providers = packages_distributions()
     packages = {name.partition(".")[0] for name in used} & set(providers) - {"superbag"}
@@ -78,8 +80,10 @@ def test_a_logged_model_loads_and_brings_its_own_code(project):
     assert not (requirements.parent / "uv.lock").exists()
 
 
-def test_a_logged_regressor_answers_with_intervals(project):
-    _, _, settings = project
+def test_a_logged_regressor_answers_with_intervals(tmp_path, empty_database):
+    shutil.copy(empty_database, tmp_path)
+    environment = os.environ | QUIET | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}
+    settings = {"cwd": tmp_path, "env": environment, "text": True}
     script = (
         "import json, sys, mlflow, pandas, superbag\n"
         "from superbag.tracking.serving import log_model\n"

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,8 @@ import pandas as pd
 from manual import blocks
 
 
-def test_the_guide_runs(superbag, tmp_path, monkeypatch, capsys):
+def test_the_guide_runs(superbag, tmp_path, monkeypatch, capsys, empty_database):
+    shutil.copy(empty_database, tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
     for block in blocks("own-data.md", "sh"):

@@ -1,6 +1,7 @@
 """The commands on measurements, and docs/molecules.md as written."""
 
 import shlex
+import shutil
 from pathlib import Path
 
 import mlflow
@@ -93,7 +94,8 @@ def test_refusals_name_the_option_or_the_method(superbag):
         )
 
 
-def test_compare_scores_plots_and_tracks_ours_and_a_plug_in(superbag, monkeypatch):
+def test_compare_scores_plots_and_tracks_ours_and_a_plug_in(superbag, monkeypatch, empty_database):
+    shutil.copy(empty_database, ".")
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
     write_table("train.csv", seed=0)
     Path("zero_regressor.py").write_text(

@@ -175,7 +175,7 @@ class Custom(C2B):
     ("make", "message"),
     [
         (lambda: make_method("c2b"), "not fitted"),
-        (lambda: BagScaler().fit(BAGS), "classifiers; got BagScaler"),
+        (lambda: BagScaler().fit(BAGS), "regressors; got BagScaler"),
         (lambda: Custom().fit(BAGS, CLASSES), "cannot hold a Custom"),
         (lambda: make_pipeline(FunctionTransformer(), C2B()).fit(BAGS, CLASSES), "a FunctionTransformer"),
         (lambda: C2B().fit(BAGS, np.array([*Colour] * 6, object)), "cannot hold a Colour"),

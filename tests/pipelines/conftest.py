@@ -1,21 +1,9 @@
 import shutil
-from contextlib import chdir
 from pathlib import Path
 
 import pytest
 
-from superbag.tracking import database
-
 CHECKOUT = Path(__file__).parents[2]
-
-
-@pytest.fixture(scope="session")
-def empty_database(tmp_path_factory):
-    """Making one takes longer than most of these tests."""
-    path = tmp_path_factory.mktemp("empty") / database.NAME
-    with chdir(path.parent):
-        database.prepare(path)
-    return path
 
 
 @pytest.fixture

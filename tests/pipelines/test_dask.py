@@ -9,7 +9,12 @@ from pipelines.outputs import results, runs
 from superbag.pipelines.launch import run_pipeline
 
 distributed = pytest.importorskip("distributed")
-SETTINGS = {"methods": "isd m3i prior", "variants": "calibrated", "protocol": {"folds": 3}, "resume": False}
+SETTINGS = {
+    "methods": "isd-ls isd prior",
+    "variants": "calibrated",
+    "protocol": {"folds": 3},
+    "resume": False,
+}
 
 
 def kill_a_busy_worker(client):

@@ -24,7 +24,7 @@ from superbag.experiment.workers import Workers
 
 EXPECTED = Path(__file__).with_name("expected.csv")
 # How far a mean may move, either way. Accuracy's allows for two bags of Musk1.
-TOLERANCES = {"accuracy": 0.025, "average_precision": 0.01, "hamming_loss": 0.005}
+TOLERANCES = {"accuracy": 0.025, "average_precision": 0.01, "hamming_loss": 0.005, "r2": 0.02}
 _KEY = ["dataset", "method", "variant", "metric"]
 
 
@@ -57,6 +57,7 @@ CHECKS = {
         2,
         is_drawn=True,
     ),
+    "dooly_16_30": Check(Protocol(methods=["recommended", "controls"]), 5),
     "needles": Check(_RARE_WITNESSES, 3, make=make_digit_needles),
     "slides": Check(
         _RARE_WITNESSES, 3, make=partial(make_slides, n_bags=90, size=400, n_features=32, distance=7)
@@ -105,7 +106,7 @@ def _measure(name: str, check: Check) -> pd.DataFrame:
         warnings.filterwarnings("ignore", "VOC classes with fewer")
         data = check.make() if check.make else load_dataset(name, download=False, **protocol.options)
     splits = split_bags(data, folds=5, repeats=1, seed=0)[: check.n_folds]
-    results = [Result(name, *pair) for pair in protocol.selection(name)]
+    results = [Result(name, *pair) for pair in protocol.selection(name, data.task)]
     study = Study.build(data, splits, {fold_scale(result.method, protocol) for result in results})
     run = CrossValidation(Workers(-1))
     results = [

@@ -16,6 +16,26 @@ NO_RING = "no ring"  # the scaffold of all molecules that have none
 _MOST_ATOMS = 250  # embedding takes seconds at 150, and its time grows with the cube
 _LONGEST_SHOWN = 60
 _CARBON = 6
+# Those that RDKit's own list lacks. Several are larger than a small drug.
+_SALT_FORMERS = frozenset(
+    Chem.CanonSmiles(smiles)
+    for smiles in (
+        "Cc1ccc(cc1)S(=O)(=O)O",  # tosylate
+        "OS(=O)(=O)c1ccccc1",  # besylate
+        "CCS(=O)(=O)O",  # esylate
+        "OC(=O)C=CC(=O)O",  # maleate and fumarate
+        "OC(=O)C(=O)O",  # oxalate
+        "OC(=O)CCC(=O)O",  # succinate
+        "OC(=O)CC(O)C(=O)O",  # malate
+        "OC(=O)C(O)C(O)C(=O)O",  # tartrate
+        "OC(=O)CC(O)(CC(=O)O)C(=O)O",  # citrate
+        "CC(O)C(=O)O",  # lactate
+        "OCC(O)C(O)C(O)C(O)C(=O)O",  # gluconate
+        "OC(=O)c1cc2ccccc2c(Cc2c(O)c(cc3ccccc23)C(=O)O)c1O",  # pamoate
+        "CNCC(O)C(O)C(O)C(O)CO",  # meglumine
+        "NC(CO)(CO)CO",  # tromethamine
+    )
+)
 
 
 class Parent(NamedTuple):
@@ -49,20 +69,31 @@ def is_smiles(text: str) -> bool:
 
 
 def _parent(molecule: Molecule) -> Parent:
-    whole = rdMolStandardize.Cleanup(molecule)
-    stripped = rdMolStandardize.FragmentRemover().remove(whole)
-    if not _holds_carbon(stripped):  # the molecule itself is on the list of salts, as citric acid is
-        stripped = whole
-    fragments = Chem.GetMolFrags(stripped, asMols=True)
-    organic = {Chem.MolToSmiles(_neutral(part)) for part in fragments if _holds_carbon(part)}
-    parent = _neutral(rdMolStandardize.LargestFragmentChooser(preferOrganic=True).choose(stripped))
+    candidates = {Chem.MolToSmiles(part): part for part in _without_salts(molecule)}
+    parent = candidates[max(candidates, key=lambda smiles: (candidates[smiles].GetNumAtoms(), smiles))]
     for atom in parent.GetAtoms():
         atom.SetAtomMapNum(0)
     if parent.GetNumAtoms() > _MOST_ATOMS:
         raise InputError(f"It has {parent.GetNumAtoms()} heavy atoms; at most {_MOST_ATOMS} are embedded.")
     smiles = Chem.MolToSmiles(parent)
     is_placed = parent.GetNumConformers() > 0 and parent.GetConformer().Is3D()
-    return Parent(smiles, with_coordinates(parent) if is_placed else smiles, len(organic) > 1)
+    return Parent(
+        smiles,
+        with_coordinates(parent) if is_placed else smiles,
+        len(candidates) > 1 and _holds_carbon(parent),
+    )
+
+
+def _without_salts(molecule: Molecule) -> list[Molecule]:
+    """Its neutral parts, less solvents and counter-ions. If all are such, the organic ones stay."""
+    whole = rdMolStandardize.Cleanup(molecule)
+    stripped = rdMolStandardize.FragmentRemover().remove(whole)
+    fragments = Chem.GetMolFrags(stripped if _holds_carbon(stripped) else whole, asMols=True)
+    parts = [rdMolStandardize.Uncharger().uncharge(fragment) for fragment in fragments]
+    organic = list(filter(_holds_carbon, parts)) or parts
+    return [
+        part for part in organic if Chem.MolToSmiles(part, isomericSmiles=False) not in _SALT_FORMERS
+    ] or organic
 
 
 def with_coordinates(molecule: Molecule) -> str:
@@ -98,10 +129,6 @@ def _fault_of(text: str) -> str:
     unchecked = Chem.MolFromSmiles(text, sanitize=False) if text.isascii() else None
     problems = [] if unchecked is None else Chem.DetectChemistryProblems(unchecked)
     return f" ({problems[0].Message().strip().rstrip('.')})" if problems else ""
-
-
-def _neutral(molecule: Molecule) -> Molecule:
-    return rdMolStandardize.Uncharger().uncharge(molecule)
 
 
 def _holds_carbon(molecule: Molecule) -> bool:
