@@ -1,7 +1,8 @@
 """Which descriptors help, and how `auto` compares with a forest on Morgan fingerprints.
 
 The folds are those of the pipeline `regression`. "Inside" is the R² of the predictions that each fit held
-out of its own training bags, so no test bag has a say in it. It takes about ten minutes on two cores.
+out of its own training bags, so no test bag has a say in it. It takes about five minutes on two cores,
+once the molecules are embedded.
 """
 
 import numpy as np

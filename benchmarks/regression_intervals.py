@@ -1,6 +1,6 @@
 """How often the regressors' 90% intervals hold the truth on made-up bags unlike the public sets.
 
-Each figure is a mean over 16 draws. It takes about six minutes on two cores.
+Each figure is a mean over 16 draws. It takes about five minutes on two cores.
 """
 
 import warnings

@@ -68,6 +68,11 @@ def test_a_cell_that_is_no_number_is_named(read, cell, message):
         read(f"bag,label,x\na,1,0\nb,{cell},1\n")
 
 
+def test_a_row_of_totals_is_no_bag(read):
+    with pytest.raises(InputError, match="row of totals"):
+        read("bag,label,x\na,1,0\nb,2,1\nTotal,3,1\n")
+
+
 def test_rows_that_disagree_and_bags_without_a_value(read):
     text = "bag,label,x\na,1,0\na,3,1\nb,,2\nc,2,3\n"
     with pytest.raises(InputError, match="bag 'a' disagree"):

@@ -116,16 +116,16 @@ class Explanation:
         """For ``sdf_text``: each molecule's highest-scoring conformers, best first."""
         data = self.data
         assert data.conformers is not None
+        answers = self.predictions.to_dict("records")
         for reason in (reason for bag in range(len(data.bags)) for reason in self.reasons(bag)):
-            answer = self.predictions.iloc[reason.bag].to_dict()
             for rank, instance in enumerate(reason.best, 1):
                 fields = {
                     "rank": rank,
                     "instance": instance + 1,
-                    self.score_name(reason.k): reason.scores[instance],
+                    f"instance_{self.score_name(reason.k)}": reason.scores[instance],
                 }
                 conformer = data.conformers[data.bags.offsets[reason.bag] + instance]
-                yield str(data.bag_ids[reason.bag]), conformer, answer | fields
+                yield str(data.bag_ids[reason.bag]), conformer, answers[reason.bag] | fields
 
     def reasons(self, bag: int) -> Iterator[Reason]:
         for k in np.flatnonzero(self.predicted[bag]).tolist() if self.asked is None else [self.asked]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +12,9 @@ from superbag.core.bags import Array, Bags
 from superbag.core.groups import Groups
 from superbag.core.resources import thread_map
 from superbag.distances import typical_distance
-from superbag.estimators.kernel.similarities import Comparison, Head, SimilarityModel
-from superbag.estimators.kernel.views import VIEWS, View
+from superbag.estimators.kernel.candidates import Candidate
+from superbag.estimators.kernel.similarities import Comparison
+from superbag.estimators.kernel.views import View
 from superbag.estimators.prototypes import Prototypes
 from superbag.solvers.ridge import (
     Loss,
@@ -33,44 +33,6 @@ _JUDGED_BAGS, _FEWEST_JUDGED_GROUPS = 2000, 10
 _BAGS_PER_BLOCK = 4096
 _REFITTED = 3  # how many candidates a large set fits on all its bags
 _FORMS = ("plain", "symmetric", "pooled")
-
-
-class Candidate(NamedTuple):
-    view: View
-    anchors: Bags
-    form: str
-    width: float  # in units of the median distance
-    unit: float
-    ridge: Ridge
-
-
-def similarity_models(kept: Sequence[tuple[float, Candidate]]) -> list[SimilarityModel]:
-    """The weighted sum of candidates, without their intercepts: a model for each scaling."""
-    models = []
-    for view, anchors in {c.view: c.anchors for _, c in kept}.items():
-        heads = [
-            Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
-            for weight, c in kept
-            if c.view is view
-        ]
-        models.append(SimilarityModel(view, anchors, tuple(heads)))
-    return models
-
-
-def described(kept: Sequence[tuple[float, Candidate]]) -> dict[str, dict[str, float]]:
-    """For ``best_params_``."""
-    return {
-        f"{c.form}/{c.view.name}": {
-            "width": c.width,
-            "alpha": c.ridge.strength,
-            "weight": round(float(weight), 3),
-        }
-        for weight, c in kept
-    }
-
-
-def views_for(scale: str, bags: Bags, blocks: Sequence[int] | None) -> list[View]:
-    return [View.fit(name, bags, blocks) for name in (VIEWS if scale == "auto" else [scale])]
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,6 +71,10 @@ class View:
         return scaled if self.rotation is None else scaled @ self.rotation.astype(dtype)
 
 
+def views_for(scale: str, bags: Bags, blocks: Sequence[int] | None) -> list[View]:
+    return [View.fit(name, bags, blocks) for name in (VIEWS if scale == "auto" else [scale])]
+
+
 def _signed_roots(instances: Array) -> Array:
     return np.copysign(np.sqrt(abs(instances)), instances)
 

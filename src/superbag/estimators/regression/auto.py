@@ -12,8 +12,9 @@ import numpy as np
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import Rule
 from superbag.estimators.kernel.kernel_c2b import SimilarityClassifier
-from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, KernelSearch, views_for
+from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, KernelSearch
 from superbag.estimators.kernel.thinning import evenly_thinned, size_limit
+from superbag.estimators.kernel.views import views_for
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.regression.base import BagRegressor, Fit, Predictor
 from superbag.estimators.regression.kernel_c2b import REGRESSION_STRENGTHS, REGRESSION_WIDTHS, stacked

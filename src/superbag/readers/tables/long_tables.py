@@ -39,7 +39,7 @@ def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> B
     else:
         grouping = Grouping.by_column(table, roles.bag)
     check_assumed_layout(table, roles, grouping, options)
-    if not options.labelled:  # elsewhere its missing label gives it away
+    if not options.labelled or options.is_measured:  # among classes, its missing label gives it away
         _refuse_totals(table, grouping)
     if roles.text is not None and options.skip_bad:
         table, grouping = _keeping(
