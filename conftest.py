@@ -1,5 +1,7 @@
 """Without the extra ``deep``, skip the tests and examples that fit a network. ``.ci/run`` installs it."""
 
+import gc
+
 import pytest
 
 from superbag.estimators.registry import METHODS, find_method
@@ -8,6 +10,12 @@ UNAVAILABLE = {name: method for name, method in METHODS.items() if method.why_un
 
 # Looking for examples in these would import torch. They have none.
 collect_ignore_glob = ["src/superbag/estimators/networks/torch_*.py"]
+
+
+def pytest_collection_finish():
+    # Collecting garbage among all that the libraries have loaded would take a tenth of the tests' time.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 def pytest_collection_modifyitems(items):

@@ -55,7 +55,7 @@ def assert_predicts_as_the_file(records, folder):
     pd.testing.assert_frame_equal(pd.DataFrame(records), expected)
 
 
-def test_a_logged_model_loads_and_brings_its_own_code(project):
+def assert_loads_and_brings_its_own_code(project):
     folder, uri, settings = project
     script = (
         "import json, sys, mlflow, pandas\n"
@@ -128,7 +128,8 @@ def port(project):
         server.wait()
 
 
-def test_a_logged_model_is_served(project, port):
+def test_a_logged_model_loads_and_is_served(project, port):
+    assert_loads_and_brings_its_own_code(project)  # one test, or each worker would log a model of its own
     status, answer = ask(port, "/invocations", BAGS)
     assert status == 200, answer
     assert_predicts_as_the_file(json.loads(answer)["predictions"], project[0])

@@ -9,6 +9,7 @@ from toy import FORMS, as_matrix, labelled_bags, random_bags
 from superbag import make_method
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
+from superbag.core.resources import own_threads
 from superbag.estimators.kernel.blending import blend, blend_by_family, calibrated_blend
 from superbag.estimators.kernel.similarities import Comparison
 from superbag.solvers.forest import Forest
@@ -124,3 +125,12 @@ def test_the_forest_knows_its_rows_but_its_held_out_votes_do_not():
     learnable, noise = ((held_out > 0.5) == Y).mean(axis=0)
     assert learnable > 0.9
     assert noise < 0.6
+
+
+def test_threads_change_no_score_of_auto():
+    bags, y = labelled_bags("binary", count=24)
+    scores = []
+    for count in (1, 3):
+        with own_threads(count):
+            scores.append(make_method("auto").fit(bags, y).decision_function(bags))
+    np.testing.assert_allclose(*scores, atol=1e-6)

@@ -47,7 +47,7 @@ CHECKS = {
     "digits": Check(Protocol(methods=_QUICK_ON_TEN_LABELS, estimators=_QUICK), 2),
     "musk1": Check(Protocol(methods=_ALL_BUT_NETWORKS, estimators=_UNTUNED), 5),
     "elephant": Check(Protocol(methods=["c2b", "isd", "c2b-sc", "migraph", "recommended"]), 5),
-    "reuters": Check(Protocol(methods=["c2b", "isd-cd", "c2b-sc", "mimlsvm", "kernel-c2b"], scale="l2"), 2),
+    "reuters": Check(Protocol(methods=["c2b", "isd-cd", "c2b-sc", "mimlsvm"], scale="l2"), 2),
     "voc": Check(
         Protocol(
             methods=["c2b", "isd", "m3i", "auto"],

@@ -15,6 +15,7 @@ from toy import measured_bags
 
 from superbag import load_model, make_method, save_model
 from superbag.core.errors import InputError
+from superbag.core.resources import own_threads
 from superbag.estimators.registry import METHODS, REGRESSORS
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -157,6 +158,12 @@ def test_two_bags_give_an_answer_and_a_warning(name):
     model = regressor(name).fit(BAGS[:2], [1, 2])
     with pytest.warns(UserWarning, match="too few independent bags or groups for a 90% interval"):
         assert np.isfinite(model.predict_interval(NEW)).all()
+
+
+@pytest.mark.parametrize("name", ["auto", "pooled-svm"])
+def test_threads_change_nothing(name):
+    with own_threads(3):
+        assert_same(regressor(name).fit(BAGS, Y), fitted(name), atol=1e-4)
 
 
 def test_a_grid_search_finds_the_better_setting():
