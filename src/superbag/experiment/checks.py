@@ -49,11 +49,7 @@ CHECKS = {
     "elephant": Check(Protocol(methods=["c2b", "isd", "c2b-sc", "migraph", "recommended"]), 5),
     "reuters": Check(Protocol(methods=["c2b", "isd-cd", "c2b-sc", "mimlsvm"], scale="l2"), 2),
     "voc": Check(
-        Protocol(
-            methods=["c2b", "isd", "m3i", "auto"],
-            options={"n_images": 400, "min_per_class": 20},
-            estimators=_QUICK,
-        ),
+        Protocol(methods=["c2b", "isd", "auto"], options={"n_images": 400, "min_per_class": 20}),
         2,
         is_drawn=True,
     ),
