@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.stats import rankdata
 
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
@@ -69,7 +68,7 @@ class Measurements:
     def strata(self) -> Array:
         """Each target's quartiles. They count from the median, so a change of sign only renames them."""
         columns = []
-        for ranks in rankdata(self.values, axis=0, nan_policy="omit").T:
+        for ranks in pd.DataFrame(self.values).rank().to_numpy().T:
             count = np.isfinite(ranks).sum()
             from_middle = 2 * ranks - (count + 1)
             steps = np.sign(from_middle) * (1 + abs(from_middle) * _STRATA_PER_SIDE // max(count, 1))

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy.special import gammaln
-from scipy.stats import rankdata
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, sample
@@ -66,7 +66,8 @@ def _copies_of_targets(data: BagData) -> list[int]:
     for target in data.measurements.values[drawn].T:
         is_known = ~np.isnan(target)
         if len(np.unique(target[is_known])) >= _FEWEST_DISTINCT_TARGETS:
-            ranks = rankdata(np.column_stack([target, means])[is_known], axis=0) - (is_known.sum() + 1) / 2
+            columns = pd.DataFrame(np.column_stack([target, means])[is_known])
+            ranks = columns.rank().to_numpy() - (is_known.sum() + 1) / 2
             lengths = np.linalg.norm(ranks, axis=0)
             is_copy |= abs(ranks[:, 0] @ ranks[:, 1:]) > _LEAST_CORRELATION * lengths[0] * lengths[1:]
     return np.flatnonzero(is_copy).tolist()
