@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from superbag.assessment.alignment import aligned_truth
-from superbag.assessment.bootstrap import class_scorer, label_scorer, metrics_table
+from superbag.assessment.bootstrap import bootstrap_summary, class_scorer, label_scorer, metrics_table
 from superbag.assessment.overlap import overlaps
 from superbag.assessment.regression import RegressionAssessment
 from superbag.core.bag_data import BagData
@@ -79,8 +79,6 @@ class Assessment:
             *(str(warning.message) for warning in caught or []),
             *_doubts(model, truth, groups, metrics),
         ]
-        for caution in cautions:
-            warnings.warn(caution, stacklevel=4)
         return cls(model, data, answers, is_sought, groups.count, predictions, metrics, cautions)
 
     @property
@@ -94,19 +92,22 @@ class Assessment:
 
     @property
     def summary(self) -> str:
-        unit = "bags" if self.n_groups == len(self.data.bags) else f"{self.n_groups:,} groups"
         positive = "" if self.positive is None else f" The positive class is {self.positive!r}."
-        return (
-            f"{len(self.data.bags):,} test bags, with 95% intervals from a bootstrap over {unit}.{positive}"
-        )
+        return bootstrap_summary(len(self.data.bags), self.n_groups) + positive
 
 
 def assess(
     model: BagModel, data: BagData, random_state: int | None, *, has_ids: bool = True, skip_bad: bool = False
 ) -> Assessment | RegressionAssessment:
-    if isinstance(model, RegressionModel):
-        return RegressionAssessment.of(model, data, random_state, has_ids=has_ids)
-    return Assessment.of(model, data, random_state, has_ids=has_ids, skip_bad=skip_bad)
+    """Score the test bags of ``data``, and warn of each caution."""
+    assessment = (
+        RegressionAssessment.of(model, data, random_state, has_ids=has_ids)
+        if isinstance(model, RegressionModel)
+        else Assessment.of(model, data, random_state, has_ids=has_ids, skip_bad=skip_bad)
+    )
+    for caution in assessment.cautions:
+        warnings.warn(caution, stacklevel=3)
+    return assessment
 
 
 def _sought_classes(model: BagModel) -> Array:

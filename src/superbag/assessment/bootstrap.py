@@ -36,6 +36,11 @@ def metrics_table(scorer: Scorer, groups: Groups, rng: np.random.Generator) -> p
     return pd.DataFrame({"value": values, "low": low, "high": high}).rename_axis("metric").reset_index()
 
 
+def bootstrap_summary(n_bags: int, n_groups: int) -> str:
+    unit = "bags" if n_groups == n_bags else f"{n_groups:,} groups"
+    return f"{n_bags:,} test bags, with 95% intervals from a bootstrap over {unit}."
+
+
 def _draws(groups: Groups, rng: np.random.Generator) -> Iterator[Array]:
     size = max(1, _COUNTS_PER_BATCH // len(groups.of))
     for start in range(0, DRAWS, size):

@@ -18,9 +18,6 @@ from superbag.core.errors import InputError
 from superbag.core.files import FilePath
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
-from superbag.core.labels import check_labels
-from superbag.core.measurements import Measurements
-from superbag.core.tasks import REGRESSION
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
 from superbag.estimators.regression.base import BagRegressor
@@ -99,7 +96,5 @@ def _as_data(given: BagData | BagsLike, y: Any, groups: Any, task: str) -> BagDa
         return replace(given, groups=groups)  # a matrix of one label, which would pass for classes
     Groups.checked(groups, len(checked))
     groups = None if groups is None else np.asarray(groups).ravel()
-    labels = (
-        Measurements.checked(y, len(checked)).labels if task == REGRESSION else check_labels(y, len(checked))
-    )
-    return replace(data, y=labels, label_names=names, groups=groups, task=task)
+    data = replace(data, y=y, label_names=names, groups=groups, task=task)
+    return replace(data, y=data.targets.labels)

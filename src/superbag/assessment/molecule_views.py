@@ -1,4 +1,4 @@
-"""What an explanation shows of molecules: the nearest training ones, drawings, and conformers as SDF."""
+"""What an explanation shows of molecules: the nearest training ones, and drawings."""
 
 from __future__ import annotations
 

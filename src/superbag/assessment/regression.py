@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from superbag.assessment.bootstrap import Scorer, metrics_table
+from superbag.assessment.bootstrap import Scorer, bootstrap_summary, metrics_table
 from superbag.assessment.overlap import overlaps
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
@@ -60,8 +60,6 @@ class RegressionAssessment:
             *(str(warning.message) for warning in caught or []),
             *_doubts(groups, metrics),
         ]
-        for caution in cautions:
-            warnings.warn(caution, stacklevel=4)
         return cls(model, data, truth, values, intervals, groups.count, predictions, metrics, cautions)
 
     @property
@@ -70,8 +68,7 @@ class RegressionAssessment:
 
     @property
     def summary(self) -> str:
-        unit = "bags" if self.n_groups == len(self.data.bags) else f"{self.n_groups:,} groups"
-        return f"{len(self.data.bags):,} test bags, with 95% intervals from a bootstrap over {unit}."
+        return bootstrap_summary(len(self.data.bags), self.n_groups)
 
 
 def _aligned(model: RegressionModel, given: Measurements) -> Measurements:

@@ -125,6 +125,10 @@ class BagData:
             parts["refit"] = lambda training: refit(bags[training])[bags]
         return replace(self, bags=self.bags[bags], **parts)
 
+    def refitted(self, training: Array) -> BagData:
+        """All the bags, with the vocabulary or fill values that the ``training`` ones alone give."""
+        return self if self.refit is None else replace(self, bags=self.refit(training))
+
     def training_part(self, chosen: Array) -> BagData:
         """Some of the bags, with all that a fit takes of them."""
 

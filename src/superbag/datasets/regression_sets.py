@@ -41,9 +41,8 @@ def read_thrombin(path: Path) -> BagData:
     with blaming(path), decoding("a MAT file with the matrix 'thrombin'"):
         rows = loadmat(path)["thrombin"]
     grouping = Grouping.of(rows[:, 0].astype(int))
-    first_rows = np.unique(grouping.owners, return_index=True)[1]
     bags = check_bags(grouping.bags(rows[:, 1:-1]))
-    return BagData(bags, rows[first_rows, -1], grouping.bag_ids, task=REGRESSION)
+    return BagData(bags, rows[grouping.first_rows, -1], grouping.bag_ids, task=REGRESSION)
 
 
 def read_chembl2468(path: Path) -> BagData:

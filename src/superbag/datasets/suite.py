@@ -51,8 +51,7 @@ def read_receptors(path: Path) -> BagData:
         row_ids, labels, features = rows[:, 1], rows[:, 2], rows[:, 3:]
         grouping = Grouping.of(row_ids)
         bags = check_bags(grouping.bags(features.astype(float)))
-        first_rows = np.unique(grouping.owners, return_index=True)[1]
-        return BagData(bags, labels[first_rows].astype(np.int64), grouping.bag_ids)
+        return BagData(bags, labels[grouping.first_rows].astype(np.int64), grouping.bag_ids)
 
 
 class Problem(NamedTuple):

@@ -146,7 +146,7 @@ def scaled_folds(data: BagData, splits: list[Split], scale: str) -> list[Fold]:
     """Vocabularies, imputation and scalers see the training bags of each fold alone."""
     folds = []
     for number, split in enumerate(splits):
-        fitted = data if data.refit is None else replace(data, bags=data.refit(split.train))
+        fitted = data.refitted(split.train)
         with blaming(f"In the training bags of fold {number}"):
             folds.append(Fold.build(fitted, split, BagScaler(scale, blocks=data.blocks)))
     return folds

@@ -101,16 +101,15 @@ def held_out_in_fit(model: BagModel, data: BagData) -> HeldOut | None:
 
 
 def _predict(model: BagModel, data: BagData, train: Array, test: Array) -> Array:
-    bags = data.bags if data.refit is None else data.refit(train)
-    part = replace(data, bags=bags).training_part(train)
+    refitted = data.refitted(train)
     assert data.y is not None
     copy = clone(model)
     forget_absent_classes(copy[-1], ClassTargets(data.y[train], data.label_names))
     with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
-        copy.fit(part)
+        copy.fit(refitted.training_part(train))
     if model.cut_ is not None:
         positive, threshold = model.cut_
         name = None if positive is None else model.class_names_[positive]
         if name is None or name in copy.class_names_:
             copy.set_cut(positive=name, threshold=threshold)
-    return predicted_flags(copy.predict(bags[test]), ClassTargets(data.y), len(test))
+    return predicted_flags(copy.predict(refitted.bags[test]), ClassTargets(data.y), len(test))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -47,7 +46,7 @@ def hold_out_values(model: BagModel, data: BagData, folds: int) -> HeldOutValues
     """Cross-validate the settings of a model that was fitted on ``data``."""
     splits, tested, parts = held_out_splits(data, folds), [], []
     for train, test in (split for split in splits if len(split.test)):
-        refitted = data if data.refit is None else replace(data, bags=data.refit(train))
+        refitted = data.refitted(train)
         with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
             copy = clone(model).fit(refitted.training_part(train))
             parts.append(HeldOutValues.of(copy, refitted.training_part(test)))

@@ -42,6 +42,10 @@ class Grouping:
         return str(self.bag_ids[self.owners[row]])
 
     @cached_property
+    def first_rows(self) -> Array:
+        return np.unique(self.owners, return_index=True)[1]
+
+    @cached_property
     def order(self) -> Array | slice:
         """Brings each bag's rows together; a slice, which copies nothing, if they already are."""
         return slice(None) if (np.diff(self.owners) >= 0).all() else np.argsort(self.owners, kind="stable")
@@ -52,7 +56,7 @@ class Grouping:
     def groups(self, table: Table, column: int) -> Array:
         """Each bag's one value in a column such as the patient."""
         values = table.texts(column)
-        groups = values[np.unique(self.owners, return_index=True)[1]]
+        groups = values[self.first_rows]
         if (wrong := (values == "") | (values != groups[self.owners])).any():
             row = int(wrong.argmax())
             raise InputError(
@@ -64,7 +68,7 @@ class Grouping:
     def weights(self, table: Table, column: int, decimal: str | None) -> Array:
         """Each bag's one number in a column of weights."""
         values = feature_matrix(table, [column], decimal, self.bag_of)[:, 0].astype(float)
-        weights = values[np.unique(self.owners, return_index=True)[1]]
+        weights = values[self.first_rows]
         if (wrong := ~np.isfinite(values) | (values < 0) | (values != weights[self.owners])).any():
             row = int(wrong.argmax())
             raise InputError(

@@ -103,8 +103,8 @@ def _anneal(target: Array, bags: Bags, weights: Array, luck: Array) -> tuple[Con
     """From no concept, through falling temperatures. ``luck`` picks the first instances of large bags."""
     per_bag = max(_MOST_VALUES // (len(bags) * bags.n_features), _FEWEST_PER_BAG)
     point, priority = np.zeros(2 * bags.n_features + 3), luck
+    places = np.arange(len(priority)) - bags.offsets[bags.owners]
     for temperature in TEMPERATURES:
-        places = np.arange(len(priority)) - bags.offsets[bags.owners]
         likeliest = bags.keeping(np.sort(np.lexsort((-priority, bags.owners))[places < per_bag]))
         precise = likeliest.with_instances(likeliest.instances.astype(float))
         point, value = ConceptProblem(precise, target, weights, _PENALTY).improve(point, temperature)

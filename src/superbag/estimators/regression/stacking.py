@@ -36,11 +36,8 @@ def stack(held_out: Array, target: Array, rows: Rows, rng: np.random.Generator) 
     """A weight for each column of (N, M) ``held_out``, and each bag's sum under weights that lacked it."""
     # Bags of one group say less than as many independent ones.
     redundancy = rows.groups.redundancy(held_out.mean(axis=1, keepdims=True), target[:, None], rows.weights)
-    evidence, folds, blended = (
-        rows.weights / redundancy,
-        rows.groups.shuffle(_FOLDS, rng),
-        np.zeros(len(target)),
-    )
+    evidence = rows.weights / redundancy
+    folds, blended = rows.groups.shuffle(_FOLDS, rng), np.zeros(len(target))
     for fold in np.unique(folds):
         rest = folds != fold
         blended[~rest] = held_out[~rest] @ stacking_weights(held_out[rest], target[rest], evidence[rest])

@@ -48,9 +48,7 @@ def morgan_generator() -> generators.FingerprintGenerator64:
 
 def describe(molecule: Molecule, conformers: Sequence[Molecule]) -> Array:
     """A row for each conformer. Hydrogens play no part, so a file gives the same with or without them."""
-    roles = (
-        generators.GetMorganFeatureAtomInvGen()
-    )  # donor, acceptor, aromatic and so on, in place of elements
+    roles = generators.GetMorganFeatureAtomInvGen()  # donor, acceptor and so on, in place of elements
     fingerprints = (
         morgan_generator(),
         generators.GetMorganGenerator(

@@ -53,8 +53,10 @@ def shapes_of(parents: Sequence[Parent], recipe: Recipe) -> list[Shapes]:
 
 def _extract(parent: Parent) -> Entry:
     with rdBase.BlockLogs():
-        given = [Chem.MolFromSmiles(parent.text)], True
-        conformers, is_faithful = given if parent.has_conformer else embedded(parent.smiles)
+        if parent.has_conformer:
+            conformers, is_faithful = [Chem.MolFromSmiles(parent.text)], True
+        else:
+            conformers, is_faithful = embedded(parent.smiles)
         return {
             "features": describe(Chem.MolFromSmiles(parent.smiles), conformers),
             "conformers": np.array([with_coordinates(each) for each in conformers], bytes),

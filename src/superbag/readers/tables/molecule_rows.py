@@ -62,7 +62,7 @@ class MoleculeRows:
         rows, grouping = np.flatnonzero(self.usable), self.grouping.keeping(self.usable)
         sizes = [len(self.shapes[row].conformers) for row in rows]
         instances = Grouping(np.repeat(grouping.owners, sizes), grouping.bag_ids)
-        firsts = rows[np.unique(grouping.owners, return_index=True)[1]]
+        firsts = rows[grouping.first_rows]
         molecules = np.array([self.parents[row].smiles for row in firsts], object)
         self._warn(rows, firsts[grouping.owners])
         data = BagData(
