@@ -121,3 +121,15 @@ def test_latex_is_ascii_with_whole_rows(reproduction):
     assert len(tables) == reproduction["report.html"].count(b"<table>")
     for alignment, body in tables:
         assert {row.count("&") + 1 for row in body.splitlines() if row.endswith(r"\\")} == {len(alignment)}
+
+
+def test_the_command_is_code_in_every_format():
+    command = "superbag compare 'a_<b>.csv' --groups '```$x'"
+    own = evaluation("own_data", bag_data(), [result("auto", auc=[0.5] * 5)])
+    files = render_report("compare", [own], command=command)
+    page, markdown, latex = (files[name].decode() for name in ("report.html", "tables.md", "tables.tex"))
+    assert "<code>superbag compare &#39;a_&lt;b&gt;.csv&#39; --groups" in page
+    assert f"\n````sh\n{command}\n````\n" in markdown
+    assert r"\texttt{superbag compare \textquotesingle{}a\_\textless{}b" in latex
+    assert "-{}-{}groups" in latex
+    assert b"To repeat" not in render_report("compare", [own])["report.html"]

@@ -19,10 +19,10 @@ _TEST = (
 )
 
 
-def answer_section(standings: Sequence[Standing], seed: int | None) -> Section:
+def answer_section(standings: Sequence[Standing], seed: int | None, command: str) -> Section:
     tables = [_winners(standings)] if len(standings) > 1 else []
     facts = _facts([standing.evaluation for standing in standings], seed)
-    return Section("Which method wins", [], tables, answer(standings), facts)
+    return Section("Which method wins", [], tables, answer(standings), facts, command=command)
 
 
 def _winners(standings: Sequence[Standing]) -> Table:

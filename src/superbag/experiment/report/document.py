@@ -47,6 +47,7 @@ class Section(NamedTuple):
     answer: Sequence[str] = ()
     facts: Sequence[tuple[str, str]] = ()
     cautions: Sequence[str] = ()  # warnings, which a page shows ahead of the figures that they concern
+    command: str = ""  # repeats the run; shown as code, after the facts
 
     @property
     def tables(self) -> list[Table]:

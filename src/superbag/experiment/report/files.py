@@ -32,9 +32,17 @@ FORMAT_VERSION = 1
 
 
 def render_report(
-    pipeline: str, evaluations: Sequence[Evaluation], *, name: str | None = None, seed: int | None = None
+    pipeline: str,
+    evaluations: Sequence[Evaluation],
+    *,
+    name: str | None = None,
+    seed: int | None = None,
+    command: str = "",
 ) -> dict[str, bytes]:
-    """The contents of the report's files, by relative name. ``name`` is its title, if not the pipeline."""
+    """The contents of the report's files, by relative name.
+
+    ``name`` is its title, if not the pipeline. ``command`` is the shell command that repeats the run.
+    """
     selected = [evaluation for evaluation in evaluations if evaluation.results]
     loaded = [evaluation for evaluation in selected if evaluation.data is not None]
     verdicts = judge_cells(selected, every_table=pipeline == "reproduce")
@@ -46,7 +54,7 @@ def render_report(
     unjudged = [each for each in loaded if each.dataset not in set(verdicts["measured_on"])]
     further = [judge_cells([each], every_table=False) for each in unjudged] if len(shown) else []
     candidates = [
-        answer_section(standings, seed),
+        answer_section(standings, seed, command),
         readings_section(loaded, ranges),
         Section("The papers in brief", [], [*verdict_counts(shown), *claim_counts(claims)]),
         records_section(loaded if pipeline in ("records", "benchmark") else []),

@@ -15,6 +15,8 @@ from superbag.experiment.report.document import Cell, Figure, Section, Table
 _MOST_LOOSE_COLUMNS = 10  # a table with more is printed in equal columns and smaller type
 _LONGEST_UNBROKEN_NAME = 21  # a longer one wraps, or it would fill a phone's screen
 _FOOTER = "The figures of each fold are in results.csv and details.csv, and each bag's in predictions.csv."
+_TO_REPEAT = "To repeat this run:"
+_SHORTEST_FENCE = 3
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {character: f"{{{character}}}" for character in "[]*"}  # or a line break would take them as its own
@@ -39,6 +41,7 @@ def to_html(pipeline: str, sections: Sequence[Section], footer: str = _FOOTER) -
         pipeline=pipeline,
         sections=sections,
         footer=footer,
+        to_repeat=_TO_REPEAT,
         version=__version__,
         most_loose_columns=_MOST_LOOSE_COLUMNS,
         longest_unbroken_name=_LONGEST_UNBROKEN_NAME,
@@ -66,6 +69,8 @@ def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
         facts = [f"{name}: {value}" for name, value in section.facts]
         texts = [*section.answer, *section.paragraphs, *facts]
         parts += [f"## {escape_markdown(section.title)}", *map(escape_markdown, texts)]
+        if section.command:
+            parts += [_TO_REPEAT, _markdown_code(section.command)]
         for table in section.tables:
             alignment = ["---" if n < table.n_labels else "---:" for n in range(len(table.columns))]
             heading, *body = _lines(table, escape_markdown, "**{}**")
@@ -77,6 +82,8 @@ def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
 def to_latex(sections: Sequence[Section]) -> str:
     parts = [r"% Needs \usepackage{booktabs,longtable}. The widest tables want a landscape page."]
     for section in sections:
+        if section.command:
+            parts.append(rf"\noindent {_TO_REPEAT} {_latex_code(section.command)}\par")
         for table in section.tables:
             heading, *body = (" & ".join(line) + r" \\" for line in _lines(table, _latex, r"\textbf{{{}}}"))
             alignment = "l" * table.n_labels + "r" * (len(table.columns) - table.n_labels)
@@ -106,6 +113,19 @@ def escape_markdown(text: str) -> str:
     # "<" and "&" become entities, as not every renderer honours a backslash before them.
     plain = " ".join(text.split()).replace("&", "&amp;").replace("<", "&lt;")
     return re.sub(r"[\\`*_\[\]|~$#]|^[>+-](?=\s)", r"\\\g<0>", plain)
+
+
+def _markdown_code(command: str) -> str:
+    """The fence is longer than any run of backticks in the command, which thus cannot close it."""
+    longest_run = max(map(len, re.findall("`+", command)), default=0)
+    fence = "`" * max(_SHORTEST_FENCE, longest_run + 1)
+    return f"{fence}sh\n{command}\n{fence}"
+
+
+def _latex_code(command: str) -> str:
+    """LaTeX would join two hyphens into a dash and curl the quotes, and no shell takes those."""
+    text = _latex(command).replace("-", "-{}").replace("'", r"\textquotesingle{}")
+    return rf"\texttt{{{text}}}"
 
 
 def _latex(text: str) -> str:
