@@ -30,6 +30,14 @@ def test_a_damaged_entry_is_computed_again(cache, kept):
     assert squares([3], []) == [9]
 
 
+def test_features_are_extracted_again_by_other_code(monkeypatch):
+    computed = []
+    squares([3], computed)
+    monkeypatch.setattr("superbag.features.cache.EXTRACTING_CODE", "edited")
+    squares([3], computed)
+    assert computed == [3, 3]
+
+
 def test_an_unwritable_cache_only_warns(cache):
     (cache / "features").touch()
     with pytest.warns(UserWarning, match="not cached"):

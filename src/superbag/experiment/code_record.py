@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import hashlib
 import sys
 import sysconfig
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from importlib.metadata import distributions, version
 from pathlib import Path
@@ -13,20 +12,13 @@ from typing import Any
 
 import superbag
 from superbag.estimators.foreign import parameters_of
+from superbag.features.cache import file_digest, folder_digest
 
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "cvxpy")
 
-_PACKAGE = Path(superbag.__file__).parent
-_FITTING_EXPERIMENT_MODULES = ("answers", "cross_validation", "fitting", "folds", "readings", "workers")
-# What can run between a fold's bags and its outcome. The readers' work shows in the bags themselves.
-_FITTING_CODE = (
-    "*.py",
-    "core/*.py",
-    "distances/*.py",
-    "solvers/*.py",
-    "estimators/**/*.py",
-    *(f"experiment/{name}.py" for name in _FITTING_EXPERIMENT_MODULES),
-)
+# Every file of superbag, so that no list of those that matter can fall behind.
+OUR_CODE = folder_digest(Path(superbag.__file__).parent)
+
 _LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 _OURS = "superbag"
 
@@ -34,21 +26,11 @@ _OURS = "superbag"
 _as_imported: dict[str, tuple[Any, str]] = {}
 
 
-def package_digest(package: Path = _PACKAGE, patterns: Sequence[str] = _FITTING_CODE) -> str:
-    """A hash of the names and contents of superbag's fitting code, or of other files of it."""
-    paths = sorted({path for pattern in patterns for path in package.glob(pattern)})
-    contents = [(path.relative_to(package).as_posix(), _file_digest(path)) for path in paths]
-    return hashlib.sha256(repr(contents).encode()).hexdigest()
-
-
 def _file_digest(path: Path) -> str:
     try:
-        return hashlib.sha256(path.read_bytes()).hexdigest()
+        return file_digest(path)
     except OSError:
         return ""
-
-
-OUR_CODE = package_digest()
 
 
 def our_environment() -> tuple[Any, ...]:

@@ -31,6 +31,18 @@ def file_digest(path: Path, algorithm: str = "sha256") -> str:
         return hashlib.file_digest(file, algorithm).hexdigest()
 
 
+def folder_digest(folder: Path) -> str:
+    """Of the names and contents of all its files, but for hidden ones and Python's and Numba's caches."""
+    names = sorted(path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    kept = [name for name in names if not any(part.startswith((".", "__pycache__")) for part in name.parts)]
+    contents = [(name.as_posix(), file_digest(folder / name)) for name in kept]
+    return hashlib.sha256(repr(contents).encode()).hexdigest()
+
+
+# Not the whole package: features can take hours, and an edit to a solver or a report cannot change them.
+EXTRACTING_CODE = folder_digest(Path(__file__).parent)[:16]
+
+
 def cached_map(
     compute: Callable[[list[Item]], Sequence[Entry]],
     items: Sequence[Item],
@@ -41,9 +53,9 @@ def cached_map(
 ) -> list[Entry]:
     """An entry per item; ``compute`` gets the items that the cache lacks, a batch at a time.
 
-    The ``repr`` of an item's key must cover everything that its entry depends on.
+    The ``repr`` of an item's key must cover all that its entry depends on, but for the code in this folder.
     """
-    folder = cache_folder() / "features"
+    folder = cache_folder() / "features" / EXTRACTING_CODE
     digests = [hashlib.sha256(repr(key).encode()).hexdigest() for key in keys]
     paths = [folder / digest[:2] / f"{digest[2:]}.npz" for digest in digests]
     entries = [_load(path) for path in paths]

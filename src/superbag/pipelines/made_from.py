@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,13 @@ from superbag.experiment.provenance import shown_path
 from superbag.features.cache import file_digest
 from superbag.pipelines.stamps import CODE, CONTENTS
 
-_READING_CODE = ("core/*.py", "datasets/*.*", "features/*.py", "readers/**/*.py")
 _COMPANIONS = (".data", ".names", ".xml")  # read along with a C4.5 or ARFF file
 
 
 def named_set(dataset: str, protocol: Protocol) -> dict[str, Any]:
     """Most public files have a checksum, and so cannot be others."""
     contents = contents_of(unchecked_paths(DATASETS[dataset].sources))
-    return {"options": protocol.options, CONTENTS: contents, CODE: _reading_code()}
+    return {"options": protocol.options, CONTENTS: contents, CODE: code_record.OUR_CODE}
 
 
 def own_set(path: FilePath | None, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -43,7 +41,7 @@ def own_set(path: FilePath | None, options: Mapping[str, Any]) -> dict[str, Any]
         "file": shown_path(source),
         "options": {**options, "label_file": None} | {name: shown_path(file) for name, file in named.items()},
         CONTENTS: contents_of(files),
-        CODE: _reading_code(),
+        CODE: code_record.OUR_CODE,
     }
 
 
@@ -83,8 +81,3 @@ def _listing(folder: Path) -> list[tuple[str, int, int]]:
     files = sorted(Path(root, name) for root, _, names in os.walk(folder, followlinks=True) for name in names)
     statuses = {path.relative_to(folder).as_posix(): path.stat() for path in files if path.exists()}
     return [(name, status.st_size, status.st_mtime_ns) for name, status in statuses.items()]
-
-
-@cache
-def _reading_code() -> str:
-    return code_record.package_digest(patterns=_READING_CODE)
