@@ -1,25 +1,32 @@
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
+import numba
 import numpy as np
 import pytest
+from numba.core.event import Listener, install_listener
 from numpy.testing import assert_allclose, assert_array_equal
 from toy import labelled_bags
 
 import superbag
-from superbag import C2B, M3I, make_method
+from superbag import C2B, ISD, M3I, make_method
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
+from superbag.estimators.baselines.prior import Prior
 from superbag.estimators.class_to_bag.metric_stage import MetricStage
-from superbag.experiment import code_record
+from superbag.experiment import code_record, stopwatch
 from superbag.experiment.cross_validation import CrossValidation, Result
+from superbag.experiment.fitting import fit_fold
 from superbag.experiment.folds import Study, split_bags
 from superbag.experiment.scoring import top_instance_precision
 from superbag.experiment.store import OutcomeStore
+from superbag.features import cache
 
 
 def toy_data(seed=0):
@@ -93,24 +100,74 @@ def test_a_stored_fold_with_any_byte_flipped_is_whole_or_is_run_again(tmp_path):
     assert [fold["auc"] for fold in again.scores] == [fold["auc"] for fold in first.scores]
 
 
-@pytest.mark.parametrize(
-    ("file", "matters"),
-    [
-        ("__init__.py", True),
-        ("distances/__init__.py", True),
-        ("solvers/convex.py", True),
-        ("estimators/kernel/views.py", True),
-        ("experiment/fitting.py", True),
-        ("experiment/scoring.py", False),
-        ("experiment/report/plots.py", False),
-    ],
-)
-def test_our_code_digest_covers_what_a_fit_can_run(file, matters, tmp_path):
+def test_an_edit_to_any_file_of_the_package_changes_its_digest(tmp_path, monkeypatch):
     package = tmp_path / "superbag"
     shutil.copytree(Path(superbag.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
-    assert code_record.package_digest(package) == code_record.OUR_CODE
-    (package / file).write_text((package / file).read_text() + "\nEDITED = True\n")
-    assert (code_record.package_digest(package) != code_record.OUR_CODE) == matters
+    assert cache.folder_digest(package) == code_record.OUR_CODE
+    for name in ("solvers/__pycache__/kernel.nbi", "experiment/.partial-0.csv"):
+        (package / name).parent.mkdir(exist_ok=True)
+        (package / name).write_bytes(b"no code")
+    assert cache.folder_digest(package) == code_record.OUR_CODE
+    for name in ("experiment/scoring.py", "datasets/sources.tsv", "features/chemistry/new.json"):
+        before = cache.folder_digest(package)
+        with (package / name).open("a") as file:
+            file.write("\n")
+        assert cache.folder_digest(package) != before
+
+    # Editing each of the others in turn would take long. That each is read shows the same.
+    read = set()
+    monkeypatch.setattr(cache, "file_digest", read.add)
+    cache.folder_digest(package)
+    unread = {path.name for path in package.rglob("*") if path.is_file() and path not in read}
+    assert unread - {".DS_Store"} == {"kernel.nbi", ".partial-0.csv"}
+
+
+@pytest.mark.parametrize("in_thread", [False, True])
+def test_the_times_leave_out_compiling(in_thread, monkeypatch):
+    """On a clock that only the test moves: by 100 s whenever Numba compiles, and by 1 s for the work."""
+    clock = SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(perf_counter=lambda: clock.seconds))
+    monkeypatch.setattr(stopwatch._compiling, "seconds", 0.0)
+
+    def after_compiling(step):
+        def slowed(*arguments):
+            kernel = numba.njit(lambda: 1)
+            with install_listener("numba:compile", Slow()):
+                work = ThreadPoolExecutor(1).submit(kernel).result() if in_thread else kernel()
+            clock.seconds += work
+            return step(*arguments)
+
+        return slowed
+
+    class Slow(Listener):
+        def on_start(self, event):
+            clock.seconds += 100
+
+        def on_end(self, event):
+            pass
+
+    monkeypatch.setattr(Prior, "_fit", after_compiling(Prior._fit))
+    monkeypatch.setattr(Prior, "predict", after_compiling(Prior.predict))
+    outcome = fit_fold(Prior(), study_of(toy_data()).folds["standard"][0], explain=False, time_budget=None)
+    assert clock.seconds > 200
+    assert (outcome.fit_seconds, outcome.predict_seconds) == (1, 1)
+
+
+def test_isd_has_a_verdict_without_a_gap_and_calibrated_m3i_has_neither(monkeypatch):
+    fit, fold = ISD._fit, study_of(toy_data()).folds["standard"][0]
+
+    def stops_early(model, *arguments):
+        fit(model, *arguments)
+        model.converged_ = False
+
+    monkeypatch.setattr(ISD, "_fit", stops_early)
+    isd, m3i = (
+        fit_fold(model, fold, explain=False, time_budget=None).arrays
+        for model in (ISD(gamma=1.0, cv=2), M3I(learn="weights", cv=2, max_iter=1))
+    )
+    assert not isd["converged"]
+    assert "gap" not in isd
+    assert not {"gap", "converged"} & set(m3i)
 
 
 def test_groups_and_weights_reach_each_fold_and_its_key(tmp_path):

@@ -8,8 +8,9 @@ import threading
 import time
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,10 @@ from superbag.core.bags import Array
 from superbag.core.measurements import Measurements
 from superbag.core.shared_work import BagList
 from superbag.core.targets import ClassTargets, find_class
+from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
 from superbag.estimators.foreign import parameters_of
+from superbag.estimators.networks.network_estimator import NetworkEstimator
 from superbag.experiment.answers import (
     class_probabilities,
     decision_scores,
@@ -30,6 +33,7 @@ from superbag.experiment.answers import (
 )
 from superbag.experiment.code_record import code_that_ran
 from superbag.experiment.folds import Fold
+from superbag.experiment.stopwatch import working_seconds
 
 
 class OverBudget(Exception):
@@ -68,24 +72,23 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
     code_that_ran(model)  # notes the files as they are now, in case one is edited during the fit
     if isinstance(targets, ClassTargets):
         forget_absent_classes(model, targets)
+    _import_libraries_of(model)
     train, test = BagList(fold.train.bags, fold.shared), BagList(fold.test, fold.shared)
     done_before = {*fold.shared.results, *fold.shared.tables}
     fold.shared.asked_for.clear()
     with warnings.catch_warnings(record=True) as caught, _limit(time_budget):
         warnings.simplefilter("always")
         metadata = _metadata_for(model, fold)
-        started = time.perf_counter()
+        started = working_seconds()
         model.fit(train, targets.labels.copy(), **metadata)
-        fitted = time.perf_counter()
+        fitted = working_seconds()
         labels = model.predict(test)
-        finished = time.perf_counter()
+        finished = working_seconds()
         arrays = _answers(model, fold, labels)
     reused_work = not done_before.isdisjoint(fold.shared.asked_for)
     if hasattr(model, "objective_trace_"):
         arrays["objective_trace"] = np.asarray(model.objective_trace_, dtype=float)
-    if isinstance(model, M3I) and np.isfinite(model.gap_):
-        arrays["gap"] = np.array(model.gap_)
-        arrays["converged"] = np.array(model.converged_)
+    arrays |= _convergence(model)
     if hasattr(model, "inner_error_"):
         arrays["inner_error"] = np.array(model.inner_error_)
     if explain and hasattr(model, "instance_scores"):
@@ -96,6 +99,25 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
     chosen = json.loads(json.dumps(getattr(model, "best_params_", {}), default=_plain))
     seconds = fitted - started, finished - fitted
     return Outcome(arrays, chosen, *seconds, messages, code_that_ran(model), reused_work)
+
+
+def _import_libraries_of(model: Any) -> None:
+    """A fit imports these only when it needs them, which would add seconds to the first fold's time."""
+    if isinstance(model, M3I | ISD) and model.solver == "cvxpy":
+        import_module("superbag.solvers.convex")
+    if isinstance(model, NetworkEstimator):
+        with suppress(ImportError):  # the fit says what to install
+            torch = import_module("torch")
+            torch.optim.SGD([torch.zeros(1)])  # the first optimiser imports as much again
+
+
+def _convergence(model: Any) -> dict[str, Array]:
+    """Calibrated M3I stops early on purpose, and so has neither a gap nor a verdict."""
+    if isinstance(model, M3I) and np.isfinite(model.gap_):
+        return {"gap": np.array(model.gap_), "converged": np.array(model.converged_)}
+    if isinstance(model, ISD) and (converged := getattr(model, "converged_", None)) is not None:
+        return {"converged": np.array(converged)}
+    return {}
 
 
 def _answers(model: Any, fold: Fold, labels: Any) -> dict[str, Array]:
