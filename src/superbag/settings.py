@@ -2,7 +2,10 @@
 
 import warnings
 
-from superbag.pipelines.hooks import PlainErrors, RunHooks
+from superbag.experiment.importing import collector_paused
+
+with collector_paused():
+    from superbag.pipelines.hooks import PlainErrors, RunHooks
 
 # Remarks on Kedro's own code and on our naming, which a user can do nothing about.
 warnings.filterwarnings("ignore", "register_new_resolver|One or more dataset names contain")

@@ -67,6 +67,22 @@ def test_check_exits_with_its_verdict(passed, status, superbag, stand_in):
     checks = stand_in("experiment.checks", "run_checks", passed)
     superbag("check", "--update", status=status)
     checks.assert_called_once_with(True)
+    superbag("check", "--only", "voc, digits", "--methods", "m3i", status=status)
+    checks.assert_called_with(False, only=["voc", "digits"], methods=["m3i"])
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        (["--only", "musk"], "There is no check 'musk'. Choose from: digits, musk1"),
+        (["--methods", "m4i"], "There is no method 'm4i'"),
+        (["--only", "voc", "--methods", "dd"], "no check of dd runs on voc"),
+        (["--only", ","], "selects nothing"),
+        (["--methods", ""], "selects nothing"),
+    ],
+)
+def test_check_refuses_a_selection_that_is_unknown_or_empty(options, cause, superbag):
+    assert cause in superbag("check", *options, status=1)
 
 
 @pytest.mark.parametrize("command", ["inspect", "compare", "train", "predict", "explain"])

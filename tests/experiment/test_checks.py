@@ -57,3 +57,16 @@ def test_absent_or_other_data_is_skipped_and_not_passed(expected, capsys, monkey
     pd.read_csv(expected).assign(bags="other").to_csv(expected, index=False)
     assert run_checks(False, only("musk1", "c2b") | only("digits", "c2b", is_drawn=True), expected)
     assert "0 passed, 0 failed, 2 skipped" in capsys.readouterr().out
+
+
+def test_a_selection_is_checked_and_updated_alone(expected):
+    committed = pd.read_csv(EXPECTED)
+    is_selected = committed.eval("dataset == 'digits' and method == 'prior'")
+    wrong = committed.assign(value=committed["value"] + 0.5)
+    wrong.to_csv(expected, index=False)
+    selection = {"path": expected, "only": ["digits"], "methods": ["prior"]}
+    assert not run_checks(False, **selection)
+    assert run_checks(True, **selection)
+    assert run_checks(False, **selection)
+    right_where_selected = wrong["value"].where(~is_selected, committed["value"])
+    pd.testing.assert_frame_equal(pd.read_csv(expected), wrong.assign(value=right_where_selected))

@@ -1,3 +1,5 @@
+import json
+import shutil
 import socket
 import subprocess
 import sys
@@ -5,11 +7,12 @@ import warnings
 from pathlib import Path
 
 import pytest
-from kedro.runner import ThreadRunner
+from kedro.runner import SequentialRunner, ThreadRunner
 from pipelines.outputs import results, run_slice, runs
 
 from superbag import C2B, ISD
 from superbag.core.errors import InputError
+from superbag.experiment.time_left import Forecast
 from superbag.pipelines import nodes
 from superbag.pipelines.launch import run_pipeline
 from superbag.pipelines.reporting import report
@@ -65,10 +68,21 @@ def test_the_parallel_runner_gives_the_serial_results():
     settings = "methods=c2b isd-ls prior,variants=paper,protocol.folds=2,resume=false"
     done = kedro("--runner=ParallelRunner", "--params", settings)
     assert done.returncode == 0, done.stderr
+    assert "partial" not in done.stderr
     assert results().equals(serial)
     ((status, new_group),) = {(run.info.status, run.data.tags["group"]) for run in runs().values()}
     assert status == "FINISHED"
     assert new_group != group
+
+
+def test_spawned_workers_say_nothing_outside_a_kedro_project(monkeypatch):
+    shutil.rmtree("conf")
+    monkeypatch.setenv("KEDRO_MP_CONTEXT", "spawn")
+    monkeypatch.delenv("KEDRO_LOGGING_CONFIG", raising=False)
+    command = [sys.executable, "-m", "superbag", "run", "digits", "--parallel", "--methods", "prior"]
+    done = subprocess.run([*command, "--params", "protocol.folds=2"], capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "INFO" not in done.stdout
 
 
 def test_the_thread_runner_gives_the_serial_results():
@@ -152,3 +166,47 @@ def test_missing_data_says_which_file_to_put_where(project, monkeypatch):
         monkeypatch.setenv(name, str(project))
     with pytest.raises(InputError, match=r"musk1\.csv"):
         run_pipeline("musk1", {"download": False})
+
+
+def test_an_unconverged_run_is_marked_and_never_first(monkeypatch):
+    fit = ISD._fit
+
+    def stops_early(model, *arguments):
+        fit(model, *arguments)
+        model.converged_ = False
+
+    monkeypatch.setattr(ISD, "_fit", stops_early)
+    run_pipeline("digits", QUICK | {"methods": "isd-ls prior"})
+    early, prior = runs()["isd-ls (paper)"], runs()["prior"]
+    assert early.data.metrics["average_precision"] > prior.data.metrics["average_precision"]
+    assert early.data.tags["unconverged"]
+    assert early.data.tags["verdict"] != "best"
+    assert early.data.tags["place"] == "2"
+    comparison_page()
+    client, experiment = tracking.connect(), early.info.experiment_id
+    view = json.loads(client.get_experiment(experiment).tags["mlflow.sharedViewState.superbag-latest"])
+    order = f"{view['orderByKey']} {'ASC' if view['orderByAsc'] else 'DESC'}"
+    assert (
+        client.search_runs([experiment], view["searchFilter"], order_by=[order])[0].info.run_name == "prior"
+    )
+
+
+@pytest.mark.parametrize("runner", [SequentialRunner, ThreadRunner])
+def test_one_bar_counts_the_folds_of_a_whole_run_and_of_a_part(runner, monkeypatch):
+    notes, forecasts = [], set()
+    take = Forecast.take
+
+    def watched(forecast, note):
+        forecasts.add(forecast)
+        notes.append((note.job.method, note.event, note.folds))
+        take(forecast, note)
+
+    monkeypatch.setattr(Forecast, "take", watched)
+    run_slice("digits", QUICK | {"methods": "prior"}, runner=runner())
+    assert [each.folds() for each in forecasts] == [(2, 2)]
+    notes.clear()
+    forecasts.clear()
+    run_slice("digits", QUICK | {"methods": "c2b prior"}, tags=["training"], runner=runner())
+    assert [each.folds() for each in forecasts] == [(4, 4)]
+    assert [note for note in notes if note[1] == "fitted"] == [("c2b", "fitted", 1)] * 2
+    assert notes.index(("prior", "stored", 2)) < notes.index(("c2b", "started", 0))

@@ -109,7 +109,9 @@ def test_a_pipeline_tracks_to_a_server(project, monkeypatch, capsys):
         artifacts = tracking.connect().list_artifacts(runs()["report"].info.run_id)
         assert "details.csv" in [file.path for file in artifacts]
         serve_ui("127.0.0.1", 5000, open_browser=False)
-        assert f"Compare the runs at {server}/#/experiments/2/" in capsys.readouterr().out
+        printed = capsys.readouterr().out
+        assert f"Compare the runs at {server}/#/experiments/2/" in printed
+        assert "View run" not in printed  # MLflow's lines with emoji
     assert not Path("mlflow.db").exists()
 
 

@@ -9,7 +9,7 @@ import click
 
 from superbag import __version__
 from superbag.cli import answers, experiments, models
-from superbag.cli.terminal import in_command_terms, say
+from superbag.cli.terminal import ARGUMENTS, in_command_terms, say
 from superbag.core.errors import InputError
 
 
@@ -18,6 +18,10 @@ class _Commands(click.Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = list(args)
+        return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         def reworded(message: object) -> str:

@@ -20,6 +20,24 @@ _methods = click.option(
     callback=options.method_names,
     help="The methods to run, parted by commas or spaces. Your own are module:Class.",
 )
+_params = click.option(
+    "--params",
+    metavar="KEY=VALUE,...",
+    multiple=True,
+    callback=options.settings,
+    help="Override parameters, as in n_jobs=2,protocol.folds=3.",
+)
+
+
+def _with_options(params: dict[str, Any], from_options: dict[str, Any]) -> dict[str, Any]:
+    """An option wins over the same key in ``--params``."""
+    merged = dict(params)
+    for name, value in from_options.items():
+        if not isinstance(value, dict) or name not in params:
+            merged[name] = value
+        elif isinstance(params[name], dict):  # anything else is refused with the other parameters
+            merged[name] = params[name] | value
+    return merged
 
 
 def _launch(name: str, params: dict[str, Any], *, parallel: bool = False) -> None:
@@ -31,13 +49,7 @@ def _launch(name: str, params: dict[str, Any], *, parallel: bool = False) -> Non
 @click.command(epilog=options.METHOD_LIST)
 @click.argument("pipeline")
 @_methods
-@click.option(
-    "--params",
-    metavar="KEY=VALUE,...",
-    multiple=True,
-    callback=options.settings,
-    help="Override parameters, as in n_jobs=2,protocol.folds=3.",
-)
+@_params
 @options.class_weight
 @click.option("--parallel", is_flag=True, help="Run the methods in separate processes.")
 def run(
@@ -47,11 +59,8 @@ def run(
 
     PIPELINE is a name such as digits or voc. Results go to data/08_reporting/PIPELINE and to MLflow.
     """
-    if class_weight is not None:
-        protocol = params.get("protocol", {})
-        if isinstance(protocol, dict):  # anything else is refused with the other parameters
-            params["protocol"] = protocol | {"class_weight": class_weight}
-    _launch(pipeline, params | given(methods=methods), parallel=parallel)
+    from_options = given(methods=methods, protocol=given(class_weight=class_weight) or None)
+    _launch(pipeline, _with_options(params, from_options), parallel=parallel)
 
 
 @click.command(epilog=options.METHOD_LIST)
@@ -72,6 +81,7 @@ def run(
 @click.option(
     "-o", "--output", type=click.Path(file_okay=False, path_type=Path), help="Another folder for the report."
 )
+@_params
 @options.class_weight
 @options.source
 def compare(
@@ -85,6 +95,7 @@ def compare(
     headline: str | None,
     name: str | None,
     output: Path | None,
+    params: dict[str, Any],
     class_weight: Any,
     **reading: Any,
 ) -> None:
@@ -97,8 +108,9 @@ def compare(
     for method in (methods or "").split():  # before a long read
         check_can_do(method, reading["task"] or CLASSIFICATION)
     protocol = given(folds=folds, repeats=repeats, scale=scale, class_weight=class_weight, headline=headline)
-    params = _as_parameters(methods=methods, seed=seed, folds_from=folds_from, name=name, output=output)
-    _launch("compare", params | given(source=_as_parameters(path=file, **reading), protocol=protocol or None))
+    chosen = _as_parameters(methods=methods, seed=seed, folds_from=folds_from, name=name, output=output)
+    chosen |= given(source=_as_parameters(path=file, **reading), protocol=protocol or None)
+    _launch("compare", _with_options(params, chosen))
 
 
 def _as_parameters(**values: Any) -> dict[str, Any]:
@@ -122,13 +134,27 @@ def ui(port: int, host: str, no_browser: bool) -> None:
 
 
 @click.command()
-@click.option("--update", is_flag=True, help="Store today's results as the expected ones.")
-def check(update: bool) -> None:
+@click.option(
+    "--only",
+    metavar="A,B",
+    multiple=True,
+    callback=options.selection,
+    help="The data sets to check.  [default: all]",
+)
+@click.option(
+    "--methods",
+    metavar="A,B",
+    multiple=True,
+    callback=options.selection,
+    help="The methods to check, or groups such as family.  [default: all]",
+)
+@click.option("--update", is_flag=True, help="Store today's results as the expected ones. Other rows stay.")
+def check(only: list[str] | None, methods: list[str] | None, update: bool) -> None:
     """Compare the methods' results with the expected ones.
 
     Exits with status 1 if they differ.
     """
     from superbag.experiment.checks import run_checks
 
-    if not run_checks(update):
+    if not run_checks(update, **given(only=only, methods=methods)):
         click.get_current_context().exit(1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import warnings
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ import click
 from superbag.cli import options
 from superbag.cli.answers import explain, predict  # noqa: F401  (a release had them here)
 from superbag.cli.reading import input_files, read_source
-from superbag.cli.terminal import in_command_terms, say, working
+from superbag.cli.terminal import ARGUMENTS, in_command_terms, say, working
 from superbag.core.errors import InputError
 from superbag.core.tasks import REGRESSION
 
@@ -131,7 +132,16 @@ def train(
         show_test_figures(model, test)
     if log_to_mlflow:
         with working("Logging to MLflow"):
-            from superbag.tracking.serving import log_model
-
-            uri = log_model(model, run_name=method)
+            uri = _log_to_mlflow(model, method, file, reading)
         say(f"Logged it to MLflow as {uri}")
+
+
+def _log_to_mlflow(model: Any, method: str, file: Path, reading: dict[str, Any]) -> str:
+    from superbag.experiment.provenance import shown_path, without_secrets
+    from superbag.tracking.runs import COMMAND
+    from superbag.tracking.serving import log_with_origin
+
+    command = shlex.join(["superbag", *without_secrets(click.get_current_context().meta[ARGUMENTS])])
+    read_as = without_secrets(options.given(source=shown_path(file), **reading))
+    parameters = {f"data.{name}": value for name, value in read_as.items()}
+    return log_with_origin(model, parameters, {COMMAND: command}, run_name=method)

@@ -33,8 +33,13 @@ def _column_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]
     return [name for row in csv.reader(values, skipinitialspace=True) for name in row if name] or None
 
 
-def method_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> str | None:
-    return " ".join(" ".join(values).replace(",", " ").split()) or None
+def selection(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    """The names, parted by commas or spaces; None if the option was not given."""
+    return " ".join(values).replace(",", " ").split() if values else None
+
+
+def method_names(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> str | None:
+    return " ".join(selection(context, option, values) or []) or None
 
 
 def known_method(_: click.Context, __: click.Parameter, name: str) -> str:

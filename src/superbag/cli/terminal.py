@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 import click
 
+ARGUMENTS = "superbag.arguments"  # where click's context keeps the words that were typed
 # Quoted text is the user's own, and matches first so that it stays as it is.
 _QUOTED_OR_KEYWORD = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![^\s(])(\w+)=(?=(['"\w\[])?)""")
 _TASK = re.compile(r"(?<= )task='(classification|regression)'")  # a command line needs no quotes there

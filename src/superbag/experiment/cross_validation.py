@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Any
-
-from tqdm.auto import tqdm
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from superbag.core.bag_data import BagData
 from superbag.core.plug_ins import make_importable
@@ -15,12 +14,16 @@ from superbag.core.targets import ClassTargets
 from superbag.core.weights import by_class
 from superbag.estimators.foreign import parameters_of
 from superbag.estimators.registry import NO_VARIANT, find_method, make_estimator
-from superbag.experiment.configuration import Protocol
 from superbag.experiment.fitting import Outcome, OverBudget, fit_fold
 from superbag.experiment.folds import Fold, Split, Study, training_classes
+from superbag.experiment.progress import Journal
 from superbag.experiment.scoring import score_fold, score_measured_fold
 from superbag.experiment.store import OutcomeStore
+from superbag.experiment.time_left import FITTED, STARTED
 from superbag.experiment.workers import Workers
+
+if TYPE_CHECKING:  # it imports every reader, and a worker needs none
+    from superbag.experiment.configuration import Protocol
 
 FINISHED, FAILED, OVER_BUDGET, SKIPPED = "finished", "failed", "over budget", "skipped"
 
@@ -100,6 +103,7 @@ class CrossValidation:
     time_budget: float | None = None
     store: OutcomeStore | None = None
     resume: bool = False
+    journal: Journal = field(default_factory=Journal)
 
     def __call__(self, result: Result, estimator: Any, study: Study, scale: str) -> Result:
         """Fill in ``result``, with its outcomes and their scores."""
@@ -107,20 +111,24 @@ class CrossValidation:
 
     def predict(self, result: Result, estimator: Any, study: Study, scale: str) -> Result:
         """Fill in the outcomes. A method that raises is recorded as failed, so that the others go on."""
-        folds = study.folds[scale]
         try:
-            outcomes, reused = self._outcomes(estimator, study, folds, f"{result.dataset}: {result.label}")
+            outcomes, reused = self._outcomes(estimator, study, study.folds[scale])
         except OverBudget as error:
             return replace(result, status=OVER_BUDGET, reason=str(error))
         except Exception as error:
             return replace(result, status=FAILED, reason=f"{type(error).__name__}: {error}")
         return replace(result, outcomes=outcomes, reused=reused)
 
-    def _outcomes(
-        self, estimator: Any, study: Study, folds: list[Fold], title: str
-    ) -> tuple[list[Outcome], int]:
-        explain = study.data.instance_labels is not None or study.data.boxes is not None
-        paths = [self.store.path(estimator, fold, explain) if self.store else None for fold in folds]
+    def count_stored(self, estimator: Any, study: Study, scale: str) -> int:
+        """How many folds ``predict`` is likely to reuse."""
+        paths = self._paths(estimator, study, study.folds[scale]) if self.resume else []
+        return sum(path is not None and path.exists() for path in paths)
+
+    def _paths(self, estimator: Any, study: Study, folds: list[Fold]) -> list[Path | None]:
+        return [self.store.path(estimator, fold, _explains(study)) if self.store else None for fold in folds]
+
+    def _outcomes(self, estimator: Any, study: Study, folds: list[Fold]) -> tuple[list[Outcome], int]:
+        explain, paths = _explains(study), self._paths(estimator, study, folds)
         stored = (OutcomeStore.load(path) if path else None for path in paths) if self.resume else ()
         done = {number: outcome for number, outcome in enumerate(stored) if outcome is not None}
         reused = len(done)
@@ -129,14 +137,19 @@ class CrossValidation:
             for number, fold in enumerate(folds)
             if number not in done
         ]
-        with tqdm(desc=title, total=len(folds), initial=reused, unit="fold", leave=False, delay=1) as bar:
-            for number, outcome, new_results in self.workers.map(_task, tasks, folds) if tasks else ():
-                done[number] = outcome
-                folds[number].shared.results.update(new_results)
-                if path := paths[number]:
-                    OutcomeStore.save(path, outcome)
-                bar.update()
+        self.journal.note(STARTED, reused)
+        for number, outcome, new_results in self.workers.map(_task, tasks, folds) if tasks else ():
+            done[number] = outcome
+            folds[number].shared.results.update(new_results)
+            if path := paths[number]:
+                OutcomeStore.save(path, outcome)
+            self.journal.note(FITTED, 1)
         return [done[number] for number in range(len(folds))], reused
+
+
+def _explains(study: Study) -> bool:
+    """Whether there is anything to hold the instances' scores against."""
+    return study.data.instance_labels is not None or study.data.boxes is not None
 
 
 class _WorkingFolder:

@@ -187,6 +187,11 @@ class TrainingFolds:
     splits: list[Split]
     _scaled: dict[str, list[Fold]] = field(default_factory=dict, repr=False)
 
+    @property
+    def are_scaled(self) -> bool:
+        """Whether any method has asked for them yet."""
+        return bool(self._scaled)
+
     def study(self, data: BagData, scale: str) -> Study:
         if scale not in self._scaled:
             self._scaled[scale] = scaled_folds(data, self.splits, scale)

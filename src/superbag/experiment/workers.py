@@ -6,15 +6,17 @@ import atexit
 import multiprocessing
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from superbag.core.errors import InputError
 from superbag.core.resources import own_threads
+from superbag.experiment.importing import collector_paused
 
 Result = TypeVar("Result")
 
@@ -41,6 +43,19 @@ class Workers:
             return parallel_config("loky", n_jobs=self.cores, max_nbytes=None, inner_max_num_threads=1)
         return parallel_config(_dask_backend(self.cluster, self.cores, tuple(shared)), n_jobs=-1)
 
+    @contextmanager
+    def starting(self, module: str) -> Iterator[None]:
+        """While this block runs, the machine's workers start and import ``module``."""
+        if self.cluster is not None or self.cores == 1:
+            yield
+            return
+        with self.active():
+            started = Parallel(return_as="generator", batch_size=1)([delayed(_import)(module)] * self.cores)
+        try:
+            yield
+        finally:
+            list(started)
+
     def map(
         self, function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], shared: Sequence[Any]
     ) -> Iterator[Result]:
@@ -56,6 +71,12 @@ class Workers:
             yield from Parallel(return_as="generator_unordered", batch_size=1)(
                 delayed(_work)(count, function, *task) for count, task in zip(threads, tasks, strict=True)
             )
+
+
+@cache
+def _import(module: str) -> None:
+    with collector_paused():
+        import_module(module)
 
 
 def _work(threads: int, function: Callable[..., Result], *arguments: Any) -> Result:

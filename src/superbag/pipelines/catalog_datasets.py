@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -22,6 +23,7 @@ from superbag.pipelines.stamps import Stamp
 from superbag.tracking.tracker import Tracker
 
 REPORT_PAGE = "report.html"
+_OCCASIONAL_FILES = ("readings.csv", "suite.csv")  # which not every report has
 
 
 class DatasetRefused(DatasetError, InputError):
@@ -87,12 +89,12 @@ class MlflowExperiment(AbstractDataset):
 
     def __init__(self, name: str, metadata: dict[str, Any] | None = None) -> None:
         self.name, self.metadata = name, metadata
-        self._tracker: Tracker | None = None
+        self.tracker: Tracker | None = None
 
     def load(self) -> Tracker:
         with refusing():
-            self._tracker = self._tracker or Tracker.open(self.name)
-        return self._tracker
+            self.tracker = self.tracker or Tracker.open(self.name)
+        return self.tracker
 
     def save(self, data: Tracker) -> None:
         raise DatasetError("An experiment is written to through its tracker.")
@@ -114,6 +116,10 @@ class Output(AtPath):
     def folder(self) -> Path:
         return self.path.parent
 
+    @property
+    def _folder_to_write(self) -> Path:
+        return self.folder
+
     def _exists(self) -> bool:
         return self.path.exists() if self.stamp is None else self.stamp.is_done()
 
@@ -126,7 +132,7 @@ class Output(AtPath):
         """Write files by name, and the stamp's record of them."""
         digests = {}
         for name, write in writers.items():
-            with atomic_path(self.folder / name) as temporary:
+            with atomic_path(self._folder_to_write / name) as temporary:
                 write(temporary)
                 digests[name] = file_digest(temporary)  # once in place, another run may replace it
         if self.stamp is not None:
@@ -134,15 +140,46 @@ class Output(AtPath):
 
 
 class ReportOutput(Output):
-    """If ``earlier`` is set, the files that it would replace are moved into that folder."""
+    """During a run it is written to the folder ``drafts``, and the whole report is published at the end."""
 
-    earlier: Path | None = None
+    drafts: Path | None = None
+    keeps_earlier = False  # whether the files that it replaces are set aside
 
-    def _set_aside(self, names: Iterable[str]) -> None:
-        for name in names if self.earlier else ():
-            assert self.earlier is not None
-            (self.earlier / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).replace(self.earlier / name)
+    @property
+    def _folder_to_write(self) -> Path:
+        return self.drafts or self.folder
+
+    @property
+    def _folder_to_read(self) -> Path:
+        return self.drafts if self.drafts and self.drafted_names() else self.folder
+
+    def drafted_names(self) -> list[str]:
+        return _names_in(self.drafts) if self.drafts else []
+
+    def publish(self, earlier: Path) -> None:
+        """Put the drafts in place. If it keeps what they replace, that moves into the folder ``earlier``."""
+        names = self.drafted_names()
+        outdated = self._outdated_by(names)
+        if self.keeps_earlier:
+            for name in [name for name in (*names, *outdated) if (self.folder / name).is_file()]:
+                (earlier / name).parent.mkdir(parents=True, exist_ok=True)
+                (self.folder / name).replace(earlier / name)
+        for name in names:
+            with atomic_path(self.folder / name) as temporary:
+                shutil.copyfile(self._folder_to_write / name, temporary)
+        self._remove(outdated)
+
+    def _outdated_by(self, names: list[str]) -> list[str]:
+        """The files of the earlier report that must not stay beside these new ones."""
+        return []
+
+    def _remove(self, names: list[str]) -> None:
+        for name in names:
+            (self.folder / name).unlink(missing_ok=True)
+
+
+def _names_in(folder: Path) -> list[str]:
+    return [path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()]
 
 
 class CsvTable(ReportOutput):
@@ -152,7 +189,7 @@ class CsvTable(ReportOutput):
         # A bag may be called 007 or NA.
         texts = dict.fromkeys(("dataset", "bag_id", "truth", "predicted"), str)
         return pd.read_csv(
-            self.path,
+            self._folder_to_read / self.path.name,
             dtype=texts | {"fold": "Int64"},
             keep_default_na=False,
             na_values="",
@@ -161,7 +198,6 @@ class CsvTable(ReportOutput):
 
     def save(self, data: pd.DataFrame) -> None:
         with refusing():
-            self._set_aside([self.path.name] * self.path.is_file())
             self._put({self.path.name: partial(write_csv, data)})
         self._held = None if self.stamp is None else data
 
@@ -174,27 +210,26 @@ class FileFolder(ReportOutput):
         return self.path
 
     def load(self) -> dict[str, bytes]:
-        return {
-            path.relative_to(self.path).as_posix(): path.read_bytes()
-            for path in self.path.rglob("*")
-            if path.is_file()
-        }
+        folder = self._folder_to_read
+        return {name: (folder / name).read_bytes() for name in _names_in(folder)}
 
     def save(self, data: dict[str, bytes]) -> None:
         with refusing():
-            replaced = [name for name in data if (self.path / name).is_file()]
-            outdated = [name for name in self._earlier_figures() if name not in data]
-            self._set_aside([*replaced, *outdated])
+            outdated = [] if self.drafts else self._outdated_by(list(data))
             self._put({name: partial(Path.write_bytes, data=content) for name, content in data.items()})
-            for name in outdated:
-                (self.path / name).unlink(missing_ok=True)
+            self._remove(outdated)
 
-    def _earlier_figures(self) -> list[str]:
+    def _outdated_by(self, names: list[str]) -> list[str]:
+        page = self.path / REPORT_PAGE
         figures = [path for path in self.path.glob("figures/*") if path.is_file()]
-        if self.earlier is not None:  # the folder may be the user's, and ours are those that our page shows
-            page = self.path / REPORT_PAGE
+        if self.keeps_earlier:
+            # The folder may be the user's. Ours are the figures that our page shows, in any format.
             shown = page.read_bytes() if page.is_file() else b""
-            figures = [
-                path for path in figures if b'base64,%s"' % base64.b64encode(path.read_bytes()) in shown
-            ]
-        return [path.relative_to(self.path).as_posix() for path in figures]
+            ours = {
+                path.stem for path in figures if b'base64,%s"' % base64.b64encode(path.read_bytes()) in shown
+            }
+            figures = [path for path in figures if path.stem in ours]
+        earlier = [path.relative_to(self.path).as_posix() for path in figures]
+        if page.is_file():
+            earlier += _OCCASIONAL_FILES
+        return [name for name in earlier if name not in names]

@@ -1,7 +1,8 @@
-"""Which data sets each pipeline runs, and where its report goes."""
+"""Which data sets each pipeline runs, where its parameters are, and where its report goes."""
 
 from pathlib import Path
 
+import superbag
 from superbag.datasets import DATASETS
 from superbag.datasets.regression_sets import REGRESSION_SETS
 from superbag.datasets.suite import SUITE
@@ -20,6 +21,12 @@ PIPELINES: dict[str, tuple[str, ...]] = {
     "regression": tuple(REGRESSION_SETS),
     COMPARE: (OWN_DATA,),  # or the sets in the user's catalog, once a session has read that
 }
+
+
+def default_conf() -> Path:
+    """The ``conf`` folder that a wheel carries, or the checkout's."""
+    package = Path(superbag.__file__).parent
+    return package / "conf" if (package / "conf").is_dir() else package.parents[1] / "conf"
 
 
 def report_folder(pipeline: str, name: object = None, output: object = None) -> Path:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,19 @@ from kedro.io import DatasetError
 from kedro.pipeline import Pipeline
 
 from superbag.core.errors import InputError
+from superbag.experiment import cross_validation
 from superbag.experiment.configuration import Configuration
 from superbag.experiment.cross_validation import FINISHED, SKIPPED
-from superbag.pipelines.catalog_datasets import MlflowExperiment, Output
+from superbag.experiment.progress import showing_progress
+from superbag.experiment.time_left import Job
+from superbag.experiment.workers import Workers
+from superbag.pipelines.catalog_datasets import MlflowExperiment, Output, ReportOutput, refusing
+from superbag.pipelines.command import repeating_command
 from superbag.pipelines.contents import COMPARE, DEFAULT, PIPELINES
 from superbag.pipelines.own_sets import compared_sets, declared_sets, is_usable_name
 from superbag.pipelines.preparing import Preparation
+from superbag.pipelines.scope import tracking_entry
+from superbag.pipelines.side_by_side import drafting, own_stages, publish
 from superbag.pipelines.stage_datasets import StageOutput, StoredPredictions
 
 
@@ -45,6 +54,8 @@ class PlainErrors:
 class RunHooks:
     def __init__(self) -> None:
         self._own_sets: list[str] = []
+        self._held = ExitStack()  # the current run's locks, scratch folders and progress bar
+        self._report: list[ReportOutput] = []
 
     @hook_impl
     def after_context_created(self, context: Any) -> None:
@@ -56,34 +67,62 @@ class RunHooks:
     @hook_impl
     def before_pipeline_run(self, run_params: dict[str, Any], pipeline: Pipeline, catalog: Any) -> None:
         """Whatever can be refused is refused here, before any long work."""
-        names = [DEFAULT.get(name, name) for name in run_params["pipeline_names"] or DEFAULT]
-        with _as_one_message():
-            configuration = Configuration.parse(catalog.load("parameters"), list(PIPELINES), self._own_sets)
-            if COMPARE in names and not configuration.source:
-                self._check_own_names()
-            if len(set(names)) > 1 and configuration.output is not None:
-                raise InputError("output= takes the report of one pipeline. Run them one by one.")
-            for name in dict.fromkeys(names):
-                Preparation(name, configuration, catalog, Path(run_params["project_path"])).apply()
-            for dataset in map(catalog.get, sorted(pipeline.inputs())):
-                if isinstance(dataset, StageOutput):
-                    dataset.check()
-                elif isinstance(dataset, MlflowExperiment):
-                    dataset.load()  # once, so that parallel workers get the same tracker
+        # Kedro calls no hook after Ctrl-C. Then the next run lets go, or else the end of the catalog.
+        self._held.close()
+        with _as_one_message(), refusing(), ExitStack() as held:
+            preparations = self._prepare(run_params, catalog)
+            is_partial = run_params["only_missing_outputs"] or bool(_stored_inputs(pipeline, catalog))
+            jobs = _jobs_of(preparations, pipeline)
+            with _workers_for(preparations[0].configuration, run_params, jobs).starting(
+                cross_validation.__name__
+            ):
+                experiments = _open_experiments(preparations, pipeline, run_params["runtime_params"])
+            for each in sorted(
+                preparations, key=lambda each: each.pipeline
+            ):  # or two runs could block each other
+                folder = each.project / "data"
+                held.enter_context(own_stages(folder, each.pipeline, each.outputs, can_move=not is_partial))
+            for dataset in _stored_inputs(pipeline, catalog):
+                dataset.check()
+            outputs = [output for each in preparations for output in each.outputs]
+            self._report = [output for output in outputs if isinstance(output, ReportOutput)]
+            held.enter_context(drafting(self._report))
+            if run_params["only_missing_outputs"]:
+                jobs = {entry: folds for entry, folds in jobs.items() if not catalog.exists(entry)}
+            planned_folds = {job: count for folds in jobs.values() for job, count in folds.items()}
+            journal = held.enter_context(showing_progress(planned_folds))
+            for experiment in experiments:
+                experiment.tracker = replace(experiment.load(), journal=journal)
+            self._held = held.pop_all()
+        weakref.finalize(catalog, self._held.close)
         if run_params["only_missing_outputs"]:
             _say_what_is_outdated(pipeline, catalog)
 
     @hook_impl
     def after_pipeline_run(self, pipeline: Pipeline, catalog: Any) -> None:
-        """A run in which every method failed is itself a failure, though its report is written."""
-        methods = []
-        for dataset in map(catalog.get, sorted(pipeline.datasets())):
-            if isinstance(dataset, StoredPredictions) and dataset.stamp and dataset.stamp.record:
-                methods += dataset.stamp.record["notes"]
-        tried = [(label, status, reason) for label, status, reason in methods if status != SKIPPED]
-        if tried and not any(status == FINISHED for _, status, _ in tried):
-            label, _, reason = tried[0]
-            raise RunRefused(f"Every method failed. {label}: {reason}")
+        """A run in which every method failed is itself a failure, though its report is published."""
+        with _as_one_message(), refusing(), self._held:
+            publish(self._report)
+            self._report = []
+            _check_any_method_finished(pipeline, catalog)
+
+    @hook_impl(tryfirst=True)
+    def on_pipeline_error(self) -> None:
+        self._report = []
+        self._held.close()
+
+    def _prepare(self, run_params: dict[str, Any], catalog: Any) -> list[Preparation]:
+        names = [DEFAULT.get(name, name) for name in run_params["pipeline_names"] or DEFAULT]
+        configuration = Configuration.parse(catalog.load("parameters"), list(PIPELINES), self._own_sets)
+        if COMPARE in names and not configuration.source:
+            self._check_own_names()
+        if len(set(names)) > 1 and configuration.output is not None:
+            raise InputError("output= takes the report of one pipeline. Run them one by one.")
+        project = Path(run_params["project_path"])
+        preparations = [Preparation(name, configuration, catalog, project) for name in dict.fromkeys(names)]
+        for preparation in preparations:
+            preparation.apply()
+        return preparations
 
     def _check_own_names(self) -> None:
         if unusable := [name for name in self._own_sets if not is_usable_name(name)]:
@@ -91,6 +130,49 @@ class RunHooks:
                 f"The catalog's BagsDataset {unusable[0]!r} needs another name: letters, digits, _ and -, "
                 "and not that of a public data set."
             )
+
+
+def _stored_inputs(pipeline: Pipeline, catalog: Any) -> list[StageOutput]:
+    """What a part of a pipeline takes from an earlier run."""
+    return [each for each in map(catalog.get, sorted(pipeline.inputs())) if isinstance(each, StageOutput)]
+
+
+def _jobs_of(preparations: list[Preparation], pipeline: Pipeline) -> dict[str, dict[Job, int]]:
+    """The folds of the training nodes that are in this run, by the nodes' outputs."""
+    made = pipeline.all_outputs()
+    return {entry: folds for each in preparations for entry, folds in each.jobs.items() if entry in made}
+
+
+def _workers_for(configuration: Configuration, run_params: dict[str, Any], jobs: dict[str, Any]) -> Workers:
+    """Those that will fit the folds. A parallel runner has processes of its own."""
+    if not jobs or "ParallelRunner" in run_params["runner"]:
+        return Workers(1)
+    return Workers(configuration.n_jobs, configuration.cluster)
+
+
+def _open_experiments(
+    preparations: list[Preparation], pipeline: Pipeline, given: dict[str, Any]
+) -> list[MlflowExperiment]:
+    """Once, so that parallel workers get the same tracker."""
+    experiments = []
+    for each in preparations:
+        entry = tracking_entry(each.pipeline)
+        if entry in pipeline.inputs() and isinstance(experiment := each.catalog.get(entry), MlflowExperiment):
+            command = repeating_command(each.pipeline, each.catalog.load("parameters"), given)
+            experiment.tracker = replace(experiment.load(), command=command, read_options=each.read_options)
+            experiments.append(experiment)
+    return experiments
+
+
+def _check_any_method_finished(pipeline: Pipeline, catalog: Any) -> None:
+    methods = []
+    for dataset in map(catalog.get, sorted(pipeline.datasets())):
+        if isinstance(dataset, StoredPredictions) and dataset.stamp and dataset.stamp.record:
+            methods += dataset.stamp.record["notes"]
+    tried = [(label, status, reason) for label, status, reason in methods if status != SKIPPED]
+    if tried and not any(status == FINISHED for _, status, _ in tried):
+        label, _, reason = tried[0]
+        raise InputError(f"Every method failed. {label}: {reason}")
 
 
 def _say_what_is_outdated(pipeline: Pipeline, catalog: Any) -> None:

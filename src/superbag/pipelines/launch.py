@@ -2,25 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import yaml
-from kedro.framework.project import configure_logging, configure_project
-from kedro.framework.session import KedroSession
-from kedro.runner import ParallelRunner
 
-import superbag
 from superbag.core.errors import InputError
-from superbag.pipelines.contents import PIPELINES, report_folder
+from superbag.experiment.importing import collector_paused
 
-
-def default_conf() -> Path:
-    """The ``conf`` folder that a wheel carries, or the checkout's."""
-    package = Path(superbag.__file__).parent
-    return package / "conf" if (package / "conf").is_dir() else package.parents[1] / "conf"
+with collector_paused():
+    from superbag.pipelines.contents import PIPELINES, default_conf, report_folder
 
 
 def run_pipeline(name: str, params: dict[str, Any] | None = None, *, parallel: bool = False) -> Path:
@@ -31,7 +25,13 @@ def run_pipeline(name: str, params: dict[str, Any] | None = None, *, parallel: b
     """
     if name not in PIPELINES:
         raise InputError(f"There is no pipeline {name!r}. Choose from: {', '.join(PIPELINES)}.")
-    configure_logging(yaml.safe_load((default_conf() / "logging.yml").read_text(encoding="utf-8")))
+    # Kedro reads this variable when it is imported: here, and in each worker that is spawned.
+    logging_file = os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(default_conf() / "logging.yml"))
+    from kedro.framework.project import configure_logging, configure_project
+    from kedro.framework.session import KedroSession
+    from kedro.runner import ParallelRunner
+
+    configure_logging(yaml.safe_load(Path(logging_file).read_text(encoding="utf-8")))  # if it was imported
     configure_project("superbag")
     with tempfile.TemporaryDirectory() as conf:
         shutil.copytree(default_conf() / "base", Path(conf, "base"))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import time
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +12,21 @@ from superbag.core.errors import InputError
 from superbag.core.tasks import REGRESSION
 from superbag.core.writing import check_can_write
 from superbag.datasets import DATASETS
+from superbag.estimators.registry import NO_VARIANT
 from superbag.experiment.configuration import Configuration, Protocol
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import long_table
 from superbag.experiment.folds import TrainingFolds
+from superbag.experiment.time_left import Job
 from superbag.experiment.workers import Workers
 from superbag.pipelines import made_from
-from superbag.pipelines.catalog_datasets import REPORT_PAGE, Output, ReportOutput
+from superbag.pipelines.catalog_datasets import Output, ReportOutput
 from superbag.pipelines.contents import COMPARE, OWN_DATA, PIPELINES, report_folder
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
 from superbag.pipelines.reporting.pipeline import TABLES
 from superbag.pipelines.scope import Scope, scopes_of
 from superbag.pipelines.stamps import Stamp
+from superbag.pipelines.training.nodes import fits_per_fold
 from superbag.pipelines.training.pipeline import OUR_METHODS, PLUG_INS_WORD
 
 _STAMPS = Path("data", "stamps")
@@ -51,6 +52,12 @@ class Preparation:
     configuration: Configuration
     catalog: Any
     project: Path
+    # Filled by ``apply``.
+    outputs: list[Output] = field(default_factory=list)
+    read_options: dict[str, dict[str, Any]] = field(default_factory=dict)  # of the user's own sets
+    jobs: dict[str, dict[Job, int]] = field(
+        default_factory=dict
+    )  # the folds behind each entry of predictions
 
     def apply(self) -> None:
         protocols = checked_protocols(self.pipeline, self.configuration)
@@ -75,6 +82,11 @@ class Preparation:
         for word, names in (methods | {PLUG_INS_WORD: protocol.plug_ins}).items():
             entry = scope.entry(f"{word}_predictions")
             if names:
+                pairs = [OUR_METHODS[word]] if word in OUR_METHODS else [(name, NO_VARIANT) for name in names]
+                self.jobs[entry] = {
+                    scope.job(*pair): protocol.folds * protocol.repeats * fits_per_fold(scope, *pair)
+                    for pair in pairs
+                }
                 trained += self._stamp(
                     entry, made_from.predictions(self.configuration, protocol, names), super_bags
                 )
@@ -94,6 +106,7 @@ class Preparation:
             entry = self.catalog[scope.dataset]
             entry.workers = Workers(self.configuration.n_jobs, self.configuration.cluster)
             path, options = entry.path, entry.load_args
+        self.read_options[scope.dataset] = dict(options)
         if path is not None:
             self._check_report_spares(Path(str(path)).expanduser())
         return made_from.own_set(path, options)
@@ -106,6 +119,7 @@ class Preparation:
         output.stamp = Stamp(name, self.project / _STAMPS / f"{name}.json", settings, inputs, output.folder)
         check_can_write(output.folder)
         check_can_write(output.stamp.path.parent)
+        self.outputs.append(output)
         return [output.stamp]
 
     def _leave_out(self, scope: Scope) -> None:
@@ -133,7 +147,7 @@ class Preparation:
         for each in (each for each in outputs if isinstance(each, ReportOutput)):
             if is_moved:
                 each.path = folder / each.path.relative_to(each.folder)
-            each.earlier = _folder_for_earlier(each.folder)
+            each.keeps_earlier = True
 
     def _check_report_spares(self, source: Path) -> None:
         if (output := self.configuration.output) is None:
@@ -144,11 +158,3 @@ class Preparation:
             raise InputError(
                 f"A report in {output} would disturb the input {source}. Give output= another folder."
             )
-
-
-def _folder_for_earlier(folder: Path) -> Path:
-    """Named after the time of the report that is there now."""
-    page = folder / REPORT_PAGE
-    made = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(page.stat().st_mtime if page.exists() else None))
-    candidates = (folder / "earlier" / (f"{made}_{number}" if number else made) for number in count())
-    return next(candidate for candidate in candidates if not candidate.exists())

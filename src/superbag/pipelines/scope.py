@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from superbag.estimators.registry import NO_VARIANT
 from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration, Protocol
+from superbag.experiment.time_left import Job
 from superbag.pipelines.contents import PIPELINES
 
 
@@ -26,6 +27,9 @@ class Scope(NamedTuple):
         """A node's tag and namespace. The stage comes first in that, so that a graph folds into stages."""
         namespace = f"{name}.{self.pipeline}" + (f".{self.dataset}" if self.is_one_of_several else "")
         return {"tags": name, "namespace": namespace}
+
+    def job(self, method: str, variant: str) -> Job:
+        return Job(self.pipeline, self.dataset, method, variant)
 
     def protocol(self, layers: Mapping[str, Any]) -> Protocol:
         return Configuration.model_validate(layers).protocol_for(self.pipeline, self.dataset)
@@ -53,11 +57,15 @@ def params(*names: str) -> dict[str, str]:
 LAYERS = params(*PROTOCOL_LAYERS)
 
 
+class _NamedPartial(partial):
+    """``multiprocessing`` sends a plain ``partial`` to a worker without its name, and Kedro warns of that."""
+
+
 def bound(function: Callable[..., Any], *arguments: Any) -> Callable[..., Any]:
     """``function`` with its first arguments fixed."""
     # Kedro reads a node's name and module from its function, and its signature from the partial.
     fixed = update_wrapper(
-        partial(function, *arguments), function, assigned=("__module__", "__name__", "__doc__")
+        _NamedPartial(function, *arguments), function, assigned=("__module__", "__name__", "__doc__")
     )
     del fixed.__wrapped__
     return fixed

@@ -10,15 +10,17 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote
 
-from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 from mlflow.utils.file_utils import local_file_uri_to_path
 from sqlalchemy.engine import URL, make_url
 
 from superbag.core.errors import InputError
 from superbag.core.writing import check_can_write
+from superbag.experiment.importing import collector_paused
 
 NAME = "mlflow.db"
 ARTIFACTS = "mlruns"
@@ -50,6 +52,7 @@ def quieten() -> None:
 
 def prepare(path: Path) -> None:
     """Leave a sound database at ``path``, or say what is wrong with the one that is there."""
+    _store_class()  # every client of a database needs it
     if path.exists() and _is_unfinished(path):
         check_writable(path)
         path.replace(path.with_name(f"{path.name}.unfinished"))
@@ -101,12 +104,20 @@ def _create(path: Path) -> None:
     partial = path.with_name(f".partial-{uuid.uuid4().hex}.db")
     with tempfile.TemporaryDirectory() as folder:
         made = Path(folder, NAME)
-        SqlAlchemyStore(uri_of(made), _location(Path.cwd() / ARTIFACTS)).engine.dispose()
+        _store_class()(uri_of(made), _location(Path.cwd() / ARTIFACTS)).engine.dispose()
         try:
             shutil.copyfile(made, partial)
             _publish(partial, path)
         finally:
             partial.unlink(missing_ok=True)
+
+
+@cache
+def _store_class() -> Any:
+    """Imported only now, so that a run's workers can start meanwhile."""
+    with collector_paused():
+        from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
+    return SqlAlchemyStore
 
 
 def _publish(partial: Path, path: Path) -> None:

@@ -8,6 +8,7 @@ import platform
 import signal
 import socket
 import sys
+import textwrap
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -37,7 +38,8 @@ from superbag.experiment.report.formats import escape_markdown
 from superbag.tracking import database
 
 DESCRIPTION = "mlflow.note.content"
-_LONGEST_TAG, _LONGEST_PARAMETER = 5000, 6000
+COMMAND = "command"  # the tag with the shell command that repeats a run
+_LONGEST_TAG, _LONGEST_PARAMETER = 8000, 6000
 _HEALTH_SECONDS = 10
 
 
@@ -188,6 +190,11 @@ def warning_lines(result: Result) -> list[str]:
 def as_plain_text(lines: Sequence[str]) -> str:
     """Markdown in which the lines stay text, whatever names they hold."""
     return "\n\n".join(map(escape_markdown, lines))
+
+
+def as_code(command: str) -> str:
+    """Markdown that shows a command as it is to be typed."""
+    return textwrap.indent(command, "    ", lambda _: True)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -45,6 +45,18 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
     The logged model takes a column ``bag``, each cell a list of instances with the features in training
     order, and returns the columns of ``BagModel.prediction_table``.
     """
+    return log_with_origin(model, {}, {}, run_name=run_name, experiment=experiment)
+
+
+def log_with_origin(
+    model: Any,
+    parameters: Mapping[str, Any],
+    tags: Mapping[str, str],
+    *,
+    run_name: str | None,
+    experiment: str = "models",
+) -> str:
+    """``log_model``, with further parameters and tags that say how the model was made."""
     client = runs.connect()
     mlflow.set_tracking_uri(client.tracking_uri)
     # Or MLflow copies the working folder's uv.lock into the model, and serves with that instead.
@@ -61,9 +73,10 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
                 experiment_id=runs.experiment_id(client, experiment),
                 run_name=run_name,
                 nested=mlflow.active_run() is not None,
+                tags=dict(tags),
             ),
         ):
-            mlflow.log_params(model[-1].get_params())
+            mlflow.log_params({**model[-1].get_params(), **parameters})
             logged = mlflow.pyfunc.log_model(
                 name="model",
                 python_model=str(Path(__file__).with_name("serving_model.py")),

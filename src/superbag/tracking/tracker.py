@@ -7,8 +7,9 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from mlflow import MlflowClient
@@ -16,8 +17,10 @@ from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
 
 from superbag.core.bag_data import BagData
+from superbag.experiment.convergence import UNCONVERGED, convergence_mark
 from superbag.experiment.cross_validation import SKIPPED, Result
 from superbag.experiment.measures import spread
+from superbag.experiment.progress import Journal
 from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
 from superbag.experiment.standings import Standing
 from superbag.tracking import runs
@@ -31,11 +34,17 @@ PLACE, HEADLINE, OVERALL = "place", "headline", "overall"
 
 @dataclass(frozen=True)
 class Tracker:
-    """An experiment, and the tag ``group`` that this run of its pipeline gives to all its MLflow runs."""
+    """What the nodes of one run report to: an MLflow experiment, and the journal behind the progress bar.
+
+    All its MLflow runs get the tags ``group`` and ``command``. ``read_options`` are by data set.
+    """
 
     uri: str
     experiment: str
     group: str
+    command: str = ""
+    read_options: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    journal: Journal = field(default_factory=Journal)
 
     @classmethod
     def open(cls, pipeline: str) -> Tracker:
@@ -71,6 +80,8 @@ class Tracker:
                 tags["verdict"] = place.verdict
                 tags["p_value"] = "" if math.isnan(place.p_value) else f"{place.p_value:.3g}"
             run.tag(tags)
+            # Also as a metric, since MLflow sorts tags as text.
+            client.log_metric(run.run_id, PLACE, number + 1)
 
     def log_overall(self, ranks: pd.DataFrame, standings: Sequence[Standing]) -> None:
         """A run per method, with its mean rank and the means of the metrics that it has on every set."""
@@ -81,9 +92,11 @@ class Tracker:
                 metric: sum(spread(result, metric)[0] for result in results) / len(results)
                 for metric in (*CLASS_METRICS, *MULTI_LABEL_METRICS, *REGRESSION_METRICS)
             }
-            means[MEAN_RANK] = own_ranks.mean()
+            means |= {MEAN_RANK: own_ranks.mean(), PLACE: number + 1}
             tags = {OVERALL: "true", "datasets": " ".join(ranks.columns), **_place_tags(number, MEAN_RANK)}
             with self._run(f"{label}, overall", tags) as run:
+                marked = [result.dataset for result in results if convergence_mark(result)]
+                run.tag({UNCONVERGED: f"{UNCONVERGED} on {', '.join(marked)}" if marked else ""})
                 now = int(1000 * time.time())
                 metrics = [Metric(name, mean, now, 0) for name, mean in means.items() if not math.isnan(mean)]
                 run.client.log_batch(run.run_id, metrics)
@@ -91,12 +104,14 @@ class Tracker:
 
     def log_report(self, folder: Path, answer: Sequence[str]) -> None:
         with self._run(REPORT_RUN, {}) as run:
-            run.tag({runs.DESCRIPTION: runs.as_plain_text(answer)})
+            repeat = ["To repeat this run:", runs.as_code(self.command)] if self.command else []
+            run.tag({runs.DESCRIPTION: "\n\n".join([runs.as_plain_text(answer), *repeat])})
             run.client.log_artifacts(run.run_id, str(folder))
             run.client.set_terminated(run.run_id)
 
     def _run(self, name: str, tags: Mapping[str, str]) -> AbstractContextManager[runs.TrackedRun]:
-        return runs.tracked_run(self.uri, self.experiment, name, {**tags, "group": self.group})
+        shared = {"group": self.group} | ({runs.COMMAND: self.command} if self.command else {})
+        return runs.tracked_run(self.uri, self.experiment, name, {**tags, **shared})
 
     def _awaits_scores(self, client: MlflowClient, run_id: str) -> bool:
         try:

@@ -11,10 +11,11 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from superbag.core.errors import InputError
+from superbag.experiment.convergence import UNCONVERGED
 from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
 from superbag.metrics import LOWER_IS_BETTER
 from superbag.tracking import database, runs
-from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, REPORT_RUN
+from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, PLACE, REPORT_RUN
 
 _SHARE_KEY = "superbag-latest"
 _CLASSIC = {"workflowType": "machine_learning"}  # not the menus for language models
@@ -53,7 +54,8 @@ def latest_pages() -> Pages:
     experiment = (latest or recent[0]).info.experiment_id
     if latest is None:
         return Pages(f"#/experiments/{experiment}/runs?{urlencode(_CHARTS)}", None)
-    view = _view(latest)
+    group = [run for run in recent if run.data.tags.get("group") == latest.data.tags["group"]]
+    view = _view(latest, any_unconverged=any(UNCONVERGED in run.data.tags for run in group))
     if path is None or database.is_writable(path):
         # Only a saved view can order the charts, and show more than ten runs.
         client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{_SHARE_KEY}", json.dumps(view))
@@ -65,18 +67,24 @@ def latest_pages() -> Pages:
     return Pages(comparison, _report_page(client, latest))
 
 
-def _view(latest: Run) -> dict[str, Any]:
+def _view(latest: Run, *, any_unconverged: bool) -> dict[str, Any]:
     tags, metrics = latest.data.tags, latest.data.metrics
     usual = "average_precision" if "average_precision" in metrics else "accuracy"
     headline = tags.get(HEADLINE, usual)
     charted = [name for name in dict.fromkeys([headline, *_CHART_ORDER]) if name in metrics]
     kind = f"tags.{OVERALL} = 'true'" if OVERALL in tags else f"attributes.run_name != '{REPORT_RUN}'"
+    # An unconverged fit may have the highest score, but it is not the best.
+    order = PLACE if any_unconverged and PLACE in metrics else headline
+    shown_tags = ["verdict", *([UNCONVERGED] if any_unconverged else []), "warnings"]
     return {
         "searchFilter": f"tags.`group` = '{tags['group']}' AND {kind}",
-        "orderByKey": f"metrics.`{headline}`",
-        "orderByAsc": headline in (*LOWER_IS_BETTER, MEAN_RANK),
+        "orderByKey": f"metrics.`{order}`",
+        "orderByAsc": order in (*LOWER_IS_BETTER, MEAN_RANK, PLACE),
         "runsHiddenMode": "SHOW_ALL",
-        "selectedColumns": [*(f"metrics.`{name}`" for name in charted), "tags.`verdict`", "tags.`warnings`"],
+        "selectedColumns": [
+            *(f"metrics.`{name}`" for name in charted),
+            *(f"tags.`{name}`" for name in shown_tags),
+        ],
         "compareRunCharts": [_bar_chart(name) for name in charted],
         "compareRunSections": _sections(list(metrics)),
         "isAccordionReordered": True,

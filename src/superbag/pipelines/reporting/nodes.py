@@ -63,7 +63,8 @@ def write_report(
     *evaluations: Evaluation,
 ) -> dict[str, bytes]:
     """Print the summary, and return the report's files by name. They are logged too, with the tables."""
-    files = render_report(pipeline, evaluations, name=None if name is None else str(name), seed=seed)
+    title = None if name is None else str(name)
+    files = render_report(pipeline, evaluations, name=title, seed=seed, command=tracker.command)
     tables = {"results.csv": results, "details.csv": details, "predictions.csv": predictions}
     _log(tracker, files, tables, evaluations)
     print(f"\n{summary_text(evaluations)}\n")

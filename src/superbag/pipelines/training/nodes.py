@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from superbag.core.bag_data import BagData
+from superbag.core.errors import InputError
 from superbag.core.tasks import CLASSIFICATION
 from superbag.estimators.foreign import parameters_of
 from superbag.estimators.registry import NO_VARIANT, find_method
-from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration
+from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration, Protocol
 from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
-from superbag.experiment.folds import TrainingFolds
+from superbag.experiment.folds import Study, TrainingFolds, repeat_numbers
+from superbag.experiment.provenance import without_secrets
 from superbag.experiment.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
 from superbag.experiment.store import OutcomeStore
 from superbag.experiment.stored_bags import Absent
+from superbag.experiment.time_left import COUNTED, STORED
 from superbag.experiment.workers import Workers
 from superbag.pipelines.contents import READINGS
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
@@ -42,7 +47,29 @@ def train(
 
     In the pipeline ``readings``, a method as printed is the inner folds' choice, and its readings follow it.
     """
-    settings = Configuration.model_validate(parameters)
+    with tracker.journal.about(scope.job(method, variant)).to_its_end():
+        return _train(
+            scope, method, variant, data, super_bags, tracker, Configuration.model_validate(parameters)
+        )
+
+
+def fits_per_fold(scope: Scope, method: str, variant: str) -> int:
+    return len(readings_of(method)) if _has_readings(scope, variant) else 1
+
+
+def _has_readings(scope: Scope, variant: str) -> bool:
+    return scope.pipeline == READINGS and variant == "paper"
+
+
+def _train(
+    scope: Scope,
+    method: str,
+    variant: str,
+    data: BagData | Absent,
+    super_bags: TrainingFolds,
+    tracker: Tracker,
+    settings: Configuration,
+) -> list[Result]:
     protocol = settings.protocol_for(scope.pipeline, scope.dataset)
     result = Result(scope.dataset, method, variant)
     task = CLASSIFICATION if isinstance(data, Absent) else data.task
@@ -53,21 +80,24 @@ def train(
     if reason := find_method(method).why_unavailable:
         return [replace(result, status=SKIPPED, reason=reason)]
     workers, store = Workers(settings.n_jobs, settings.cluster), OutcomeStore(FOLD_CACHE.absolute())
-    cross_validation = CrossValidation(workers, settings.time_budget, store, settings.resume)
+    journal = tracker.journal.about(scope.job(method, variant))
+    cross_validation = CrossValidation(workers, settings.time_budget, store, settings.resume, journal)
     scale = fold_scale(method, protocol)
     with _ONE_AT_A_TIME:
+        is_first = not super_bags.are_scaled
         study = super_bags.study(data, scale)
+        if is_first:
+            _note_work_ahead(scope, protocol, study, cross_validation, settings.seed)
         estimator = build_estimator(result, protocol, study, settings.seed)
         if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):
             result = replace(result, reason="It has no parameter class_weight, so it was fitted without.")
-        shown: dict[str, Any] = {"scale": protocol.scale, "folds": len(study.splits), "seed": settings.seed}
-        shown |= {"data.source": data.source} if data.source else {}
-        shown |= {f"data.{name}": value for name, value in protocol.options.items()}
+        shown = _shown_protocol(protocol, study, tracker.read_options.get(scope.dataset, {}), settings.seed)
         shown |= parameters_of(estimator) | {"dataset": scope.dataset, "method": method, "variant": variant}
-        if is_read := scope.pipeline == READINGS and variant == "paper":
+        if is_read := _has_readings(scope, variant):
             shown = {name: value for name, value in shown.items() if name not in CHOICES}
         with tracker.method_run(result, one_of_several_sets=scope.is_one_of_several) as run:
-            result = replace(result, run_id=run.run_id, parameters={k: str(v) for k, v in shown.items()})
+            as_text = {name: str(value) for name, value in without_secrets(shown).items()}
+            result = replace(result, run_id=run.run_id, parameters=as_text)
             run.describe(result.parameters, scope.dataset, data)
             if is_read:
                 readings = _train_readings(result, estimator, data, super_bags, cross_validation)
@@ -76,6 +106,33 @@ def train(
                 readings, result = [], cross_validation.predict(result, estimator, study, scale)
             run.record(result)
     return [result, *readings]
+
+
+def _shown_protocol(
+    protocol: Protocol, study: Study, read_options: Mapping[str, Any], seed: int
+) -> dict[str, Any]:
+    """The folds are counted, since a file of folds or an official split overrides the protocol's."""
+    repeats = repeat_numbers(study.splits)
+    shown: dict[str, Any] = {"scale": protocol.scale, "seed": seed}
+    shown |= {"folds": repeats.count(0), "repeats": repeats[-1] + 1}
+    shown |= {"data.source": study.data.source} if study.data.source else {}
+    return shown | {f"data.{name}": value for name, value in {**protocol.options, **read_options}.items()}
+
+
+def _note_work_ahead(
+    scope: Scope, protocol: Protocol, study: Study, cross_validation: CrossValidation, seed: int
+) -> None:
+    """Tell the progress bar how many folds each method has on this data set, and how many are stored."""
+    possible = protocol.selection(scope.dataset, study.data.task)
+    for method, variant in protocol.selection(scope.dataset):
+        journal = cross_validation.journal.about(scope.job(method, variant))
+        will_run = (method, variant) in possible and not find_method(method).why_unavailable
+        journal.note(COUNTED, len(study.splits) * fits_per_fold(scope, method, variant) if will_run else 0)
+        # Folds are not scaled in another way just to look.
+        if will_run and (scale := fold_scale(method, protocol)) in study.folds:
+            with suppress(InputError):  # the method's own node reports it
+                estimator = build_estimator(Result(scope.dataset, method, variant), protocol, study, seed)
+                journal.note(STORED, cross_validation.count_stored(estimator, study, scale))
 
 
 def _train_readings(

@@ -1,0 +1,158 @@
+"""How long a run will still take, when one method's fold may cost a hundred times another's."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from superbag.estimators.registry import NO_VARIANT
+
+# What is noted of a job, with a number of folds.
+COUNTED = "counted"  # it has this many
+STORED = "stored"  # this many will be reused
+STARTED = "started"  # this many more are reused, and the others are being fitted
+FITTED = "fitted"  # this many more are done
+ENDED = "ended"
+
+# A fold's rough cost, in folds of calibrated c2b. Only the ratios matter: a run measures its own pace.
+_METHOD_COSTS = {
+    ("prior", NO_VARIANT): 0.1,
+    ("c2b", "paper"): 0.3,
+    ("c2b", "calibrated"): 1,
+    ("c2b-m", "paper"): 60,
+    ("c2b-m", "calibrated"): 15,
+    ("c2b-sc", "paper"): 10,
+    ("m3i", "paper"): 10,
+    ("auto", NO_VARIANT): 10,
+}
+_USUAL_METHOD_COST = 3
+# Likewise for the public sets that take far longer than Musk1 or the digits.
+_SET_COSTS = {
+    "musk2": 5,
+    "corel20": 8,
+    "scene": 8,
+    "reuters": 8,
+    "voc": 15,
+    "corel5k": 30,
+    "corel5k_tokens": 30,
+    "corel5k_tokens_20": 8,
+}
+# The first folds also pay for compiling and loading. No pace is taken from less of a run than this.
+_SHARE_BEFORE_FORECAST = 0.02
+
+
+class Job(NamedTuple):
+    """One method on all the folds of a data set."""
+
+    pipeline: str
+    dataset: str
+    method: str
+    variant: str
+
+    @property
+    def fold_cost(self) -> float:
+        method_cost = _METHOD_COSTS.get((self.method, self.variant), _USUAL_METHOD_COST)
+        return method_cost * _SET_COSTS.get(self.dataset, 1)
+
+
+class Note(NamedTuple):
+    job: Job
+    event: str
+    folds: int
+    time: float
+
+
+@dataclass
+class _Tally:
+    folds: int
+    stored: int = 0
+    reused: int = 0
+    fitted: int = 0
+    seconds: float = 0  # its share of the time in which its fitted folds were made
+    is_running: bool = False
+    has_ended: bool = False
+
+    @property
+    def to_fit(self) -> int:
+        return 0 if self.has_ended else max(self.folds - max(self.stored, self.reused) - self.fitted, 0)
+
+
+class Forecast:
+    """Weighs the folds that are left by their rough costs, and by the pace of those that were fitted."""
+
+    def __init__(self, planned_folds: Mapping[Job, int]) -> None:
+        self._tallies = {job: _Tally(folds) for job, folds in planned_folds.items()}
+        self._start: float | None = None
+        self._last_fit = 0.0
+
+    def take(self, note: Note) -> None:
+        if (tally := self._tallies.get(note.job)) is None:
+            return
+        if note.event == COUNTED:
+            tally.folds = note.folds
+        elif note.event == STORED and not tally.is_running:  # else it counts folds of this very run
+            tally.stored = note.folds
+        elif note.event == STARTED:
+            tally.reused += note.folds
+            tally.is_running = True
+            if self._start is None:
+                self._start = self._last_fit = note.time
+        elif note.event == FITTED:
+            tally.fitted += note.folds
+            self._share_out(note.time - self._last_fit)
+            self._last_fit = note.time
+        elif note.event == ENDED:
+            tally.is_running, tally.has_ended = False, True
+
+    def _share_out(self, seconds: float) -> None:
+        """Under a parallel runner, several jobs spend the same seconds."""
+        running = [tally for tally in self._tallies.values() if tally.is_running]
+        for tally in running:
+            tally.seconds += seconds / len(running)
+
+    @property
+    def is_over(self) -> bool:
+        return all(tally.has_ended for tally in self._tallies.values())
+
+    @property
+    def current(self) -> str:
+        """The jobs that are being fitted, in words."""
+        running = [job for job, tally in self._tallies.items() if tally.is_running]
+        return ", ".join(
+            f"{job.dataset}: {job.method}" + ("" if job.variant == NO_VARIANT else f" ({job.variant})")
+            for job in running
+        )
+
+    def folds(self) -> tuple[int, int]:
+        """How many are behind us, and how many there are."""
+        tallies = self._tallies.values()
+        done = sum(tally.folds if tally.has_ended else tally.reused + tally.fitted for tally in tallies)
+        return done, sum(tally.folds for tally in tallies)
+
+    def elapsed(self, now: float) -> float:
+        return 0 if self._start is None else now - self._start
+
+    def seconds_left(self, now: float) -> float | None:
+        """None while too little has been fitted to tell."""
+        cost_done = sum(job.fold_cost * tally.fitted for job, tally in self._tallies.items())
+        cost_left = sum(job.fold_cost * tally.to_fit for job, tally in self._tallies.items())
+        if cost_done <= _SHARE_BEFORE_FORECAST * cost_left:
+            return None
+        under_way, waiting = 0.0, 0.0
+        for job, tally in self._tallies.items():
+            seconds = tally.to_fit * job.fold_cost * self._pace_for(job)
+            under_way += seconds if tally.is_running else 0
+            waiting += 0 if tally.is_running else seconds
+        # A slow fold uses up its own job's time, and not that of the jobs that wait.
+        return waiting + max(under_way - (now - self._last_fit), 0)
+
+    def _pace_for(self, job: Job) -> float:
+        """Seconds per unit of cost: its own, or else that of its data set, or else the whole run's."""
+        on_its_set = [other for other in self._tallies if other.dataset == job.dataset]
+        return self._pace_of([job]) or self._pace_of(on_its_set) or self._pace_of(self._tallies)
+
+    def _pace_of(self, jobs: Iterable[Job]) -> float:
+        fitted = {job: self._tallies[job] for job in jobs if self._tallies[job].fitted}
+        cost = sum(job.fold_cost * tally.fitted for job, tally in fitted.items())
+        return sum(tally.seconds for tally in fitted.values()) / cost if cost else 0

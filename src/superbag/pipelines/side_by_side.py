@@ -1,0 +1,98 @@
+"""Runs of one pipeline at the same time in one folder. Each keeps its own stages, and a whole report."""
+
+from __future__ import annotations
+
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, SoftFileLock, Timeout
+
+from superbag.core.errors import InputError
+from superbag.core.writing import check_can_write
+from superbag.pipelines.catalog_datasets import REPORT_PAGE, Output, ReportOutput
+
+_SECONDS_TO_WAIT_FOR_A_REPORT = 120
+
+
+@contextmanager
+def own_stages(folder: Path, pipeline: str, outputs: Sequence[Output], *, can_move: bool) -> Iterator[None]:
+    """Have the pipeline's stage files and stamps to oneself.
+
+    If another run has them, one that needs nothing stored (``can_move``) keeps its own in a scratch folder.
+    Any other waits.
+    """
+    check_can_write(folder)
+    folder.mkdir(exist_ok=True)
+    lock = FileLock(folder / f".{pipeline}.lock", thread_local=False)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        if not can_move:
+            print(f"Waiting for another run of {pipeline} in this folder to end.", file=sys.stderr)
+            lock.acquire()
+    if lock.is_locked:
+        try:
+            yield
+        finally:
+            lock.release()
+        return
+    print(f"Another run of {pipeline} is under way here, so this one keeps no stage files.", file=sys.stderr)
+    # Not in the system's temporary folder, which may be too small for a copy of the bags.
+    with tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder) as scratch:
+        for output in outputs:
+            _move_into(Path(scratch), output)
+        yield
+
+
+def _move_into(scratch: Path, output: Output) -> None:
+    assert output.stamp is not None
+    output.stamp.path = scratch / output.stamp.path.name
+    if not isinstance(output, ReportOutput):
+        output.path = scratch / output.stamp.name / output.path.name
+        output.stamp.folder = output.folder
+
+
+@contextmanager
+def drafting(outputs: Sequence[ReportOutput]) -> Iterator[None]:
+    """Within this, the report's files are written elsewhere. They reach their folder by ``publish``."""
+    with tempfile.TemporaryDirectory() as drafts:
+        for number, output in enumerate(outputs):
+            output.drafts = Path(drafts, str(number))
+        yield
+
+
+def publish(outputs: Sequence[ReportOutput]) -> None:
+    """Put the drafts in their folders, while no other run does."""
+    drafted = [output for output in outputs if output.drafted_names()]
+    for folder in dict.fromkeys(output.folder for output in drafted):
+        with _alone_in(folder):
+            earlier = _folder_for_earlier(folder)
+            for output in drafted:
+                if output.folder == folder:
+                    output.publish(earlier)
+
+
+@contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """This kind of lock leaves no file behind in the user's folder."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        with SoftFileLock(folder / ".publishing", timeout=_SECONDS_TO_WAIT_FOR_A_REPORT):
+            yield
+    except Timeout as error:
+        raise InputError(
+            f"Another run seems to be writing to {folder}. If none is, delete {error.lock_file}."
+        ) from error
+
+
+def _folder_for_earlier(folder: Path) -> Path:
+    """Named after the time of the report that is there now."""
+    page = folder / REPORT_PAGE
+    made = time.strftime("%Y-%m-%d_%H-%M-%S", time.localtime(page.stat().st_mtime if page.exists() else None))
+    candidates = (folder / "earlier" / (f"{made}_{number}" if number else made) for number in count())
+    return next(candidate for candidate in candidates if not candidate.exists())

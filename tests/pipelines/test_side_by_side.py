@@ -1,0 +1,76 @@
+"""Two runs of ``compare`` at once in one folder."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from filelock import FileLock
+from pipelines.outputs import run_slice, write_table
+
+from superbag.pipelines import catalog_datasets
+from superbag.pipelines.launch import run_pipeline
+from superbag.pipelines.reporting import nodes as reporting
+
+pytestmark = pytest.mark.usefixtures("project")
+REPORT = Path("data/08_reporting/compare")
+
+
+def on(n_bags):
+    write_table(f"{n_bags}.csv", n_bags=n_bags)
+    return {"source": {"path": f"{n_bags}.csv"}, "methods": "prior", "n_jobs": 1, "protocol": {"folds": 2}}
+
+
+def reports():
+    """The number of bags of each, whose tables and page must be of one run."""
+    sizes = []
+    for table in REPORT.rglob("predictions.csv"):
+        sizes.append(len(pd.read_csv(table)))
+        assert f"compare {sizes[-1]}.csv" in table.with_name("report.html").read_text(encoding="utf-8")
+    return sorted(sizes)
+
+
+def stage_files():
+    files = [*Path("data/stamps").iterdir(), *Path("data").glob("0[357]*/compare/**/*.*")]
+    return {path: path.read_bytes() for path in files}
+
+
+def test_a_run_between_anothers_tables_and_page_disturbs_nothing(monkeypatch):
+    run_pipeline("compare", on(10))
+    render, command = reporting.render_report, [sys.executable, "-m", "superbag", "run", "compare"]
+
+    def after_another_run(*arguments, **keywords):
+        before, path = stage_files(), on(14)["source"]["path"]
+        settings = f"source.path={path},methods=prior,protocol.folds=2"
+        subprocess.run([*command, "--parallel", "--params", settings], check=True, capture_output=True)
+        assert stage_files() == before
+        return render(*arguments, **keywords)
+
+    monkeypatch.setattr(reporting, "render_report", after_another_run)
+    run_pipeline("compare", on(12))
+    assert reports() == [10, 12, 14]
+    assert not list(Path("data").glob(".scratch*"))
+
+
+def test_a_report_is_published_under_a_lock(monkeypatch):
+    publish, locked = catalog_datasets.ReportOutput.publish, []
+
+    def watched(output, earlier):
+        locked.append((REPORT / ".publishing").exists())
+        publish(output, earlier)
+
+    monkeypatch.setattr(catalog_datasets.ReportOutput, "publish", watched)
+    run_pipeline("compare", on(10))
+    assert set(locked) == {True}
+    assert not (REPORT / ".publishing").exists()
+
+
+def test_a_run_that_fails_leaves_the_earlier_report_and_no_lock(monkeypatch):
+    run_pipeline("compare", on(10))
+    monkeypatch.setattr(reporting, "render_report", lambda *_, **__: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        run_slice("compare", on(12))
+    assert reports() == [10]
+    with FileLock("data/.compare.lock", timeout=0):
+        pass
