@@ -8,12 +8,12 @@ from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
 from superbag.experiment import curves
+from superbag.experiment.conclusions import first_few
 from superbag.experiment.cross_validation import Result, scored
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import training_classes
 from superbag.experiment.measures import spread
 from superbag.experiment.report import render_report
-from superbag.experiment.report.answer import _first_few
 from superbag.experiment.significance import holm
 from superbag.experiment.standings import Standing, answer, overall_ranks, standings_of
 
@@ -47,10 +47,9 @@ def test_the_others_are_tested_against_the_best_with_holms_correction():
     alone = 2 * stats.t.sf(0.032 / np.sqrt((1 / 5 + 1 / 4) * NOISE.var(ddof=1)), df=4)
     assert alone < 0.05 < 2 * alone
     assert found.places[2].p_value == pytest.approx(2 * alone)
-    assert found.sentences() == [
-        "Best: best, with AUC 0.780 ± 0.057.",
-        "Not significantly worse: nearer, near.",
-    ]
+    assert [place.verdict for place in found.places] == ["best", "seems worse", "seems worse", "worse"]
+    assert found.sentences()[0] == "Best: best, with AUC 0.780 ± 0.057."
+    assert found.sentences()[1].endswith("cannot tell for sure: nearer at -0.031, near at -0.032.")
 
 
 def test_a_lead_of_one_bag_on_every_fold_is_not_significant():
@@ -76,11 +75,16 @@ def test_a_loss_as_the_headline_ranks_upwards():
 
 def test_what_cannot_be_concluded_is_said():
     noise = standing([result("auto", auc=0.51 + NOISE), result("prior", auc=[0.5] * 5)])
-    assert noise.sentences()[-1] == "The best score is not significantly above chance, which is prior's."
+    assert (
+        noise.sentences()[-1] == "The best score is not significantly above chance, which is prior's 0.500."
+    )
     one_split = standing([result("auto", auc=[0.9]), result("c2b", auc=[0.6])], bag_data(official_split=True))
-    assert one_split.sentences()[-1] == "A single test set allows no test, so the lead may be luck."
+    assert (
+        one_split.sentences()[-1]
+        == "A single, fixed test set allows no interval and no repeats, so the lead may be luck."
+    )
     partly = standing([result("auto", auc=[0.9, np.nan, 0.8])])
-    assert partly.sentences()[-1] == "Only 2 of the 3 folds have the test bags to define that metric."
+    assert partly.sentences()[-1] == "Only 2 of the 3 test sets have the bags to define that metric."
     failed = replace(result("isd"), status="failed")
     assert standing([failed]).sentences() == ["No method finished."]
     assert standing([failed, result("auto", auc=BASE)]).sentences()[-1].endswith("took no part: isd.")
@@ -154,4 +158,4 @@ def test_a_class_of_one_bag_and_odd_names_are_reported(n_classes):
     ("labels", "text"), [("", ""), ("abcd", "a, b, c, d"), ("abcdef", "a, b, c, d, and 2 more")]
 )
 def test_a_long_list_of_ties_is_cut_and_counted(labels, text):
-    assert _first_few(list(labels)) == text
+    assert first_few(list(labels)) == text

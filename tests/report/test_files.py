@@ -61,7 +61,7 @@ def test_the_page_asks_for_nothing_outside_itself(reproduction):
     page = reproduction["report.html"].decode()
     assert set(re.findall(r'(?:src|href)="(#|data:|[^"]*)', page)) == {"#", "data:"}
     assert not re.search(r"<script|url\(|@import", page)
-    assert page.count("<img") == sum(name.startswith("figures/") for name in reproduction) == 3
+    assert page.count("<img") == sum(name.endswith(".png") for name in reproduction) == 4
 
 
 def test_a_users_file_gets_the_answer_and_a_table_with_the_best_marked():
@@ -72,9 +72,10 @@ def test_a_users_file_gets_the_answer_and_a_table_with_the_best_marked():
     files = render_report("compare", [evaluation("own_data", bag_data(3), results, folds=2)])
     assert headings(files) == ["Which method wins", "Results"]
     markdown = files["tables.md"].decode()
-    assert "| prior (chance) | **0.600 ± 0.000** | best | 0.400 ± 0.141 | n/a |" in markdown
-    assert "| auto | 0.500 ± 0.000 | not significantly worse, p = .153 | **0.200 ± 0.141** |" in markdown
-    assert "auto warned on 2 of 2 folds: Few bags." in markdown
+    assert "| auto | 0.500 ± 0.000 | -0.100 | -0.411 to +0.211 | .153 | cannot tell, at or below" in markdown
+    assert "| prior (chance) | **0.600 ± 0.000** | 0.400 ± 0.141 | n/a |" in markdown
+    assert "| auto | 0.500 ± 0.000 | **0.200 ± 0.141** |" in markdown
+    assert "auto warned on 2 of 2 fits: Few bags." in markdown
 
 
 def test_instance_measures_appear_where_they_were_scored():
@@ -91,10 +92,10 @@ def test_records_stand_beside_ours_with_the_protocol():
         for n, name in enumerate(BENCHMARKS, start=1)
     ]
     files = render_report("records", evaluations)
-    assert headings(files) == ["Which method wins", "The five benchmarks", "Results"]
+    assert headings(files) == ["Which method wins", "Ranking", "The five benchmarks", "Results"]
     markdown = files["tables.md"].decode()
     assert "| auto | 0.100 | 0.200 | 0.300 | 0.400 | 0.500 | 0.300 |" in markdown
-    assert "Ours: 2 repeats of 10-fold" in markdown
+    assert "Ours: 10 folds x 2 repeats" in markdown
     assert all(name in markdown for name in RECORDS)
 
 
@@ -118,9 +119,50 @@ def test_latex_is_ascii_with_whole_rows(reproduction):
         reproduction["tables.tex"].decode("ascii"),
         re.S,
     )
-    assert len(tables) == reproduction["report.html"].count(b"<table>")
+    assert len(tables) == reproduction["report.html"].count(b"<table")
     for alignment, body in tables:
         assert {row.count("&") + 1 for row in body.splitlines() if row.endswith(r"\\")} == {len(alignment)}
+
+
+def test_every_figure_also_comes_as_pdf_without_type_3_fonts(reproduction):
+    bitmaps = [name for name in reproduction if name.endswith(".png")]
+    assert "figures/critical-difference.png" in bitmaps
+    for name in bitmaps:
+        vector = reproduction[name.replace(".png", ".pdf")]
+        assert vector.startswith(b"%PDF")
+        assert b"/Type3" not in vector
+        assert b"/Subtype /Image" not in vector
+
+
+def test_methods_by_data_sets_is_one_plain_tabular():
+    failed = replace(result("c2b", "paper"), status="failed")
+    evaluations = [
+        evaluation("a_1", bag_data(), [result("my_svm", auc=[0.9] * 5), failed]),
+        evaluation(
+            "b&c", bag_data(), [result("my_svm", auc=[0.6] * 5), result("c2b", "paper", auc=[0.6] * 5)]
+        ),
+    ]
+    assert render_report("compare", evaluations)["methods_by_data_sets.tex"].decode().splitlines()[1:] == [
+        r"\begin{tabular}{lrrr}",
+        r"\hline",
+        r"method & a\_1 & b\&c & mean rank \\",
+        r"\hline",
+        r"my\_svm & \textbf{0.900} & \textbf{0.600} & 1.25 \\",
+        r"c2b (paper) & failed & \textbf{0.600} & 1.75 \\",
+        r"\hline",
+        r"\end{tabular}",
+    ]
+
+
+def test_verdicts_that_are_all_not_comparable_give_way_to_a_sentence():
+    voc = [evaluation("voc", bag_data(20), [result("c2b", "paper", average_precision=[0.5] * 5)])]
+    for pipeline in ("voc", "reproduce"):
+        files = render_report(pipeline, voc)
+        markdown = files["tables.md"].decode()
+        assert "Our figures are not comparable with those of ISD Table" in markdown
+        assert "not comparable |" not in markdown
+        assert ("| published |" in markdown) == (pipeline == "reproduce")
+        assert "not comparable" in set(read_csv(files, "verdicts.csv")["verdict"])
 
 
 def test_the_command_is_code_in_every_format():

@@ -1,4 +1,4 @@
-"""What the report makes of readings, and of solvers that stopped short."""
+"""What the report makes of readings."""
 
 import io
 from dataclasses import replace
@@ -12,7 +12,6 @@ from superbag.experiment.readings import chosen_by_inner_folds, readings_of
 from superbag.experiment.report import render_report
 from superbag.experiment.report.reading_ranges import judge_readings
 from superbag.experiment.report.verdicts import judge_cells
-from superbag.experiment.summary import summary_text
 
 STOPPED_SHORT = {"gap": np.array(0.4), "converged": np.array(False)}
 
@@ -68,26 +67,9 @@ def test_a_reading_that_failed_or_stopped_short_leaves_a_miss_open():
     assert chosen_by_inner_folds(result("c2b", "paper"), [failed]).reason == "no memory"
 
 
-def test_an_unconverged_figure_is_marked_wherever_it_stands():
-    scores = {"average_precision": np.linspace(0.4, 0.5, 5), "hamming_loss": np.linspace(0.1, 0.2, 5)}
-    solved = {"gap": np.array(0.004), "converged": np.array(True)}
-    results = [
-        result("m3i", "paper", arrays=STOPPED_SHORT, **scores),
-        result("c2b-m", "paper", arrays=solved, **scores),
-    ]
-    evaluations = [evaluation("voc", bag_data(20), results)]
-    mark, files = "unconverged, gap up to 40%", render_report("voc", evaluations)
-    marked = [line for line in summary_text(evaluations).splitlines() if "unconverged" in line]
-    row, winner = marked
-    assert row.startswith(f"m3i (paper) {mark}")
-    assert winner.startswith("Best: m3i (paper)")
-    assert winner.endswith(f"({mark}).")
-    tables = files["tables.md"].decode()
-    assert f"| m3i (paper), {mark} |" in tables
-    assert tables.count(f"ours, paper, {mark}") == 1
-    assert "not significant, unconverged" in tables
-    verdicts = pd.read_csv(io.BytesIO(files["verdicts.csv"])).dropna(subset="gap")
-    assert set(zip(verdicts["method"], verdicts["gap"], strict=True)) == {("m3i", 0.4)}
+def test_an_unconverged_reading_reproduces_nothing():
+    row = judged(read("none/sum", 0.9, 0.1, **STOPPED_SHORT), read("l2/sum", 0.5))
+    assert (row.outcome, row.hindsight_reading, row.chosen_unconverged) == ("not run", "l2/sum", True)
 
 
 def test_corel5k_is_shown_with_all_labels_and_with_twenty():
@@ -95,7 +77,7 @@ def test_corel5k_is_shown_with_all_labels_and_with_twenty():
         evaluation(name, bag_data(n_labels, official_split=True), [result("b2c", average_precision=[score])])
         for name, n_labels, score in [("corel5k_tokens", 50, 0.123), ("corel5k_tokens_20", 20, 0.456)]
     ]
-    files = render_report("both", evaluations)
+    files = render_report("reproduce", evaluations)
     published = files["tables.md"].decode().partition("## Published figures")[2]
     assert (
         published.index("0.123") < published.index("ours on corel5k\\_tokens\\_20") < published.index("0.456")

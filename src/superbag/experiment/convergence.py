@@ -1,28 +1,44 @@
-"""How far a method's solver ended from the optimum that its paper asks for."""
+"""Whether a method's solver reached the optimum that its paper asks for, and the mark if it did not."""
 
 from __future__ import annotations
 
 import math
 
 from superbag.experiment.cross_validation import Result
+from superbag.experiment.fitting import Outcome
 
 UNCONVERGED = "unconverged"
 
 
+def _stopped_short(result: Result) -> list[Outcome]:
+    return [outcome for outcome in result.outcomes if not outcome.arrays.get("converged", True)]
+
+
+def is_unconverged(result: Result) -> bool:
+    """One fold is enough, since every fold enters the mean."""
+    return bool(_stopped_short(result))
+
+
 def unconverged_gap(result: Result) -> float:
-    """The largest gap of the folds on which the solver did not converge; NaN if there are none."""
-    gaps = [float(each.arrays["gap"]) for each in result.outcomes if not each.arrays.get("converged", True)]
-    return max(gaps, default=math.nan)
+    """The largest gap of the unconverged folds; NaN if there are none, or the solver proves no gap."""
+    gaps = [float(outcome.arrays.get("gap", math.nan)) for outcome in _stopped_short(result)]
+    return max(filter(math.isfinite, gaps), default=math.nan)
 
 
 def gap_mark(gap: float) -> str:
-    """What stands beside a figure; nothing for NaN.
+    """What stands beside an unconverged figure.
 
-    >>> gap_mark(0.25)
-    'unconverged, gap up to 25%'
+    >>> gap_mark(0.25), gap_mark(math.nan)
+    ('unconverged, gap up to 25%', 'unconverged')
     """
-    return "" if math.isnan(gap) else f"{UNCONVERGED}, gap up to {gap:.0%}"
+    return UNCONVERGED if math.isnan(gap) else f"{UNCONVERGED}, gap up to {gap:.0%}"
 
 
 def convergence_mark(result: Result) -> str:
-    return gap_mark(unconverged_gap(result))
+    """Empty if every fold converged."""
+    return gap_mark(unconverged_gap(result)) if is_unconverged(result) else ""
+
+
+def marked_label(result: Result) -> str:
+    """For titles and legends, which have no room for the gap."""
+    return f"{result.label}, {UNCONVERGED}" if is_unconverged(result) else result.label

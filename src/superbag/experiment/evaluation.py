@@ -12,6 +12,7 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.experiment.configuration import Protocol
+from superbag.experiment.convergence import convergence_mark
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.folds import Split
 from superbag.experiment.readings import is_reading
@@ -46,8 +47,9 @@ class Evaluation:
     def rows(self) -> Iterator[tuple[Any, ...]]:
         for result in (*self.results, *self.readings):
             key = result.dataset, result.method, result.variant
+            mark = convergence_mark(result)
             for fold, scores in enumerate(result.scores):
-                yield from ((*key, fold, metric, value, FINISHED, "") for metric, value in scores.items())
+                yield from ((*key, fold, metric, value, FINISHED, mark) for metric, value in scores.items())
             if result.status != FINISHED:
                 metrics = ("average_precision",) if self.data is None else main_metrics(self.data)
                 yield from ((*key, None, metric, np.nan, result.status, result.reason) for metric in metrics)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 import numpy as np
 
 from superbag.core.bag_data import BagData
@@ -12,7 +14,9 @@ from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.folds import repeat_numbers
 from superbag.experiment.published import published_on
 from superbag.experiment.scoring import main_metrics, shown_metrics
+from superbag.metrics.regression import IN_TARGET_UNITS
 
+_SMALLEST_SHOWN = 0.001  # with three decimals
 _NAMES = {
     "hamming_loss": "Hamming loss",
     "one_error": "one-error",
@@ -36,6 +40,30 @@ def metric_name(metric: str) -> str:
 
 def figure_text(value: float, metric: str = "") -> str:
     return "-" if np.isnan(value) else mean_and_std(value, np.nan, metric.partition(":")[0])
+
+
+def signed_text(difference: float, metric: str) -> str:
+    """Empty for NaN. A tiny difference keeps a digit, so that an interval shows on which side of 0 it ends.
+
+    >>> [signed_text(difference, "auc") for difference in (0.25, 0.0, -0.00042)]
+    ['+0.250', '0.000', '-0.0004']
+    """
+    if np.isnan(difference):
+        return ""
+    if difference == 0:
+        return "0.000"
+    size = abs(difference)
+    is_tiny = size < _SMALLEST_SHOWN and metric not in IN_TARGET_UNITS
+    digits = np.format_float_positional(size, 1, fractional=False) if is_tiny else figure_text(size, metric)
+    return ("+" if difference > 0 else "-") + digits
+
+
+def p_text(p_value: float) -> str:
+    return "<.001" if p_value < _SMALLEST_SHOWN else f"{p_value:.3f}".removeprefix("0")
+
+
+def p_equation(p_value: float) -> str:
+    return f"p = {p_text(p_value)}".replace("= <", "< ")
 
 
 def papers_metric(evaluation: Evaluation) -> str:
@@ -86,8 +114,9 @@ def spread(result: Result | None, metric: str) -> tuple[float, float]:
 
 
 def protocol_text(evaluation: Evaluation) -> str:
+    """From the splits themselves, as a file may have given them."""
     if len(evaluation.splits) == 1:
         return "the official split"
-    repeats = max(repeat_numbers(evaluation.splits), default=0) + 1
-    folds = len(evaluation.splits) // repeats
-    return f"{f'{repeats} repeats of ' if repeats > 1 else ''}{folds}-fold cross-validation"
+    folds_by_repeat = Counter(repeat_numbers(evaluation.splits))
+    folds = " or ".join(map(str, sorted(set(folds_by_repeat.values()))))
+    return f"{folds} folds" + (f" x {len(folds_by_repeat)} repeats" if len(folds_by_repeat) > 1 else "")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
@@ -34,12 +35,46 @@ def corrected_t_test(differences: Array, test_to_train: float, one_bag: float = 
     a lead of one bag on every fold has no spread, but is no certainty.
     """
     n, mean = len(differences), float(differences.mean())
-    error = standard_error(max(differences.std(ddof=1), one_bag), n, test_to_train)
+    error = _floored_error(differences, test_to_train, one_bag)
     if abs(mean) < _ROUNDING:
         return 0.0, 1.0
     if error < _ROUNDING:  # all that is known is the sign test's: n folds agree
         return math.copysign(math.inf, mean), 2.0 ** (1 - n)
     return mean / error, float(2 * stdtr(n - 1, -abs(mean / error)))
+
+
+def _floored_error(differences: Array, test_to_train: float, one_bag: float) -> float:
+    return standard_error(max(float(differences.std(ddof=1)), one_bag), len(differences), test_to_train)
+
+
+class Difference(NamedTuple):
+    """A mean difference and its interval, which leaves out 0 just where ``p_value`` is below ``LEVEL``.
+
+    What too few folds leave undefined is NaN.
+    """
+
+    mean: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    p_value: float = math.nan
+
+    @classmethod
+    def of(cls, by_fold: Array, test_to_train: float, one_bag: float = 0.0) -> Difference:
+        """By ``corrected_t_test``, on the folds that are not NaN."""
+        by_fold = by_fold[~np.isnan(by_fold)]
+        if len(by_fold) == 0:
+            return cls()
+        mean = float(by_fold.mean())
+        if abs(mean) < _ROUNDING:
+            mean = 0.0
+        if len(by_fold) == 1:
+            return cls(mean)
+        p_value = corrected_t_test(by_fold, test_to_train, one_bag)[1]
+        error = _floored_error(by_fold, test_to_train, one_bag)
+        half_width = critical_value(len(by_fold) - 1) * error
+        if error < _ROUNDING and mean != 0 and p_value >= LEVEL:
+            half_width = math.inf  # the sign test has too few folds to bound it
+        return cls(mean, mean - half_width, mean + half_width, p_value)
 
 
 def size_ratio(evaluation: Evaluation) -> float:

@@ -1,39 +1,30 @@
-"""Which method wins on a data set, and which others are not significantly worse."""
+"""Which method wins, on one data set and over several."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from superbag.experiment.convergence import convergence_mark
+from superbag.experiment import conclusions
+from superbag.experiment.convergence import UNCONVERGED
 from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.measures import finished, fold_values, metric_name, metrics_in_order, spread
-from superbag.experiment.significance import LEVEL, corrected_t_test, holm, one_bag_of, size_ratio
+from superbag.experiment.places import BEST, Place, places_of
+from superbag.experiment.rank_tests import RankTest
 from superbag.experiment.suite_scores import ranks_with_gaps_last
 from superbag.metrics import LOWER_IS_BETTER
 
-BEST, TIED, WORSE, UNTESTED = "best", "not significantly worse", "worse", "untested"
-CHANCE = "prior"
 _DECIMALS_OF_A_TIE = 12
-
-
-class Place(NamedTuple):
-    """``p_value`` is against the best method, with Holm's correction; NaN where there was no test."""
-
-    result: Result
-    verdict: str
-    p_value: float = math.nan
 
 
 @dataclass(frozen=True)
 class Standing:
-    """The methods that finished on one data set, best first."""
+    """The methods that finished on one data set: best first, and the unconverged ones last."""
 
     evaluation: Evaluation
     metric: str
@@ -44,52 +35,39 @@ class Standing:
         metrics = metrics_in_order(evaluation)
         # The later metrics break ties.
         ranked = sorted(finished(evaluation), key=lambda result: [-_merit(result, m) for m in metrics])
-        if not ranked:
-            return cls(evaluation, metrics[0], [])
-        best, *others = ranked
-        p_values = np.array([_p_value(evaluation, metrics[0], best, other) for other in others])
-        tested = ~np.isnan(p_values)
-        p_values[tested] = holm(p_values[tested])
-        places = [Place(other, _verdict(p), p) for other, p in zip(others, p_values, strict=True)]
-        return cls(evaluation, metrics[0], [Place(best, BEST), *places])
+        return cls(evaluation, metrics[0], places_of(evaluation, metrics[0], ranked))
 
     @property
     def results(self) -> list[Result]:
-        """All of them: best first, and then those that did not finish."""
+        """All of them: in the order of their places, and then those that did not finish."""
         unfinished = [result for result in self.evaluation.results if result.status != FINISHED]
         return [*(place.result for place in self.places), *unfinished]
+
+    @property
+    def best(self) -> Result | None:
+        """None if no method finished and converged."""
+        return next((place.result for place in self.places if place.verdict == BEST), None)
 
     def labels(self, verdict: str) -> list[str]:
         return [place.result.label for place in self.places if place.verdict == verdict]
 
     @property
     def best_score(self) -> str:
-        best = self.places[0].result
-        score = f"{metric_name(self.metric)} {mean_and_std(*spread(best, self.metric), self.metric)}"
-        mark = convergence_mark(best)
-        return f"{score} ({mark})" if mark else score
-
-    @property
-    def may_be_chance(self) -> bool:
-        return any(place.result.method == CHANCE and place.verdict in (BEST, TIED) for place in self.places)
+        return f"{metric_name(self.metric)} {mean_and_std(*spread(self.best, self.metric), self.metric)}"
 
     def sentences(self) -> list[str]:
         if not self.places:
             return ["No method finished."]
-        lines = [f"Best: {self.places[0].result.label}, with {self.best_score}."]
-        if tied := self.labels(TIED):
-            lines.append(f"Not significantly worse: {', '.join(tied)}.")
-        elif self.labels(UNTESTED):
-            lines.append("A single test set allows no test, so the lead may be luck.")
-        elif self.labels(WORSE):
-            lines.append("Every other method is significantly worse.")
-        folds = fold_values(self.places[0].result, self.metric)
+        if self.best is None:
+            return ["No method is named the best: every one that finished is unconverged."]
+        lines = [
+            f"Best: {self.best.label}, with {self.best_score}.",
+            *conclusions.on_rivals(self.evaluation, self.metric, self.places),
+            *conclusions.on_chance(self.metric, self.places),
+        ]
+        folds = fold_values(self.best, self.metric)
         if (defined := np.count_nonzero(~np.isnan(folds))) < len(folds):
-            lines.append(
-                f"Only {defined} of the {len(folds)} folds have the test bags to define that metric."
-            )
-        if self.may_be_chance and len(self.places) > 1:
-            lines.append(f"The best score is not significantly above chance, which is {CHANCE}'s.")
+            lines.append(f"Only {defined} of the {len(folds)} test sets have the bags to define that metric.")
         if missing := [result.label for result in self.results[len(self.places) :]]:
             lines.append(f"Did not finish, and so took no part: {', '.join(missing)}.")
         return lines
@@ -101,7 +79,7 @@ def standings_of(evaluations: Sequence[Evaluation]) -> list[Standing]:
 
 def overall_ranks(standings: Sequence[Standing]) -> pd.DataFrame:
     """Ranks by method (rows, best first) and data set. Empty unless there are several sets."""
-    return shared_ranks(merits_of(standings))
+    return shared_ranks(merits_of(standings), unconverged_of(standings))
 
 
 def merits_of(standings: Sequence[Standing]) -> pd.DataFrame:
@@ -118,14 +96,26 @@ def merits_of(standings: Sequence[Standing]) -> pd.DataFrame:
     return pd.DataFrame(merits)
 
 
-def shared_ranks(scores: pd.DataFrame) -> pd.DataFrame:
+def unconverged_of(standings: Sequence[Standing]) -> list[tuple[str, str]]:
+    """The method and data set of each unconverged figure."""
+    return [(label, each.evaluation.dataset) for each in standings for label in each.labels(UNCONVERGED)]
+
+
+def shared_ranks(scores: pd.DataFrame, unconverged: Sequence[tuple[str, str]] = ()) -> pd.DataFrame:
     """Ranks by method (rows, best first) and data set, in the largest block of scores without a gap.
 
     Ranks among different opponents cannot be averaged. The candidates are each method's data sets.
+    A method that is unconverged within a block leaves it: even the last rank would be a claim about it.
     """
-    blocks = [scores.loc[:, has].dropna() for _, has in scores.notna().drop_duplicates().iterrows()]
-    block = max((b for b in blocks if min(b.shape) > 1), key=lambda b: b.size, default=scores[:0])
-    ranks = ranks_with_gaps_last(block.replace(-math.inf, math.nan)).dropna()
+    blocks = []
+    for _, has in scores.notna().drop_duplicates().iterrows():
+        block = scores.loc[:, has].dropna()
+        left_out = {label for label, dataset in unconverged if dataset in block.columns}
+        block = block.drop(index=list(left_out), errors="ignore")
+        blocks.append(block.replace(-math.inf, math.nan).dropna(how="all"))
+    largest = max((b for b in blocks if min(b.shape) > 1), key=lambda b: b.size, default=scores[:0])
+    # Ranking again lets several failures on a set share the last ranks, as Friedman's test needs.
+    ranks = ranks_with_gaps_last(largest).rank()
     return ranks.loc[ranks.mean(axis=1).sort_values(kind="stable").index]
 
 
@@ -133,19 +123,28 @@ def answer(standings: Sequence[Standing]) -> list[str]:
     """Which method wins, in a few sentences."""
     if not standings:
         return ["No data set was at hand, so no method ran."]
-    if len(standings) == 1:
-        return standings[0].sentences()
-    ranks = overall_ranks(standings)
-    return [] if ranks.empty else [_overall_sentence(ranks, len(standings))]
+    findings = standings[0].sentences() if len(standings) == 1 else _overall_sentences(standings)
+    advice = (line for each in standings for line in conclusions.on_repeats(each.evaluation, each.places))
+    return [*findings, *dict.fromkeys(advice)]
 
 
-def _overall_sentence(ranks: pd.DataFrame, n_sets: int) -> str:
+def _overall_sentences(standings: Sequence[Standing]) -> list[str]:
+    ranks, lines = overall_ranks(standings), []
+    if not ranks.empty:
+        lines += [_leader_sentence(ranks, len(standings)), *conclusions.on_ranks(RankTest.of(ranks))]
+    unranked = [f"{label} on {name}" for label, name in unconverged_of(standings) if label not in ranks.index]
+    if unranked:
+        lines.append(f"Unconverged, and so left out of the ranks: {conclusions.first_few(unranked)}.")
+    return lines
+
+
+def _leader_sentence(ranks: pd.DataFrame, n_sets: int) -> str:
     means = ranks.mean(axis=1).round(_DECIMALS_OF_A_TIE)
     leaders = " and ".join(means.index[means == means.min()])
     which = "the" if ranks.shape[1] == n_sets else f"{ranks.shape[1]} of the"
     return (
         f"Best over {which} {n_sets} data sets: {leaders}, with a mean rank of {means.min():.2f} "
-        f"among {len(ranks)} methods. That lead is not tested; those on single sets are."
+        f"among {len(ranks)} methods."
     )
 
 
@@ -155,17 +154,3 @@ def _merit(result: Result, metric: str) -> float:
     if math.isnan(mean):
         return -math.inf
     return -mean if metric in LOWER_IS_BETTER else mean
-
-
-def _p_value(evaluation: Evaluation, metric: str, best: Result, other: Result) -> float:
-    differences = fold_values(best, metric) - fold_values(other, metric)
-    differences = differences[~np.isnan(differences)]
-    if len(differences) < 2:
-        return math.nan
-    return corrected_t_test(differences, size_ratio(evaluation), one_bag_of(evaluation, metric))[1]
-
-
-def _verdict(p_value: float) -> str:
-    if math.isnan(p_value):
-        return UNTESTED
-    return WORSE if p_value < LEVEL else TIED

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from superbag.datasets.suite import SUITE
+from superbag.experiment.convergence import UNCONVERGED, is_unconverged
 from superbag.experiment.evaluation import Evaluation, long_table, summarise
 from superbag.experiment.published import published_on_suite
 
@@ -26,6 +27,7 @@ COLUMNS = [
     "sets_scored",
     "protocol",
     "source",
+    UNCONVERGED,
 ]
 _DECIMALS_OF_A_TIE = 12  # equal means may differ by the order of their sums
 
@@ -39,12 +41,15 @@ def summarise_suite(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
     families: dict[str, list[str]] = {}
     for dataset in datasets:
         families.setdefault(SUITE[dataset].family, []).append(dataset)
+    unconverged = [result for each in ran for result in each.results if is_unconverged(result)]
+    unranked = list({(result.method, result.variant) for result in unconverged})
     rows: list[dict[str, Any]] = []
     for metric, scores in _scores_by_metric(ran).items():
-        ranks = ranks_with_gaps_last(scores)
+        ranks = ranks_with_gaps_last(scores.drop(index=unranked)).reindex(scores.index)
         for family, members in (families | {ALL_SETS: datasets}).items():
-            shared = {"family": family, "metric": metric, "sets": len(members)}
-            rows += [shared | row for row in _our_rows(scores[members], ranks[members])]
+            shared = {"family": family, "metric": metric, "sets": len(members), UNCONVERGED: False}
+            marked = {(result.method, result.variant) for result in unconverged if result.dataset in members}
+            rows += [shared | row for row in _our_rows(scores[members], ranks[members], marked)]
             if family != ALL_SETS:
                 rows += [shared | row for row in _published_rows(members, metric)]
     return pd.DataFrame(rows, columns=COLUMNS)
@@ -74,7 +79,9 @@ def _scores_by_metric(evaluations: Sequence[Evaluation]) -> dict[str, pd.DataFra
     return tables
 
 
-def _our_rows(scores: pd.DataFrame, ranks: pd.DataFrame) -> Iterator[dict[str, Any]]:
+def _our_rows(
+    scores: pd.DataFrame, ranks: pd.DataFrame, unconverged: set[tuple[str, str]]
+) -> Iterator[dict[str, Any]]:
     for method, variant in scores.index:
         by_set = scores.loc[(method, variant)]
         yield {
@@ -83,6 +90,7 @@ def _our_rows(scores: pd.DataFrame, ranks: pd.DataFrame) -> Iterator[dict[str, A
             "mean": by_set.mean(skipna=False),  # a mean of the easier sets alone would flatter
             "mean_rank": ranks.loc[(method, variant)].mean(),
             "sets_scored": by_set.count(),
+            UNCONVERGED: (method, variant) in unconverged,
         }
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from superbag.estimators.registry import NO_VARIANT
+from superbag.experiment.convergence import UNCONVERGED
 from superbag.experiment.suite_scores import ALL_SETS, PUBLISHED
 
 MEAN_RANK = "mean rank"
@@ -46,4 +47,6 @@ def _label(row: Any) -> str:
 
 
 def _mean_text(row: Any) -> str:
-    return f"{row.mean:.3f}" if row.sets_scored == row.sets else f"{row.sets_scored} of {row.sets}"
+    if row.sets_scored < row.sets:
+        return f"{row.sets_scored} of {row.sets}"
+    return f"{row.mean:.3f}, {UNCONVERGED}" if row.unconverged else f"{row.mean:.3f}"

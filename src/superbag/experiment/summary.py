@@ -2,77 +2,99 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import pandas as pd
 
-from superbag.experiment.convergence import convergence_mark
-from superbag.experiment.cross_validation import FINISHED
-from superbag.experiment.evaluation import Evaluation, long_table, mean_and_std, summarise
-from superbag.experiment.measures import metrics_in_order
+from superbag.experiment.conclusions import DIFFERENCE, INTERVAL, difference_texts
+from superbag.experiment.convergence import UNCONVERGED, convergence_mark, is_unconverged
+from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.evaluation import Evaluation, mean_and_std
+from superbag.experiment.measures import metrics_in_order, protocol_text, spread
+from superbag.experiment.places import Place
 from superbag.experiment.published import BENCHMARKS, RECORDS, STANDS_FOR, published_on
-from superbag.experiment.standings import Standing, answer, standings_of
+from superbag.experiment.standings import Standing, answer, overall_ranks, standings_of
 from superbag.experiment.suite_scores import SUITE_METRICS, summarise_suite
-from superbag.experiment.suite_tables import HOW_TO_READ, sources_text, suite_table
+from superbag.experiment.suite_tables import HOW_TO_READ, MEAN_RANK, sources_text, suite_table
 
 
 def summary_text(evaluations: Sequence[Evaluation]) -> str:
-    """For each data set, mean ± std of each method beside the published figures, and which one wins."""
-    summary, standings = summarise(long_table(evaluations)), standings_of(evaluations)
+    """For each data set, each method's difference from the best and its scores; then which one wins."""
+    standings = standings_of(evaluations)
     skipped = [each for each in evaluations if each.data is None and each.results]
-    parts = [
-        *(f"{evaluation.dataset}: skipped. {evaluation.results[0].reason}" for evaluation in skipped),
-        *(_dataset_text(standing, summary) for standing in standings),
-        *_benchmark_text(evaluations, summary),
-        *_suite_text(evaluations),
-        *(answer(standings) if len(standings) > 1 else ()),
-    ]
-    return "\n\n".join(parts)
+    parts = [f"{evaluation.dataset}: skipped. {evaluation.results[0].reason}" for evaluation in skipped]
+    for standing in standings:
+        sentences = answer(standings) if len(standings) == 1 else standing.sentences()
+        parts += [_dataset_text(standing), "\n".join(sentences)]
+    parts += [*_benchmark_text(evaluations), *_suite_text(evaluations)]
+    if len(standings) > 1:
+        parts += [_ranks_text(standings), "\n".join(answer(standings))]
+    return "\n\n".join(filter(None, parts))
 
 
-def _dataset_text(standing: Standing, summary: pd.DataFrame) -> str:
+def _dataset_text(standing: Standing) -> str:
     evaluation = standing.evaluation
     name, data = evaluation.dataset, evaluation.data
     assert data is not None
-    published = (
-        published_on(name)
-        .groupby(["method", "metric"])["mean"]
-        .agg(lambda means: " / ".join(f"{m:.3f}" for m in means))
-    )
-    rows, notes = {}, []
-    for result in standing.results:
-        row = {}
-        for metric in metrics_in_order(evaluation):
-            key = (name, result.method, result.variant, metric)
-            row[metric] = (
-                mean_and_std(summary.loc[key, "mean"], summary.loc[key, "std"], metric)
-                if key in summary.index
-                else "undefined"
-            )
-            row[metric] = row[metric] if result.status == FINISHED else result.status
-            if (result.method, metric) in published:
-                row[metric] += f" [{published[result.method, metric]}]"
-        rows[" ".join(filter(None, [result.label, convergence_mark(result)]))] = row
-        messages = [result.reason, *result.warnings]
-        notes += [f"{result.label}: {message}" for message in dict.fromkeys(messages) if message]
-    title = f"{name}: {len(data.bags)} bags, " + (
-        f"{len(evaluation.splits)} folds" if data.is_test is None else "official split"
-    )
-    if len(published):
+    title = f"{name}: {len(data.bags)} bags, {protocol_text(evaluation)}"
+    if len(published_on(name)):
         title += "; [published" + (
             f" on {STANDS_FOR[name]}, with other features]" if name in STANDS_FOR else "]"
         )
-    return "\n".join(
-        [title, _aligned(pd.DataFrame.from_dict(rows, orient="index")), *notes, *standing.sentences()]
+    notes = [
+        f"{result.label}: {message}"
+        for result in standing.results
+        for message in dict.fromkeys([result.reason, *result.warnings])
+        if message
+    ]
+    scores = _scores(standing)
+    if standing.best is None or len(standing.places) == 1:
+        return "\n".join([title, _aligned(scores), *notes])
+    # Two tables, as one would be wider than a terminal.
+    rows = {_name(place.result): _against_best(place, standing.metric) for place in standing.places}
+    comparison = scores[[standing.metric]].join(pd.DataFrame.from_dict(rows, orient="index")).fillna("")
+    further = scores.drop(columns=standing.metric).loc[list(rows)]
+    return "\n".join([title, _aligned(comparison), "", _aligned(further), *notes])
+
+
+def _name(result: Result) -> str:
+    return " ".join(filter(None, [result.label, convergence_mark(result)]))
+
+
+def _against_best(place: Place, metric: str) -> dict[str, str]:
+    difference, interval = difference_texts(place.difference, metric)
+    verdict = ", ".join(filter(None, [place.verdict, place.against_chance]))
+    return {DIFFERENCE: difference, INTERVAL: interval, "verdict": verdict}
+
+
+def _scores(standing: Standing) -> pd.DataFrame:
+    """Mean ± std by method and metric, beside the published figures."""
+    published = (
+        published_on(standing.evaluation.dataset)
+        .groupby(["method", "metric"])["mean"]
+        .agg(lambda means: " / ".join(f"{m:.3f}" for m in means))
     )
+    metrics, rows = metrics_in_order(standing.evaluation), {}
+    for result in standing.results:
+        row = {}
+        for metric in metrics:
+            mean, std = spread(result, metric)
+            figure = "undefined" if math.isnan(mean) else mean_and_std(mean, std, metric)
+            row[metric] = figure if result.status == FINISHED else result.status
+            if (result.method, metric) in published:
+                row[metric] += f" [{published[result.method, metric]}]"
+        rows[_name(result)] = row
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _benchmark_text(evaluations: Sequence[Evaluation], summary: pd.DataFrame) -> list[str]:
+def _benchmark_text(evaluations: Sequence[Evaluation]) -> list[str]:
+    results = [result for each in evaluations if each.dataset in BENCHMARKS for result in each.results]
+    unconverged = {result.label for result in results if is_unconverged(result)}
     means: dict[str, dict[str, float]] = {}
-    for evaluation in evaluations:
-        for result in evaluation.results if evaluation.dataset in BENCHMARKS else ():
-            key = (result.dataset, result.method, result.variant, "accuracy")
-            means.setdefault(result.label, {})[result.dataset] = summary.loc[key, "mean"]
+    for result in results:
+        name = f"{result.label} {UNCONVERGED}" if result.label in unconverged else result.label
+        means.setdefault(name, {})[result.dataset] = spread(result, "accuracy")[0]
     means |= {f"[{name}]": dict(zip(BENCHMARKS, figures, strict=True)) for name, figures in RECORDS.items()}
     table = pd.DataFrame.from_dict(means, orient="index").dropna()
     if len(table) == len(RECORDS):
@@ -82,6 +104,14 @@ def _benchmark_text(evaluations: Sequence[Evaluation], summary: pd.DataFrame) ->
         "The five benchmarks: accuracy; [published, by repeated 10-fold]\n"
         + _aligned(table.map("{:.3f}".format))
     ]
+
+
+def _ranks_text(standings: Sequence[Standing]) -> str:
+    if (ranks := overall_ranks(standings)).empty:
+        return ""
+    means = ranks.mean(axis=1)
+    table = pd.DataFrame({MEAN_RANK: means, "behind the first": means - means.min()})
+    return f"Ranks over {ranks.shape[1]} data sets\n{_aligned(table.map('{:.2f}'.format))}"
 
 
 def _suite_text(evaluations: Sequence[Evaluation]) -> list[str]:

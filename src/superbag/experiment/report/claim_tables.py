@@ -8,10 +8,11 @@ from typing import Any
 import pandas as pd
 
 from superbag.experiment.convergence import UNCONVERGED, gap_mark
+from superbag.experiment.measures import p_text
 from superbag.experiment.published import STANDS_FOR
 from superbag.experiment.report.claims import CONTRADICTED, LEVEL, OUTCOMES, SUPPORTED
 from superbag.experiment.report.document import Cell, Section, Table
-from superbag.experiment.report.titles import PAPERS, caveats, p_text
+from superbag.experiment.report.titles import PAPERS, caveats
 
 _TONES = {SUPPORTED: "good", CONTRADICTED: "bad"}
 _METHOD = [
@@ -26,15 +27,17 @@ _METHOD = [
 
 
 def claim_counts(claims: pd.DataFrame) -> list[Table]:
+    in_paper = claims[claims["in_paper"]]
+    outcomes = [*OUTCOMES, UNCONVERGED] if (in_paper["outcome"] == UNCONVERGED).any() else OUTCOMES
     rows = [
         [Cell(f"{PAPERS[paper]}, {variant} variant")]
-        + [Cell(str((own["outcome"] == outcome).sum())) for outcome in OUTCOMES]
+        + [Cell(str((own["outcome"] == outcome).sum())) for outcome in outcomes]
         + [Cell(str(len(own)))]
-        for paper, of_paper in claims[claims["in_paper"]].groupby("paper")
+        for paper, of_paper in in_paper.groupby("paper")
         for variant, own in of_paper.groupby("variant", sort=False)
     ]
     title = "The papers' claims, on their own data sets"
-    return [Table(title, ["claims of", *OUTCOMES, "tests"], rows)] if rows else []
+    return [Table(title, ["claims of", *outcomes, "tests"], rows)] if rows else []
 
 
 def claims_section(claims: pd.DataFrame) -> Section:
@@ -55,6 +58,8 @@ def _table(title: str, claims: pd.DataFrame) -> Table:
             name = Cell("" if position else f"{better} > {worse}")
             rows.append([name, Cell(str(variant)), *(cells.get(dataset, Cell()) for dataset in datasets)])
     notes = [f"{name} stands in for {STANDS_FOR[name]}." for name in datasets if name in STANDS_FOR]
+    if (claims["outcome"] == UNCONVERGED).any():
+        notes.append("Where either method is unconverged, the claim is not tested.")
     return Table(title, ["claim", "variant", *datasets], rows, [*notes, *caveats(datasets)], n_labels=2)
 
 
@@ -62,6 +67,6 @@ def _cell(row: Any) -> Cell:
     text = "" if math.isnan(row.difference) else f"{row.difference:+.3f}"
     if not math.isnan(row.p_value):
         text += f" ({p_text(row.p_value)})"
-    if not math.isnan(row.gap):
-        return Cell(text, tag=f"{row.outcome}, {UNCONVERGED}", tone="alert", hint=gap_mark(row.gap))
+    if row.outcome == UNCONVERGED:
+        return Cell(text, tag=UNCONVERGED, tone="alert", hint=gap_mark(row.gap))
     return Cell(text, tag=row.outcome, tone=_TONES.get(row.outcome, ""))

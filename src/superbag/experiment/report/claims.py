@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from superbag.estimators.registry import BOTH, METHODS
-from superbag.experiment.convergence import unconverged_gap
+from superbag.experiment.convergence import UNCONVERGED, is_unconverged, unconverged_gap
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import fold_values, papers_metric
@@ -67,6 +67,8 @@ def _test(evaluation: Evaluation, better: Result, worse: Result) -> dict[str, An
     if len(differences) == 0:
         return row | {"outcome": NOT_RUN}
     row["difference"] = differences.mean()
+    if is_unconverged(better) or is_unconverged(worse):
+        return row | {"outcome": UNCONVERGED}
     if len(differences) == 1:
         return row | {"outcome": UNTESTABLE}
     t, p_value = corrected_t_test(differences, size_ratio(evaluation), one_bag_of(evaluation, metric))

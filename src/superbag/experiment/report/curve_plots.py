@@ -12,11 +12,13 @@ import numpy as np
 from superbag.core.bags import Array
 from superbag.core.targets import ClassTargets
 from superbag.experiment import curves
-from superbag.experiment.report.canvas import render
+from superbag.experiment.convergence import UNCONVERGED, marked_label
+from superbag.experiment.places import CHANCE
+from superbag.experiment.report.canvas import plotted
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 from superbag.experiment.report.titles import shortened
 from superbag.experiment.scoring import sought_classes
-from superbag.experiment.standings import CHANCE, Standing
+from superbag.experiment.standings import Standing
 
 _MOST_CURVES = 5
 _MOST_CLASSES_IN_A_TABLE, _MOST_NAMED_CLASSES = 8, 40
@@ -72,7 +74,9 @@ def _has_answers(standing: Standing) -> bool:
 def _plots(standing: Standing, y: Array, suffix: str) -> Iterator[Figure]:
     evaluation, sought = standing.evaluation, sought_classes(y)
     ranked = [place.result for place in standing.places if place.result.method != CHANCE]
-    answers = {result.label: cache(partial(curves.Judged.of, evaluation, result)) for result in ranked}
+    answers = {
+        marked_label(result): cache(partial(curves.Judged.of, evaluation, result)) for result in ranked
+    }
     chance_precision = float(np.mean([np.mean(y == label) for label in sought]))
     positive = str(sought[0]) if len(sought) == 1 else None
     return curve_figures(answers, positive, chance_precision, evaluation.dataset, suffix)
@@ -97,9 +101,9 @@ def curve_figures(
         guide = (0, 1) if plot.guide_is_diagonal else (chance_precision, chance_precision)
         name = f"{plot.title.lower()}-{dataset}.png"
         inches = _INCHES, _INCHES + _INCHES_PER_LEGEND_ROW * len(lines)
-        content = render(name, inches, partial(_draw_lines, plot, lines, colours, guide))
+        draw = partial(_draw_lines, plot, lines, colours, guide)
         caption = plot.of_many_classes if positive is None else f"Of the class {positive}."
-        yield Figure(name, content, plot.title + suffix, caption, starts_row=plot is _PLOTS[0])
+        yield plotted(name, inches, draw, plot.title + suffix, caption)._replace(starts_row=plot is _PLOTS[0])
 
 
 def _draw_lines(
@@ -124,12 +128,19 @@ def _draw_lines(
     ]
     axes.set(xlabel=plot.x, ylabel=plot.y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     axes.grid()
-    figure.legend(handles, [shortened(label, _LONGEST_LABEL) for label in lines], loc="outside lower left")
+    figure.legend(handles, [_legend_entry(label) for label in lines], loc="outside lower left")
+
+
+def _legend_entry(label: str) -> str:
+    """A long name is cut, and never its mark."""
+    name = label.removesuffix(f", {UNCONVERGED}")
+    mark = label.removeprefix(name)
+    return shortened(name, _LONGEST_LABEL - len(mark)) + mark
 
 
 def _confusion(standing: Standing, y: Array, suffix: str) -> Table | Figure:
     evaluation, best = standing.evaluation, standing.places[0].result
-    title = f"Confusion matrix of {best.label}{suffix}"
+    title = f"Confusion matrix of {marked_label(best)}{suffix}"
     return confusion_block(
         curves.Judged.of(evaluation, best), ClassTargets(y).class_names, title, evaluation.dataset
     )
@@ -145,9 +156,7 @@ def confusion_block(judged: curves.Judged, names: list[str], title: str, dataset
             for row, name in enumerate(names)
         ]
         return Table(title, ["true class", *map(shortened, names)], rows, [note])
-    name = f"confusion-{dataset}.png"
-    content = render(name, (7, 6.2), partial(_draw_confusion, counts, names))
-    return Figure(name, content, title, note)
+    return plotted(f"confusion-{dataset}.png", (7, 6.2), partial(_draw_confusion, counts, names), title, note)
 
 
 def _draw_confusion(counts: Array, names: list[str], figure: Any) -> None:

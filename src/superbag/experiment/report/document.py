@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 
@@ -28,15 +28,18 @@ class Table(NamedTuple):
 
 
 class Figure(NamedTuple):
+    """``content`` is the bitmap that a page shows. ``as_pdf`` draws it again, only for those who ask."""
+
     name: str
     content: bytes
     title: str
     caption: str
     starts_row: bool = False
+    as_pdf: Callable[[], bytes] | None = None
 
 
 class Section(NamedTuple):
-    """A section without blocks or facts does not apply to the run, and is left out.
+    """A section without blocks, facts or an answer does not apply to the run, and is left out.
 
     ``answer`` stands first, and stands out. ``facts`` are pairs of a name and its value, and stand last.
     """

@@ -13,9 +13,10 @@ from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.report.answer import answer_section
 from superbag.experiment.report.claim_tables import claim_counts, claims_section
 from superbag.experiment.report.claims import judge_claims
+from superbag.experiment.report.comparison_tables import methods_by_data_sets
 from superbag.experiment.report.curve_plots import curves_section
-from superbag.experiment.report.document import Section
-from superbag.experiment.report.formats import to_html, to_latex, to_markdown
+from superbag.experiment.report.document import Figure, Section
+from superbag.experiment.report.formats import to_html, to_latex, to_markdown, to_tabular
 from superbag.experiment.report.pictures import pictures_section
 from superbag.experiment.report.plots import ablation_section, convergence_section, ranking_section
 from superbag.experiment.report.reading_ranges import judge_readings
@@ -45,16 +46,18 @@ def render_report(
     """
     selected = [evaluation for evaluation in evaluations if evaluation.results]
     loaded = [evaluation for evaluation in selected if evaluation.data is not None]
-    verdicts = judge_cells(selected, every_table=pipeline == "reproduce")
+    every_table = pipeline == "reproduce"
+    verdicts = judge_cells(selected, every_table=every_table)
     claims = judge_claims(loaded)
     suite = summarise_suite(loaded)
-    shown = verdicts if pipeline == "reproduce" or verdicts["mean"].notna().any() else verdicts[:0]
+    shown = verdicts if every_table or verdicts["mean"].notna().any() else verdicts[:0]
     standings = standings_of(loaded)
     ranges = judge_readings(loaded, verdicts)
     unjudged = [each for each in loaded if each.dataset not in set(verdicts["measured_on"])]
     further = [judge_cells([each], every_table=False) for each in unjudged] if len(shown) else []
     candidates = [
         answer_section(standings, seed, command),
+        ranking_section(loaded),
         readings_section(loaded, ranges),
         Section("The papers in brief", [], [*verdict_counts(shown), *claim_counts(claims)]),
         records_section(loaded if pipeline in ("records", "benchmark") else []),
@@ -62,25 +65,35 @@ def render_report(
         results_section(selected),
         curves_section(standings),
         scatter_section(standings),
-        verdicts_section(shown, *further),
+        verdicts_section(shown, *further, every_table=every_table),
         claims_section(claims),
-        ranking_section(loaded if suite.empty else []),  # the suite has ranks of its own
         ablation_section(loaded),
         convergence_section(loaded),
         instances_section(loaded),
         pictures_section(loaded),
     ]
-    sections = [section for section in candidates if section.blocks or section.facts]
+    sections = [section for section in candidates if section.blocks or section.facts or section.answer]
+    tabular = to_tabular(methods_by_data_sets(standings)) if standings else ""
     return {
         "report.html": to_html(name or pipeline, sections).encode(),
         "tables.md": to_markdown(name or pipeline, sections).encode(),
         "tables.tex": to_latex(sections).encode(),
+        **({"methods_by_data_sets.tex": tabular.encode()} if tabular else {}),
         "verdicts.csv": _csv(verdicts),
         "claims.csv": _csv(claims),
         **({} if ranges.empty else {"readings.csv": _csv(ranges)}),
         **({} if suite.empty else {"suite.csv": _csv(suite)}),
-        **{f"figures/{figure.name}": figure.content for section in sections for figure in section.figures},
+        **_figure_files([figure for section in sections for figure in section.figures]),
     }
+
+
+def _figure_files(figures: Sequence[Figure]) -> dict[str, bytes]:
+    files = {}
+    for figure in figures:
+        files[f"figures/{figure.name}"] = figure.content
+        if figure.as_pdf is not None:
+            files[f"figures/{figure.name.rpartition('.')[0]}.pdf"] = figure.as_pdf()
+    return files
 
 
 def _csv(table: pd.DataFrame) -> bytes:

@@ -65,7 +65,7 @@ def _data_uri(figure: Figure) -> str:
 
 def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
     parts = [f"# superbag: {escape_markdown(pipeline)}"]
-    for section in (section for section in sections if section.tables or section.facts):
+    for section in (section for section in sections if section.tables or not section.figures):
         facts = [f"{name}: {value}" for name, value in section.facts]
         texts = [*section.answer, *section.paragraphs, *facts]
         parts += [f"## {escape_markdown(section.title)}", *map(escape_markdown, texts)]
@@ -85,10 +85,9 @@ def to_latex(sections: Sequence[Section]) -> str:
         if section.command:
             parts.append(rf"\noindent {_TO_REPEAT} {_latex_code(section.command)}\par")
         for table in section.tables:
-            heading, *body = (" & ".join(line) + r" \\" for line in _lines(table, _latex, r"\textbf{{{}}}"))
-            alignment = "l" * table.n_labels + "r" * (len(table.columns) - table.n_labels)
+            heading, *body = _latex_rows(table)
             lines = [
-                rf"{{\scriptsize\begin{{longtable}}{{{alignment}}}",
+                rf"{{\scriptsize\begin{{longtable}}{{{_latex_alignment(table)}}}",
                 rf"\caption{{{_latex(f'{section.title}. {table.title}')}}} \\",
                 *(r"\toprule", heading, r"\midrule", r"\endfirsthead"),
                 *(r"\toprule", heading, r"\midrule", r"\endhead"),
@@ -99,6 +98,26 @@ def to_latex(sections: Sequence[Section]) -> str:
             ]
             parts.append("\n".join(lines))
     return "\n\n".join(parts) + "\n"
+
+
+def to_tabular(table: Table) -> str:
+    """For ``\\input`` in a paper's own float. It needs no package, and its notes are comments."""
+    heading, *body = _latex_rows(table)
+    lines = [
+        *(f"% {_latex(note)}" for note in table.notes),
+        rf"\begin{{tabular}}{{{_latex_alignment(table)}}}",
+        *(r"\hline", heading, r"\hline", *body, r"\hline"),
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _latex_rows(table: Table) -> list[str]:
+    return [" & ".join(line) + r" \\" for line in _lines(table, _latex, r"\textbf{{{}}}")]
+
+
+def _latex_alignment(table: Table) -> str:
+    return "l" * table.n_labels + "r" * (len(table.columns) - table.n_labels)
 
 
 def _lines(table: Table, escape: Callable[[str], str], bold: str) -> list[list[str]]:

@@ -12,9 +12,10 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.labels import encode_labels
+from superbag.experiment.convergence import marked_label
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import finished
-from superbag.experiment.report.canvas import render
+from superbag.experiment.report.canvas import plotted
 from superbag.experiment.report.document import Figure, Section
 from superbag.experiment.report.titles import caveats, shortened
 from superbag.features.pictures import open_picture
@@ -81,9 +82,9 @@ def _figures(evaluation: Evaluation) -> Iterator[Figure]:
     inches = 2.8 * len(columns), 0.5 + 2.45 * max(map(len, columns))
     for number, result in results:
         name = f"figure{number}-{dataset}-{result.method}-{result.variant}.jpg"
-        title = f"{result.label} on {dataset}"
+        title = f"{marked_label(result)} on {dataset}"
         draw = partial(_draw, columns, result.outcomes[0].arrays["significance"], title, " ".join(notes))
-        yield Figure(name, render(name, inches, draw), title, " ".join([_MEANINGS[number], *notes]))
+        yield plotted(name, inches, draw, title, " ".join([_MEANINGS[number], *notes]))
 
 
 def _panels(data: BagData, train: Array, position: int) -> list[_Panel]:

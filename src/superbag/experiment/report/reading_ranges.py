@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from superbag.experiment.convergence import unconverged_gap
+from superbag.experiment.convergence import UNCONVERGED, is_unconverged, unconverged_gap
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import spread
@@ -30,7 +30,7 @@ _PUBLISHED = ["paper", "table", "dataset", "method", "metric", "published_mean",
 COLUMNS = [
     *_PUBLISHED,
     *("readings", "low", "high", "chosen", "chosen_readings", "hindsight", "hindsight_reading"),
-    *("departure", "departure_reading", "gap", "outcome"),
+    *("departure", "departure_reading", "gap", "outcome", UNCONVERGED, "chosen_unconverged"),
 ]
 
 
@@ -64,8 +64,14 @@ def _range(cell: Mapping[str, Any], chosen: Result, readings: list[Result]) -> d
         "chosen_readings": "; ".join(f"{label} ({count})" for label, count in times_chosen.most_common()),
         "gap": np.fmax.reduce([unconverged_gap(each) for each in finished]),
     }
+    unconverged = {each.variant for each in finished if is_unconverged(each)}
+    row |= {UNCONVERGED: bool(unconverged), "chosen_unconverged": is_unconverged(chosen)}
     for name, means in {"hindsight": printed, "departure": departures}.items():
-        best = max(means, key=lambda label: sign * means[label], default="")
+        best = max(
+            (label for label in means if label not in unconverged),
+            key=lambda label: sign * means[label],
+            default="",
+        )
         row |= {name: means.get(best, math.nan), f"{name}_reading": best}
     if cell["verdict"] in (IMPOSSIBLE, NOT_COMPARABLE):
         return row | {"outcome": cell["verdict"]}
@@ -74,8 +80,10 @@ def _range(cell: Mapping[str, Any], chosen: Result, readings: list[Result]) -> d
         "hindsight": IN_HINDSIGHT,
         "departure": WITH_THE_MEAN,
     }.items():
+        if name == "chosen" and is_unconverged(chosen):
+            continue
         if sign * (row[name] - cell["published_mean"]) >= -cell["tolerance"]:
             return row | {"outcome": outcome}
     # A reading that failed, or whose solver stopped short, might have reached it.
-    is_complete = len(finished) == len(readings) and math.isnan(row["gap"])
+    is_complete = len(finished) == len(readings) and not unconverged
     return row | {"outcome": DOES_NOT_REPRODUCE if is_complete else NOT_RUN}

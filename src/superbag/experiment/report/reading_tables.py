@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from superbag.experiment.convergence import gap_mark
+from superbag.experiment.convergence import UNCONVERGED, gap_mark, is_unconverged
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import papers_metric, spread
 from superbag.experiment.readings import CHOICES, reading_of
-from superbag.experiment.report.canvas import render
+from superbag.experiment.report.canvas import plotted
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 from superbag.experiment.report.reading_ranges import DOES_NOT_REPRODUCE, OUTCOMES, REPRODUCES
 from superbag.experiment.report.titles import PAPERS, caveats, metric_title
-from superbag.experiment.report.verdict_tables import shown_verdict
+from superbag.experiment.report.verdict_tables import are_incomparable, shown_verdict
 
 _TONES = {REPRODUCES: "good", DOES_NOT_REPRODUCE: "bad"}
 _OURS, _THEIRS, _TOLERANCE = "#c2571a", "#1b1f24", "#d5d9de"
@@ -41,18 +41,18 @@ def readings_section(evaluations: Sequence[Evaluation], ranges: pd.DataFrame) ->
         return Section("Readings", [], [])
     tables = [_ranges(cells) for _, cells in ranges.groupby(["paper", "table"])]
     effects = [_effects(evaluation) for evaluation in evaluations if evaluation.readings]
-    return Section("Readings", _RULES, [*_picture(ranges), _counts(ranges), *tables, *effects])
+    return Section("Readings", _RULES, [*_picture(ranges), *_counts(ranges), *tables, *effects])
 
 
-def _counts(ranges: pd.DataFrame) -> Table:
+def _counts(ranges: pd.DataFrame) -> list[Table]:
     rows = [
         [Cell(f"{PAPERS[paper]} Table {table}")]
         + [Cell(str((cells["outcome"] == outcome).sum())) for outcome in OUTCOMES]
         for (paper, table), cells in ranges.groupby(["paper", "table"])
+        if not are_incomparable(cells["outcome"])
     ]
-    return Table(
-        "Published figures of the papers' own methods", ["table", *map(shown_verdict, OUTCOMES)], rows
-    )
+    title = "Published figures of the papers' own methods"
+    return [Table(title, ["table", *map(shown_verdict, OUTCOMES)], rows)] if rows else []
 
 
 def _ranges(cells: pd.DataFrame) -> Table:
@@ -65,12 +65,19 @@ def _ranges(cells: pd.DataFrame) -> Table:
             Cell(
                 f"{row.published_mean:.3f}" + ("" if math.isnan(row.tolerance) else f" ± {row.tolerance:.3f}")
             ),
-            Cell(f"{row.low:.3f} to {row.high:.3f}", tag=gap_mark(row.gap), tone="alert"),
-            Cell(f"{row.chosen:.3f}", hint=row.chosen_readings),
-            Cell(f"{row.hindsight:.3f} {row.hindsight_reading}"),
             Cell(
-                "as the sum" if math.isnan(row.departure) else f"{row.departure:.3f} {row.departure_reading}"
+                f"{row.low:.3f} to {row.high:.3f}",
+                tag=gap_mark(row.gap) if row.unconverged else "",
+                tone="alert",
             ),
+            Cell(
+                f"{row.chosen:.3f}",
+                tag=UNCONVERGED * row.chosen_unconverged,
+                tone="alert",
+                hint=row.chosen_readings,
+            ),
+            _best_reading(row.hindsight, row.hindsight_reading, otherwise="n/a"),
+            _best_reading(row.departure, row.departure_reading, "n/a" if row.unconverged else "as the sum"),
             Cell(row.chosen_readings, is_prose=True),
         ]
         for row in cells.itertuples()
@@ -82,7 +89,18 @@ def _ranges(cells: pd.DataFrame) -> Table:
     title = (
         f"{PAPERS[first['paper']]} Table {first['table']}: {'accuracy' if is_accuracy else first['dataset']}"
     )
-    return Table(title, columns, rows, caveats([first["dataset"]]), n_labels=2)
+    notes = caveats([first["dataset"]])
+    if are_incomparable(cells["outcome"]):
+        outcome = columns.index("outcome")
+        del columns[outcome]
+        for row in rows:
+            del row[outcome]
+        notes = ["Our figures are not comparable with these, so none gets an outcome.", *notes]
+    return Table(title, columns, rows, notes, n_labels=2)
+
+
+def _best_reading(score: float, reading: str, otherwise: str) -> Cell:
+    return Cell(otherwise if math.isnan(score) else f"{score:.3f} {reading}")
 
 
 def _effects(evaluation: Evaluation) -> Table:
@@ -97,7 +115,7 @@ def _effects(evaluation: Evaluation) -> Table:
     for method in dict.fromkeys(each.method for each in finished):
         own = [each for each in finished if each.method == method]
         for position, (name, measure) in enumerate(measures.items()):
-            cells = [_mean_cell([measure(each) for each in _having(value, own)]) for value in values]
+            cells = [_mean_cell(measure, _having(value, own)) for value in values]
             rows.append([Cell("" if position else method), Cell(name), *cells])
     notes = [
         "A cell is the mean over the readings that make that choice. All but the last column take the sum. "
@@ -121,8 +139,11 @@ def _having(value: str, readings: list[Result]) -> list[Result]:
     ]
 
 
-def _mean_cell(values: list[float]) -> Cell:
-    return Cell(f"{np.mean(values):.3f}" if values else "")
+def _mean_cell(measure: Callable[[Result], float], readings: list[Result]) -> Cell:
+    if not readings:
+        return Cell()
+    mean = np.mean([measure(each) for each in readings])
+    return Cell(f"{mean:.3f}", tag=UNCONVERGED * any(map(is_unconverged, readings)), tone="alert")
 
 
 def _share_of_top_class(result: Result) -> float:
@@ -138,9 +159,9 @@ def _picture(ranges: pd.DataFrame) -> list[Figure]:
     if cells.empty:
         return []
     n_rows = math.ceil(cells["dataset"].nunique() / _PANELS_PER_ROW)
-    content = render("readings.png", (8, 0.7 + 1.6 * n_rows), partial(_draw, cells, n_rows))
+    inches, draw = (8, 0.7 + 1.6 * n_rows), partial(_draw, cells, n_rows)
     caption = "Accuracy of the methods as printed, on the papers' own data."
-    return [Figure("readings.png", content, "Every reading, beside the published figure", caption)]
+    return [plotted("readings.png", inches, draw, "Every reading, beside the published figure", caption)]
 
 
 def _draw(cells: pd.DataFrame, n_rows: int, figure: Any) -> None:
@@ -154,7 +175,9 @@ def _draw(cells: pd.DataFrame, n_rows: int, figure: Any) -> None:
             "inner folds' choice": axes.plot(own["chosen"], places, "o", color=_OURS)[0],
             "best with a mean for the sum": axes.plot(own["departure"], places, "x", color=_OURS)[0],
         }
-        axes.set_yticks(places, own["method"])
+        axes.set_yticks(
+            places, [row.method + f",\n{UNCONVERGED}" * row.unconverged for row in own.itertuples()]
+        )
         axes.set(
             title=f"{dataset} ({PAPERS[own['paper'].iloc[0]]})", xlim=(0, 1), ylim=(len(own) - 0.4, -0.6)
         )

@@ -7,19 +7,24 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from superbag.experiment.convergence import convergence_mark
-from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
-from superbag.experiment.evaluation import Evaluation, mean_and_std
+from superbag.experiment.convergence import UNCONVERGED, is_unconverged
+from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import figure_text, finished, metrics_in_order, protocol_text, spread
 from superbag.experiment.published import BENCHMARKS, RECORDS
+from superbag.experiment.report.comparison_tables import (
+    against_best,
+    name_cell,
+    score_column,
+    status_cell,
+    with_best_marked,
+)
 from superbag.experiment.report.document import Cell, Section, Table
-from superbag.experiment.report.titles import caveats, metric_title, p_text
+from superbag.experiment.report.titles import caveats, metric_title
 from superbag.experiment.scoring import sought_classes
-from superbag.experiment.standings import BEST, CHANCE, TIED, Place, Standing
-from superbag.metrics import LOWER_IS_BETTER
+from superbag.experiment.standings import Standing
 
 _INSTANCE_METRICS = ("top_instance_precision", "instance_auc")
-_TONES = {BEST: "good", TIED: "level"}
 _REUSED = "†"
 
 
@@ -34,30 +39,34 @@ def results_section(evaluations: Sequence[Evaluation]) -> Section:
             "class's weights, measures training bags without their own instances, and decides by a "
             "logistic model."
         )
-    return Section("Results", paragraphs, [_results_table(evaluation) for evaluation in evaluations])
+    # Of a single data set, the report opens with the comparison.
+    with_comparison = sum(evaluation.data is not None for evaluation in evaluations) > 1
+    tables = [_results_table(evaluation, with_comparison=with_comparison) for evaluation in evaluations]
+    return Section("Results", paragraphs, tables)
 
 
-def _results_table(evaluation: Evaluation) -> Table:
+def _results_table(evaluation: Evaluation, *, with_comparison: bool) -> Table:
     if evaluation.data is None:
-        rows = [[Cell(result.label), _status(result)] for result in evaluation.results]
+        rows = [[Cell(result.label), status_cell(result)] for result in evaluation.results]
         notes = [evaluation.results[0].reason]
         return Table(f"{evaluation.dataset}: skipped", ["method", "status"], rows, notes)
     standing = Standing.of(evaluation)
     ranked = [place.result for place in standing.places]
     headline, *others = metrics_in_order(evaluation)
     columns = {
-        "method": [_name(result) for result in ranked],
-        metric_title(headline): _column(ranked, headline),
-        "against the best": [_verdict(place) for place in standing.places],
-        **{metric_title(metric): _column(ranked, metric) for metric in others},
+        "method": [name_cell(result) for result in ranked],
+        metric_title(headline): score_column(ranked, headline),
+        **(against_best(standing.places, headline) if with_comparison else {}),
+        **{metric_title(metric): score_column(ranked, metric) for metric in others},
         **_interval_columns(ranked),
         "seconds per fit": [_seconds(result) for result in ranked],
     }
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     blanks = [Cell()] * (len(columns) - 2)
-    rows += [[Cell(result.label), _status(result), *blanks] for result in standing.results[len(ranked) :]]
+    rows += [[Cell(result.label), status_cell(result), *blanks] for result in standing.results[len(ranked) :]]
     notes = [
         _description(evaluation),
+        *([" ".join(standing.sentences())] if with_comparison else []),
         *_notes_on_times(ranked),
         *caveats([evaluation.dataset]),
         *(note for result in standing.results for note in _problems(result)),
@@ -73,11 +82,6 @@ def _interval_columns(results: Sequence[Result]) -> dict[str, list[Cell]]:
         for metric, title in titles.items()
         if any(metric in scores for result in results for scores in result.scores)
     }
-
-
-def _name(result: Result) -> Cell:
-    label = result.label + " (chance)" * (result.method == CHANCE)
-    return Cell(label, tag=convergence_mark(result), tone="alert")
 
 
 def _description(evaluation: Evaluation) -> str:
@@ -98,11 +102,6 @@ def _description(evaluation: Evaluation) -> str:
     return description
 
 
-def _verdict(place: Place) -> Cell:
-    p_value = "" if math.isnan(place.p_value) else f", p = {p_text(place.p_value)}".replace("= <", "< ")
-    return Cell(tag=place.verdict + p_value, tone=_TONES.get(place.verdict, ""))
-
-
 def _seconds(result: Result) -> Cell:
     return Cell(f"{spread(result, 'fit_seconds')[0]:.2f}" + f" {_REUSED}" * result.reused_work)
 
@@ -119,33 +118,12 @@ def _notes_on_times(results: Sequence[Result]) -> list[str]:
     return notes
 
 
-def _status(result: Result) -> Cell:
-    return Cell(tag=result.status, tone="" if result.status == SKIPPED else "bad", hint=result.reason)
-
-
 def _problems(result: Result) -> list[str]:
     if result.status != FINISHED:
         return [f"{result.label}, {result.status}: {result.reason}"]
     return [
-        f"{result.label} warned on {count} of {len(result.outcomes)} folds: {message}"
+        f"{result.label} warned on {count} of {len(result.outcomes)} fits: {message}"
         for message, count in result.warnings.items()
-    ]
-
-
-def _column(results: Sequence[Result], metric: str) -> list[Cell]:
-    return _marked([spread(result, metric) for result in results], metric)
-
-
-def _marked(figures: Sequence[tuple[float, float]], metric: str) -> list[Cell]:
-    """Means that print alike share the mark."""
-    choose = min if metric in LOWER_IS_BETTER else max
-    best = choose((mean for mean, _ in figures if not math.isnan(mean)), default=math.nan)
-    marked = mean_and_std(best, math.nan, metric)
-    return [
-        Cell("n/a")
-        if math.isnan(mean)
-        else Cell(mean_and_std(mean, std, metric), mean_and_std(mean, math.nan, metric) == marked)
-        for mean, std in figures
     ]
 
 
@@ -158,8 +136,10 @@ def instances_section(evaluations: Sequence[Evaluation]) -> Section:
             if any(metric in scores for scores in result.scores for metric in _INSTANCE_METRICS)
         ]
         if results:
-            names = [Cell(result.label) for result in results]
-            rows = list(zip(names, *(_column(results, metric) for metric in _INSTANCE_METRICS), strict=True))
+            names = [name_cell(result) for result in results]
+            rows = list(
+                zip(names, *(score_column(results, metric) for metric in _INSTANCE_METRICS), strict=True)
+            )
             columns = ["method", *map(metric_title, _INSTANCE_METRICS)]
             tables.append(Table(evaluation.dataset, columns, rows, caveats([evaluation.dataset])))
     paragraphs = [
@@ -177,14 +157,17 @@ def records_section(evaluations: Sequence[Evaluation]) -> Section:
         for result in evaluation.results:
             row = accuracy.setdefault(result.label, [math.nan] * len(BENCHMARKS))
             row[BENCHMARKS.index(evaluation.dataset)] = spread(result, "accuracy")[0]
+    unconverged = {r.label for evaluation in benchmarks for r in evaluation.results if is_unconverged(r)}
     accuracy |= {f"published: {name}": list(figures) for name, figures in RECORDS.items()}
     means = np.array([[*row, np.mean(row)] for row in accuracy.values()])
-    columns = [_marked([(mean, math.nan) for mean in column], "accuracy") for column in means.T]
+    is_out = [label in unconverged for label in accuracy]
+    names = [Cell(label, tag=UNCONVERGED * (label in unconverged), tone="alert") for label in accuracy]
+    columns = [with_best_marked([(m, math.nan) for m in column], "accuracy", is_out) for column in means.T]
     protocols = " and ".join(dict.fromkeys(map(protocol_text, benchmarks)))
     note = (
         f"Ours: {protocols}. Published: repeated 10-fold cross-validation, on other folds. "
         "Fewer folds leave fewer bags to train on."
     )
-    rows = list(zip(map(Cell, accuracy), *columns, strict=True))
+    rows = list(zip(names, *columns, strict=True))
     table = Table("Accuracy", ["method", *BENCHMARKS, "mean"], rows, [note])
     return Section("The five benchmarks", [], [table] if benchmarks else [])

@@ -10,13 +10,16 @@ import numpy as np
 
 from superbag.core.bags import Array, sample
 from superbag.core.measurements import Measurements
+from superbag.experiment.convergence import marked_label
 from superbag.experiment.evaluation import mean_and_std
 from superbag.experiment.measures import spread
-from superbag.experiment.report.canvas import render
+from superbag.experiment.places import CHANCE
+from superbag.experiment.report.canvas import plotted
+from superbag.experiment.report.comparison_tables import name_cell
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 from superbag.experiment.report.titles import metric_title, shortened
 from superbag.experiment.scoring import REGRESSION_METRICS, of_target
-from superbag.experiment.standings import CHANCE, Standing
+from superbag.experiment.standings import Standing
 
 HOW_TO_READ = (
     "A dot is a bag, and on the dotted line the prediction is exact. "
@@ -55,7 +58,7 @@ def _out_of_fold(standing: Standing, targets: Measurements) -> Iterator[Figure]:
             answers["values"],
             answers.get("intervals"),
             f"{dataset}-{place}",
-            f"{result.label} on {dataset}",
+            f"{marked_label(result)} on {dataset}",
         )
         yield from (figure._replace(starts_row=figure.starts_row and place == 1) for figure in figures)
 
@@ -72,11 +75,9 @@ def scatter_figures(
             is_outside = (measured < intervals[shown, column, 0]) | (measured > intervals[shown, column, 1])
         name = f"predicted-{stem}-{column + 1}.png"
         target = f" {shortened(truth.target_names[column])}" if truth.values.shape[1] > 1 else ""
-        content = render(
-            name, _INCHES, partial(_draw, measured, predicted[shown, column], is_outside, target)
-        )
+        draw = partial(_draw, measured, predicted[shown, column], is_outside, target)
         caption = f"{len(shown):,} of {len(known):,} predictions." if len(shown) < len(known) else ""
-        yield Figure(name, content, title, caption, starts_row=column == 0)
+        yield plotted(name, _INCHES, draw, title, caption)._replace(starts_row=column == 0)
 
 
 def _draw(measured: Array, predicted: Array, is_outside: Array, target: str, figure: Any) -> None:
@@ -101,6 +102,6 @@ def _by_target(standing: Standing, targets: Measurements) -> Table:
                 Cell("n/a" if np.isnan(own[0]) else mean_and_std(*own, metric))
                 for metric, own in figures.items()
             ]
-            rows.append([Cell(name if place is standing.places[0] else ""), Cell(place.result.label), *cells])
+            rows.append([Cell(name if place is standing.places[0] else ""), name_cell(place.result), *cells])
     columns = ["target", "method", *map(metric_title, REGRESSION_METRICS)]
     return Table(f"{standing.evaluation.dataset}, by target", columns, rows, n_labels=2)

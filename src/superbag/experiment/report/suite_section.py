@@ -26,7 +26,7 @@ def _table(summary: pd.DataFrame, metric: str) -> Table:
 
 
 def _column(texts: pd.Series, *, lowest_is_best: bool) -> list[Cell]:
-    """Figures that print alike share the mark."""
+    """Figures that print alike share the mark. An unconverged one is no plain number, and gets none."""
     figures = pd.to_numeric(texts, errors="coerce")
     best = figures.min() if lowest_is_best else figures.max()
     return [Cell(text, best=figure == best) for text, figure in zip(texts, figures, strict=True)]

@@ -25,10 +25,6 @@ def shortened(name: str, most: int = 24) -> str:
     return name if len(name) <= most else f"{name[: most - 1]}…"
 
 
-def p_text(p_value: float) -> str:
-    return "<.001" if p_value < 0.001 else f"{p_value:.3f}".removeprefix("0")
-
-
 def find_result(evaluation: Evaluation, method: str, variant: str) -> Result | None:
     """A method that has one form answers for any variant."""
     wanted = NO_VARIANT if NO_VARIANT in find_method(method).variants else variant

@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 
 from superbag.estimators.registry import NO_VARIANT
-from superbag.experiment.convergence import gap_mark
+from superbag.experiment.convergence import UNCONVERGED, gap_mark
 from superbag.experiment.evaluation import mean_and_std
 from superbag.experiment.report.document import Cell, Section, Table
 from superbag.experiment.report.titles import PAPERS, metric_title
-from superbag.experiment.report.verdicts import IMPOSSIBLE, MATCHES, NOT_RUN, VERDICTS
+from superbag.experiment.report.verdicts import IMPOSSIBLE, MATCHES, NOT_COMPARABLE, NOT_RUN, VERDICTS
 
 _CELL = ["paper", "table", "dataset", "method", "metric"]
 _KINDS = {
@@ -20,15 +20,19 @@ _KINDS = {
     "calibrated": "class-to-bag methods, calibrated",
     NO_VARIANT: "rivals",
 }
-_TONES = {MATCHES: "level", "better": "good", "worse": "bad"}
-_RULES = [
-    "ISD is Wang, Nie and Huang (AAAI 2011); M3I is Wang, Huang, Kamangar, Nie and Ding (NIPS 2011). Both "
-    "use 5-fold cross-validation, or Corel5K's official split. A cell gets the first verdict that fits.",
+_TONES = {MATCHES: "level", "better": "good", "worse": "bad", UNCONVERGED: "alert"}
+_NOT_JUDGED = [NOT_COMPARABLE, IMPOSSIBLE, NOT_RUN]
+_INCONSISTENT = (
     "Inconsistent: two figures of a published row break a bound that holds for any scores under the standard "
     "definitions, even after allowing for rounding. The bounds take only the number of labels K that the "
     "papers state: coverage ≥ (K - 1) x ranking loss, and a one-error sets a least average precision. One of "
     "the pair is off, or the paper defines a metric in another way, so both are marked. Corel5K's K is not "
-    "stated, so none of its figures is.",
+    "stated, so none of its figures is."
+)
+_RULES = [
+    "ISD is Wang, Nie and Huang (AAAI 2011); M3I is Wang, Huang, Kamangar, Nie and Ding (NIPS 2011). Both "
+    "use 5-fold cross-validation, or Corel5K's official split. A cell gets the first verdict that fits.",
+    _INCONSISTENT,
     "Not run: the data set or method was not selected, was skipped, failed or passed its time budget.",
     "Not comparable: our data or features are not the paper's.",
     "Matches: the claims' test would not tell our mean from the published mean m. The tolerance is 1.86 "
@@ -43,33 +47,47 @@ def shown_verdict(verdict: str) -> str:
     return "inconsistent" if verdict == IMPOSSIBLE else verdict
 
 
+def are_incomparable(verdicts: pd.Series) -> bool:
+    """Whether all that they say of our own figures is that these are not comparable."""
+    return bool(verdicts.isin(_NOT_JUDGED).all() and (verdicts == NOT_COMPARABLE).any())
+
+
 def verdict_counts(verdicts: pd.DataFrame) -> list[Table]:
-    if verdicts.empty:
+    if verdicts.empty or are_incomparable(verdicts["verdict"]):
         return []
+    counted = [*VERDICTS, UNCONVERGED] if (verdicts["verdict"] == UNCONVERGED).any() else VERDICTS
     rows = []
     for variant, kind in _KINDS.items():
         if len(own := verdicts[verdicts["variant"] == variant]):
-            counts = [(own["verdict"] == verdict).sum() for verdict in VERDICTS]
+            counts = [(own["verdict"] == verdict).sum() for verdict in counted]
             rows.append([Cell(str(text)) for text in (kind, *counts, len(own))])
     better, worse = ((verdicts["ours_is"] == word).sum() for word in ("better", "worse"))
     notes = [
         "A cell of a class-to-bag method is judged twice, once for each variant. "
         f"Of the verdicts higher and lower, ours is the better figure in {better} and the worse in {worse}."
     ]
-    if unconverged := verdicts["gap"].notna().sum():
-        notes.append(f"In {unconverged} of the verdicts, our figure is of a solver that did not converge.")
+    if unconverged := verdicts[UNCONVERGED].sum():
+        notes.append(f"{unconverged} of our figures are unconverged, and none of those is judged.")
     title = f"Verdicts on {len(verdicts.drop_duplicates(_CELL))} published figures"
-    return [Table(title, ["our version", *map(shown_verdict, VERDICTS), "cells"], rows, notes)]
+    return [Table(title, ["our version", *map(shown_verdict, counted), "cells"], rows, notes)]
 
 
-def verdicts_section(verdicts: pd.DataFrame, *on_further_sets: pd.DataFrame) -> Section:
-    """``on_further_sets`` are verdicts on the same figures, measured on other stand-ins."""
-    tables = [
-        _table(cells)
-        for each in (verdicts, *on_further_sets)
-        for _, cells in each.groupby(["paper", "table"])
-    ]
-    return Section("Published figures", _RULES, [*tables, *_inconsistent_pairs(verdicts)])
+def verdicts_section(
+    verdicts: pd.DataFrame, *on_further_sets: pd.DataFrame, every_table: bool = False
+) -> Section:
+    """``on_further_sets`` are verdicts on the same figures, measured on other stand-ins.
+
+    A table with nothing to compare gives way to a sentence. With ``every_table`` its figures stay.
+    """
+    shown: list[pd.DataFrame] = []
+    replaced: list[pd.DataFrame] = []
+    for each in (verdicts, *on_further_sets):
+        for _, cells in each.groupby(["paper", "table"]):
+            (shown if every_table or not are_incomparable(cells["verdict"]) else replaced).append(cells)
+    pairs = _inconsistent_pairs(verdicts)
+    rules = _RULES if shown else [_INCONSISTENT] * len(pairs)
+    sentence = [_why_no_verdicts(replaced)] if replaced else []
+    return Section("Published figures", rules, [*map(_table, shown), *pairs], sentence)
 
 
 def _inconsistent_pairs(verdicts: pd.DataFrame) -> list[Table]:
@@ -90,23 +108,39 @@ def _inconsistent_pairs(verdicts: pd.DataFrame) -> list[Table]:
 
 
 def _table(cells: pd.DataFrame) -> Table:
-    first, is_accuracy = cells.iloc[0], (cells["metric"] == "accuracy").all()
+    is_accuracy = (cells["metric"] == "accuracy").all()
     across = "dataset" if is_accuracy else "metric"
     columns = list(cells[across].unique())
-    rows = []
+    is_incomparable, rows = are_incomparable(cells["verdict"]), []
     for method, own in cells.groupby("method", sort=False):
         printed = own.drop_duplicates(across).set_index(across).loc[columns]
         rows.append([Cell(str(method)), Cell("published"), *map(_published_cell, printed.itertuples())])
         for variant, ours in own.groupby("variant", sort=False):
             name = "ours" if variant == NO_VARIANT else f"ours, {variant}"
-            source = Cell(name, tag=gap_mark(ours["gap"].max()), tone="alert")
-            rows.append([Cell(), source, *map(_our_cell, ours.set_index(across).loc[columns].itertuples())])
-    subject = "accuracy" if is_accuracy else first["dataset"]
+            source = Cell(
+                name, tag=gap_mark(ours["gap"].max()) if ours[UNCONVERGED].any() else "", tone="alert"
+            )
+            figures = [_our_cell(row) for row in ours.set_index(across).loc[columns].itertuples()]
+            rows.append([Cell(), source, *(Cell(cell.text) if is_incomparable else cell for cell in figures)])
+    subject = "accuracy" if is_accuracy else cells["dataset"].iloc[0]
     if stand_ins := set(cells["measured_on"]) - {"", *cells["dataset"]}:
         subject += f", ours on {stand_ins.pop()}"
     headings = columns if is_accuracy else map(metric_title, columns)
-    title = f"{PAPERS[first['paper']]} Table {first['table']}: {subject}"
-    return Table(title, ["method", "source", *headings], rows, _notes(cells), n_labels=2)
+    notes = [_why_no_verdicts([cells])] if is_incomparable else _notes(cells)
+    return Table(f"{_name(cells)}: {subject}", ["method", "source", *headings], rows, notes, n_labels=2)
+
+
+def _name(cells: pd.DataFrame) -> str:
+    first = cells.iloc[0]
+    return f"{PAPERS[first['paper']]} Table {first['table']}"
+
+
+def _why_no_verdicts(tables: list[pd.DataFrame]) -> str:
+    names = " and ".join(dict.fromkeys(map(_name, tables)))
+    reasons = dict.fromkeys(reason for cells in tables for reason in _notes(cells))
+    return " ".join(
+        [f"Our figures are not comparable with those of {names}, so none gets a verdict.", *reasons]
+    )
 
 
 def _published_cell(row: Any) -> Cell:

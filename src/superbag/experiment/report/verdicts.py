@@ -11,7 +11,7 @@ import pandas as pd
 from superbag.core.bags import Array
 from superbag.estimators.registry import BOTH, METHODS, NO_VARIANT
 from superbag.experiment.consistency import STATED_LABELS, conflicts
-from superbag.experiment.convergence import unconverged_gap
+from superbag.experiment.convergence import UNCONVERGED, is_unconverged, unconverged_gap
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import spread
 from superbag.experiment.published import STANDS_FOR, published_cells
@@ -30,7 +30,7 @@ VERDICTS = MATCHES, HIGHER, LOWER, NOT_COMPARABLE, IMPOSSIBLE, NOT_RUN = (
 COLUMNS = [
     *("paper", "table", "dataset", "method", "metric", "published_mean", "published_std"),
     *("variant", "measured_on", "mean", "std", "tolerance", "verdict", "ours_is", "reason"),
-    *("margin", "gap"),
+    *("margin", "gap", UNCONVERGED),
 ]
 _PUBLISHED_FOLDS = 5
 _TOKENS = "The token release has Corel5K's images and labels, but region tokens in place of its features."
@@ -55,7 +55,13 @@ def judge_cells(evaluations: Sequence[Evaluation], *, every_table: bool) -> pd.D
         published = cells.rename(columns={"mean": "published_mean", "std": "published_std"})
         for cell in published.to_dict("records"):
             for variant in (NO_VARIANT,) if NO_VARIANT in METHODS[method].variants else BOTH:
-                row = cell | {"variant": variant, "measured_on": "", "ours_is": "", "reason": ""}
+                row = cell | {
+                    "variant": variant,
+                    "measured_on": "",
+                    "ours_is": "",
+                    "reason": "",
+                    UNCONVERGED: False,
+                }
                 row |= _judge(cell, variant, evaluation)
                 if fault := faults.get(cell["metric"]):
                     row |= {
@@ -65,7 +71,7 @@ def judge_cells(evaluations: Sequence[Evaluation], *, every_table: bool) -> pd.D
                         "margin": fault.margin,
                     }
                 rows.append(row)
-    return pd.DataFrame(rows, columns=COLUMNS)
+    return pd.DataFrame(rows, columns=COLUMNS).astype({UNCONVERGED: bool})
 
 
 def contradictions(figures: Mapping[str, float], n_labels: int, single_share: float | None) -> dict[str, str]:
@@ -124,7 +130,8 @@ def _judge(cell: Mapping[str, Any], variant: str, evaluation: Evaluation | None)
     if math.isnan(mean):
         reason = f"{result.status}: {result.reason}" if result.reason else "No fold defines the metric."
         return {"verdict": NOT_RUN, "reason": reason}
-    ours = {"measured_on": evaluation.dataset, "mean": mean, "std": std, "gap": unconverged_gap(result)}
+    ours = {"measured_on": evaluation.dataset, "mean": mean, "std": std}
+    ours |= {"gap": unconverged_gap(result), UNCONVERGED: is_unconverged(result)}
     if difference := _difference(evaluation):
         return ours | {"verdict": NOT_COMPARABLE, "reason": difference}
     y = _tested_labels(evaluation)
@@ -132,6 +139,8 @@ def _judge(cell: Mapping[str, Any], variant: str, evaluation: Evaluation | None)
     n_folds = 1 if len(evaluation.splits) == 1 else _PUBLISHED_FOLDS
     allowed = tolerance(cell["published_mean"], cell["published_std"], len(y), ceiling, n_folds)
     ours["tolerance"] = allowed
+    if is_unconverged(result):
+        return ours | {"verdict": UNCONVERGED}
     if abs(lead := mean - cell["published_mean"]) <= allowed:
         return ours | {"verdict": MATCHES}
     is_better = (lead < 0) == (metric in LOWER_IS_BETTER)
