@@ -46,7 +46,7 @@ def test_the_others_are_tested_against_the_best_with_holms_correction():
     assert [place.result.method for place in found.places] == ["best", "nearer", "near", "far"]
     alone = 2 * stats.t.sf(0.032 / np.sqrt((1 / 5 + 1 / 4) * NOISE.var(ddof=1)), df=4)
     assert alone < 0.05 < 2 * alone
-    assert found.places[2].p_value == pytest.approx(2 * alone)
+    assert 2 * alone <= found.places[2].p_value < 3 * alone  # two rivals are left, and three pairs
     assert [place.verdict for place in found.places] == ["best", "seems worse", "seems worse", "worse"]
     assert found.sentences()[0] == "Best: best, with AUC 0.780 ± 0.057."
     assert found.sentences()[1].endswith("cannot tell for sure: nearer at -0.031, near at -0.032.")

@@ -7,7 +7,7 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
-from superbag.experiment.significance import LEVEL, Difference
+from superbag.experiment.significance import LEVEL, Difference, corrected_against_best, holm
 from superbag.experiment.standings import Standing, answer
 from superbag.experiment.summary import summary_text
 from superbag.experiment.tie_margins import tie_margin
@@ -45,7 +45,7 @@ def test_the_interval_covers_as_stated_and_agrees_with_the_test(n_folds):
 def test_equal_differences_on_few_folds_bound_nothing():
     assert Difference.of(np.full(5, 0.1), 0.25)[1:3] == (-np.inf, np.inf)
     assert Difference.of(np.full(6, 0.1), 0.2)[1:3] == pytest.approx((0.1, 0.1))
-    assert Difference.of(np.zeros(5), 0.25) == (0, 0, 0, 1)
+    assert Difference.of(np.zeros(5), 0.25) == (0, 0, 0, 1, 5)
 
 
 def test_only_a_narrow_interval_is_a_tie():
@@ -75,7 +75,19 @@ def test_the_test_against_chance_is_outside_holms_family():
     found = places(own(scores))
     alone = found["a"].difference.p_value
     assert (found["prior"].p_value, found["prior"].verdict) == (alone, "worse")
-    assert (found["a"].p_value, found["a"].verdict) == (pytest.approx(2 * alone), "seems worse")
+    assert found["a"].verdict == "seems worse"
+    del scores["prior"]
+    assert found["a"].p_value == places(own(scores))["a"].p_value
+
+
+def test_the_correction_allows_for_the_best_having_been_picked():
+    """Of 15 equal methods, the last is this far behind the first in one run of 20. Holm alone is fooled."""
+    t = stats.studentized_range.ppf(0.95, 15, df=24) / np.sqrt(2)
+    p_values = np.array([0.5] * 13 + [2 * stats.t.sf(t, df=24)])
+    corrected = corrected_against_best([Difference(p_value=p, n_folds=25) for p in p_values])
+    assert corrected[-1] == pytest.approx(0.05)
+    assert holm(p_values)[-1] < 0.02
+    assert (corrected >= holm(p_values)).all()
 
 
 @pytest.mark.parametrize(("metric", "sign"), [("auc", 1), ("one_error", -1)])

@@ -82,4 +82,4 @@ def test_corel5k_is_shown_with_all_labels_and_with_twenty():
     assert (
         published.index("0.123") < published.index("ours on corel5k\\_tokens\\_20") < published.index("0.456")
     )
-    assert len(pd.read_csv(io.BytesIO(files["verdicts.csv"])).query("method == 'b2c'")) == 5
+    assert len(pd.read_csv(io.BytesIO(files["verdicts.csv"])).dropna(subset="mean")) == 1

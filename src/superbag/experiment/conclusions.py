@@ -72,9 +72,10 @@ def on_rivals(evaluation: Evaluation, metric: str, places: Sequence[Place]) -> I
         )
     if having(UNTESTED) and len(evaluation.splits) == 1:
         yield "A single, fixed test set allows no interval and no repeats, so the lead may be luck."
-    if having(WORSE) and len(having(BEST, WORSE)) == len(places):
-        yield "Every other method is significantly worse."
-    if unconverged := [place.result.label for place in having(UNCONVERGED)]:
+    unconverged = [place.result.label for place in having(UNCONVERGED)]
+    if having(WORSE) and len(having(BEST, WORSE, UNCONVERGED)) == len(places):
+        yield f"Every other {'converged method' if unconverged else 'method'} is significantly worse."
+    if unconverged:
         yield f"Unconverged, and so neither ranked nor tested: {', '.join(unconverged)}."
 
 
@@ -107,11 +108,11 @@ def on_repeats(evaluation: Evaluation, places: Sequence[Place]) -> Iterator[str]
         yield "More --repeats would narrow the intervals little: it takes more bags."
     elif evaluation.folds_from:
         yield (
-            "Repeats narrow the intervals, but these folds come from a file. Add repeats to it, or leave it "
-            f"out and use {_HOW_TO_REPEAT}."
+            "Repeats narrow a data set's intervals, but these folds come from a file. Add repeats to it, "
+            f"or leave it out and use {_HOW_TO_REPEAT}."
         )
     else:
-        yield f"Repeats narrow the intervals: use {_HOW_TO_REPEAT}."
+        yield f"Repeats narrow a data set's intervals: use {_HOW_TO_REPEAT}."
 
 
 def on_ranks(test: RankTest) -> Iterator[str]:

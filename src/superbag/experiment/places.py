@@ -12,7 +12,7 @@ from superbag.experiment.convergence import UNCONVERGED, is_unconverged
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import fold_values
-from superbag.experiment.significance import LEVEL, Difference, holm, one_bag_of, size_ratio
+from superbag.experiment.significance import LEVEL, Difference, corrected_against_best, one_bag_of, size_ratio
 from superbag.experiment.tie_margins import tie_margin
 from superbag.metrics import LOWER_IS_BETTER
 
@@ -29,7 +29,7 @@ CHANCE = "prior"
 
 
 class Place(NamedTuple):
-    """``difference`` is this method's score minus the best one's, and ``p_value`` has Holm's correction.
+    """``difference`` is its score minus the best one's, and ``p_value`` is corrected for the rivals.
 
     ``against_chance`` is empty unless the method scores below ``prior``.
     """
@@ -39,6 +39,10 @@ class Place(NamedTuple):
     p_value: float = math.nan
     difference: Difference = Difference()
     against_chance: str = ""
+
+    @property
+    def full_verdict(self) -> str:
+        return ", ".join(filter(None, [self.verdict, self.against_chance]))
 
 
 def places_of(evaluation: Evaluation, metric: str, ranked: Sequence[Result]) -> list[Place]:
@@ -69,9 +73,8 @@ def places_of(evaluation: Evaluation, metric: str, ranked: Sequence[Result]) -> 
 def _corrected(others: Sequence[Result], differences: Sequence[Difference]) -> list[float]:
     """Whether the best beats chance is a question of its own, so ``prior`` stands outside Holm's family."""
     p_values = np.array([difference.p_value for difference in differences])
-    is_rival = np.array([other.method != CHANCE for other in others], dtype=bool)
-    family = is_rival & ~np.isnan(p_values)
-    p_values[family] = holm(p_values[family])
+    family = [n for n, other in enumerate(others) if other.method != CHANCE and not np.isnan(p_values[n])]
+    p_values[family] = corrected_against_best([differences[n] for n in family])
     return p_values.tolist()
 
 

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri, stdtr, stdtrit
+from scipy.stats import studentized_range
 
 from superbag.core.bags import Array
 from superbag.core.labels import encode_labels
@@ -14,6 +17,7 @@ from superbag.experiment.evaluation import Evaluation
 
 LEVEL = 0.05
 _ROUNDING = 1e-12
+_TOO_SMALL_TO_INTEGRATE = 1e-4
 _WEIGH_CLASSES_ALIKE = ("auc", "balanced_accuracy", "mcc", "pr_auc")
 
 
@@ -57,6 +61,7 @@ class Difference(NamedTuple):
     low: float = math.nan
     high: float = math.nan
     p_value: float = math.nan
+    n_folds: int = 0
 
     @classmethod
     def of(cls, by_fold: Array, test_to_train: float, one_bag: float = 0.0) -> Difference:
@@ -68,13 +73,13 @@ class Difference(NamedTuple):
         if abs(mean) < _ROUNDING:
             mean = 0.0
         if len(by_fold) == 1:
-            return cls(mean)
+            return cls(mean, n_folds=1)
         p_value = corrected_t_test(by_fold, test_to_train, one_bag)[1]
         error = _floored_error(by_fold, test_to_train, one_bag)
         half_width = critical_value(len(by_fold) - 1) * error
         if error < _ROUNDING and mean != 0 and p_value >= LEVEL:
             half_width = math.inf  # the sign test has too few folds to bound it
-        return cls(mean, mean - half_width, mean + half_width, p_value)
+        return cls(mean, mean - half_width, mean + half_width, p_value, len(by_fold))
 
 
 def size_ratio(evaluation: Evaluation) -> float:
@@ -107,3 +112,29 @@ def holm(p_values: Array) -> Array:
     corrected = np.empty(len(order))
     corrected[order] = np.maximum.accumulate(multiplied)
     return np.minimum(corrected, 1)
+
+
+def corrected_against_best(differences: Sequence[Difference]) -> Array:
+    """The p-values of rivals against the method that scored best, by Holm's steps.
+
+    Holm's factor takes the reference as chosen beforehand. The best of many is also the luckiest, so no step
+    gives less than Tukey's range test does among the methods that are still in play.
+    """
+    p_values = np.array([difference.p_value for difference in differences])
+    by_range = np.empty(len(differences))
+    so_far = 0.0
+    for step, rival in enumerate(np.argsort(p_values)):
+        n_in_play = len(differences) - step + 1
+        so_far = max(so_far, _range_test(p_values[rival], n_in_play, differences[rival].n_folds - 1))
+        by_range[rival] = so_far
+    return np.maximum(holm(p_values), by_range)
+
+
+@lru_cache(maxsize=4096)  # each takes a double integral, and a run asks for its standings several times
+def _range_test(p_value: float, n_methods: int, degrees_of_freedom: int) -> float:
+    """Tukey's p-value for the two extremes of ``n_methods``, from that of their own t-test."""
+    by_bonferroni = math.comb(n_methods, 2) * p_value  # an upper bound, which is exact for one pair
+    if n_methods == 2 or by_bonferroni < _TOO_SMALL_TO_INTEGRATE:
+        return by_bonferroni
+    t = abs(stdtrit(degrees_of_freedom, p_value / 2))
+    return float(studentized_range.sf(math.sqrt(2) * t, n_methods, degrees_of_freedom))

@@ -20,6 +20,7 @@ from superbag.experiment.suite_scores import ranks_with_gaps_last
 from superbag.metrics import LOWER_IS_BETTER
 
 _DECIMALS_OF_A_TIE = 12
+_ALL_UNCONVERGED = "No method is named the best: every one that finished is unconverged."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Standing:
         """None if no method finished and converged."""
         return next((place.result for place in self.places if place.verdict == BEST), None)
 
+    @property
+    def has_comparison(self) -> bool:
+        """Whether there is a best method, and another to set beside it."""
+        return self.best is not None and len(self.places) > 1
+
     def labels(self, verdict: str) -> list[str]:
         return [place.result.label for place in self.places if place.verdict == verdict]
 
@@ -59,7 +65,7 @@ class Standing:
         if not self.places:
             return ["No method finished."]
         if self.best is None:
-            return ["No method is named the best: every one that finished is unconverged."]
+            return [_ALL_UNCONVERGED]
         lines = [
             f"Best: {self.best.label}, with {self.best_score}.",
             *conclusions.on_rivals(self.evaluation, self.metric, self.places),
@@ -129,6 +135,8 @@ def answer(standings: Sequence[Standing]) -> list[str]:
 
 
 def _overall_sentences(standings: Sequence[Standing]) -> list[str]:
+    if unconverged_of(standings) and all(standing.best is None for standing in standings):
+        return [_ALL_UNCONVERGED]
     ranks, lines = overall_ranks(standings), []
     if not ranks.empty:
         lines += [_leader_sentence(ranks, len(standings)), *conclusions.on_ranks(RankTest.of(ranks))]

@@ -49,7 +49,7 @@ def _dataset_text(standing: Standing) -> str:
         if message
     ]
     scores = _scores(standing)
-    if standing.best is None or len(standing.places) == 1:
+    if not standing.has_comparison:
         return "\n".join([title, _aligned(scores), *notes])
     # Two tables, as one would be wider than a terminal.
     rows = {_name(place.result): _against_best(place, standing.metric) for place in standing.places}
@@ -64,8 +64,7 @@ def _name(result: Result) -> str:
 
 def _against_best(place: Place, metric: str) -> dict[str, str]:
     difference, interval = difference_texts(place.difference, metric)
-    verdict = ", ".join(filter(None, [place.verdict, place.against_chance]))
-    return {DIFFERENCE: difference, INTERVAL: interval, "verdict": verdict}
+    return {DIFFERENCE: difference, INTERVAL: interval, "verdict": place.full_verdict}
 
 
 def _scores(standing: Standing) -> pd.DataFrame:

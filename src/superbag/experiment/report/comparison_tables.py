@@ -10,7 +10,7 @@ from superbag.experiment.convergence import UNCONVERGED, convergence_mark, is_un
 from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
 from superbag.experiment.evaluation import mean_and_std
 from superbag.experiment.measures import figure_text, metric_name, p_text, protocol_text, spread
-from superbag.experiment.places import BEST, CHANCE, SEEMS_WORSE, TIED, WORSE, Place
+from superbag.experiment.places import BEST, CHANCE, SEEMS_WORSE, TIED, WORSE
 from superbag.experiment.report.document import Cell, Table
 from superbag.experiment.report.titles import metric_title
 from superbag.experiment.standings import Standing, overall_ranks
@@ -48,34 +48,22 @@ def with_best_marked(
     return cells
 
 
-def against_best(places: Sequence[Place], metric: str) -> dict[str, list[Cell]]:
-    """Columns by their titles. One that would be empty, as the intervals of a single split, is left out."""
+def differences_table(standing: Standing) -> Table:
+    places, metric, evaluation = standing.places, standing.metric, standing.evaluation
+    results = [place.result for place in places]
     texts = [difference_texts(place.difference, metric) for place in places]
     columns = {
+        "method": [name_cell(result) for result in results],
+        metric_title(metric): score_column(results, metric),
         DIFFERENCE: [Cell(difference) for difference, _ in texts],
         INTERVAL: [Cell(interval) for _, interval in texts],
         "p": [Cell("" if math.isnan(place.p_value) else p_text(place.p_value)) for place in places],
+        "verdict": [Cell(tag=place.full_verdict, tone=_TONES.get(place.verdict, "")) for place in places],
     }
-    filled = {title: cells for title, cells in columns.items() if any(cell.text for cell in cells)}
-    return filled | {"verdict": [verdict_cell(place) for place in places]}
-
-
-def verdict_cell(place: Place) -> Cell:
-    verdict = ", ".join(filter(None, [place.verdict, place.against_chance]))
-    return Cell(tag=verdict, tone=_TONES.get(place.verdict, ""))
-
-
-def differences_table(standing: Standing) -> Table:
-    results = [place.result for place in standing.places]
-    columns = {
-        "method": [name_cell(result) for result in results],
-        metric_title(standing.metric): score_column(results, standing.metric),
-        **against_best(standing.places, standing.metric),
-    }
-    rows = list(zip(*columns.values(), strict=True))
-    return Table(
-        f"Each method against the best, on {protocol_text(standing.evaluation)}", list(columns), rows
-    )
+    # A single split has no intervals and no p-values.
+    filled = {title: cells for title, cells in columns.items() if any(c.text or c.tag for c in cells)}
+    title = f"Against the best: {evaluation.dataset}, {protocol_text(evaluation)}"
+    return Table(title, list(filled), list(zip(*filled.values(), strict=True)))
 
 
 def methods_by_data_sets(standings: Sequence[Standing]) -> Table:

@@ -39,7 +39,7 @@ class Figure(NamedTuple):
 
 
 class Section(NamedTuple):
-    """A section without blocks, facts or an answer does not apply to the run, and is left out.
+    """A section without blocks, facts or a ``remark`` does not apply to the run, and is left out.
 
     ``answer`` stands first, and stands out. ``facts`` are pairs of a name and its value, and stand last.
     """
@@ -50,6 +50,7 @@ class Section(NamedTuple):
     answer: Sequence[str] = ()
     facts: Sequence[tuple[str, str]] = ()
     cautions: Sequence[str] = ()  # warnings, which a page shows ahead of the figures that they concern
+    remark: str = ""  # stands in for blocks that would say nothing
     command: str = ""  # repeats the run; shown as code, after the facts
 
     @property

@@ -72,7 +72,7 @@ def render_report(
         instances_section(loaded),
         pictures_section(loaded),
     ]
-    sections = [section for section in candidates if section.blocks or section.facts or section.answer]
+    sections = [section for section in candidates if section.blocks or section.facts or section.remark]
     tabular = to_tabular(methods_by_data_sets(standings)) if standings else ""
     return {
         "report.html": to_html(name or pipeline, sections).encode(),

@@ -65,9 +65,9 @@ def _data_uri(figure: Figure) -> str:
 
 def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
     parts = [f"# superbag: {escape_markdown(pipeline)}"]
-    for section in (section for section in sections if section.tables or not section.figures):
+    for section in (section for section in sections if section.tables or section.facts or section.remark):
         facts = [f"{name}: {value}" for name, value in section.facts]
-        texts = [*section.answer, *section.paragraphs, *facts]
+        texts = filter(None, [*section.answer, section.remark, *section.paragraphs, *facts])
         parts += [f"## {escape_markdown(section.title)}", *map(escape_markdown, texts)]
         if section.command:
             parts += [_TO_REPEAT, _markdown_code(section.command)]

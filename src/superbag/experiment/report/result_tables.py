@@ -13,7 +13,7 @@ from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.measures import figure_text, finished, metrics_in_order, protocol_text, spread
 from superbag.experiment.published import BENCHMARKS, RECORDS
 from superbag.experiment.report.comparison_tables import (
-    against_best,
+    differences_table,
     name_cell,
     score_column,
     status_cell,
@@ -39,25 +39,30 @@ def results_section(evaluations: Sequence[Evaluation]) -> Section:
             "class's weights, measures training bags without their own instances, and decides by a "
             "logistic model."
         )
-    # Of a single data set, the report opens with the comparison.
-    with_comparison = sum(evaluation.data is not None for evaluation in evaluations) > 1
-    tables = [_results_table(evaluation, with_comparison=with_comparison) for evaluation in evaluations]
+    # The report of a single data set opens with its comparison.
+    are_several = sum(evaluation.data is not None for evaluation in evaluations) > 1
+    tables = []
+    for evaluation in evaluations:
+        if (
+            are_several
+            and evaluation.data is not None
+            and (standing := Standing.of(evaluation)).has_comparison
+        ):
+            tables.append(differences_table(standing)._replace(notes=standing.sentences()))
+        tables.append(_results_table(evaluation))
     return Section("Results", paragraphs, tables)
 
 
-def _results_table(evaluation: Evaluation, *, with_comparison: bool) -> Table:
+def _results_table(evaluation: Evaluation) -> Table:
     if evaluation.data is None:
         rows = [[Cell(result.label), status_cell(result)] for result in evaluation.results]
         notes = [evaluation.results[0].reason]
         return Table(f"{evaluation.dataset}: skipped", ["method", "status"], rows, notes)
     standing = Standing.of(evaluation)
     ranked = [place.result for place in standing.places]
-    headline, *others = metrics_in_order(evaluation)
     columns = {
         "method": [name_cell(result) for result in ranked],
-        metric_title(headline): score_column(ranked, headline),
-        **(against_best(standing.places, headline) if with_comparison else {}),
-        **{metric_title(metric): score_column(ranked, metric) for metric in others},
+        **{metric_title(metric): score_column(ranked, metric) for metric in metrics_in_order(evaluation)},
         **_interval_columns(ranked),
         "seconds per fit": [_seconds(result) for result in ranked],
     }
@@ -66,7 +71,6 @@ def _results_table(evaluation: Evaluation, *, with_comparison: bool) -> Table:
     rows += [[Cell(result.label), status_cell(result), *blanks] for result in standing.results[len(ranked) :]]
     notes = [
         _description(evaluation),
-        *([" ".join(standing.sentences())] if with_comparison else []),
         *_notes_on_times(ranked),
         *caveats([evaluation.dataset]),
         *(note for result in standing.results for note in _problems(result)),

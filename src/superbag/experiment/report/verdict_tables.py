@@ -67,7 +67,7 @@ def verdict_counts(verdicts: pd.DataFrame) -> list[Table]:
         f"Of the verdicts higher and lower, ours is the better figure in {better} and the worse in {worse}."
     ]
     if unconverged := verdicts[UNCONVERGED].sum():
-        notes.append(f"{unconverged} of our figures are unconverged, and none of those is judged.")
+        notes.append(f"Figures of ours that are unconverged, and so are not judged: {unconverged}.")
     title = f"Verdicts on {len(verdicts.drop_duplicates(_CELL))} published figures"
     return [Table(title, ["our version", *map(shown_verdict, counted), "cells"], rows, notes)]
 
@@ -86,8 +86,8 @@ def verdicts_section(
             (shown if every_table or not are_incomparable(cells["verdict"]) else replaced).append(cells)
     pairs = _inconsistent_pairs(verdicts)
     rules = _RULES if shown else [_INCONSISTENT] * len(pairs)
-    sentence = [_why_no_verdicts(replaced)] if replaced else []
-    return Section("Published figures", rules, [*map(_table, shown), *pairs], sentence)
+    remark = _why_no_verdicts(replaced) if replaced else ""
+    return Section("Published figures", rules, [*map(_table, shown), *pairs], remark=remark)
 
 
 def _inconsistent_pairs(verdicts: pd.DataFrame) -> list[Table]:
