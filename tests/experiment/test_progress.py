@@ -27,7 +27,7 @@ def test_a_dear_method_is_forecast_by_its_cost_and_then_by_its_own_pace():
     forecast.take(Note(DEAR, FITTED, 1, 320))
     assert forecast.seconds_left(320) == pytest.approx(4 * 300)
     assert forecast.seconds_left(330) == pytest.approx(4 * 300 - 10)
-    assert forecast.seconds_left(9999) == 0
+    assert forecast.seconds_left(320 + 1000) == 3 * 1000  # an overdue fold, and three more like it
     assert forecast.folds() == (11, 15)
 
 
@@ -56,5 +56,7 @@ def test_an_hour_leaves_a_few_plain_lines_in_a_log(capsys):
     log = capsys.readouterr().err
     assert 5 < log.count("\n") < 30
     assert "\r" not in log
+    shares = [int(line.partition("%")[0]) for line in log.splitlines()]
+    assert shares == sorted(shares)
     assert "10/15 folds in 00:20, about " in log
     assert "voc: c2b-m (paper)" in log

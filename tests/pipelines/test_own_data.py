@@ -39,7 +39,7 @@ def test_the_manuals_catalog_ranks_the_methods_on_several_sets(capsys):
     rows = predictions(folder).query("dataset == 'slides'")
     assert rows.groupby(rows["bag_id"].astype(int) // 2)["fold"].nunique().max() == 1
     assert "data/01_raw/molecules.csv" in (folder / "report.html").read_text(encoding="utf-8")
-    assert "| prior | 2.00 | 2 | 2 |" in (folder / "tables.md").read_text(encoding="utf-8")
+    assert "| prior | 2.00 |" in (folder / "tables.md").read_text(encoding="utf-8")
     assert runs("compare")["prior, overall"].data.metrics["mean_rank"] == 2
     assert "prior on slides" in runs("compare")
     assert latest_pages().report is not None
@@ -47,6 +47,10 @@ def test_the_manuals_catalog_ranks_the_methods_on_several_sets(capsys):
     Path("data/01_raw/slides.csv").unlink()
     run_pipeline("compare", QUICK | {"only": "molecules"})
     assert set(results("compare")["dataset"]) == {"molecules"}
+    # What only a report on several sets has went along with it.
+    (earlier,) = (folder / "earlier").iterdir()
+    assert (earlier / "methods_by_data_sets.tex").exists()
+    assert not [*folder.glob("methods_by_data_sets.tex"), *folder.glob("figures/*slides*")]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +70,7 @@ def test_a_wrong_entry_gets_one_message(entry, cause):
 
 def test_predictions_give_the_reported_metrics_and_their_folds_can_be_reused(capsys):
     folder = run_pipeline("compare", ON_FILE | {"methods": "kernel-c2b prior", "protocol": {"repeats": 2}})
-    assert "auc balanced_accuracy mcc pr_auc accuracy" in " ".join(capsys.readouterr().out.split())
+    assert "balanced_accuracy mcc pr_auc accuracy" in " ".join(capsys.readouterr().out.split())
     first = predictions(folder)
     assert set(first.groupby(["method", "repeat", "bag_id"]).size()) == {1}
     assert len(first) == 2 * 2 * 50

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from click.testing import CliRunner
+from manual import blocks
 from pipelines.outputs import run_slice, runs, write_table
 
 from superbag.cli import main, options
@@ -26,7 +27,7 @@ def repeat_elsewhere(pipeline, monkeypatch, *files):
     report = Path("data/08_reporting", pipeline)
     (command,) = {run.data.tags["command"] for run in runs(pipeline).values()}
     assert command in html.unescape((report / "report.html").read_text(encoding="utf-8"))
-    assert command in runs(pipeline)["report"].data.tags["mlflow.note.content"]
+    assert all(command in run.data.tags["mlflow.note.content"] for run in runs(pipeline).values())
     first = (report / "predictions.csv").read_bytes()
     Path("elsewhere").mkdir()
     for name in ("mlflow.db", *files):
@@ -56,6 +57,12 @@ def test_kedro_run_with_an_edited_base(monkeypatch):
     base.write_text(base.read_text().replace("folds: 5", "folds: 2"))
     run_slice("digits", {"methods": "c2b", "variants": "paper", "seed": 3, "n_jobs": 1})
     assert repeat_elsewhere("digits", monkeypatch).startswith("superbag run digits --methods c2b --params ")
+
+
+def test_the_manual_asks_for_a_budget():
+    (example,) = [block for block in blocks("pipelines.md", "sh") if "solver=quick" in block]
+    superbag(*shlex.split(example)[1:], "--params", "n_jobs=1,protocol.folds=2,variants=paper")
+    assert runs()["c2b-sc (paper)"].data.params["solver"] == "quick"
 
 
 def test_train_logs_its_command_and_read_options():

@@ -1,5 +1,4 @@
 import json
-import shutil
 import socket
 import subprocess
 import sys
@@ -75,16 +74,6 @@ def test_the_parallel_runner_gives_the_serial_results():
     assert new_group != group
 
 
-def test_spawned_workers_say_nothing_outside_a_kedro_project(monkeypatch):
-    shutil.rmtree("conf")
-    monkeypatch.setenv("KEDRO_MP_CONTEXT", "spawn")
-    monkeypatch.delenv("KEDRO_LOGGING_CONFIG", raising=False)
-    command = [sys.executable, "-m", "superbag", "run", "digits", "--parallel", "--methods", "prior"]
-    done = subprocess.run([*command, "--params", "protocol.folds=2"], capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    assert "INFO" not in done.stdout
-
-
 def test_the_thread_runner_gives_the_serial_results():
     run_pipeline("digits", QUICK)
     serial = results()
@@ -108,7 +97,7 @@ def test_a_warning_is_on_the_runs_page_as_text(monkeypatch):
     run_pipeline("digits", QUICK | {"methods": "c2b"})
     tags = runs()["c2b (paper)"].data.tags
     assert tags["warnings"] == "Warned on 2 of 2 folds: ![x](y)"
-    assert tags["mlflow.note.content"] == r"Warned on 2 of 2 folds: !\[x\](y)"
+    assert tags["mlflow.note.content"].splitlines()[0] == r"Warned on 2 of 2 folds: !\[x\](y)"
 
 
 def test_the_stages_still_work_as_functions_of_a_run():

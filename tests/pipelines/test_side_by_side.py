@@ -1,5 +1,6 @@
 """Two runs of ``compare`` at once in one folder."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -37,13 +38,19 @@ def stage_files():
 
 
 def test_a_run_between_anothers_tables_and_page_disturbs_nothing(monkeypatch):
+    """The other run has spawned workers, which share through files, and find no logging.yml here."""
+    shutil.rmtree("conf")
     run_pipeline("compare", on(10))
     render, command = reporting.render_report, [sys.executable, "-m", "superbag", "run", "compare"]
 
     def after_another_run(*arguments, **keywords):
         before, path = stage_files(), on(14)["source"]["path"]
         settings = f"source.path={path},methods=prior,protocol.folds=2"
-        subprocess.run([*command, "--parallel", "--params", settings], check=True, capture_output=True)
+        monkeypatch.setenv("KEDRO_MP_CONTEXT", "spawn")
+        monkeypatch.delenv("KEDRO_LOGGING_CONFIG")
+        done = subprocess.run([*command, "--parallel", "--params", settings], capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        assert "INFO" not in done.stdout + done.stderr
         assert stage_files() == before
         return render(*arguments, **keywords)
 

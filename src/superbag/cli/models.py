@@ -138,10 +138,10 @@ def train(
 
 def _log_to_mlflow(model: Any, method: str, file: Path, reading: dict[str, Any]) -> str:
     from superbag.experiment.provenance import shown_path, without_secrets
-    from superbag.tracking.runs import COMMAND
+    from superbag.tracking.runs import command_tags
     from superbag.tracking.serving import log_with_origin
 
     command = shlex.join(["superbag", *without_secrets(click.get_current_context().meta[ARGUMENTS])])
     read_as = without_secrets(options.given(source=shown_path(file), **reading))
     parameters = {f"data.{name}": value for name, value in read_as.items()}
-    return log_with_origin(model, parameters, {COMMAND: command}, run_name=method)
+    return log_with_origin(model, parameters, command_tags(command), run_name=method)

@@ -82,7 +82,7 @@ def run_checks(
     selected = _select(checks, only, methods)
     planned_folds = {job: checks[name].n_folds for name, jobs in selected.items() for job in jobs}
     verdicts = []
-    with showing_progress(planned_folds) as journal:
+    with showing_progress(planned_folds, Workers(-1).cores) as journal:
         for name, jobs in selected.items():
             try:
                 measured = _measure(name, checks[name], jobs, journal)

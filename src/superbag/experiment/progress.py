@@ -20,7 +20,7 @@ from tqdm import tqdm
 
 from superbag.experiment.time_left import ENDED, Forecast, Job, Note
 
-_SECONDS_BETWEEN_READS = 0.1
+_SECONDS_BETWEEN_READS = 0.2
 _SECONDS_BEFORE_BAR = 1
 # In a log every drawing stays. So the next line waits for a quarter of the time so far, within these bounds.
 _LOG_WAIT_SHARE, _SHORTEST_LOG_WAIT, _LONGEST_LOG_WAIT = 0.25, 15, 600
@@ -62,6 +62,7 @@ class Display:
     def __init__(self) -> None:
         self._is_terminal = sys.stderr.isatty()
         self._bar: tqdm | None = None
+        self._share = self._advanced_at = 0.0
         self._next_drawing: float = _SECONDS_BEFORE_BAR if self._is_terminal else _SHORTEST_LOG_WAIT
 
     def show(self, forecast: Forecast, now: float) -> None:
@@ -69,22 +70,29 @@ class Display:
         if elapsed < self._next_drawing:
             return
         left = forecast.seconds_left(now)
-        share = 0 if left is None else elapsed / (elapsed + left)
+        self._advance(elapsed, left)
         outlook = "" if left is None else f", about {tqdm.format_interval(left)} left"
         done, total = forecast.folds()
         text = f"{done}/{total} folds in {tqdm.format_interval(elapsed)}{outlook}. {forecast.current}"
         if self._is_terminal:
-            self._draw(share, text)
+            self._draw(text)
         else:
-            print(f"{share:4.0%} {text}", file=sys.stderr, flush=True)
+            print(f"{self._share:4.0%} {text}", file=sys.stderr, flush=True)
             wait = min(max(_LOG_WAIT_SHARE * elapsed, _SHORTEST_LOG_WAIT), _LONGEST_LOG_WAIT)
-            self._next_drawing += wait
+            self._next_drawing = elapsed + wait
 
-    def _draw(self, share: float, text: str) -> None:
+    def _advance(self, elapsed: float, left: float | None) -> None:
+        """At the speed that fills the bar when the time is up, so that it never goes back."""
+        if left is not None:
+            step = elapsed - self._advanced_at
+            self._share += (1 - self._share) * step / (step + max(left, _SECONDS_BETWEEN_READS))
+            self._advanced_at = elapsed
+
+    def _draw(self, text: str) -> None:
         if self._bar is None:
             layout = "{percentage:3.0f}%|{bar:12}| {desc}"
             self._bar = tqdm(desc=text, total=1, bar_format=layout, leave=False, dynamic_ncols=True)
-        self._bar.n = share
+        self._bar.n = self._share
         self._bar.set_description_str(text)
 
     def close(self) -> None:
@@ -98,13 +106,13 @@ def say_above_bar(text: str) -> None:
 
 
 @contextmanager
-def showing_progress(planned_folds: Mapping[Job, int]) -> Iterator[Journal]:
+def showing_progress(planned_folds: Mapping[Job, int], at_once: int) -> Iterator[Journal]:
     """Show how far the jobs are, from the start of the first to the end of the last."""
-    stop = threading.Event()
+    forecast, stop = Forecast(planned_folds, at_once), threading.Event()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         path = Path(folder, "journal")
         path.touch()
-        follower = threading.Thread(target=_follow, args=(path, Forecast(planned_folds), stop), daemon=True)
+        follower = threading.Thread(target=_follow, args=(path, forecast, stop), daemon=True)
         follower.start()
         try:
             yield Journal(path)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -26,7 +27,7 @@ _METHOD_COSTS = {
     ("m3i", "paper"): 10,
     ("auto", NO_VARIANT): 10,
 }
-_USUAL_METHOD_COST = 3
+_USUAL_METHOD_COST = 4
 # Likewise for the public sets that take far longer than Musk1 or the digits.
 _SET_COSTS = {
     "musk2": 5,
@@ -38,8 +39,8 @@ _SET_COSTS = {
     "corel5k_tokens": 30,
     "corel5k_tokens_20": 8,
 }
-# The first folds also pay for compiling and loading. No pace is taken from less of a run than this.
-_SHARE_BEFORE_FORECAST = 0.02
+# The first folds also pay for compiling and loading. So a forecast waits for this share, or this long.
+_SHARE_BEFORE_FORECAST, _SECONDS_TO_SETTLE = 0.02, 60
 
 
 class Job(NamedTuple):
@@ -79,9 +80,13 @@ class _Tally:
 
 
 class Forecast:
-    """Weighs the folds that are left by their rough costs, and by the pace of those that were fitted."""
+    """Weighs the folds that are left by their rough costs, and by the pace of those that were fitted.
 
-    def __init__(self, planned_folds: Mapping[Job, int]) -> None:
+    ``at_once`` is how many folds of one job are fitted side by side.
+    """
+
+    def __init__(self, planned_folds: Mapping[Job, int], at_once: int = 1) -> None:
+        self._at_once = at_once
         self._tallies = {job: _Tally(folds) for job, folds in planned_folds.items()}
         self._start: float | None = None
         self._last_fit = 0.0
@@ -137,22 +142,32 @@ class Forecast:
         """None while too little has been fitted to tell."""
         cost_done = sum(job.fold_cost * tally.fitted for job, tally in self._tallies.items())
         cost_left = sum(job.fold_cost * tally.to_fit for job, tally in self._tallies.items())
-        if cost_done <= _SHARE_BEFORE_FORECAST * cost_left:
+        is_early = cost_done < _SHARE_BEFORE_FORECAST * cost_left and self.elapsed(now) < _SECONDS_TO_SETTLE
+        if cost_done == 0 or is_early:
             return None
-        under_way, waiting = 0.0, 0.0
-        for job, tally in self._tallies.items():
-            seconds = tally.to_fit * job.fold_cost * self._pace_for(job)
-            under_way += seconds if tally.is_running else 0
-            waiting += 0 if tally.is_running else seconds
-        # A slow fold uses up its own job's time, and not that of the jobs that wait.
-        return waiting + max(under_way - (now - self._last_fit), 0)
+        paces = self._paces_by_set()
+        waited = now - self._last_fit
+        return sum(self._seconds_left_of(job, paces[job.dataset], waited) for job in self._tallies)
 
-    def _pace_for(self, job: Job) -> float:
-        """Seconds per unit of cost: its own, or else that of its data set, or else the whole run's."""
-        on_its_set = [other for other in self._tallies if other.dataset == job.dataset]
-        return self._pace_of([job]) or self._pace_of(on_its_set) or self._pace_of(self._tallies)
+    def _seconds_left_of(self, job: Job, usual_pace: float, waited: float) -> float:
+        tally = self._tallies[job]
+        seconds = tally.to_fit * job.fold_cost * (self._pace_of([job]) or usual_pace)
+        if not tally.is_running:
+            return seconds
+        # If the folds under way are overdue, those that follow will take at least as long.
+        later_rounds = math.ceil(tally.to_fit / self._at_once) - 1
+        return max(seconds - waited, waited * later_rounds, 0)
+
+    def _paces_by_set(self) -> dict[str, float]:
+        """A data set on which nothing has been fitted yet gets the whole run's."""
+        whole_run = self._pace_of(self._tallies)
+        return {
+            dataset: self._pace_of(job for job in self._tallies if job.dataset == dataset) or whole_run
+            for dataset in {job.dataset for job in self._tallies}
+        }
 
     def _pace_of(self, jobs: Iterable[Job]) -> float:
+        """Seconds per unit of cost; 0 if none of their folds has been fitted."""
         fitted = {job: self._tallies[job] for job in jobs if self._tallies[job].fitted}
         cost = sum(job.fold_cost * tally.fitted for job, tally in fitted.items())
         return sum(tally.seconds for tally in fitted.values()) / cost if cost else 0

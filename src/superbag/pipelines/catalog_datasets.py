@@ -23,7 +23,7 @@ from superbag.pipelines.stamps import Stamp
 from superbag.tracking.tracker import Tracker
 
 REPORT_PAGE = "report.html"
-_OCCASIONAL_FILES = ("readings.csv", "suite.csv")  # which not every report has
+_OCCASIONAL_FILES = ("methods_by_data_sets.tex", "readings.csv", "suite.csv")  # which not every report has
 
 
 class DatasetRefused(DatasetError, InputError):

@@ -71,31 +71,26 @@ class RunHooks:
         self._held.close()
         with _as_one_message(), refusing(), ExitStack() as held:
             preparations = self._prepare(run_params, catalog)
-            is_partial = run_params["only_missing_outputs"] or bool(_stored_inputs(pipeline, catalog))
+            only_missing = run_params["only_missing_outputs"]
             jobs = _jobs_of(preparations, pipeline)
-            with _workers_for(preparations[0].configuration, run_params, jobs).starting(
-                cross_validation.__name__
-            ):
+            workers = _workers_for(preparations[0].configuration, run_params) if jobs else Workers(1)
+            with workers.starting(cross_validation.__name__):
                 experiments = _open_experiments(preparations, pipeline, run_params["runtime_params"])
-            for each in sorted(
-                preparations, key=lambda each: each.pipeline
-            ):  # or two runs could block each other
-                folder = each.project / "data"
-                held.enter_context(own_stages(folder, each.pipeline, each.outputs, can_move=not is_partial))
-            for dataset in _stored_inputs(pipeline, catalog):
-                dataset.check()
+
+            held.enter_context(_own_stages(preparations, pipeline, only_missing))
             outputs = [output for each in preparations for output in each.outputs]
             self._report = [output for output in outputs if isinstance(output, ReportOutput)]
             held.enter_context(drafting(self._report))
-            if run_params["only_missing_outputs"]:
+
+            if only_missing:
                 jobs = {entry: folds for entry, folds in jobs.items() if not catalog.exists(entry)}
             planned_folds = {job: count for folds in jobs.values() for job, count in folds.items()}
-            journal = held.enter_context(showing_progress(planned_folds))
+            journal = held.enter_context(showing_progress(planned_folds, workers.cores))
             for experiment in experiments:
                 experiment.tracker = replace(experiment.load(), journal=journal)
             self._held = held.pop_all()
         weakref.finalize(catalog, self._held.close)
-        if run_params["only_missing_outputs"]:
+        if only_missing:
             _say_what_is_outdated(pipeline, catalog)
 
     @hook_impl
@@ -132,9 +127,21 @@ class RunHooks:
             )
 
 
-def _stored_inputs(pipeline: Pipeline, catalog: Any) -> list[StageOutput]:
-    """What a part of a pipeline takes from an earlier run."""
-    return [each for each in map(catalog.get, sorted(pipeline.inputs())) if isinstance(each, StageOutput)]
+@contextmanager
+def _own_stages(preparations: list[Preparation], pipeline: Pipeline, only_missing: bool) -> Iterator[None]:
+    """Keep other runs away from this one's stage files, and check those that it takes from an earlier run."""
+    inputs = map(preparations[0].catalog.get, sorted(pipeline.inputs()))
+    stored_inputs = [dataset for dataset in inputs if isinstance(dataset, StageOutput)]
+    with ExitStack() as held:
+        # In one order, so that two runs never wait for each other.
+        for each in sorted(preparations, key=lambda each: each.pipeline):
+            is_whole = not (only_missing or stored_inputs) and f"{each.pipeline}.report" in pipeline.outputs()
+            held.enter_context(
+                own_stages(each.project / "data", each.pipeline, each.outputs, is_whole=is_whole)
+            )
+        for dataset in stored_inputs:
+            dataset.check()
+        yield
 
 
 def _jobs_of(preparations: list[Preparation], pipeline: Pipeline) -> dict[str, dict[Job, int]]:
@@ -143,9 +150,9 @@ def _jobs_of(preparations: list[Preparation], pipeline: Pipeline) -> dict[str, d
     return {entry: folds for each in preparations for entry, folds in each.jobs.items() if entry in made}
 
 
-def _workers_for(configuration: Configuration, run_params: dict[str, Any], jobs: dict[str, Any]) -> Workers:
+def _workers_for(configuration: Configuration, run_params: dict[str, Any]) -> Workers:
     """Those that will fit the folds. A parallel runner has processes of its own."""
-    if not jobs or "ParallelRunner" in run_params["runner"]:
+    if "ParallelRunner" in run_params["runner"]:
         return Workers(1)
     return Workers(configuration.n_jobs, configuration.cluster)
 

@@ -20,11 +20,10 @@ _SECONDS_TO_WAIT_FOR_A_REPORT = 120
 
 
 @contextmanager
-def own_stages(folder: Path, pipeline: str, outputs: Sequence[Output], *, can_move: bool) -> Iterator[None]:
+def own_stages(folder: Path, pipeline: str, outputs: Sequence[Output], *, is_whole: bool) -> Iterator[None]:
     """Have the pipeline's stage files and stamps to oneself.
 
-    If another run has them, one that needs nothing stored (``can_move``) keeps its own in a scratch folder.
-    Any other waits.
+    If another run has them, a whole run keeps its own in a scratch folder. A part of a run waits.
     """
     check_can_write(folder)
     folder.mkdir(exist_ok=True)
@@ -32,7 +31,7 @@ def own_stages(folder: Path, pipeline: str, outputs: Sequence[Output], *, can_mo
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        if not can_move:
+        if not is_whole:
             print(f"Waiting for another run of {pipeline} in this folder to end.", file=sys.stderr)
             lock.acquire()
     if lock.is_locked:

@@ -124,6 +124,7 @@ def _provenance() -> dict[str, str]:
 class TrackedRun:
     client: MlflowClient
     run_id: str
+    command: str = ""
 
     def describe(self, parameters: Mapping[str, Any], dataset: str, data: BagData) -> None:
         self._log_parameters({**parameters, "data_digest": data.digest})
@@ -153,7 +154,7 @@ class TrackedRun:
                 "reused_folds": str(result.reused),
                 "warnings": " | ".join(warning_lines(result)),
                 "fit_seconds": "leaves out work reused from another method" * result.reused_work,
-                DESCRIPTION: as_plain_text(problems),
+                DESCRIPTION: description(problems, self.command),
             }
         )
         chosen = pd.json_normalize([outcome.chosen for outcome in result.outcomes])
@@ -192,9 +193,15 @@ def as_plain_text(lines: Sequence[str]) -> str:
     return "\n\n".join(map(escape_markdown, lines))
 
 
-def as_code(command: str) -> str:
-    """Markdown that shows a command as it is to be typed."""
-    return textwrap.indent(command, "    ", lambda _: True)
+def description(lines: Sequence[str], command: str) -> str:
+    """The top of a run's page. It has the command too, since MLflow shows only the start of a long tag."""
+    repeat = ["To repeat this run:", textwrap.indent(command, "    ")] if command else []
+    return "\n\n".join(filter(None, [as_plain_text(lines), *repeat]))
+
+
+def command_tags(command: str) -> dict[str, str]:
+    tags = {COMMAND: command, DESCRIPTION: description([], command)}
+    return {name: text[:_LONGEST_TAG] for name, text in tags.items() if text}
 
 
 @contextmanager
@@ -207,7 +214,7 @@ def tracked_run(uri: str, experiment: str, name: str, tags: Mapping[str, str]) -
             experiment, run_name=name, tags={**tags, **process, **_provenance()}
         ).info.run_id
         try:
-            yield TrackedRun(client, run_id)
+            yield TrackedRun(client, run_id, tags.get(COMMAND, ""))
         except BaseException as error:
             client.set_tag(run_id, "reason", repr(error)[:_LONGEST_TAG])
             client.set_terminated(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")

@@ -104,13 +104,12 @@ class Tracker:
 
     def log_report(self, folder: Path, answer: Sequence[str]) -> None:
         with self._run(REPORT_RUN, {}) as run:
-            repeat = ["To repeat this run:", runs.as_code(self.command)] if self.command else []
-            run.tag({runs.DESCRIPTION: "\n\n".join([runs.as_plain_text(answer), *repeat])})
+            run.tag({runs.DESCRIPTION: runs.description(answer, self.command)})
             run.client.log_artifacts(run.run_id, str(folder))
             run.client.set_terminated(run.run_id)
 
     def _run(self, name: str, tags: Mapping[str, str]) -> AbstractContextManager[runs.TrackedRun]:
-        shared = {"group": self.group} | ({runs.COMMAND: self.command} if self.command else {})
+        shared = {"group": self.group, **runs.command_tags(self.command)}
         return runs.tracked_run(self.uri, self.experiment, name, {**tags, **shared})
 
     def _awaits_scores(self, client: MlflowClient, run_id: str) -> bool:
