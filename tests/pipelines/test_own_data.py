@@ -39,7 +39,7 @@ def test_the_manuals_catalog_ranks_the_methods_on_several_sets(capsys):
     rows = predictions(folder).query("dataset == 'slides'")
     assert rows.groupby(rows["bag_id"].astype(int) // 2)["fold"].nunique().max() == 1
     assert "data/01_raw/molecules.csv" in (folder / "report.html").read_text(encoding="utf-8")
-    assert "| prior | 2.00 |" in (folder / "tables.md").read_text(encoding="utf-8")
+    assert "| prior | 0.500 | 0.500 | 2.00 |" in (folder / "tables.md").read_text(encoding="utf-8")
     assert runs("compare")["prior, overall"].data.metrics["mean_rank"] == 2
     assert "prior on slides" in runs("compare")
     assert latest_pages().report is not None
@@ -47,10 +47,10 @@ def test_the_manuals_catalog_ranks_the_methods_on_several_sets(capsys):
     Path("data/01_raw/slides.csv").unlink()
     run_pipeline("compare", QUICK | {"only": "molecules"})
     assert set(results("compare")["dataset"]) == {"molecules"}
-    # What only a report on several sets has went along with it.
+    # The figures of the report on both sets went along with it, in every format.
     (earlier,) = (folder / "earlier").iterdir()
-    assert (earlier / "methods_by_data_sets.tex").exists()
-    assert not [*folder.glob("methods_by_data_sets.tex"), *folder.glob("figures/*slides*")]
+    assert {path.suffix for path in earlier.glob("figures/*slides*")} == {".png", ".pdf"}
+    assert not list(folder.glob("figures/*slides*"))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_predictions_give_the_reported_metrics_and_their_folds_can_be_reused(cap
     key = ["repeat", "fold", "bag_id"]
     again = predictions(run_pipeline("compare", reusing))
     assert again[key].values.tolist() == first.query("method == 'prior'")[key].values.tolist()
-    assert "2 repeats of 5-fold" in (folder / "report.html").read_text(encoding="utf-8")
+    assert "5 folds x 2 repeats" in (folder / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_report_never_overwrites_a_file():
