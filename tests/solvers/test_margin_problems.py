@@ -9,11 +9,13 @@ from toy import FORMS, as_matrix, labelled_bags
 
 from superbag import M3I
 from superbag.core.gate import check_bags
+from superbag.core.resources import own_threads
 from superbag.distances import nearest_rows
 from superbag.estimators.class_to_bag import margin_stages
-from superbag.solvers import convex, interior_point
+from superbag.solvers import class_blocks, cones, convex, interior_point, outer_products
 from superbag.solvers.margin_weights import WeightProblem
 from superbag.solvers.moments import class_to_bag_moments
+from superbag.solvers.outer_products import OuterProducts
 from superbag.solvers.triplets import Solution
 
 UNCONVERGED = pytest.mark.filterwarnings("ignore:M3I did not converge")
@@ -119,16 +121,124 @@ def test_the_bound_of_eq_10_holds_after_any_number_of_steps(seed):
     assert solution.converged
 
 
-def test_both_ways_to_the_moments_products_are_the_literal_ones():
-    bags = check_bags(labelled_bags("binary", count=7)[0])
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-11), (np.float32, 1e-4)])
+def test_the_outer_products_are_the_literal_moments(dtype, error, monkeypatch):
+    monkeypatch.setattr(outer_products, "_TERMS_PER_BLOCK", 8)
+    rng = np.random.default_rng(0)
+    # Some bags have more instances than there are probes to choose them.
+    bags = check_bags([3 + rng.normal(size=(size, 5)) for size in (1, 2, 4, 30, 1, 7, 3)])
     probes, factors = bags[:3].instances, np.linspace(0.5, 1, 7)
     rows = nearest_rows(probes, bags)[1]
-    moments = class_to_bag_moments(probes, bags, rows, factors)
-    matrices = [(probes - bags.instances[own]).T @ (probes - bags.instances[own]) for own in rows]
-    expected = np.einsum("iab,jab->ij", matrices, matrices)
-    assert_allclose(moments._gram_by_matrices(), expected)
-    assert_allclose(moments._gram_by_instances(), expected)
-    assert_allclose(moments.gram(), expected * np.outer(factors, factors))
+    basis, chosen = rng.normal(size=(5, 4)), np.array([5, 0, 3, 1, 6])
+    differences = (probes - bags.instances[rows]) @ basis
+    G = np.einsum("i,ija,ijb->iab", factors, differences, differences)[chosen]
+    ours = OuterProducts.of(class_to_bag_moments(probes, bags, rows, factors), dtype)
+    ours = ours.in_basis(basis).of_bags(chosen)
+
+    def check(actual, expected):
+        assert_allclose(actual, expected, atol=error * np.abs(expected).max())
+
+    metric, weights = np.cov(rng.normal(size=(4, 9))) - np.eye(4), np.array([1.0, -2, 0, 0.5, -1])
+    check(ours.under(metric), np.einsum("ab,iab->i", metric, G))
+    check(ours.first(2).under(metric), np.einsum("ab,iab->i", metric, G[:2]))
+    check(ours.total(weights), np.einsum("i,iab->ab", weights, G))
+    check(ours._gram_by_matrices(), np.einsum("iab,jab->ij", G, G))
+    check(ours._gram_by_terms(), np.einsum("iab,jab->ij", G, G))
+
+
+@pytest.mark.parametrize("rank", [0, 1, 3, 60])
+@pytest.mark.parametrize("size", [1, 2, 60])
+def test_lanczos_finds_the_lowest_eigenvalue(size, rank):
+    rng = np.random.default_rng(0)
+    root, scales = rng.normal(size=(size, rank)), rng.uniform(0.5, 2, size)
+    scaled = -np.eye(size) - root @ root.T
+    matrix = (scaled / np.outer(scales, scales)).astype(np.float32)
+    lowest = cones.lowest_eigenvalue(matrix, scales.astype(np.float32))
+    assert lowest == pytest.approx(np.linalg.eigvalsh(scaled)[0], rel=0.02)
+
+
+def test_a_step_that_would_leave_the_cone_is_shortened():
+    cone, fall = cones.Semidefinite(np.eye(2), np.ones(2)), np.diag(np.array([-1.1, 0], np.float32))
+    cone.move(cones.Step(fall, 0 * fall), cones.Lengths(1.0, 1.0))
+    assert_allclose(cone.root @ cone.root.T, np.diag([1 - 0.8 * 1.1, 1]), atol=1e-6)
+
+
+def wide_problem():
+    """Fewer bags than a metric has entries, so that the steps are in float32. Labels are noise."""
+    rng = np.random.default_rng(0)
+    bags = check_bags([rng.normal(size=(rng.integers(1, 5), 8)) * np.logspace(-1, 1, 8) for _ in range(30)])
+    roles = np.eye(3, dtype=np.int8)[np.arange(30) % 3]
+    probes = [bags[roles[:, k] == 1].instances for k in range(3)]
+    rows = [nearest_rows(each, bags)[1] for each in probes]
+    moments = [
+        class_to_bag_moments(each, bags, own, np.ones(30)) for each, own in zip(probes, rows, strict=True)
+    ]
+    return moments, roles, [each - bags.instances[own] for each, own in zip(probes, rows, strict=True)]
+
+
+def solved(moments, roles, max_iter=100, contested=None):
+    return interior_point.solve_metrics(
+        moments,
+        roles,
+        np.ones(len(roles)),
+        10.0,
+        diagonal=False,
+        max_iter=max_iter,
+        tol=0.01,
+        contested=contested,
+    )
+
+
+@pytest.fixture
+def types_of_steps(monkeypatch):
+    types = []
+
+    def block(moments, own, product, dtype):
+        types.append(dtype)
+        return class_blocks.MetricBlock(moments, own, product, dtype)
+
+    monkeypatch.setattr(interior_point, "MetricBlock", block)
+    return types
+
+
+@pytest.mark.parametrize("hint", ["none", "right", "wrong"])
+def test_the_bound_of_eq_7_holds_after_any_number_of_steps_in_float32(hint, types_of_steps):
+    moments, roles, differences = wide_problem()
+    optimum = convex.solve_metrics(differences, roles, 10.0, diagonal=False).objectives[0]
+    right = solved(moments, roles).contested
+    contested = {"none": None, "right": right, "wrong": ~right & (roles == 0)}[hint]
+    for max_iter in (1, 3, 6, 9, 100):
+        types_of_steps.clear()
+        solution = solved(moments, roles, max_iter, contested)
+        D = np.column_stack(
+            [((each @ L) ** 2).sum(axis=(1, 2)) for each, L in zip(differences, solution.point, strict=True)]
+        )
+        own = D[roles == 1]
+        objective = own.sum() + 10 * np.maximum(1 + own[:, None] - D, 0)[roles == 0].sum()
+        assert solution.objectives[-1] == pytest.approx(objective, rel=1e-5)
+        assert solution.bound <= optimum * (1 + 1e-5) <= objective * (1 + 1e-4)
+    assert solution.converged
+    assert set(types_of_steps) == {np.float32}
+
+
+def test_float64_takes_over_where_float32_fails(types_of_steps, monkeypatch):
+    under = OuterProducts.under
+
+    def too_near(self, metric):
+        return under(self, metric) * (1.5 if self.shared.dtype == np.float32 else 1)
+
+    monkeypatch.setattr(OuterProducts, "under", too_near)
+    assert solved(*wide_problem()[:2], max_iter=30).converged
+    assert types_of_steps == [np.float32] * 3 + [np.float64] * 3
+
+
+def test_threads_change_no_digit(monkeypatch):
+    monkeypatch.setattr(interior_point, "_MANY_FEATURES", 1)
+    points = []
+    for threads in (1, 2):
+        with own_threads(threads):
+            points.append(solved(*wide_problem()[:2]).point)
+    assert np.array_equal(*points)
 
 
 def awkward_bags(kind):
@@ -180,3 +290,21 @@ def test_a_higher_cost_is_solved_only_while_slack_is_needed():
         return Solution(np.array(C), [1.0], converged=True, needs_slack=C < 5)
 
     assert [each.point for each in margin_stages.along_grid([100, 1, 10, 3], solve)] == [10, 1, 10, 3]
+
+
+@pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning", "ignore:Many bags are near")
+@pytest.mark.parametrize(
+    "kind", ["all alike", "copies", "one huge bag", "rare class", "tokens", "one outlier"]
+)
+def test_wide_awkward_data_converge(kind):
+    rng = np.random.default_rng(0)
+    bags, y = [rng.normal(size=(rng.integers(1, 5), 12)) for _ in range(40)], np.arange(40) % 3
+    bags = {
+        "all alike": [bags[0]] * 40,
+        "copies": bags[:8] * 5,
+        "one huge bag": [rng.normal(size=(2000, 12)), *bags[1:]],
+        "tokens": [np.eye(12)[bag.argmax(axis=1)] for bag in bags],
+        "one outlier": [1e4 * bags[0], *bags[1:]],
+    }.get(kind, bags)
+    y = (np.arange(40) < 2) if kind == "rare class" else y
+    assert M3I("paper", metric_C=[1, 10], weight_C=1, cv=2).fit(bags, y).gap_ <= 0.01

@@ -9,16 +9,21 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from scipy.linalg import eigvalsh
 
 from superbag.core.bags import Array
 from superbag.core.compiling import compiled
 from superbag.solvers.cones import Orthant, Semidefinite, Step
-from superbag.solvers.moments import DiagonalMoments, FullMoments
+from superbag.solvers.moments import DiagonalMoments, FullMoments, NeighbourMoments
+from superbag.solvers.outer_products import OuterProducts
 
 # Eq. 7 charges nothing for a direction in which a class's own bags do not vary, so many metrics tie. This
 # share of each feature's moment over all bags is added to the charge, which picks a small one.
 TIE_BREAK = 1e-7
 _UNSEEN = 1e-12  # relative variance of a direction in which no bag differs from the super-bag
+# In margins. At the prior, unlike super-bags' sums are so far apart that levelling them takes ten steps.
+_FIRST_DISTANCE = 300.0
+_GRAM_ROUNDING = 8  # in units of the last digit; added to its diagonal, this keeps a Gram matrix definite
 
 
 class Floor(NamedTuple):
@@ -85,13 +90,14 @@ class _TableBlock:
 
 
 class WeightBlock(_TableBlock):
-    """Eq. 10's w_k, which starts at its prior."""
+    """Eq. 10's w_k, which starts at its prior or below it."""
 
     curvature = 1.0
 
     def __init__(self, table: Array, product: float) -> None:
-        ones = np.ones(table.shape[1])
-        super().__init__(table, Orthant(ones, product * ones))
+        mean_distance = float(table.sum(dtype=float)) / len(table)
+        weights = np.full(table.shape[1], _FIRST_DISTANCE / max(mean_distance, _FIRST_DISTANCE))
+        super().__init__(table, Orthant(weights, product / weights))
 
     def _slope(self) -> Array:
         return self.cone.primal - 1
@@ -137,42 +143,62 @@ class DiagonalBlock(_TableBlock):
 
 
 class MetricBlock:
-    """Eq. 7's M_k. ``own`` is each bag's weight if it has the class, else 0."""
+    """Eq. 7's M_k. ``own`` is each bag's weight if it has the class, else 0.
 
-    def __init__(self, moments: FullMoments, own: Array, product: float) -> None:
+    The steps are taken in ``dtype``, in a basis where the class's penalty is the trace of M_k. The dual
+    bound and ``evaluate`` take the moments as they came, in float64, so no rounding of a step flatters them.
+    """
+
+    def __init__(self, moments: NeighbourMoments, own: Array, product: float, dtype: type) -> None:
         self._moments = moments
         self._whitening, self._charge = _whitened_charge(moments, own)
-        self.cone = Semidefinite(
-            self._whitening * product**0.25, np.full(self._whitening.shape[1], np.sqrt(product))
-        )
+        self._whitened = OuterProducts.of(moments, dtype).in_basis(self._whitening)
+        rank = self._whitening.shape[1]
+        self.cone = Semidefinite(np.eye(rank, dtype=dtype) * product**0.25, np.full(rank, np.sqrt(product)))
 
     def point(self) -> Array:
-        root = self.cone.root
+        """L_k in the whitened basis."""
+        return self.cone.root
+
+    def in_features(self, point: Array) -> Array:
+        root = self._whitening @ point
         return np.pad(root, ((0, 0), (0, len(root) - root.shape[1])))
 
+    def evaluate(self, root: Array) -> tuple[float, Array]:
+        """The penalty and the distances at L_k, given in the features' basis."""
+        metric = root @ root.T
+        return float(np.vdot(self._charge, metric)), self._moments.under(metric)
+
     def penalty(self) -> float:
-        root = self.cone.root
-        return float(np.vdot(self._charge, root @ root.T))
+        return float(np.square(self.cone.root).sum(dtype=float))
 
     def distances(self) -> Array:
-        return self._moments.distances(self.cone.root)
+        root = self.cone.root
+        return self._whitened.under(root @ root.T)
 
     def floor(self, pulls: Array) -> Floor:
         pulled = self._whitening.T @ self._moments.total(pulls) @ self._whitening
-        return Floor(1 / np.linalg.eigvalsh(pulled).max(initial=1), 0.0)
+        if not len(pulled):
+            return Floor(1.0, 0.0)
+        return Floor(1 / eigvalsh(pulled, driver="ev", check_finite=False).max(initial=1), 0.0)
 
     def linearise(self, bags: Array, pulls: Array) -> Array:
         basis = self.cone.basis
-        multiplier = basis.T @ (self._charge - self._moments.total(pulls)) @ basis
+        settled = np.setdiff1d(np.flatnonzero(pulls), bags, assume_unique=True)  # pulled by missed margins
+        pulled = np.concatenate([bags, settled])
+        scaled = self._whitened.of_bags(pulled).in_basis(basis)
+        multiplier = basis.T @ basis - scaled.total(pulls[pulled])
         self._residual = multiplier - np.diag(self.cone.values)
-        self._scaled = self._moments.of_bags(bags).in_basis(basis)
-        return self._scaled.gram()
+        self._scaled = scaled.first(len(bags))
+        gram = self._scaled.gram()
+        np.fill_diagonal(gram, gram.diagonal() * (1 + _GRAM_ROUNDING * float(np.finfo(basis.dtype).eps)))
+        return gram
 
     def drift(self, change: Array) -> Array:
         return self._scaled.under(change - self._residual)
 
     def step(self, change: Array, more_pulls: Array) -> Step:
-        dual = (self._residual - self._scaled.total(more_pulls)).astype(np.float32)
+        dual = (self._residual - self._scaled.total(more_pulls)).astype(np.float32, copy=False)
         return Step(change - dual, dual)
 
 

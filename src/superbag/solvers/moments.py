@@ -12,10 +12,6 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags
 from superbag.core.compiling import compiled
-from superbag.core.resources import require_memory
-
-_SUMMING_COST = 10  # of adding up a pair of instances, in features
-_NEWTON_SYSTEM = "Solving Eq. 7", "Use solver='quick', or the calibrated variant."
 
 
 class Moments(Protocol):
@@ -58,60 +54,12 @@ class FullMoments:
         total = self.bags.instances[rows].T @ weighted + weights.sum() * self.shared
         return (total + total.T) / 2
 
-    def of_bags(self, chosen: Array) -> FullMoments:
-        partners = self.partners[self.bags.rows(chosen)]
-        return FullMoments(self.bags[chosen], partners, self.shared, self.factors[chosen])
 
-    def in_basis(self, basis: Array) -> FullMoments:
-        """The moments R' G_i R."""
-        bags = self.bags.with_instances(self.bags.instances @ basis)
-        return FullMoments(bags, self.partners @ basis, basis.T @ self.shared @ basis, self.factors)
+@dataclass(frozen=True, eq=False)
+class NeighbourMoments(FullMoments):
+    """Those of a super-bag. ``counts`` tells how many of its instances have each x as their neighbour."""
 
-    def gram(self) -> Array:
-        """<G_i, G_j> for each pair of bags, by the cheaper of two ways."""
-        (n_instances, d), n_bags = self.partners.shape, len(self.bags)
-        by_matrices = (2 * n_instances + n_bags**2 / 2) * d**2
-        by_instances = 4 * n_instances**2 * (d + _SUMMING_COST)
-        gram = self._gram_by_matrices() if by_matrices < by_instances else self._gram_by_instances()
-        return gram * np.outer(self.factors, self.factors)
-
-    def _gram_by_matrices(self) -> Array:
-        require_memory(4 * len(self.bags) * self.shared.size, *_NEWTON_SYSTEM)
-        flat = _flat_moments(self.bags.instances, self.partners, self.bags.offsets, self.shared)
-        return flat @ flat.T
-
-    def _gram_by_instances(self) -> Array:
-        """<sym(x v'), sym(y w')> is ((x'y)(v'w) + (x'w)(v'y)) / 2, so no d x d matrix is formed."""
-        x, v = self.bags.instances, self.partners
-        require_memory(3 * 8 * len(x) ** 2, *_NEWTON_SYSTEM)
-        own_parts = _sum_of_pairs(x @ x.T, v @ v.T, x @ v.T, self.bags.owners, len(self.bags))
-        with_shared = self.bags.sum(np.einsum("ij,ij->i", x @ self.shared, v))
-        return own_parts + np.add.outer(with_shared, with_shared) + np.vdot(self.shared, self.shared)
-
-
-@compiled(fastmath=True)
-def _flat_moments(instances: Array, partners: Array, offsets: Array, shared: Array) -> Array:
-    """Each G_i's lower triangle as a row, scaled so that the rows' products are the matrices'."""
-    d = len(shared)
-    flat = np.empty((len(offsets) - 1, d * (d + 1) // 2))
-    for bag in range(len(flat)):
-        rows = slice(offsets[bag], offsets[bag + 1])
-        moment, place = instances[rows].T @ partners[rows] + shared, 0
-        for a in range(d):
-            for b in range(a):
-                flat[bag, place + b] = (moment[a, b] + moment[b, a]) / np.sqrt(2)
-            flat[bag, place + a] = moment[a, a]
-            place += a + 1
-    return flat
-
-
-@compiled(fastmath=True)
-def _sum_of_pairs(xx: Array, vv: Array, xv: Array, owners: Array, n_bags: int) -> Array:
-    totals = np.zeros((n_bags, n_bags))
-    for a in range(len(owners)):
-        for b in range(len(owners)):
-            totals[owners[a], owners[b]] += (xx[a, b] * vv[a, b] + xv[a, b] * xv[b, a]) / 2
-    return totals
+    counts: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,18 +97,17 @@ class MomentsOfSome:
         return self.moments.gradient(transform, slopes[self.rows])
 
 
-def class_to_bag_moments(probes: Array, bags: Bags, neighbours: Array, factors: Array) -> FullMoments:
+def class_to_bag_moments(probes: Array, bags: Bags, neighbours: Array, factors: Array) -> NeighbourMoments:
     """G_i = sum_j (s_j - x_ij)(s_j - x_ij)', where x_ij is row ``neighbours[i, j]`` of the instances.
 
     Expanding the square and grouping by x gives v_x = (count of s_j that chose x) x - 2 (their sum).
     """
-    return FullMoments(
-        bags, _partners(probes, bags.instances, bags.offsets, neighbours), probes.T @ probes, factors
-    )
+    partners, counts = _partners(probes, bags.instances, bags.offsets, neighbours)
+    return NeighbourMoments(bags, partners, probes.T @ probes, factors, counts)
 
 
 @compiled(fastmath=True)
-def _partners(probes: Array, instances: Array, offsets: Array, neighbours: Array) -> Array:
+def _partners(probes: Array, instances: Array, offsets: Array, neighbours: Array) -> tuple[Array, Array]:
     counts = np.zeros(len(instances), np.int64)
     favourites = np.empty(len(neighbours), np.int64)
     for bag in range(len(neighbours)):
@@ -182,4 +129,4 @@ def _partners(probes: Array, instances: Array, offsets: Array, neighbours: Array
     for row in range(len(sums)):
         for column in range(sums.shape[1]):
             sums[row, column] = counts[row] * instances[row, column] - 2 * sums[row, column]
-    return sums
+    return sums, counts

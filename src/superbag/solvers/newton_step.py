@@ -1,6 +1,6 @@
-"""One step of the interior-point method: Mehrotra's predictor and corrector, then Gondzio's correctors.
+"""One step of the interior-point method: Mehrotra's predictor and corrector.
 
-See Nocedal and Wright, Algorithm 16.4, and Gondzio, Multiple centrality corrections (1996).
+See Nocedal and Wright, Algorithm 16.4.
 """
 
 from __future__ import annotations
@@ -9,17 +9,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from superbag.core.bags import Array
+from superbag.core.resources import thread_map
 from superbag.solvers.class_blocks import Block
 from superbag.solvers.cones import Lengths, Orthant, Semidefinite, Step
 from superbag.solvers.triplet_system import TripletSystem
 from superbag.solvers.working_set import WorkingSet
 
-_TO_BOUNDARY = 0.97
-_MOST_CORRECTORS = 3
-_LONG_ENOUGH = 0.8  # a step that needs no corrector
-_HOPED_FACTOR, _HOPED_GAIN = 1.5, 0.15  # how much longer a corrector tries to make the step
-_WORTHWHILE_FACTOR = 1.02  # how much longer it must make it
-_LEAST_CENTRING = 0.05  # of a corrector
+_TO_BOUNDARY = 0.9
 
 
 def total_products(blocks: Sequence[Block], working: WorkingSet) -> tuple[float, int]:
@@ -33,11 +29,7 @@ def _cones(blocks: Sequence[Block], working: WorkingSet) -> list[Orthant | Semid
 
 
 class _Direction(NamedTuple):
-    """``changes`` and ``steps`` have an entry per class, and a last one for the triplets."""
-
-    changes: list[Array]
-    drifts: list[Array]
-    steps: list[Step]
+    steps: list[Step]  # for each class, and a last one for the triplets
     longest: Lengths
 
 
@@ -46,7 +38,7 @@ class NewtonStep:
 
     def __init__(self, blocks: Sequence[Block], working: WorkingSet, excesses: Array) -> None:
         self._blocks, self._working, self._excesses = blocks, working, excesses
-        self._cones = _cones(blocks, working)
+        self._cones, self._classes = _cones(blocks, working), range(len(blocks))
         pulls = working.pulls(working.multipliers())
         self.system = TripletSystem(working, lambda k, bags: blocks[k].linearise(bags, pulls[k]))
 
@@ -59,36 +51,16 @@ class NewtonStep:
         centring = max((reachable / total) ** 3, least_centring)
         target = centring * total / count
         direction = self._direction([cone.change_toward(target, step) for cone, step in predicted])
-        for _ in range(_MOST_CORRECTORS):
-            if min(direction.longest) > _LONG_ENOUGH:
-                break
-            corrected = self._corrected(direction, max(centring, _LEAST_CENTRING) * total / count)
-            if sum(corrected.longest) < _WORTHWHILE_FACTOR * sum(direction.longest):
-                break
-            direction = corrected
         lengths = Lengths(*(_TO_BOUNDARY * length for length in direction.longest))
-        for cone, step in zip(self._cones, direction.steps, strict=True):
-            cone.move(step, lengths)
+        thread_map(lambda k: self._cones[k].move(direction.steps[k], lengths), range(len(self._cones)))
 
-    def _corrected(self, direction: _Direction, target: float) -> _Direction:
-        hoped = Lengths(*(min(1, _HOPED_FACTOR * length + _HOPED_GAIN) for length in direction.longest))
-        parts = zip(self._cones, direction.changes, direction.steps, strict=True)
-        changes = [cone.recentred(change, step, hoped, target) for cone, change, step in parts]
-        drifts = [
-            direction.drifts[k] if changes[k] is direction.changes[k] else block.drift(changes[k])
-            for k, block in enumerate(self._blocks)
-        ]
-        return self._direction(changes, drifts)
-
-    def _direction(self, changes: list[Array], drifts: list[Array] | None = None) -> _Direction:
-        if drifts is None:
-            drifts = [block.drift(changes[k]) for k, block in enumerate(self._blocks)]
+    def _direction(self, changes: list[Array]) -> _Direction:
+        drifts = thread_map(lambda k: self._blocks[k].drift(changes[k]), self._classes)
         wanted = self._working.wanted(self._excesses, changes[-1]) - self.system.margins(drifts)
         more_alpha = self.system.solve(wanted, self._working.room())
         more_pulls = self.system.pulls(more_alpha)
-        steps = [block.step(changes[k], more_pulls[k]) for k, block in enumerate(self._blocks)]
+        steps = thread_map(lambda k: self._blocks[k].step(changes[k], more_pulls[k]), self._classes)
         steps.append(self._working.step(changes[-1], more_alpha))
-        longest = Lengths(1.0, 1.0)
-        for cone, step in zip(reversed(self._cones), reversed(steps), strict=True):  # the cheapest first
-            longest = cone.longest(step, longest)
-        return _Direction(changes, drifts, steps, longest)
+        allowed = thread_map(lambda k: self._cones[k].longest(steps[k]), range(len(steps)))
+        longest = Lengths(min(each.primal for each in allowed), min(each.dual for each in allowed))
+        return _Direction(steps, longest)

@@ -11,10 +11,11 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from superbag.core.bags import Array
 from superbag.core.compiling import compiled
+from superbag.core.resources import thread_map
 from superbag.solvers.working_set import WorkingSet
 
 # An anchor's own distance gives way by this share of its triplets' softness. Held rigidly, it would make the
@@ -22,7 +23,7 @@ from superbag.solvers.working_set import WorkingSet
 _OWN_SOFTNESS = 0.03
 _MOST_REFINEMENTS = 10
 _ALLOWED_ERROR = 0.1  # in a margin, relative to its distance from 1
-_ROUNDING = 1e-13  # relative; added to the diagonals
+_ROUNDINGS = 1e-13, 1e-5, 1e-3  # relative; the least that makes a matrix definite is added to its diagonal
 
 
 class _Rows(NamedTuple):
@@ -49,14 +50,13 @@ class TripletSystem:
         anchors, self._anchor_of = np.unique(working.anchors, return_inverse=True)
         self._rows = [_rows_of(k, working, anchors, self._anchor_of) for k in range(working.shape[1])]
         self._softness = softness = working.softness()
-        self._grams = [linearise(k, rows.bags) for k, rows in enumerate(self._rows)]
+        self._grams = thread_map(lambda k: linearise(k, self._rows[k].bags), range(len(self._rows)))
         own_softness = _OWN_SOFTNESS / np.bincount(self._anchor_of, 1 / softness)
         joined, stiffness = np.zeros((len(anchors), len(anchors))), np.zeros(len(working) + 1)
         self._factors = []
         for rows, gram in zip(self._rows, self._grams, strict=True):
-            matrix = gram[np.ix_(rows.bag_of_row, rows.bag_of_row)]
             give = np.where(rows.triplets < 0, own_softness[rows.anchors], softness[rows.triplets])
-            factor = _cholesky(matrix, give)
+            factor = _cholesky(gram.take(rows.bag_of_row, axis=0).take(rows.bag_of_row, axis=1), give)
             self._factors.append(factor)
             if len(factor):
                 inverse = lapack.dpotri(factor)[0].T
@@ -131,18 +131,23 @@ def _rows_of(k: int, working: WorkingSet, anchors: Array, anchor_of: Array) -> _
 
 
 def _cholesky(matrix: Array, give: Array | float) -> Array:
-    """Of the lower triangle of ``matrix`` with ``give`` added to its diagonal, in place."""
-    np.fill_diagonal(matrix, matrix.diagonal() * (1 + _ROUNDING) + give)
+    """Of the lower triangle of ``matrix`` with ``give`` added to its diagonal."""
     if not len(matrix):
         return matrix
-    factor, failed = lapack.dpotrf(matrix.T, overwrite_a=True, clean=False)
-    if failed:
-        raise np.linalg.LinAlgError("Rounding has made the Newton system singular.")
-    return factor
+    diagonal = matrix.diagonal().copy()
+    for rounding in _ROUNDINGS:
+        np.fill_diagonal(matrix, diagonal * (1 + rounding) + give)
+        factor, failed = lapack.dpotrf(matrix.T, clean=False)
+        if not failed:
+            return factor
+    raise np.linalg.LinAlgError("Rounding has made the Newton system singular.")
 
 
 def _solve(factor: Array, vector: Array) -> Array:
-    return lapack.dpotrs(factor, vector)[0] if len(vector) else vector
+    if not len(vector):
+        return vector
+    # dpotrs treats one vector as a matrix, and takes several times as long.
+    return blas.dtrsv(factor, blas.dtrsv(factor, vector, trans=True), overwrite_x=True)
 
 
 @compiled()

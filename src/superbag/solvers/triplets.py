@@ -18,6 +18,9 @@ class Solution(NamedTuple):
     converged: bool
     bound: float = 0.0  # no point has a lower objective
     needs_slack: bool = True  # if not, the point is as good at any higher C
+    contested: Array | None = (
+        None  # (anchors, K): the triplets that bore on it, as a start for a like problem
+    )
 
     def judged(self, tol: float) -> Solution:
         """Converged if its gap is at most ``tol``."""

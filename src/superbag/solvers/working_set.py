@@ -13,7 +13,9 @@ from superbag.core.bags import Array
 from superbag.solvers.cones import Orthant, Step
 from superbag.solvers.triplets import NEGATIVE, POSITIVE
 
-_LEAST_LEVERAGE = 0.05  # a triplet that bears less on the Newton step leaves
+_BARELY = 0.1  # in margins
+# A triplet that bears less on the Newton step leaves. With fewer triplets, steps are cheaper but shorter.
+_LEAST_LEVERAGE, _LEAST_LEVERAGE_IF_LARGE = 0.04, 0.1
 
 
 class WorkingSet:
@@ -27,12 +29,14 @@ class WorkingSet:
         Their slacks and then their surpluses, with the multipliers C - alpha and alpha.
     """
 
-    def __init__(self, roles: Array, costs: Array) -> None:
+    def __init__(self, roles: Array, costs: Array, *, is_large: bool) -> None:
+        self._least_leverage = _LEAST_LEVERAGE_IF_LARGE if is_large else _LEAST_LEVERAGE
         self.shape = roles.shape
         self.anchor_bags, self.anchor_classes = np.nonzero((roles == POSITIVE) & (costs > 0)[:, None])
         self.anchor_costs = costs[self.anchor_bags]
         self._is_triplet = roles[self.anchor_bags] == NEGATIVE
         self._is_missed = np.zeros_like(self._is_triplet)
+        self._expected = np.zeros_like(self._is_triplet)
         self.anchors, self.rivals = np.empty(0, int), np.empty(0, int)
         self.cone = Orthant(np.empty(0), np.empty(0))
 
@@ -60,36 +64,54 @@ class WorkingSet:
         pulls[self.anchor_bags, self.anchor_classes] -= multipliers.sum(axis=1)
         return np.ascontiguousarray(pulls.T)
 
-    def release(self, excesses: Array, leverages: Array) -> None:
+    def contested(self, excesses: Array) -> Array:
+        """(anchors, K): the triplets whose margins are missed, or barely met."""
+        return self._is_triplet & (excesses < _BARELY)
+
+    def begin_with(self, contested: Array, excesses: Array, product: float) -> None:
+        """Take in the triplets that a like problem contested. Found one by one, each would shorten a step."""
+        self._expected = contested
+        anchors, rivals = np.nonzero(contested)
+        self._add(anchors, rivals, np.maximum(excesses[contested], 1), product)
+
+    def release(self, excesses: Array, leverages: Array, *, keep_expected: bool) -> None:
         """Settle the triplets that hardly matter, where the margin and the multiplier agree."""
         is_missed = excesses[self.anchors, self.rivals] < 0
         leans_to_missed = self.cone.dual[len(self) :] > self._costs() / 2
-        stays = (leverages > _LEAST_LEVERAGE) | (is_missed != leans_to_missed)
+        stays = (leverages > self._least_leverage) | (is_missed != leans_to_missed)
+        if keep_expected:
+            stays |= self._expected[self.anchors, self.rivals]
         self._is_missed[self.anchors, self.rivals] = is_missed
         self.anchors, self.rivals = self.anchors[stays], self.rivals[stays]
         self.cone = Orthant(self.cone.primal[np.tile(stays, 2)], self.cone.dual[np.tile(stays, 2)])
 
-    def admit(self, excesses: Array, product: float) -> int:
-        """Take in each anchor's most wrongly settled triplet, centred at ``product``. Returns how many."""
-        errors = np.where(self._is_missed, excesses, -excesses)
+    def admit(self, excesses: Array, ahead: Array, product: float) -> int:
+        """Take in each anchor's most wrongly settled triplet, by the excesses now or ``ahead``.
+
+        They are centred at ``product``. Returns how many.
+        """
+        errors = np.where(self._is_missed, np.maximum(excesses, ahead), -np.minimum(excesses, ahead))
         errors[self.anchors, self.rivals] = 0
         anchors = np.flatnonzero(errors.max(axis=1) > 0)
         if not len(anchors):
             return 0
         rivals = errors[anchors].argmax(axis=1)
-        errors, costs = errors[anchors, rivals], self.anchor_costs[anchors]
         # It starts as if it were as far on its old side, so that its multiplier changes little.
-        usual = np.median(self.room()) if len(self) else errors.mean()
-        room = np.maximum(errors, usual) * costs
-        small = 2 * product * costs / (room + 2 * product + np.hypot(room, 2 * product))
-        was_missed = self._is_missed[anchors, rivals]
-        duals = np.where(was_missed, [small, costs - small], [costs - small, small])
+        room = np.abs(excesses[anchors, rivals])
+        usual = np.median(self.room()) if len(self) else room.mean()
+        self._add(anchors, rivals, np.maximum(room, usual), product)
+        return len(anchors)
+
+    def _add(self, anchors: Array, rivals: Array, room: Array, product: float) -> None:
+        costs = self.anchor_costs[anchors]
+        worth = room * costs
+        small = 2 * product * costs / (worth + 2 * product + np.hypot(worth, 2 * product))
+        duals = np.where(self._is_missed[anchors, rivals], [small, costs - small], [costs - small, small])
         self.anchors, self.rivals = np.append(self.anchors, anchors), np.append(self.rivals, rivals)
         self.cone = Orthant(
             np.hstack([self.cone.primal.reshape(2, -1), product / duals]).ravel(),
             np.hstack([self.cone.dual.reshape(2, -1), duals]).ravel(),
         )
-        return len(anchors)
 
     def softness(self) -> Array:
         """How far each triplet's margin gives way when its multiplier rises."""

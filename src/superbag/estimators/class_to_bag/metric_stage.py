@@ -11,16 +11,16 @@ import numpy as np
 from superbag.core.bags import Array, Bags
 from superbag.core.resources import thread_map
 from superbag.distances import nearest_rows
-from superbag.estimators.class_to_bag.class_distance import ClassDistance
+from superbag.estimators.class_to_bag.class_distance import ClassDistance, transform_instances
 from superbag.estimators.class_to_bag.margin_stages import NEWTON_STEPS, MarginStage, along_grid
 from superbag.estimators.class_to_bag.stages import Learned
 from superbag.solvers import interior_point
 from superbag.solvers.margin_metric import MetricProblem, is_too_large_for_full_metrics
 from superbag.solvers.moments import (
     DiagonalMoments,
-    FullMoments,
     Moments,
     MomentsOfSome,
+    NeighbourMoments,
     class_to_bag_moments,
 )
 from superbag.solvers.triplets import IGNORED, NEGATIVE, Solution
@@ -45,6 +45,7 @@ class _Margins(NamedTuple):
     factors: Array
     weights: Array
     diagonal: bool
+    search_type: type  # in which neighbours are found: at the optimum the bags' own, as in prediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,7 @@ class MetricStage(MarginStage):
             factors,
             self.prototypes.train.weights[anchors],
             diagonal,
+            bags.instances.dtype.type if is_exact else np.float32,
         )
         if self.solver == "cvxpy":
             solve_round = _by_cvxpy(margins)
@@ -107,11 +109,16 @@ class MetricStage(MarginStage):
 
 def _neighbours(margins: _Margins, transforms: Array | None, k: int, bags: Bags) -> tuple[Array, Array]:
     """Super-bag k, and the row of each of its instances' neighbour in each bag."""
-    distance = replace(margins.distance, transforms=transforms)
-    return distance.instances[distance.members(k)], nearest_rows(*distance.in_class_space(k, bags))[1]
+    probes = margins.distance.instances[margins.distance.members(k)]
+    moved: list[Array] = [
+        points.astype(margins.search_type, copy=False) for points in (probes, bags.instances)
+    ]
+    if transforms is not None:
+        moved = [transform_instances(points, transforms[k]) for points in moved]
+    return probes, nearest_rows(moved[0], bags.with_instances(moved[1]))[1]
 
 
-def _moments(margins: _Margins, transforms: Array | None, k: int, rows: Array) -> FullMoments:
+def _moments(margins: _Margins, transforms: Array | None, k: int, rows: Array) -> NeighbourMoments:
     bags = margins.bags if len(rows) == len(margins.bags) else margins.bags[rows]
     probes, neighbours = _neighbours(margins, transforms, k, bags)
     return class_to_bag_moments(probes, bags, neighbours, margins.factors[rows, k])
@@ -119,12 +126,22 @@ def _moments(margins: _Margins, transforms: Array | None, k: int, rows: Array) -
 
 def _by_newton_steps(margins: _Margins, max_iter: int, tol: float) -> _Round:
     every_bag, classes = np.arange(len(margins.bags)), range(margins.roles.shape[1])
+    contested = None  # by the last solution: much the same triplets matter in every round and at every C
 
     def solve(transforms: Array | None, C: float) -> Solution:
-        moments = thread_map(lambda k: _moments(margins, transforms, k, every_bag), classes)
-        return interior_point.solve_metrics(
-            moments, margins.roles, margins.weights, C, diagonal=margins.diagonal, max_iter=max_iter, tol=tol
+        nonlocal contested
+        solution = interior_point.solve_metrics(
+            thread_map(lambda k: _moments(margins, transforms, k, every_bag), classes),
+            margins.roles,
+            margins.weights,
+            C,
+            diagonal=margins.diagonal,
+            max_iter=max_iter,
+            tol=tol,
+            contested=contested,
         )
+        contested = solution.contested
+        return solution
 
     return solve
 

@@ -1,0 +1,213 @@
+"""The moments G_i of M3I Eq. 7 as short, signed sums of squares uu', on which Newton steps are cheap.
+
+Squares are symmetric, so every product takes half of what the pairs x v' of ``FullMoments`` would.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import get_blas_funcs
+
+from superbag.core.bags import Array, Bags
+from superbag.core.compiling import compiled
+from superbag.core.resources import require_memory
+from superbag.solvers.moments import NeighbourMoments
+
+_SUMMING_COST = 12  # of adding up a pair of terms, in features
+_TERMS_PER_BLOCK = 160  # their products with all other terms stay in the cache
+
+
+@dataclass(frozen=True, eq=False)
+class OuterProducts:
+    """G_i = factors_i * shared + the sum over the rows u of ``terms[i]`` of sign * uu'.
+
+    The arithmetic is in the type of ``terms``, and sums over them are in float64.
+    """
+
+    terms: Bags
+    signs: Array
+    shared: Array
+    factors: Array
+
+    @classmethod
+    def of(cls, moments: NeighbourMoments, dtype: type) -> OuterProducts:
+        """G_i is the super-bag's scatter, less that between the groups of probes that chose the same x,
+        plus each group's size times the square of the way from its mean to x. So a bag in which b instances
+        were chosen has 2b - 1 terms.
+        """
+        bags = moments.bags
+        n_terms = 2 * np.count_nonzero(moments.counts) - len(bags)
+        terms: Array = np.empty((n_terms, bags.n_features), dtype)
+        signs, offsets, centre = _fill_terms(
+            terms, bags.instances, moments.partners, moments.counts, bags.offsets, moments.factors
+        )
+        n_probes = moments.counts[: bags.offsets[1]].sum()
+        scatter = moments.shared - n_probes * np.outer(centre, centre)
+        return cls(Bags(terms, offsets), signs, scatter, moments.factors)
+
+    def of_bags(self, chosen: Array) -> OuterProducts:
+        rows = self.terms.rows(chosen)
+        terms = Bags.from_sizes(self.terms.instances[rows], self.terms.sizes[chosen])
+        return OuterProducts(terms, self.signs[rows], self.shared, self.factors[chosen])
+
+    def first(self, count: int) -> OuterProducts:
+        """Those of the first bags, without a copy."""
+        terms = self.terms[:count]
+        return OuterProducts(terms, self.signs[: len(terms.instances)], self.shared, self.factors[:count])
+
+    def in_basis(self, basis: Array) -> OuterProducts:
+        """The moments R' G_i R. ``shared`` is transformed in the type of R."""
+        rows = self.terms.instances
+        terms = self.terms.with_instances(rows @ basis.astype(rows.dtype, copy=False))
+        shared = (basis.T @ self.shared @ basis).astype(rows.dtype, copy=False)
+        return OuterProducts(terms, self.signs, shared, self.factors)
+
+    def under(self, metric: Array) -> Array:
+        """<M, G_i> for each bag i, for any symmetric M."""
+        rows = self.terms.instances
+        if not rows.size:
+            return np.zeros(len(self.terms))
+        # u'Mu is 2 u'Tu, where T is a triangle of M with half its diagonal.
+        triangle = np.array(metric, rows.dtype)
+        np.fill_diagonal(triangle, triangle.diagonal() / 2)
+        products = get_blas_funcs("trmm", [rows])(2.0, triangle.T, rows.T).T
+        own_parts = _signed_dots(rows, products, self.signs, self.terms.offsets)
+        return own_parts + self.factors * np.vdot(metric, self.shared)
+
+    def total(self, weights: Array) -> Array:
+        """The sum of weights_i G_i."""
+        added, taken = _weighted_rows(self.terms.instances, self.signs, self.terms.offsets, weights)
+        total = added.T @ added
+        total -= taken.T @ taken
+        total += float(weights @ self.factors) * self.shared
+        return total
+
+    def gram(self) -> Array:
+        """<G_i, G_j> for each pair of bags, by the cheaper of two ways."""
+        (n_terms, d), n_bags = self.terms.instances.shape, len(self.terms)
+        by_matrices = (2 * n_terms + n_bags**2 / 4) * d**2
+        by_terms = n_terms**2 / 2 * (d + _SUMMING_COST)
+        return self._gram_by_matrices() if by_matrices < by_terms else self._gram_by_terms()
+
+    def _gram_by_matrices(self) -> Array:
+        n_bytes = len(self.terms) * self.shared.nbytes / 2
+        require_memory(n_bytes, "Solving Eq. 7", "Use solver='quick', or the calibrated variant.")
+        flat = _flat_moments(self.terms.instances, self.signs, self.terms.offsets, self.shared, self.factors)
+        return (flat @ flat.T).astype(float, copy=False)
+
+    def _gram_by_terms(self) -> Array:
+        """<uu', ww'> is (u'w)^2, so no d x d matrix is formed."""
+        rows, offsets = self.terms.instances, self.terms.offsets
+        gram = np.empty((len(self.terms), len(self.terms)))
+        for span in self.terms.spans(_TERMS_PER_BLOCK):
+            start, stop = offsets[span.start], offsets[span.stop]
+            products = rows[start:stop] @ rows[:stop].T
+            _fill_with_squares(gram, products, self.signs, offsets, span.start, span.stop)
+        shared_norm = float(np.vdot(self.shared, self.shared))
+        with_shared = np.outer(self.under(self.shared) - self.factors * shared_norm / 2, self.factors)
+        gram += with_shared
+        gram += with_shared.T
+        return gram
+
+
+@compiled(fastmath=True)
+def _fill_terms(
+    terms: Array, instances: Array, partners: Array, counts: Array, offsets: Array, factors: Array
+) -> tuple[Array, Array, Array]:
+    """Returns their signs, where each bag's terms start, and the probes' mean."""
+    n_bags, d = len(factors), instances.shape[1]
+    signs, mean = np.ones(len(terms), np.int8), np.empty(d)
+    starts, centre = np.zeros(n_bags + 1, np.int64), np.zeros(d)
+    term = 0
+    for bag in range(n_bags):
+        merged = 0
+        for row in range(offsets[bag], offsets[bag + 1]):
+            count = counts[row]
+            if count == 0:
+                continue
+            length = np.sqrt(factors[bag] * count)
+            for column in range(d):
+                mean[column] = (instances[row, column] - partners[row, column] / count) / 2
+                terms[term, column] = length * (instances[row, column] - mean[column])
+            term += 1
+            share = count / (merged + count)
+            if merged:  # the scatter between groups grows by one square as a group joins those before it
+                between, signs[term] = length * np.sqrt(1 - share), -1
+                for column in range(d):
+                    terms[term, column] = between * (mean[column] - centre[column])
+                term += 1
+            for column in range(d):
+                centre[column] = (1 - share) * centre[column] + share * mean[column]
+            merged += count
+        starts[bag + 1] = term
+    return signs, starts, centre
+
+
+@compiled(fastmath=True)
+def _signed_dots(left: Array, right: Array, signs: Array, offsets: Array) -> Array:
+    totals = np.zeros(len(offsets) - 1)
+    for bag in range(len(totals)):
+        for row in range(offsets[bag], offsets[bag + 1]):
+            dot = left.dtype.type(0)
+            for column in range(left.shape[1]):
+                dot += left[row, column] * right[row, column]
+            totals[bag] += signs[row] * dot
+    return totals
+
+
+@compiled(fastmath=True)
+def _weighted_rows(rows: Array, signs: Array, offsets: Array, weights: Array) -> tuple[Array, Array]:
+    """Each row times the root of its weight: those whose squares are added, and those taken away."""
+    weighted = np.empty_like(rows)
+    n_added, first_taken = 0, len(rows)
+    for bag in np.flatnonzero(weights):
+        root = rows.dtype.type(np.sqrt(abs(weights[bag])))
+        for row in range(offsets[bag], offsets[bag + 1]):
+            if weights[bag] * signs[row] > 0:
+                place = n_added
+                n_added += 1
+            else:
+                first_taken -= 1
+                place = first_taken
+            for column in range(rows.shape[1]):
+                weighted[place, column] = root * rows[row, column]
+    return weighted[:n_added], weighted[first_taken:]
+
+
+@compiled(fastmath=True)
+def _flat_moments(rows: Array, signs: Array, offsets: Array, shared: Array, factors: Array) -> Array:
+    """Each G_i's lower triangle as a row, scaled so that the rows' products are the matrices'."""
+    d, root_of_two = len(shared), rows.dtype.type(np.sqrt(2))
+    flat = np.empty((len(factors), d * (d + 1) // 2), rows.dtype)
+    for bag in range(len(flat)):
+        own, factor = rows[offsets[bag] : offsets[bag + 1]], rows.dtype.type(factors[bag])
+        signed = own * signs[offsets[bag] : offsets[bag + 1]].reshape(-1, 1)
+        moment, place = own.T @ signed, 0
+        for a in range(d):
+            line = flat[bag, place : place + a + 1]
+            for b in range(a + 1):
+                line[b] = root_of_two * (moment[a, b] + factor * shared[a, b])
+            line[a] /= root_of_two
+            place += a + 1
+    return flat
+
+
+@compiled(fastmath=True)
+def _fill_with_squares(
+    gram: Array, products: Array, signs: Array, offsets: Array, first_bag: int, end_bag: int
+) -> None:
+    """``products`` has a row for each term of these bags, and a column for each term up to their last."""
+    squares = np.empty(products.shape[1], products.dtype)
+    for bag in range(first_bag, end_bag):
+        squares[:] = 0
+        for row in range(offsets[bag], offsets[bag + 1]):
+            line, sign = products[row - offsets[first_bag]], products.dtype.type(signs[row])
+            for column in range(offsets[bag + 1]):
+                squares[column] += sign * line[column] * line[column]
+        for other in range(bag + 1):
+            total = 0.0
+            for column in range(offsets[other], offsets[other + 1]):
+                total += signs[column] * squares[column]
+            gram[bag, other] = gram[other, bag] = total
