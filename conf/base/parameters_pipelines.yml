@@ -1,10 +1,5 @@
 # A pipeline that is not listed runs the seven class-to-bag methods and the prior.
 pipelines:
-  # On a budget, M3I as printed ends far from its optimum, and the report marks it so.
-  digits:
-    estimators: &quick {c2b-m: {solver: quick}, c2b-sc: {solver: quick}, m3i: {solver: quick}}
-  voc: {estimators: *quick}
-  reuters: {estimators: *quick}
   corel20: {methods: published prior}
   corel5k: {methods: published prior}
   corel5k_tokens: {methods: published prior}
@@ -29,7 +24,7 @@ pipelines:
         estimators: &two_folds {isd-ls: {cv: 2}, isd: {cv: 2}, isd-cd: {cv: 2}}
       voc:
         methods: family prior
-        estimators: {<<: [*two_folds, *quick]}
+        estimators: *two_folds
   records:
     methods: recommended prior
     datasets:

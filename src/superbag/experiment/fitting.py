@@ -115,8 +115,8 @@ def _convergence(model: Any) -> dict[str, Array]:
     """Calibrated M3I stops early on purpose, and so has neither a gap nor a verdict."""
     if isinstance(model, M3I) and np.isfinite(model.gap_):
         return {"gap": np.array(model.gap_), "converged": np.array(model.converged_)}
-    if isinstance(model, ISD) and (converged := getattr(model, "converged_", None)) is not None:
-        return {"converged": np.array(converged)}
+    if isinstance(model, ISD):
+        return {"converged": np.array(model.converged_)}
     return {}
 
 

@@ -21,10 +21,10 @@ _METHOD_COSTS = {
     ("prior", NO_VARIANT): 0.1,
     ("c2b", "paper"): 0.3,
     ("c2b", "calibrated"): 1,
-    ("c2b-m", "paper"): 60,
-    ("c2b-m", "calibrated"): 15,
-    ("c2b-sc", "paper"): 10,
-    ("m3i", "paper"): 10,
+    ("c2b-m", "paper"): 50,
+    ("c2b-m", "calibrated"): 10,
+    ("c2b-sc", "paper"): 4,
+    ("m3i", "paper"): 4,
     ("auto", NO_VARIANT): 10,
 }
 _USUAL_METHOD_COST = 4

@@ -23,7 +23,6 @@ class Regression(NamedTuple):
     projection: Array  # w_k
     significance: Array  # s_ik, bag after bag
     objectives: list[float]
-    converged: bool
 
 
 @compiled()
@@ -104,7 +103,7 @@ def regress(
     gamma: float,
     *,
     p: float,
-    max_iter: int,
+    max_iter: int | None,
     tol: float,
     smoothing: float = SMOOTHING,
     solve_simplex: SimplexSolver = simplex_weights,
@@ -131,9 +130,10 @@ def regress(
         squares = (np.add.reduceat(projected * significance, offsets[:-1]) - 1) ** 2 + smoothing
         root_d = np.sqrt(p / 2 * squares ** (p / 2 - 1) * weights)
         objectives.append(float((weights * squares ** (p / 2)).sum() + gamma * w @ w))
-        converged = len(objectives) > 1 and objectives[-2] - objectives[-1] < tol * p / 2 * len(bags)
-        if converged or len(objectives) == max_iter:
-            return Regression(w, significance, objectives, converged)
+        gain = objectives[-2] - objectives[-1] if len(objectives) > 1 else np.inf
+        is_falling = gain >= tol * p / 2 * len(bags)  # false for NaN too
+        if not is_falling or len(objectives) == max_iter:
+            return Regression(w, significance, objectives)
 
 
 class _Axes(NamedTuple):

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from superbag.core.bags import Array
-from superbag.core.parameters import FLAG, GRID, POSITIVE, Rule, as_grid, at_least, one_of, up_to
+from superbag.core.parameters import FLAG, GRID, POSITIVE, Rule, as_grid, at_least, one_of, optional, up_to
 from superbag.core.resources import single_threaded_blas
 from superbag.core.shared_work import digest_of
 from superbag.core.weights import ClassWeight
@@ -54,7 +54,8 @@ class ISD(ClassToBag):
         The ridge penalty. Inner folds choose from a list.
     solver : {"fast", "cvxpy"}, default="fast"
         Eq. 8 in closed form, or as a quadratic program.
-    max_iter : int, default=100
+    max_iter : int, optional
+        By default there is no limit. The objective is positive, so ``tol`` always ends the iterations.
     tol : float, default=1e-3
         Stop when the objective falls by less than ``tol * p / 2`` per bag.
     regress_on : {"own", "all"}, default="own"
@@ -74,6 +75,8 @@ class ISD(ClassToBag):
     objective_trace_ : array of shape (n_iter_,)
         The smoothed Eq. 6, summed over the classes, after each iteration.
     n_iter_ : int
+    converged_ : bool
+        Whether every class's objective stopped falling before ``max_iter``; if not, the fit warns.
 
     References
     ----------
@@ -92,7 +95,7 @@ class ISD(ClassToBag):
         "project": FLAG,
         "gamma": GRID,
         "solver": one_of("fast", "cvxpy"),
-        "max_iter": at_least(1),
+        "max_iter": optional(at_least(1)),
         "tol": POSITIVE,
         "regress_on": one_of("own", "all"),
         "ties": one_of("spread", "sparse"),
@@ -106,7 +109,7 @@ class ISD(ClassToBag):
         project: bool = False,
         gamma: float | Sequence[float] = GAMMAS,
         solver: str = "fast",
-        max_iter: int = 100,
+        max_iter: int | None = None,
         tol: float = 1e-3,
         width: float | Sequence[float] = WIDTHS,
         cv: int = 5,
@@ -210,7 +213,11 @@ class ISD(ClassToBag):
         self.objective_trace_ = sum(
             np.pad(trace, (0, self.n_iter_ - len(trace)), mode="edge") for trace in traces
         )
-        if not all(fit.converged for fit in attributes["solved"]):
+        if not self.converged_:
             warnings.warn(
                 f"ISD did not converge in max_iter={self.max_iter}.", ConvergenceWarning, stacklevel=2
             )
+
+    @property
+    def converged_(self) -> bool:
+        return self.n_iter_ != self.max_iter
