@@ -67,7 +67,7 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array
     require_memory(
         cells * (dtype.itemsize + 4 * with_rows), f"A table of {len(bags)} x {len(probes)} distances"
     )
-    if len(bags.instances) > 256 and (repeats := _repeats(probes)) is not None:
+    if len(bags.instances) > 256 and (repeats := repeated_rows(probes)) is not None:
         distinct, copies = repeats
         table, rows = _search(probes[distinct], bags, with_rows=with_rows)
         return table.take(copies, axis=1), rows.take(copies, axis=1) if with_rows else rows
@@ -120,7 +120,7 @@ def _share(count: int, largest: int) -> int:
     return ceil(count / (threads * tasks_per_thread))
 
 
-def _repeats(probes: Array) -> tuple[Array, Array] | None:
+def repeated_rows(probes: Array) -> tuple[Array, Array] | None:
     """The distinct rows and each row's place among them, if most rows are copies, as tokens are."""
     few = content_keys(probes[sample(len(probes), 64)])
     if len(np.unique(few)) > 0.95 * len(few):  # a glance spares ordinary data the sort
@@ -146,6 +146,17 @@ def _centre(points: Array, centre: Array, factor: float) -> tuple[Array, Array]:
             total += value * value
         norms[row] = total
     return moved, norms
+
+
+@compiled()
+def least_in_bags(table: Array, rows: Array, offsets: Array) -> Array:
+    """The table of bags, from a table of single instances in which their instances have these ``rows``."""
+    least = np.full((len(offsets) - 1, table.shape[1]), np.inf, table.dtype)
+    for bag in range(len(least)):
+        for row in rows[offsets[bag] : offsets[bag + 1]]:
+            for column in range(table.shape[1]):
+                least[bag, column] = min(least[bag, column], table[row, column])
+    return least
 
 
 @compiled()

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from itertools import groupby
 
 import numpy as np
+from scipy import sparse
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.resources import thread_map
 from superbag.distances import nearest_table, typical_distance
+from superbag.distances.table import least_in_bags, repeated_rows
 
 
 def transform_instances(instances: Array, transform: Array) -> Array:
@@ -62,18 +64,27 @@ class ClassDistance:
     def _members(self) -> list[Array]:
         return [np.flatnonzero(column) for column in np.ascontiguousarray((self.weights != 0).T)]
 
-    def in_class_space(self, k: int, bags: Bags) -> tuple[Array, Bags]:
-        """Super-bag k and the bags, in the space where M_k is Euclidean."""
-        probes = self.instances[self.members(k)]
-        if self.transforms is None:
-            return probes, bags
-        transform = self.transforms[k]
-        moved = bags.with_instances(transform_instances(bags.instances, transform))
-        return transform_instances(probes, transform), moved
-
     def elementary(self, k: int, bags: Bags) -> Array:
         """(N, m_k): Eq. 2 for super-bag k, unsaturated."""
-        return nearest_table(*self.in_class_space(k, bags))
+        probes = self.instances[self.members(k)]
+        if self.transforms is None:
+            return nearest_table(probes, bags)
+        transform = self.transforms[k]  # into the space where M_k is Euclidean
+        moved = bags.with_instances(transform_instances(bags.instances, transform))
+        return nearest_table(transform_instances(probes, transform), moved)
+
+    def elementary_by_class(self, bags: Bags) -> Callable[[int], Array]:
+        """``elementary`` for any class. If most instances are copies, as tokens are, each counts once."""
+        if (repeats := repeated_rows(bags.instances)) is None:
+            return partial(self.elementary, bags=bags)
+        distinct, copies = repeats
+        alone = Bags(bags.instances[distinct], np.arange(len(distinct) + 1))
+        return lambda k: least_in_bags(self.elementary(k, alone), copies, bags.offsets)
+
+    def _merged(self, distinct: Array, copies: Array) -> ClassDistance:
+        """The same distance, where each distinct instance has the weight of all its copies."""
+        merging = sparse.csr_array((np.ones(len(copies)), (copies, np.arange(len(copies)))))
+        return replace(self, instances=self.instances[distinct], weights=merging @ self.weights)
 
     def __call__(self, bags: Bags) -> Array:
         """(N, K) distances; NaN for a class whose super-bag is empty."""
@@ -83,15 +94,18 @@ class ClassDistance:
 
     def under(self, models: Sequence[ClassDistance], bags: Bags) -> Array:
         """(models, N, K) distances under models that share these super-bags and metrics."""
+        if (repeats := repeated_rows(self.instances)) is not None:
+            return self._merged(*repeats).under([model._merged(*repeats) for model in models], bags)
+        elementary = self.elementary_by_class(bags)
 
         def columns(k: int) -> list[Array]:
-            table = self.elementary(k, bags)
+            table = elementary(k)
             return [model._total(k, table) for model in models]
 
         return self._mark_empty(np.stack(thread_map(columns, range(self.weights.shape[1])), axis=-1))
 
     def _mark_empty(self, distances: Array) -> Array:
-        return np.where([len(rows) > 0 for rows in self._members], distances.astype(float), np.nan)
+        return np.where(self.weights.any(axis=0), distances.astype(float), np.nan)
 
     def _total(self, k: int, table: Array) -> Array:
         return saturate(table, self.width) @ self.weights[self.members(k), k].astype(table.dtype)
@@ -117,7 +131,8 @@ class ClassDistance:
         few = bags[sample(len(bags), 64)]
         if self.transforms is None:
             return typical_distance(nearest_table(self.instances[sample(len(self.instances), 2048)], few))
-        return typical_distance(np.hstack([self.elementary(k, few) for k in range(len(self.transforms))]))
+        tables = thread_map(self.elementary_by_class(few), range(len(self.transforms)))
+        return typical_distance(np.hstack(tables))
 
 
 def from_table(models: Sequence[ClassDistance], table: Array) -> Array:

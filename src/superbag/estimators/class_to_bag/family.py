@@ -125,7 +125,8 @@ class ClassToBag(Explainable):
         significance = attributes.get("significance")
         if significance is None:
             significance = prototypes.train.membership.astype(float)
-            significance[prototypes.rows] *= attributes.get("weights", 1)
+            if "weights" in attributes:
+                significance[prototypes.rows] *= attributes["weights"].toarray()
         self.significance_ = self._all_classes(prototypes.train.in_input_order(significance), 0)
 
     def _uniform(self, prototypes: Prototypes, fitting: Array) -> ClassDistance:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import Parallel, delayed
+from scipy import sparse
 
 from superbag.core.bags import Array
+from superbag.core.resources import thread_map
 from superbag.estimators.class_to_bag.class_distance import ClassDistance, from_table
 from superbag.estimators.class_to_bag.decision import LogisticRule, ranking_error, redundancy_of
 from superbag.estimators.prototypes import Prototypes
@@ -25,7 +27,7 @@ class Stage(NamedTuple):
     grid: list[float]
     path: Callable[[Array, ClassDistance, list[float]], Iterator[Learned]]
     enough_bags: float = np.inf  # a costly grid is compared on only as many folds as hold out this many
-    key: str | None = None  # names a first stage whose result other methods may reuse
+    key: str | None = None  # names a first stage, which learns only metrics, for other methods to reuse
 
 
 class Progress(NamedTuple):
@@ -38,9 +40,33 @@ class Progress(NamedTuple):
     attributes: dict[str, Any]
 
 
+class _Metrics(NamedTuple):
+    """What a first stage adds to the models. Their instances and weights would be costly to keep and send."""
+
+    final: Array | None
+    inner: list[Array | None]
+    held_out: Array | None
+    chosen: dict[str, float]
+    attributes: dict[str, Any]
+
+
 class _Trial(NamedTuple):
+    """One value on one inner fold. With many classes, dense weights for every trial would take gigabytes."""
+
     distances: Array
-    model: ClassDistance | None
+    model: ClassDistance | None = None
+    new_weights: sparse.csr_array | None = None  # if the stage changed them; ``model`` then has the old ones
+
+    @classmethod
+    def keeping(cls, distances: Array, model: ClassDistance, start: ClassDistance) -> _Trial:
+        if model.weights is start.weights:
+            return cls(distances, model)
+        return cls(distances, replace(model, weights=start.weights), sparse.csr_array(model.weights))
+
+    def restored(self) -> ClassDistance | None:
+        if self.model is None or self.new_weights is None:
+            return self.model
+        return replace(self.model, weights=self.new_weights.toarray())
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +86,18 @@ class Search:
         train.shared.asked_for.add(key)
         # The paper's C2B-M needs no inner models afterwards, but M3I does, and the two share this result.
         if key not in results:
-            results[key] = self._advance(before, stage, keep_inner=True)
-        return results[key]
+            final, inner, held_out, chosen, attributes = self._advance(before, stage, keep_inner=True)
+            of_inner = [model.transforms for model in inner]
+            results[key] = _Metrics(final.transforms, of_inner, held_out, chosen, attributes)
+        metrics = results[key]
+        pairs = zip(before.inner, metrics.inner, strict=False)  # a costly grid leaves out some folds
+        return Progress(
+            replace(before.final, transforms=metrics.final),
+            [replace(model, transforms=transforms) for model, transforms in pairs],
+            metrics.held_out,
+            metrics.chosen,
+            metrics.attributes,
+        )
 
     def _advance(self, before: Progress, stage: Stage, *, keep_inner: bool) -> Progress:
         everything = np.ones(len(self.prototypes.train.bags), dtype=bool)
@@ -100,7 +136,7 @@ class Search:
         held_out = np.full(Y.shape, np.nan)
         for held, winner in zip(self.folds, winners, strict=False):
             held_out[held] = winner.distances
-        return stage.grid[best], [winner.model for winner in winners], held_out
+        return stage.grid[best], [winner.restored() for winner in winners], held_out
 
     def _losses(self, candidates: list[Array], judged: Array) -> list[float]:
         """Of each candidate's held-out distances to the bags ``judged``."""
@@ -111,10 +147,9 @@ class Search:
         evidence = weights / np.mean(
             [redundancy_of(distances, Y, groups, weights) for distances in candidates]
         )
-        return [
-            LogisticRule.fit(distances, Y, train.multilabel, weights=evidence).loss
-            for distances in candidates
-        ]
+        return thread_map(
+            lambda each: LogisticRule.fit(each, Y, train.multilabel, weights=evidence).loss, candidates
+        )
 
 
 def _try(
@@ -126,7 +161,9 @@ def _try(
         [models] if all(model.transforms is start.transforms for model in models) else [[m] for m in models]
     )
     distances = [part for group in groups for part in training_distances(prototypes, group, held)]
-    return [_Trial(part, model if keep else None) for part, model in zip(distances, models, strict=True)]
+    if not keep:
+        return [_Trial(part) for part in distances]
+    return [_Trial.keeping(part, model, start) for part, model in zip(distances, models, strict=True)]
 
 
 def training_distances(prototypes: Prototypes, models: list[ClassDistance], chosen: Array) -> list[Array]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 
 from superbag.core.bags import Array
 from superbag.core.resources import thread_map
@@ -55,13 +56,13 @@ class WeightStage(MarginStage):
         edges = np.concatenate([[0], np.cumsum(counts + self.calibrated)])
         # Large tables are bound by memory traffic, which float32 halves.
         table = np.zeros((len(anchors), edges[-1]), np.float32 if len(anchors) * edges[-1] > 10**6 else float)
-        anchored = self.prototypes.train.bags[anchors]
+        elementary = distance.elementary_by_class(self.prototypes.train.bags[anchors])
 
         def fill(k: int) -> None:
             if distance.transforms is None:
                 part = self.prototypes.distances_to(anchors, distance.members(k))
             else:
-                part = distance.elementary(k, anchored)
+                part = elementary(k)
             table[:, edges[k] : edges[k] + counts[k]] = saturate(part, distance.width)
 
         thread_map(fill, range(len(counts)))
@@ -104,6 +105,8 @@ class WeightStage(MarginStage):
 
 
 def _weighted(start: ClassDistance, point: Array, solution: Solution) -> Learned:
+    classes, rows = np.nonzero(start.weights.T)
+    factors = sparse.coo_array((point, (rows, classes)), shape=start.weights.shape)
     weights = np.zeros_like(start.weights)
-    weights.T[start.weights.T > 0] = point
-    return replace(start, weights=start.weights * weights), {"weights": weights, "weight_solution": solution}
+    weights[rows, classes] = start.weights[rows, classes] * point
+    return replace(start, weights=weights), {"weights": factors, "weight_solution": solution}
