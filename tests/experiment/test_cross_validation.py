@@ -126,8 +126,8 @@ def test_an_edit_to_any_file_of_the_package_changes_its_digest(tmp_path, monkeyp
 def test_the_times_leave_out_compiling(in_thread, monkeypatch):
     """On a clock that only the test moves: by 100 s whenever Numba compiles, and by 1 s for the work."""
     clock = SimpleNamespace(seconds=0.0)
-    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(perf_counter=lambda: clock.seconds))
-    monkeypatch.setattr(stopwatch._compiling, "seconds", 0.0)
+    monkeypatch.setattr(stopwatch._WALL, "_clock", lambda: clock.seconds)
+    monkeypatch.setattr(stopwatch._WALL, "_compiling", 0.0)
 
     def after_compiling(step):
         def slowed(*arguments):

@@ -71,11 +71,16 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return list(pool.map(function, work))
 
 
+def free_memory() -> float:
+    """In bytes, within the limits of a container or a job."""
+    return min(psutil.virtual_memory().available, memory_left(psutil.Process().memory_info().rss))
+
+
 def require_memory(n_bytes: float, purpose: str, advice: str = _LEANER_METHOD) -> None:
     """Refuse work that would not fit, before the system kills the process."""
     if n_bytes < GIB / 4:
         return
-    available = min(psutil.virtual_memory().available, memory_left(psutil.Process().memory_info().rss))
+    available = free_memory()
     if n_bytes > available:
         raise InputError(
             f"{purpose} needs about {n_bytes / GIB:.1f} GiB of memory; {available / GIB:.1f} GiB are free. "

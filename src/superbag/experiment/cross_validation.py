@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections import Counter
 from dataclasses import dataclass, field, replace
@@ -10,10 +11,12 @@ from typing import TYPE_CHECKING, Any
 
 from superbag.core.bag_data import BagData
 from superbag.core.plug_ins import make_importable
+from superbag.core.resources import GIB
 from superbag.core.targets import ClassTargets
 from superbag.core.weights import by_class
 from superbag.estimators.foreign import parameters_of
 from superbag.estimators.registry import NO_VARIANT, find_method, make_estimator
+from superbag.experiment.code_record import foreign_modules
 from superbag.experiment.fitting import Outcome, OverBudget, fit_fold
 from superbag.experiment.folds import Fold, Split, Study, training_classes
 from superbag.experiment.progress import Journal
@@ -26,6 +29,7 @@ if TYPE_CHECKING:  # it imports every reader, and a worker needs none
     from superbag.experiment.configuration import Protocol
 
 FINISHED, FAILED, OVER_BUDGET, SKIPPED = "finished", "failed", "over budget", "skipped"
+_USUAL_MEMORY, _COPIES_OF_THE_BAGS = 3 * GIB, 8  # a generous estimate of a fit's peak
 
 
 @dataclass(frozen=True)
@@ -138,13 +142,21 @@ class CrossValidation:
             if number not in done
         ]
         self.journal.note(STARTED, reused)
-        for number, outcome, new_results in self.workers.map(_task, tasks, folds) if tasks else ():
+        finished = self.workers.map(_task, tasks, folds, _memory_of(estimator, folds[0])) if tasks else ()
+        for number, outcome, new_results in finished:
             done[number] = outcome
             folds[number].shared.results.update(new_results)
             if path := paths[number]:
                 OutcomeStore.save(path, outcome)
             self.journal.note(FITTED, 1)
         return [done[number] for number in range(len(folds))], reused
+
+
+def _memory_of(estimator: Any, fold: Fold) -> float:
+    """In bytes. A plug-in's is unknown."""
+    if foreign_modules(estimator):
+        return math.inf
+    return _USUAL_MEMORY + _COPIES_OF_THE_BAGS * fold.train.bags.instances.nbytes
 
 
 def _explains(study: Study) -> bool:

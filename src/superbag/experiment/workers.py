@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import atexit
+import math
 import multiprocessing
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
@@ -15,10 +16,13 @@ from typing import Any, TypeVar
 from joblib import Parallel, cpu_count, delayed, parallel_config
 
 from superbag.core.errors import InputError
-from superbag.core.resources import own_threads
+from superbag.core.resources import free_memory, own_threads
 from superbag.experiment.importing import collector_paused
+from superbag.experiment.stopwatch import without_waiting
 
 Result = TypeVar("Result")
+
+_MOST_PROCESSES_PER_CORE = 1.5
 
 
 @dataclass(frozen=True)
@@ -56,20 +60,41 @@ class Workers:
         finally:
             list(started)
 
+    def processes_for(self, n_tasks: int, bytes_each: float) -> int:
+        """More than the cores, if that leaves none idle in the last round and the whole machine is ours.
+
+        Five tasks on two cores take three rounds, but two and a half if three of them share the cores.
+        """
+        cores = self.cores
+        if self.n_jobs != -1 or self.cluster is not None or n_tasks <= cores:
+            return cores
+        most = int(min(_MOST_PROCESSES_PER_CORE * cores, free_memory() / bytes_each))
+        return next((count for count in range(cores, most + 1) if not 0 < n_tasks % count < cores), cores)
+
     def map(
-        self, function: Callable[..., Result], tasks: Sequence[tuple[Any, ...]], shared: Sequence[Any]
+        self,
+        function: Callable[..., Result],
+        tasks: Sequence[tuple[Any, ...]],
+        shared: Sequence[Any],
+        bytes_each: float = math.inf,
     ) -> Iterator[Result]:
-        """Results as they finish. A lone split runs here, and has the workers for its inner work."""
+        """Results as they finish. A lone split runs here, and has the workers for its inner work.
+
+        Tasks that only compute, and whose memory is within ``bytes_each``, may take turns on the cores.
+        """
         if len(shared) == 1:
             with self.active() if self.cluster else own_threads(self.cores):
                 yield from (function(*task) for task in tasks)
             return
+        processes = self.processes_for(len(tasks), bytes_each)
+        take_turns = processes > self.cores
         # The tasks of a last, incomplete round share the cores that would stand idle.
-        last = 0 if self.cluster else len(tasks) % self.cores
+        last = 0 if self.cluster or take_turns else len(tasks) % self.cores
         threads = [1] * (len(tasks) - last) + [self.cores // max(last, 1)] * last
-        with self.active(shared):
+        with replace(self, n_jobs=processes).active(shared):
             yield from Parallel(return_as="generator_unordered", batch_size=1)(
-                delayed(_work)(count, function, *task) for count, task in zip(threads, tasks, strict=True)
+                delayed(_work)(count, take_turns, function, *task)
+                for count, task in zip(threads, tasks, strict=True)
             )
 
 
@@ -79,9 +104,13 @@ def _import(module: str) -> None:
         import_module(module)
 
 
-def _work(threads: int, function: Callable[..., Result], *arguments: Any) -> Result:
+def _work(threads: int, takes_turns: bool, function: Callable[..., Result], *arguments: Any) -> Result:
     # The same arithmetic on every backend, so that results do not depend on where they ran.
-    with own_threads(threads), parallel_config("sequential"):
+    with (
+        own_threads(threads),
+        parallel_config("sequential"),
+        without_waiting() if takes_turns else nullcontext(),
+    ):
         return function(*arguments)
 
 
