@@ -33,6 +33,26 @@ def test_distances_thresholds_and_labels_follow_from_the_attributes(name, form):
     assert_array_equal(model.predict(queries), labels)
 
 
+@pytest.mark.parametrize("name", ["isd-cd", "m3i"])
+def test_repeated_tokens_count_as_often_as_they_occur(name):
+    rng = np.random.default_rng(0)
+    tokens, y = rng.normal(size=(6, 4)), np.arange(24) % 3
+    bags = [tokens[rng.integers(6, size=rng.integers(1, 5))] for _ in y]
+    model = make_method(name, variant="paper", cv=2)["estimator"].fit(bags, y)
+    metrics = model.metrics_ if name == "m3i" else [np.outer(w, w) for w in model.projections_]
+    for queries in (bags, QUERIES):
+        expected = literal.class_distances(bags, as_matrix(y), queries, model.significance_, metrics)
+        assert_allclose(model.class_distances(queries), expected, rtol=1e-5, atol=1e-9)
+
+
+def test_isd_runs_until_it_converges():
+    bags, Y = labelled_bags("multilabel", count=30, gap=1.5)
+    model = ISD("paper", gamma=0.1, tol=1e-6).fit(bags, Y)
+    assert model.n_iter_ > 100
+    assert model.converged_
+    assert not model.set_params(max_iter=100).fit(bags, Y).converged_
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_c2b_learns_nothing(form):
     bags, y = labelled_bags(form, count=12)

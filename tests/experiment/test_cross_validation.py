@@ -20,7 +20,7 @@ from superbag.core.errors import InputError
 from superbag.core.gate import check_bags
 from superbag.estimators.baselines.prior import Prior
 from superbag.estimators.class_to_bag.metric_stage import MetricStage
-from superbag.experiment import code_record, stopwatch
+from superbag.experiment import code_record, stopwatch, workers
 from superbag.experiment.cross_validation import CrossValidation, Result
 from superbag.experiment.fitting import fit_fold
 from superbag.experiment.folds import Study, split_bags
@@ -153,17 +153,38 @@ def test_the_times_leave_out_compiling(in_thread, monkeypatch):
     assert (outcome.fit_seconds, outcome.predict_seconds) == (1, 1)
 
 
-def test_isd_has_a_verdict_without_a_gap_and_calibrated_m3i_has_neither(monkeypatch):
-    fit, fold = ISD._fit, study_of(toy_data()).folds["standard"][0]
+@pytest.mark.parametrize(
+    ("n_jobs", "cores", "n_tasks", "room_for", "expected"),
+    [
+        (-1, 2, 5, 9, 3),
+        (-1, 4, 5, 9, 5),
+        (-1, 2, 10, 9, 2),
+        (-1, 3, 5, 9, 3),
+        (-1, 8, 5, 9, 8),
+        (-1, 2, 5, 2, 2),
+        (2, 2, 5, 9, 2),
+    ],
+)
+def test_folds_take_turns_only_where_a_core_would_idle(
+    n_jobs, cores, n_tasks, room_for, expected, monkeypatch
+):
+    monkeypatch.setattr(workers, "cpu_count", lambda: cores)
+    monkeypatch.setattr(workers, "free_memory", lambda: room_for)
+    assert workers.Workers(n_jobs).processes_for(n_tasks, bytes_each=1) == expected
 
-    def stops_early(model, *arguments):
-        fit(model, *arguments)
-        model.converged_ = False
 
-    monkeypatch.setattr(ISD, "_fit", stops_early)
+def test_folds_that_take_turns_do_not_count_their_waiting(monkeypatch):
+    for watch, seconds in [(stopwatch._WALL, 3.0), (stopwatch._PROCESSOR, 2.0)]:
+        monkeypatch.setattr(watch, "_clock", lambda seconds=seconds: seconds)
+        monkeypatch.setattr(watch, "_compiling", 0.0)
+    assert [workers._work(1, turns, stopwatch.working_seconds) for turns in (True, False)] == [2, 3]
+
+
+def test_isd_has_a_verdict_without_a_gap_and_calibrated_m3i_has_neither():
+    fold = study_of(toy_data()).folds["standard"][0]
     isd, m3i = (
         fit_fold(model, fold, explain=False, time_budget=None).arrays
-        for model in (ISD(gamma=1.0, cv=2), M3I(learn="weights", cv=2, max_iter=1))
+        for model in (ISD(gamma=1.0, cv=2, max_iter=1), M3I(learn="weights", cv=2, max_iter=1))
     )
     assert not isd["converged"]
     assert "gap" not in isd

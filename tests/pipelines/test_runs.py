@@ -157,15 +157,11 @@ def test_missing_data_says_which_file_to_put_where(project, monkeypatch):
         run_pipeline("musk1", {"download": False})
 
 
-def test_an_unconverged_run_is_marked_and_never_first(monkeypatch):
-    fit = ISD._fit
-
-    def stops_early(model, *arguments):
-        fit(model, *arguments)
-        model.converged_ = False
-
-    monkeypatch.setattr(ISD, "_fit", stops_early)
-    run_pipeline("digits", QUICK | {"methods": "isd-ls prior"})
+def test_an_unconverged_run_is_marked_and_never_first():
+    cut_short = QUICK | {"protocol": QUICK["protocol"] | {"estimators": {"isd-ls": {"max_iter": 1}}}}
+    run_pipeline("digits", cut_short | {"methods": "isd-ls", "variants": "paper"})
+    assert runs()["isd-ls (paper)"].data.tags["place"] != "1"
+    run_pipeline("digits", cut_short | {"methods": "isd-ls prior"})
     early, prior = runs()["isd-ls (paper)"], runs()["prior"]
     assert early.data.metrics["average_precision"] > prior.data.metrics["average_precision"]
     assert early.data.tags["unconverged"]

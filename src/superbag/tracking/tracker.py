@@ -67,7 +67,8 @@ class Tracker:
         client, data = runs.client_of(self.uri), standing.evaluation.data
         assert data is not None
         verdicts = {place.result.label: place for place in standing.places}
-        for number, result in enumerate(standing.results):
+        # Where no method finished and converged, none takes the first place.
+        for number, result in enumerate(standing.results, start=int(standing.best is None)):
             if result.status == SKIPPED:
                 continue
             if self._awaits_scores(client, result.run_id):
