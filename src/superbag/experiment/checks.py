@@ -45,12 +45,13 @@ _ALL_BUT_NETWORKS = [name for name, method in METHODS.items() if not method.need
 _QUICK_ON_TEN_LABELS = [name for name in _ALL_BUT_NETWORKS if name != "witness"]
 # On so few bags, another processor's rounding can change which of two close candidates their tuning picks.
 _UNTUNED = {name: {"width": 0.125, "C": 10} for name in ("mi-svm-instance", "mi-svm-bag")}
-# Choosing C would solve Eq. 7 eleven times as often. The check on digits covers that choice.
-_ONE_COST = {"m3i": {"metric_C": 1.0, "weight_C": 1.0}}
+# M3I's two costs are fixed likewise. The checks of c2b-m and c2b-sc cover the choice of each.
+_COSTS_ON_DIGITS = {"m3i": {"metric_C": 10.0, "weight_C": 100.0}}
+_COSTS_ON_VOC = {"m3i": {"metric_C": 1.0, "weight_C": 1.0}}
 _RARE_WITNESSES = Protocol(methods=["auto"])
 
 CHECKS = {
-    "digits": Check(Protocol(methods=_QUICK_ON_TEN_LABELS), 2),
+    "digits": Check(Protocol(methods=_QUICK_ON_TEN_LABELS, estimators=_COSTS_ON_DIGITS), 2),
     "musk1": Check(Protocol(methods=_ALL_BUT_NETWORKS, estimators=_UNTUNED), 5),
     "elephant": Check(Protocol(methods=["c2b", "isd", "c2b-sc", "migraph", "recommended"]), 5),
     "reuters": Check(Protocol(methods=["c2b", "isd-cd", "c2b-sc", "mimlsvm", "kernel-c2b"], scale="l2"), 2),
@@ -58,7 +59,7 @@ CHECKS = {
         Protocol(
             methods=["c2b", "isd", "m3i", "auto"],
             options={"n_images": 400, "min_per_class": 20},
-            estimators=_ONE_COST,
+            estimators=_COSTS_ON_VOC,
         ),
         2,
         is_drawn=True,
