@@ -12,7 +12,7 @@ from superbag.core.gate import check_bags
 from superbag.core.resources import own_threads
 from superbag.distances import nearest_rows
 from superbag.estimators.class_to_bag import margin_stages
-from superbag.solvers import class_blocks, cones, convex, interior_point, outer_products
+from superbag.solvers import class_blocks, cones, convex, interior_point, outer_products, triplet_system
 from superbag.solvers.margin_weights import WeightProblem
 from superbag.solvers.moments import class_to_bag_moments
 from superbag.solvers.outer_products import OuterProducts
@@ -139,11 +139,24 @@ def test_the_outer_products_are_the_literal_moments(dtype, error, monkeypatch):
         assert_allclose(actual, expected, atol=error * np.abs(expected).max())
 
     metric, weights = np.cov(rng.normal(size=(4, 9))) - np.eye(4), np.array([1.0, -2, 0, 0.5, -1])
-    check(ours.under(metric), np.einsum("ab,iab->i", metric, G))
     check(ours.first(2).under(metric), np.einsum("ab,iab->i", metric, G[:2]))
-    check(ours.total(weights), np.einsum("i,iab->ab", weights, G))
-    check(ours._gram_by_matrices(), np.einsum("iab,jab->ij", G, G))
-    check(ours._gram_by_terms(), np.einsum("iab,jab->ij", G, G))
+    for form in (ours, ours.triangles()):
+        check(form.under(metric), np.einsum("ab,iab->i", metric, G))
+        check(form.total(weights), np.einsum("i,iab->ab", weights, G))
+        check(form.gram(), np.einsum("iab,jab->ij", G, G))
+
+
+@pytest.mark.parametrize("n_bags", [0, 1, 5, 150])
+def test_a_class_system_is_the_literal_one_with_a_row_for_each_label(n_bags):
+    rng = np.random.default_rng(0)
+    root = rng.normal(size=(n_bags, 40))
+    gram, bag_of_row = root @ root.T, np.repeat(np.arange(n_bags), rng.integers(1, 4, n_bags))
+    give, moves = 10 ** rng.uniform(-3, 3, len(bag_of_row)), rng.normal(size=len(bag_of_row))
+    inverse = np.linalg.inv(gram[np.ix_(bag_of_row, bag_of_row)] + np.diag(give))
+    system, total = triplet_system._ClassSystem(gram, bag_of_row, give), np.zeros((2 * len(give),) * 2)
+    assert_allclose(system.solve(moves), inverse @ moves, atol=1e-6)
+    assert_allclose(system.add_inverse_to(total, 2 * np.arange(len(give))), inverse.diagonal(), atol=1e-6)
+    assert_allclose(total[::2, ::2], np.triu(inverse), atol=1e-6)
 
 
 @pytest.mark.parametrize("rank", [0, 1, 3, 60])

@@ -189,7 +189,7 @@ class MetricBlock:
         scaled = self._whitened.of_bags(pulled).in_basis(basis)
         multiplier = basis.T @ basis - scaled.total(pulls[pulled])
         self._residual = multiplier - np.diag(self.cone.values)
-        self._scaled = scaled.first(len(bags))
+        self._scaled = scaled.first(len(bags)).in_cheaper_form()
         gram = self._scaled.gram()
         np.fill_diagonal(gram, gram.diagonal() * (1 + _GRAM_ROUNDING * float(np.finfo(basis.dtype).eps)))
         return gram

@@ -84,21 +84,21 @@ class OuterProducts:
         total += float(weights @ self.factors) * self.shared
         return total
 
-    def gram(self) -> Array:
-        """<G_i, G_j> for each pair of bags, by the cheaper of two ways."""
+    def in_cheaper_form(self) -> OuterProducts | Triangles:
+        """Themselves or their ``triangles``, whichever gives the ``gram`` sooner."""
         (n_terms, d), n_bags = self.terms.instances.shape, len(self.terms)
-        by_matrices = (2 * n_terms + n_bags**2 / 4) * d**2
+        by_triangles = (2 * n_terms + n_bags**2 / 4) * d**2
         by_terms = n_terms**2 / 2 * (d + _SUMMING_COST)
-        return self._gram_by_matrices() if by_matrices < by_terms else self._gram_by_terms()
+        return self.triangles() if by_triangles < by_terms else self
 
-    def _gram_by_matrices(self) -> Array:
+    def triangles(self) -> Triangles:
         n_bytes = len(self.terms) * self.shared.nbytes / 2
         require_memory(n_bytes, "Solving Eq. 7", "Use solver='quick', or the calibrated variant.")
-        flat = _flat_moments(self.terms.instances, self.signs, self.terms.offsets, self.shared, self.factors)
-        return (flat @ flat.T).astype(float, copy=False)
+        rows = _flat_moments(self.terms.instances, self.signs, self.terms.offsets, self.shared, self.factors)
+        return Triangles(rows, len(self.shared))
 
-    def _gram_by_terms(self) -> Array:
-        """<uu', ww'> is (u'w)^2, so no d x d matrix is formed."""
+    def gram(self) -> Array:
+        """<G_i, G_j> for each pair of bags. <uu', ww'> is (u'w)^2, so no d x d matrix is formed."""
         rows, offsets = self.terms.instances, self.terms.offsets
         gram = np.empty((len(self.terms), len(self.terms)))
         for span in self.terms.spans(_TERMS_PER_BLOCK):
@@ -110,6 +110,28 @@ class OuterProducts:
         gram += with_shared
         gram += with_shared.T
         return gram
+
+
+@dataclass(frozen=True, eq=False)
+class Triangles:
+    """The same moments written out, which pays with few features. The methods are ``OuterProducts``'.
+
+    A row holds G_i's lower triangle, scaled so that the rows' products are the matrices'.
+    """
+
+    rows: Array
+    n_features: int
+
+    def under(self, metric: Array) -> Array:
+        flat = np.empty(self.rows.shape[1], self.rows.dtype)
+        _flatten(metric.astype(flat.dtype, copy=False), flat)
+        return (self.rows @ flat).astype(float, copy=False)
+
+    def total(self, weights: Array) -> Array:
+        return _unflattened(weights.astype(self.rows.dtype) @ self.rows, self.n_features)
+
+    def gram(self) -> Array:
+        return (self.rows @ self.rows.T).astype(float, copy=False)
 
 
 @compiled(fastmath=True)
@@ -178,20 +200,42 @@ def _weighted_rows(rows: Array, signs: Array, offsets: Array, weights: Array) ->
 
 @compiled(fastmath=True)
 def _flat_moments(rows: Array, signs: Array, offsets: Array, shared: Array, factors: Array) -> Array:
-    """Each G_i's lower triangle as a row, scaled so that the rows' products are the matrices'."""
-    d, root_of_two = len(shared), rows.dtype.type(np.sqrt(2))
-    flat = np.empty((len(factors), d * (d + 1) // 2), rows.dtype)
+    """The rows of ``Triangles``."""
+    d = len(shared)
+    flat_shared = np.empty(d * (d + 1) // 2, rows.dtype)
+    _flatten(shared, flat_shared)
+    flat = np.empty((len(factors), len(flat_shared)), rows.dtype)
+    moment, signed = np.empty((d, d), rows.dtype), rows * signs.reshape(-1, 1)
     for bag in range(len(flat)):
-        own, factor = rows[offsets[bag] : offsets[bag + 1]], rows.dtype.type(factors[bag])
-        signed = own * signs[offsets[bag] : offsets[bag + 1]].reshape(-1, 1)
-        moment, place = own.T @ signed, 0
-        for a in range(d):
-            line = flat[bag, place : place + a + 1]
-            for b in range(a + 1):
-                line[b] = root_of_two * (moment[a, b] + factor * shared[a, b])
-            line[a] /= root_of_two
-            place += a + 1
+        start, stop = offsets[bag], offsets[bag + 1]
+        np.dot(rows[start:stop].T, signed[start:stop], moment)
+        line, factor = flat[bag], rows.dtype.type(factors[bag])
+        _flatten(moment, line)
+        for place in range(len(line)):
+            line[place] += factor * flat_shared[place]
     return flat
+
+
+@compiled(fastmath=True)
+def _flatten(matrix: Array, flat: Array) -> None:
+    root_of_two, place = flat.dtype.type(np.sqrt(2)), 0
+    for row in range(len(matrix)):
+        line, source = flat[place : place + row + 1], matrix[row]
+        for column in range(row):
+            line[column] = root_of_two * source[column]
+        line[row] = source[row]
+        place += row + 1
+
+
+@compiled(fastmath=True)
+def _unflattened(flat: Array, d: int) -> Array:
+    matrix, place = np.empty((d, d), flat.dtype), 0
+    for row in range(d):
+        for column in range(row):
+            matrix[row, column] = matrix[column, row] = flat[place + column] / np.sqrt(2)
+        matrix[row, row] = flat[place + row]
+        place += row + 1
+    return matrix
 
 
 @compiled(fastmath=True)

@@ -23,6 +23,7 @@ from superbag.solvers.working_set import WorkingSet
 _OWN_SOFTNESS = 0.03
 _MOST_REFINEMENTS = 10
 _ALLOWED_ERROR = 0.1  # in a margin, relative to its distance from 1
+_SMALL_TRIANGLE = 64  # rows
 _ROUNDINGS = 1e-13, 1e-5, 1e-3  # relative; the least that makes a matrix definite is added to its diagonal
 
 
@@ -53,15 +54,11 @@ class TripletSystem:
         self._grams = thread_map(lambda k: linearise(k, self._rows[k].bags), range(len(self._rows)))
         own_softness = _OWN_SOFTNESS / np.bincount(self._anchor_of, 1 / softness)
         joined, stiffness = np.zeros((len(anchors), len(anchors))), np.zeros(len(working) + 1)
-        self._factors = []
+        self._by_class = []
         for rows, gram in zip(self._rows, self._grams, strict=True):
             give = np.where(rows.triplets < 0, own_softness[rows.anchors], softness[rows.triplets])
-            factor = _cholesky(gram.take(rows.bag_of_row, axis=0).take(rows.bag_of_row, axis=1), give)
-            self._factors.append(factor)
-            if len(factor):
-                inverse = lapack.dpotri(factor)[0].T
-                _add_lower_triangle(joined, inverse, rows.anchors)
-                stiffness[rows.triplets] = inverse.diagonal()
+            self._by_class.append(_ClassSystem(gram, rows.bag_of_row, give))
+            stiffness[rows.triplets] = self._by_class[-1].add_inverse_to(joined, rows.anchors)
         stiffness = stiffness[:-1]
         self.leverages = 1 - softness * stiffness * (1 - stiffness / joined.diagonal()[self._anchor_of])
         self._joined = _cholesky(joined, 0.0)
@@ -113,12 +110,39 @@ class TripletSystem:
         # An own anchor's row has the number -1, which picks the 0 appended here.
         wanted, more_alpha = np.append(wanted, 0), np.zeros(len(wanted) + 1)
         imbalance = np.zeros(len(self._joined))
-        for rows, factor in zip(self._rows, self._factors, strict=True):
-            imbalance[rows.anchors] -= _solve(factor, wanted[rows.triplets])
+        for rows, system in zip(self._rows, self._by_class, strict=True):
+            imbalance[rows.anchors] -= system.solve(wanted[rows.triplets])
         own_moves = _solve(self._joined, imbalance)
-        for rows, factor in zip(self._rows, self._factors, strict=True):
-            more_alpha[rows.triplets] = _solve(factor, wanted[rows.triplets] + own_moves[rows.anchors])
+        for rows, system in zip(self._rows, self._by_class, strict=True):
+            more_alpha[rows.triplets] = system.solve(wanted[rows.triplets] + own_moves[rows.anchors])
         return more_alpha[:-1]
+
+
+class _ClassSystem:
+    """One class's matrix: the ``gram`` of each two rows' bags, with each row's ``give`` on the diagonal.
+
+    A bag with several labels has several rows. They act as springs side by side, whose stiffnesses add up.
+    So only a matrix with one row per bag is factorised (Woodbury's identity).
+    """
+
+    def __init__(self, gram: Array, bag_of_row: Array, give: Array) -> None:
+        self._bag_of_row, self._stiffness = bag_of_row, 1 / give
+        by_bag = np.bincount(bag_of_row, self._stiffness)
+        self._shares = self._stiffness / by_bag[bag_of_row]
+        self._factor = _cholesky(gram.copy(), 1 / by_bag)
+
+    def solve(self, moves: Array) -> Array:
+        means = np.bincount(self._bag_of_row, self._shares * moves)
+        within_bags = self._stiffness * (moves - means[self._bag_of_row])
+        return within_bags + self._shares * _solve(self._factor, means)[self._bag_of_row]
+
+    def add_inverse_to(self, total: Array, places: Array) -> Array:
+        """Add its upper triangle at these rows and columns. Returns its diagonal."""
+        inverse = self._factor.copy(order="F")
+        if len(inverse):
+            _invert_triangle(inverse)
+            inverse = lapack.dlauum(inverse, lower=True, overwrite_c=True)[0].T
+        return _add_by_row(total, places, inverse, self._bag_of_row, self._shares, self._stiffness)
 
 
 def _rows_of(k: int, working: WorkingSet, anchors: Array, anchor_of: Array) -> _Rows:
@@ -131,13 +155,13 @@ def _rows_of(k: int, working: WorkingSet, anchors: Array, anchor_of: Array) -> _
 
 
 def _cholesky(matrix: Array, give: Array | float) -> Array:
-    """Of the lower triangle of ``matrix`` with ``give`` added to its diagonal."""
+    """Of the upper triangle of ``matrix`` with ``give`` added to its diagonal."""
     if not len(matrix):
         return matrix
     diagonal = matrix.diagonal().copy()
     for rounding in _ROUNDINGS:
         np.fill_diagonal(matrix, diagonal * (1 + rounding) + give)
-        factor, failed = lapack.dpotrf(matrix.T, clean=False)
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, clean=False)
         if not failed:
             return factor
     raise np.linalg.LinAlgError("Rounding has made the Newton system singular.")
@@ -147,11 +171,34 @@ def _solve(factor: Array, vector: Array) -> Array:
     if not len(vector):
         return vector
     # dpotrs treats one vector as a matrix, and takes several times as long.
-    return blas.dtrsv(factor, blas.dtrsv(factor, vector, trans=True), overwrite_x=True)
+    halfway = blas.dtrsv(factor, vector, lower=True)
+    return blas.dtrsv(factor, halfway, lower=True, trans=True, overwrite_x=True)
+
+
+def _invert_triangle(lower: Array) -> None:
+    """In place, and by halves: on a few hundred rows, LAPACK's own routine takes twice as long."""
+    if len(lower) <= _SMALL_TRIANGLE:
+        lower[:] = lapack.dtrtri(lower, lower=True)[0]
+        return
+    half = len(lower) // 2
+    first, corner, second = lower[:half, :half], lower[half:, :half], lower[half:, half:]
+    _invert_triangle(first)
+    _invert_triangle(second)
+    corner[:] = blas.dtrmm(-1.0, second, blas.dtrmm(1.0, first, corner, side=1, lower=True), lower=True)
 
 
 @compiled()
-def _add_lower_triangle(total: Array, part: Array, places: Array) -> None:
+def _add_by_row(
+    total: Array, places: Array, inverse: Array, bag_of_row: Array, shares: Array, stiffness: Array
+) -> Array:
+    """``_ClassSystem.solve`` as a matrix, from the ``inverse`` by bag. A bag's rows are adjacent."""
+    diagonal = np.empty(len(places))
     for row in range(len(places)):
-        for column in range(row + 1):
-            total[places[row], places[column]] += part[row, column]
+        bag, line = bag_of_row[row], total[places[row]]
+        diagonal[row] = stiffness[row] * (1 - shares[row]) + shares[row] ** 2 * inverse[bag, bag]
+        line[places[row]] += diagonal[row]
+        for column in range(row + 1, len(places)):
+            within_bag = stiffness[row] if bag_of_row[column] == bag else 0.0
+            between_bags = shares[row] * inverse[bag, bag_of_row[column]]
+            line[places[column]] += (between_bags - within_bag) * shares[column]
+    return diagonal
