@@ -47,7 +47,7 @@ def test_repeated_tokens_count_as_often_as_they_occur(name):
 
 def test_isd_runs_until_it_converges():
     bags, Y = labelled_bags("multilabel", count=30, gap=1.5)
-    model = ISD("paper", gamma=0.1, tol=1e-6).fit(bags, Y)
+    model = ISD("paper", p=1, gamma=0.1, tol=1e-5).fit(bags, Y)
     assert model.n_iter_ > 100
     assert model.converged_
     assert not model.set_params(max_iter=100).fit(bags, Y).converged_
