@@ -1,3 +1,4 @@
+import pickle
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -221,6 +222,18 @@ def test_m3i_reuses_the_metrics_of_c2b_m(monkeypatch):
     monkeypatch.setattr(MetricStage, "__call__", lambda *_: 1 / 0)
     assert run(M3I(), study).reused_work
     assert run(M3I(metric_C=3), study).status == "failed"
+
+
+def test_workers_get_the_results_that_their_method_can_use_and_no_others():
+    study, on_two = study_of(toy_data()), {"workers": workers.Workers(2)}
+    assert not run(M3I(learn="metric"), study, **on_two).reused_work
+    assert not run(ISD(), study, **on_two).reused_work
+    assert run(M3I(), study, **on_two).reused_work
+    assert run(ISD(project=True), study, **on_two).reused_work
+    fold = study.folds["standard"][0]
+    of_m3i, of_isd = fold.shared.by_family.values()
+    assert of_m3i.keys().isdisjoint(of_isd)
+    assert not pickle.loads(pickle.dumps(fold)).shared.by_family
 
 
 @pytest.mark.parametrize(

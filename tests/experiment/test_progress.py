@@ -31,6 +31,13 @@ def test_a_dear_method_is_forecast_by_its_cost_and_then_by_its_own_pace():
     assert forecast.folds() == (11, 15)
 
 
+def test_the_first_of_two_folds_side_by_side_does_not_double_the_forecast():
+    forecast = Forecast({DEAR: 6}, at_once=2)
+    forecast.take(Note(DEAR, STARTED, 0, 0))
+    forecast.take(Note(DEAR, FITTED, 1, 100))
+    assert forecast.seconds_left(100) == pytest.approx(5 * 50)
+
+
 def test_stored_folds_cost_nothing_and_set_no_pace():
     forecast = after_the_cheap_method()
     forecast.take(Note(DEAR, STORED, 4, 0))

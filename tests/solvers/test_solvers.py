@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.optimize import approx_fprime, rosen, rosen_der
+from scipy.special import expit
 from toy import labelled_bags, random_bags
 
 from superbag import ISD, M3I
@@ -84,6 +85,16 @@ def test_the_gradient_of_the_log_loss(multilabel):
     assert_gradient(
         lambda logits: log_loss(logits, Y, multilabel), np.random.default_rng(0).normal(size=(4, 3))
     )
+
+
+@pytest.mark.parametrize(("n_labels", "spread"), [(1, 3), (20, 3), (20, 1000), (3000, 0.01)])
+def test_the_log_loss_by_label_is_the_literal_one(n_labels, spread):
+    rng = np.random.default_rng(0)
+    logits, Y = rng.normal(0, spread, (7, n_labels)), rng.random((7, n_labels)) < 0.3
+    weights = rng.random(7)
+    loss, gradient = log_loss(logits, Y, True, weights)
+    assert_allclose(loss, weights @ np.logaddexp(0, np.where(Y, -logits, logits)).sum(axis=1), rtol=1e-12)
+    assert_allclose(gradient, weights[:, None] * (expit(logits) - Y), atol=1e-15)
 
 
 def test_calibrated_isd_on_single_instances_is_ridge_regression_on_all_bags():

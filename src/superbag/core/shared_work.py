@@ -17,15 +17,17 @@ class SharedWork:
     """Both stores are keyed by a digest of what the work was done on, so nothing in them can be stale.
 
     ``asked_for`` collects the keys that fits looked up, which tells whose time leaves out reused work.
+    ``by_family`` sorts the results by the kind of estimator that made them, since no other can use them.
     """
 
     results: dict[str, Any] = field(default_factory=dict)
     tables: dict[str, Array] = field(default_factory=dict)
     asked_for: set[str] = field(default_factory=set)
+    by_family: dict[str, dict[str, Any]] = field(default_factory=dict)
 
-    def __getstate__(self) -> dict[str, Any]:
-        # Another process computes a table faster than it could receive it.
-        return {"results": self.results, "tables": {}, "asked_for": set()}
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Another process computes a table faster than it could receive it, and is sent its results apart.
+        return SharedWork, ()
 
 
 class BagList(list):

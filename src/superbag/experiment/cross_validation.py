@@ -136,8 +136,9 @@ class CrossValidation:
         stored = (OutcomeStore.load(path) if path else None for path in paths) if self.resume else ()
         done = {number: outcome for number, outcome in enumerate(stored) if outcome is not None}
         reused = len(done)
+        earlier = [fold.shared.by_family.setdefault(_family_of(estimator), {}) for fold in folds]
         tasks = [
-            (_WorkingFolder(), number, estimator, fold, fold.shared.results, explain, self.time_budget)
+            (_WorkingFolder(), number, estimator, fold, earlier[number], explain, self.time_budget)
             for number, fold in enumerate(folds)
             if number not in done
         ]
@@ -145,11 +146,16 @@ class CrossValidation:
         finished = self.workers.map(_task, tasks, folds, _memory_of(estimator, folds[0])) if tasks else ()
         for number, outcome, new_results in finished:
             done[number] = outcome
-            folds[number].shared.results.update(new_results)
+            earlier[number].update(new_results)
             if path := paths[number]:
                 OutcomeStore.save(path, outcome)
             self.journal.note(FITTED, 1)
         return [done[number] for number in range(len(folds))], reused
+
+
+def _family_of(estimator: Any) -> str:
+    """Methods share results only within a class and a variant. Sending a worker the others' takes seconds."""
+    return f"{type(estimator).__name__} {getattr(estimator, 'variant', NO_VARIANT)}"
 
 
 def _memory_of(estimator: Any, fold: Fold) -> float:
@@ -182,6 +188,6 @@ def _task(
 ) -> tuple[int, Outcome, dict[str, Any]]:
     """Earlier methods' shared results travel apart from the fold, which a cluster receives only once."""
     fold.shared.results.update(results)
-    before = set(results)
+    before = set(fold.shared.results)
     outcome = fit_fold(estimator, fold, explain=explain, time_budget=time_budget)
     return number, outcome, {key: value for key, value in fold.shared.results.items() if key not in before}

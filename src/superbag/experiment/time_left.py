@@ -169,5 +169,9 @@ class Forecast:
     def _pace_of(self, jobs: Iterable[Job]) -> float:
         """Seconds per unit of cost; 0 if none of their folds has been fitted."""
         fitted = {job: self._tallies[job] for job in jobs if self._tallies[job].fitted}
-        cost = sum(job.fold_cost * tally.fitted for job, tally in fitted.items())
+        cost = sum(job.fold_cost * self._folds_paid_for(tally) for job, tally in fitted.items())
         return sum(tally.seconds for tally in fitted.values()) / cost if cost else 0
+
+    def _folds_paid_for(self, tally: _Tally) -> int:
+        """When a job's first fold ends, those that began beside it are nearly done too."""
+        return max(tally.fitted, min(self._at_once, tally.fitted + tally.to_fit))
