@@ -236,6 +236,13 @@ def test_workers_get_the_results_that_their_method_can_use_and_no_others():
     assert not pickle.loads(pickle.dumps(fold)).shared.by_family
 
 
+def test_on_workers_too_isd_with_the_mean_reuses_the_regressions_of_the_sum():
+    study, on_two = study_of(toy_data()), {"workers": workers.Workers(2)}
+    assert not run(ISD(variant="paper"), study, **on_two).reused_work
+    assert run(ISD(variant="normalised"), study, **on_two).reused_work
+    assert not run(ISD(variant="calibrated"), study, **on_two).reused_work
+
+
 @pytest.mark.parametrize(
     ("fit", "status", "reason"),
     [(lambda *_: 1 / 0, "failed", "ZeroDivisionError"), (lambda *_: time.sleep(2), "over budget", "0.1 s")],

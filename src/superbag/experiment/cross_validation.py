@@ -154,8 +154,12 @@ class CrossValidation:
 
 
 def _family_of(estimator: Any) -> str:
-    """Methods share results only within a class and a variant. Sending a worker the others' takes seconds."""
-    return f"{type(estimator).__name__} {getattr(estimator, 'variant', NO_VARIANT)}"
+    """The methods that can use each other's results. Sending a worker the others' takes seconds.
+
+    All of a class's variants can, but for the calibrated one, which solves other problems.
+    """
+    name = type(estimator).__name__
+    return f"calibrated {name}" if getattr(estimator, "variant", None) == "calibrated" else name
 
 
 def _memory_of(estimator: Any, fold: Fold) -> float:
