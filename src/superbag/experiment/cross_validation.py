@@ -154,9 +154,9 @@ class CrossValidation:
 
 
 def _family_of(estimator: Any) -> str:
-    """The methods that can use each other's results. Sending a worker the others' takes seconds.
+    """The methods that may use each other's results. Sending a worker the others' takes seconds.
 
-    All of a class's variants can, but for the calibrated one, which solves other problems.
+    Variants stay together, as ISD's sum and mean share regressions. A calibrated one solves other problems.
     """
     name = type(estimator).__name__
     return f"calibrated {name}" if getattr(estimator, "variant", None) == "calibrated" else name
