@@ -1,4 +1,8 @@
-"""The methods that the contract tests run on."""
+"""The methods that the contract tests run on, and a check that classifiers and regressors share."""
+
+import warnings
+
+import numpy as np
 
 from superbag import make_method
 from superbag.estimators.registry import BOTH, METHODS
@@ -17,3 +21,30 @@ def build(name, variant):
     if name in ("c2b-m", "c2b-sc", "m3i") and variant == "paper":
         quick["max_iter"] = 30
     return estimator.set_params(**{key: quick[key] for key in quick.keys() & estimator.get_params().keys()})
+
+
+def odd_bags(like):
+    """With a sensor's spike, NetCDF's fill value, a code for missing values, zeros, and many instances."""
+    for value in (1e12, 9.97e36):
+        spiked = like.copy()
+        spiked[0, -1] = value
+        yield spiked
+    yield from (np.full_like(like, -9999), np.zeros_like(like), np.tile(like, (60, 1)) + 50)
+
+
+def assert_independent_of_batch(model, bags):
+    def answers(batch):
+        found = {"predict": model.predict(batch)}
+        for method in ("decision_function", "predict_interval", "class_distances", "instance_scores"):
+            if hasattr(model, method):
+                found[method] = getattr(model, method)(batch)
+        return found
+
+    expected, middle = answers(bags), len(bags) // 2
+    for odd in odd_bags(bags[0]):
+        with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the odd bag may overflow
+            beside = answers([*bags[:middle], odd, *bags[middle:]])
+        for method, values in beside.items():
+            others = np.concatenate([np.ravel(own) for own in [*values[:middle], *values[middle + 1 :]]])
+            alone = np.concatenate([np.ravel(own) for own in expected[method]])
+            np.testing.assert_allclose(others, alone, rtol=1e-5, atol=1e-5, err_msg=method)

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from estimators.contract import CASES, build
+from estimators.contract import CASES, assert_independent_of_batch, build
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
@@ -71,6 +71,12 @@ def test_the_batch_size_changes_nothing(name, variant):
     model, (bags, _) = fitted(name, variant, "multilabel"), labelled_bags("multilabel", seed=1, count=8)
     singly = np.concatenate([model.decision_function([bag]) for bag in bags])
     assert_allclose(singly, model.decision_function(bags), rtol=1e-6, atol=1e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_no_answer_depends_on_the_other_bags(name, variant, dtype):
+    bags = [bag.astype(dtype) for bag in labelled_bags("multilabel", seed=1, count=8)[0]]
+    assert_independent_of_batch(fitted(name, variant, "multilabel"), bags)
 
 
 def test_it_pickles_and_clones(name, variant):

@@ -49,17 +49,21 @@ def instance_to_bag(instances: Array, bags: BagsLike) -> Array:
     return nearest_table(probes.instances, check_bags(bags, n_features=probes.n_features))
 
 
-def nearest_table(probes: Array, bags: Bags) -> Array:
-    """:func:`instance_to_bag` for input that has passed the gate."""
-    return _search(probes, bags, with_rows=False)[0]
+def nearest_table(probes: Array, bags: Bags, *, probes_are_new: bool = False) -> Array:
+    """:func:`instance_to_bag` for input that has passed the gate.
+
+    Both sides are first centred on the model's side, or |s|^2 - 2 s.x + |x|^2 would cancel. That is the
+    probes, unless ``probes_are_new``. Centred on new instances, one huge value would spoil every distance.
+    """
+    return _search(probes, bags, with_rows=False, probes_are_new=probes_are_new)[0]
 
 
-def nearest_rows(probes: Array, bags: Bags) -> tuple[Array, Array]:
+def nearest_rows(probes: Array, bags: Bags, *, probes_are_new: bool = False) -> tuple[Array, Array]:
     """The table, and for each entry the row of ``bags.instances`` that attains it (the first of equals)."""
-    return _search(probes, bags, with_rows=True)
+    return _search(probes, bags, with_rows=True, probes_are_new=probes_are_new)
 
 
-def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array]:
+def _search(probes: Array, bags: Bags, *, with_rows: bool, probes_are_new: bool) -> tuple[Array, Array]:
     if probes.shape[1:] != (bags.n_features,):  # the compiled kernels check no bounds
         raise InputError(f"Instances of shape {probes.shape} cannot meet bags of {bags.n_features} features.")
     dtype = np.result_type(probes, bags.instances)
@@ -69,15 +73,14 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool) -> tuple[Array, Array
     )
     if len(bags.instances) > 256 and (repeats := repeated_rows(probes)) is not None:
         distinct, copies = repeats
-        table, rows = _search(probes[distinct], bags, with_rows=with_rows)
+        table, rows = _search(probes[distinct], bags, with_rows=with_rows, probes_are_new=probes_are_new)
         return table.take(copies, axis=1), rows.take(copies, axis=1) if with_rows else rows
 
     table = np.empty((len(bags), len(probes)), dtype)
     rows = np.empty(table.shape if with_rows else (0, 0), np.int32)
     if cells == 0:
         return table, rows
-    # Centred, or |s|^2 - 2 s.x + |x|^2 cancels; on the probes, so that a bag's row ignores the other bags.
-    centre = probes.mean(axis=0, dtype=float).astype(dtype)
+    centre = (bags.instances if probes_are_new else probes).mean(axis=0, dtype=float).astype(dtype)
     doubled, probe_norms = _centre(probes, centre, -2.0)
     fused = _fused_kernel(dtype, with_rows)
     if fused and (bags.n_features > fused.MAX_FEATURES or len(probes) < fused.panel_width(dtype)):
@@ -171,23 +174,26 @@ def _reduce_columns(table: Array, offsets: Array, largest: bool) -> Array:
     return reduced
 
 
-def _directed(first: Bags, second: Bags, *, largest: bool) -> Array:
+def _directed(first: Bags, second: Bags, *, largest: bool, second_is_new: bool = False) -> Array:
     """Smallest or largest distance from an instance of each second bag to each first bag."""
-    parts = (second[span] for span in second.spans(4096))
-    return np.hstack([_reduce_columns(nearest_table(p.instances, first), p.offsets, largest) for p in parts])
+    columns = []
+    for part in (second[span] for span in second.spans(4096)):
+        table = nearest_table(part.instances, first, probes_are_new=second_is_new)
+        columns.append(_reduce_columns(table, part.offsets, largest))
+    return np.hstack(columns)
 
 
 def minimal_hausdorff(first: Bags, second: Bags) -> Array:
-    """Euclidean distance between the closest two instances, for each pair of bags."""
+    """Euclidean distance between the closest two instances, for each pair of bags. New bags go first."""
     require_memory(24 * len(first) * len(second), "The matrix of bag distances")
     return np.sqrt(_directed(first, second, largest=False))
 
 
 def maximal_hausdorff(first: Bags, second: Bags) -> Array:
-    """The farthest that an instance of either bag is from the other bag, for each pair of bags."""
+    """The farthest that an instance of either bag is from the other bag, for each pair. New bags go first."""
     require_memory(32 * len(first) * len(second), "The matrix of bag distances")
     forward = _directed(first, second, largest=True)
-    backward = forward if first is second else _directed(second, first, largest=True)
+    backward = forward if first is second else _directed(second, first, largest=True, second_is_new=True)
     return np.sqrt(np.maximum(forward, backward.T))
 
 

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import pytest
+from estimators.contract import assert_independent_of_batch
 from sklearn.base import clone, is_regressor
 from sklearn.exceptions import NotFittedError
 from sklearn.metrics import r2_score
@@ -86,6 +87,12 @@ def test_order_and_batches_change_nothing(name):
     assert_same(regressor(name).fit([BAGS[i][::-1] for i in order], Y[order]), fitted(name), atol=1e-4)
     singly = [fitted(name).predict([bag[::-1]])[0] for bag in NEW[:5]]
     np.testing.assert_allclose(singly, fitted(name).predict(NEW)[:5], atol=1e-5)
+
+
+@every_regressor
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_no_answer_depends_on_the_other_bags(name, dtype):
+    assert_independent_of_batch(fitted(name), [bag.astype(dtype) for bag in NEW[:8]])
 
 
 @every_regressor

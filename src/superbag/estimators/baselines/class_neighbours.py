@@ -49,9 +49,8 @@ class ClassPools:
         for start in range(0, len(bags.instances), step):
             part = slice(start, start + step)
             probes = np.pad(bags.instances[part].astype(np.float64), ((0, 0), (0, 1)))
-            found[:, part] = _nearest_by_class(
-                *nearest_rows(probes, self.lifted), self.Y, group_of, left_out[part]
-            )
+            table, rows = nearest_rows(probes, self.lifted, probes_are_new=own is None)
+            found[:, part] = _nearest_by_class(table, rows, self.Y, group_of, left_out[part])
         return found
 
     def support(self, bags: Bags) -> Array:

@@ -101,14 +101,16 @@ def _informative_distance(bags: Bags) -> str:
 
 
 def average_hausdorff(first: Bags, second: Bags) -> Array:
-    """The mean distance from an instance of either bag to the other bag, for each pair of bags."""
+    """The mean distance from an instance of either bag to the other bag, for each pair. New bags go first."""
 
-    def summed(sources: Bags, targets: Bags) -> Array:
-        parts = (sources[span] for span in sources.spans(2048))
-        return np.vstack([part.sum(np.sqrt(nearest_table(part.instances, targets).T)) for part in parts])
+    def summed(sources: Bags, targets: Bags, *, are_new: bool) -> Array:
+        sums = []
+        for part in (sources[span] for span in sources.spans(2048)):
+            sums.append(part.sum(np.sqrt(nearest_table(part.instances, targets, probes_are_new=are_new).T)))
+        return np.vstack(sums)
 
-    forward = summed(first, second)
-    backward = forward if first is second else summed(second, first)
+    forward = summed(first, second, are_new=first is not second)
+    backward = forward if first is second else summed(second, first, are_new=False)
     return (forward + backward.T) / np.add.outer(first.sizes, second.sizes)
 
 

@@ -50,12 +50,15 @@ def set_kernels(first: WeightedBags, second: WeightedBags, widths: Sequence[floa
 
 
 def own_kernels(weighted: WeightedBags, width: float) -> Array:
-    """Each bag's kernel with itself."""
-    bags, own = weighted.bags, []
-    for span in bags.spans(TILE // 2):
-        part = WeightedBags(bags[span], weighted.weights[bags.rows(span)])
-        own.append(set_kernels(part, part, [width])[0].diagonal())
-    return np.concatenate(own)
+    """Each bag's kernel with itself. One at a time, or a huge value in one would round the others away."""
+    own = []
+    for instances, weights in zip(weighted.bags, weighted.bags.split(weighted.weights), strict=True):
+        if len(instances) <= TILE:
+            own.append(weights @ gaussian(squared_distances(instances, instances), width) @ weights)
+        else:
+            alone = WeightedBags(Bags.from_sizes(instances, [len(instances)]), weights)
+            own.append(set_kernels(alone, alone, [width]).item())
+    return np.array(own)
 
 
 class SetKernelClassifier(KernelClassifier):

@@ -58,9 +58,8 @@ class Comparison:
         for start in range(0, len(self.bags.instances), step):
             probes, owners = self.bags.instances[start : start + step], self.bags.owners[start : start + step]
             part = Bags.from_sizes(probes, np.bincount(owners - owners[0]))
-            totals[owners[0] : owners[-1] + 1] += part.sum(
-                decay(nearest_table(probes, self.anchors), width).T
-            )
+            table = nearest_table(probes, self.anchors, probes_are_new=True)
+            totals[owners[0] : owners[-1] + 1] += part.sum(decay(table, width).T)
         return totals / self.bags.sizes[:, None].astype(totals.dtype)
 
 
