@@ -3,42 +3,100 @@
 A patient's slides share a label and most of their noise. The true value is that of a very large cohort.
 """
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from joblib import Parallel, delayed
+from scipy.special import softmax
 
-from superbag.assessment.bootstrap import class_scorer, metrics_table
+from superbag.assessment.bootstrap import class_metrics, class_scorer, label_metrics, label_scorer
+from superbag.assessment.regression import regression_metrics
 from superbag.core.groups import Groups
+from superbag.core.measurements import Measurements
 from superbag.experiment.curves import Answers
+from superbag.metrics.regression import errors_by_target
 
-COHORTS, SLIDES, LARGE = 1000, 4, 200_000
-POSITIVE_SHARE, SIGNAL, PATIENT_NOISE, SLIDE_NOISE = 0.4, 1.5, 0.9, 0.45
-
-
-def cohort(n_patients, rng):
-    """The scorer of its slides, and their patients."""
-    patients = np.repeat(np.arange(n_patients), SLIDES)
-    is_ill = (np.arange(n_patients) < POSITIVE_SHARE * n_patients)[patients]
-    noise = PATIENT_NOISE * rng.normal(size=n_patients)[patients] + SLIDE_NOISE * rng.normal(size=len(is_ill))
-    score = SIGNAL * (is_ill - 0.5) + noise
-    truth, scores = np.column_stack([~is_ill, is_ill]), np.column_stack([-score, score])
-    answers = Answers(truth, scores > 0, scores, expit(SIGNAL * scores), np.ones(2, bool))
-    return class_scorer(answers, np.array([False, True])), patients
+COHORTS, LARGE, PATIENTS = 1000, 100_000, (10, 20, 50, 200)
+PATIENT_NOISE, SLIDE_NOISE = 0.9, 0.45
 
 
-def coverage(n_patients, true_values, rng, *, grouped):
-    hits = []
+def noise(patients, n_columns, draw):
+    shared = draw(size=(patients[-1] + 1, n_columns))[patients]
+    return PATIENT_NOISE * shared + SLIDE_NOISE * draw(size=shared.shape)
+
+
+def classes(patients, rng, shares, signal, missed=0):
+    """The figures of the slides, and the function that gives their intervals."""
+    y = np.searchsorted(np.cumsum(shares), (patients + 0.5) / (patients[-1] + 1))
+    truth = y[:, None] == np.arange(len(shares))
+    looks_like = np.where((rng.random(patients[-1] + 1) < missed)[patients], 0, y)
+    scores = signal * (looks_like[:, None] == np.arange(len(shares))) + np.sqrt(2) * noise(
+        patients, len(shares), rng.normal
+    )
+    scores -= scores.mean(axis=1, keepdims=True)
+    predicted = scores == scores.max(axis=1, keepdims=True)
+    every_class = np.ones(len(shares), bool)
+    answers = Answers(truth, predicted, scores, softmax(signal / 2 * scores, axis=1), every_class)
+    is_sought = np.array([False, True]) if len(shares) == 2 else every_class
+    return class_scorer(answers, is_sought), partial(class_metrics, answers, is_sought)
+
+
+def labels(patients, rng):
+    truth = (rng.random((patients[-1] + 1, 4)) < [0.5, 0.4, 0.3, 0.2])[patients]
+    scores = 2 * (truth - 0.5) + noise(patients, 4, rng.normal)
+    answers = Answers(truth, scores > 0, scores, None, np.ones(4, bool))
+    return label_scorer(answers), partial(label_metrics, answers)
+
+
+def measurements(patients, rng, degrees_of_freedom):
+    values = 1.5 * rng.normal(size=(patients[-1] + 1, 1))[patients]
+    truth = values + noise(patients, 1, partial(rng.standard_t, degrees_of_freedom))
+    intervals = np.stack([values - 1.8, values + 1.8], axis=-1)
+    return (
+        lambda weights: errors_by_target(truth, values, intervals, weights)[0],
+        partial(regression_metrics, Measurements(truth), values, intervals),
+    )
+
+
+# A model, and the fewest and most slides of a patient.
+KINDS = {
+    "two classes": (partial(classes, shares=[0.6, 0.4], signal=1.5), (4, 4)),
+    "the same, one slide": (partial(classes, shares=[0.6, 0.4], signal=1.5), (1, 1)),
+    "a good model, 20% ill": (partial(classes, shares=[0.8, 0.2], signal=3), (1, 8)),
+    "clear, but a quarter missed": (partial(classes, shares=[0.6, 0.4], signal=6, missed=0.25), (1, 1)),
+    "chance": (partial(classes, shares=[0.5, 0.5], signal=0), (1, 1)),
+    "three classes": (partial(classes, shares=[0.5, 0.3, 0.2], signal=2), (1, 4)),
+    "four labels": (labels, (1, 4)),
+    "regression": (partial(measurements, degrees_of_freedom=1000), (1, 4)),
+    "the same, long tails": (partial(measurements, degrees_of_freedom=5), (1, 1)),
+}
+
+
+def coverage(kind, n_patients):
+    """For each metric, the share of intervals that hold the true value; and the AUC's mean width."""
+    (model, (fewest, most)), rng = KINDS[kind], np.random.default_rng(n_patients)
+
+    def patients_of_slides(count):
+        return np.repeat(np.arange(count), rng.integers(fewest, most + 1, count))
+
+    everyone = patients_of_slides(LARGE)
+    true_values = pd.DataFrame(model(everyone, rng)[0](np.ones((1, len(everyone))))).iloc[0]
+    true_values = true_values.drop("interval_width", errors="ignore")  # it is the same for every bag
+    hits, widths = [], []
     for _ in range(COHORTS):
-        scorer, patients = cohort(n_patients, rng)
-        groups = Groups.named(patients) if grouped else Groups.singletons(len(patients))
-        table = metrics_table(scorer, groups, rng).set_index("metric")
-        hits.append((table["low"] <= true_values) & (true_values <= table["high"]))
-    return pd.DataFrame(hits).mean()
+        patients = patients_of_slides(n_patients)
+        table = (
+            model(patients, rng)[1](Groups.named(patients), rng).set_index("metric").loc[true_values.index]
+        )
+        hits.append(((table["low"] <= true_values) & (true_values <= table["high"]))[table["value"].notna()])
+        widths.append((table["high"] - table["low"]).get("auc", np.nan))
+    return {**pd.DataFrame(hits).astype(float).mean(), "width of AUC": np.mean(widths)}
 
 
 if __name__ == "__main__":
-    rng = np.random.default_rng(0)
-    true_values = pd.DataFrame(cohort(LARGE, rng)[0](np.ones((1, LARGE * SLIDES)))).iloc[0]
-    rows = {f"{n} patients": coverage(n, true_values, rng, grouped=True) for n in (10, 20, 50, 200)}
-    rows["50, without groups"] = coverage(50, true_values, rng, grouped=False)
-    print(pd.DataFrame({"true value": true_values, **rows}).T.round(3).to_string())
+    cells = [(kind, n_patients) for kind in KINDS for n_patients in PATIENTS]
+    rows = Parallel(n_jobs=-1)(delayed(coverage)(*cell) for cell in cells)
+    table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(cells))
+    for kind in KINDS:
+        print(f"\n{kind}\n{table.loc[kind].dropna(axis=1).round(3).to_string()}")

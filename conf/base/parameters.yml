@@ -30,6 +30,7 @@ defaults:
   scale: standard
   class_weight: null  # balanced, or a weight by class, as in {active: 5}
   headline: null   # the metric that ranks the methods; docs/report.md gives the default
+  positive: null   # the class that PR-AUC and the curves are of; docs/groups.md gives the default
   optional: false  # true: never download the set, and skip it if it is absent
   options: {}      # for the data set's reader
   estimators:      # parameters by method name; inner folds choose from a list

@@ -3,30 +3,25 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from superbag.assessment.alignment import aligned_truth
-from superbag.assessment.bootstrap import bootstrap_summary, class_scorer, label_scorer, metrics_table
-from superbag.assessment.overlap import overlaps
+from superbag.assessment.alignment import aligned_truth, targets_for
+from superbag.assessment.bootstrap import bootstrap_summary, class_metrics, label_metrics
+from superbag.assessment.familiarity import on_unfamiliar_bags, without_seen
 from superbag.assessment.regression import RegressionAssessment
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.groups import Groups
-from superbag.core.targets import ClassTargets
 from superbag.estimators.model import BagModel
 from superbag.estimators.regression.model import RegressionModel
 from superbag.experiment.curves import Answers
 from superbag.experiment.folds import groups_of
 from superbag.experiment.predictions import spelled
 from superbag.experiment.scoring import per_class
-
-_FEW_GROUPS = 10  # of a class; below this, percentile intervals miss clearly more often than they say
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +32,8 @@ class Assessment:
     ----------
     data : BagData
         The bags that were scored.
+    names : array of str
+        The classes or labels that were scored: the columns of ``answers``.
     is_sought : bool array of shape (K,)
         The positive class, if there is one, or else all.
     cautions : list of str
@@ -46,6 +43,7 @@ class Assessment:
     model: BagModel
     data: BagData
     answers: Answers
+    names: Array
     is_sought: Array
     n_groups: int
     predictions: pd.DataFrame
@@ -53,42 +51,40 @@ class Assessment:
     cautions: list[str]
 
     @classmethod
-    def of(
-        cls,
-        model: BagModel,
-        data: BagData,
-        random_state: int | None = 0,
-        *,
-        has_ids: bool = True,
-        skip_bad: bool = False,
-    ) -> Assessment:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            data = data if data.is_test is None else data.subset(data.is_test)
-            data, truth = _with_truth(model, data, skip_bad=skip_bad)
-            predictions, scores = model._answers(model._batches(data.bags))
-        estimator = model[-1]
+    def of(cls, model: BagModel, data: BagData, rng: np.random.Generator, *, skip_bad: bool) -> Assessment:
+        data, truth, is_told = _with_truth(model, data, skip_bad=skip_bad)
+        predictions, estimator = model._predictions(model._batches(data.bags)), model[-1]
+        scores = predictions.scores
         probabilities = estimator._probabilities(scores) if hasattr(estimator, "predict_proba") else None
-        predicted = estimator._indicator(model._labels(scores))
-        answers = Answers(truth, predicted, per_class(scores), probabilities, np.ones(truth.shape[1], bool))
-        is_sought = _sought_classes(model)
-        groups = groups_of(data, join_copies=True)
-        scorer = label_scorer(answers) if model._is_multilabel else class_scorer(answers, is_sought)
-        metrics = metrics_table(scorer, groups, np.random.default_rng(random_state))
-        cautions = [
-            *overlaps(model, data, has_ids=has_ids),
-            *(str(warning.message) for warning in caught or []),
-            *_doubts(model, truth, groups, metrics),
-        ]
-        return cls(model, data, answers, is_sought, groups.count, predictions, metrics, cautions)
+        answers = Answers(
+            truth[:, is_told],
+            estimator._indicator(model._labels(scores))[:, is_told],
+            per_class(scores)[:, is_told],
+            None if probabilities is None else probabilities[:, is_told],
+            is_told[is_told],
+        )
+        is_sought, groups = sought_by(model)[is_told], groups_of(data, join_copies=True)
+        if model._is_multilabel:
+            metrics = label_metrics(answers, groups, rng)
+        else:
+            metrics = class_metrics(answers, is_sought, groups, rng)
+        is_right = (answers.truth == answers.predicted).all(axis=1)
+        cautions = on_unfamiliar_bags(predictions, data, "accuracy", is_right)
+        if len(undefined := metrics["metric"][metrics["value"].isna()]):
+            cautions.append(
+                f"The bags are of one class only, so these are not defined: {', '.join(undefined)}."
+            )
+        names = np.array(model.class_names_)[is_told]
+        return cls(model, data, answers, names, is_sought, groups.count, predictions.table, metrics, cautions)
 
     @property
     def truth_columns(self) -> dict[str, Array]:
-        return {"truth": spelled(self.answers.truth, np.array(self.model.class_names_))}
+        return {"truth": spelled(self.answers.truth, self.names)}
 
     @property
     def positive(self) -> str | None:
         """The class that sensitivity and PR-AUC are of; None where they are means over all."""
-        return self.model.class_names_[self.is_sought.argmax()] if not self.is_sought.all() else None
+        return str(self.names[self.is_sought.argmax()]) if not self.is_sought.all() else None
 
     @property
     def summary(self) -> str:
@@ -97,33 +93,42 @@ class Assessment:
 
 
 def assess(
-    model: BagModel, data: BagData, random_state: int | None, *, has_ids: bool = True, skip_bad: bool = False
+    model: BagModel,
+    data: BagData,
+    random_state: int | None,
+    *,
+    has_ids: bool = True,
+    skip_bad: bool = False,
+    keep_seen: bool = False,
 ) -> Assessment | RegressionAssessment:
-    """Score the test bags of ``data``, and warn of each caution."""
-    assessment = (
-        RegressionAssessment.of(model, data, random_state, has_ids=has_ids)
-        if isinstance(model, RegressionModel)
-        else Assessment.of(model, data, random_state, has_ids=has_ids, skip_bad=skip_bad)
-    )
+    """Score the test bags of ``data`` that the model has not seen, and warn of each caution."""
+    rng = np.random.default_rng(random_state)
+    assessment: Assessment | RegressionAssessment
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        data = data if data.is_test is None else data.subset(data.is_test)
+        data = without_seen(model, data, has_ids=has_ids, keep_seen=keep_seen)
+        if isinstance(model, RegressionModel):
+            assessment = RegressionAssessment.of(model, data, rng)
+        else:
+            assessment = Assessment.of(model, data, rng, skip_bad=skip_bad)
+    assessment.cautions[:0] = dict.fromkeys(str(warning.message) for warning in caught or [])
     for caution in assessment.cautions:
         warnings.warn(caution, stacklevel=3)
     return assessment
 
 
-def _sought_classes(model: BagModel) -> Array:
+def sought_by(model: BagModel) -> Array:
+    """A mask of the model's classes: the positive one, or else all."""
     positions = np.arange(len(model.classes_))
-    if not model._is_multilabel and model.cut_ is not None and model.cut_.positive is not None:
-        return np.asarray(positions == model.cut_.positive)
-    is_binary = len(positions) == 2 and not model._is_multilabel
-    return np.asarray(positions >= int(is_binary))
+    return np.asarray((positions == model._positive) | (model._is_multilabel or model._positive is None))
 
 
-def _with_truth(model: BagModel, data: BagData, *, skip_bad: bool) -> tuple[BagData, Array]:
-    assert data.y is not None
-    targets = ClassTargets(data.y, data.label_names)
-    truth = aligned_truth(model, targets)
+def _with_truth(model: BagModel, data: BagData, *, skip_bad: bool) -> tuple[BagData, Array, Array]:
+    """The bags that can be scored, their flags of the model's classes, and a mask of the classes to score."""
+    targets = targets_for(model, data)
+    truth, is_told = aligned_truth(model, targets, are_listed=data.labels_are_listed)
     if model._is_multilabel or (is_known := np.asarray(truth.any(axis=1))).all():
-        return data, truth
+        return data, truth, is_told
     unknown = np.array(targets.class_names)[targets.values[~is_known].any(axis=0)]
     finding = (
         f"{(~is_known).sum():,} bags, such as {listed(data.bag_ids[~is_known], 3)}, have the class "
@@ -134,17 +139,5 @@ def _with_truth(model: BagModel, data: BagData, *, skip_bad: bool) -> tuple[BagD
             f"{finding} Spell the labels as in training, or leave these bags out (--skip-bad does)."
         )
     warnings.warn(f"{finding} They are left out.", stacklevel=1)
-    return data.subset(is_known), truth[is_known]
-
-
-def _doubts(model: BagModel, truth: Array, groups: Groups, metrics: pd.DataFrame) -> Iterator[str]:
-    if len(undefined := metrics["metric"][metrics["value"].isna()]):
-        yield f"The bags are of one class only, so these are not defined: {', '.join(undefined)}."
-    n_groups = np.count_nonzero(groups.sum(truth), axis=0)
-    if (is_rare := (n_groups > 0) & (n_groups < _FEW_GROUPS)).any():
-        yield (
-            f"Fewer than {_FEW_GROUPS} independent bags have the class "
-            f"{listed(np.array(model.class_names_)[is_rare])}, so the intervals are too narrow."
-        )
-    elif (metrics["low"] == metrics["high"]).any():
-        yield "An interval of no width says only that no test bag told otherwise. It does not mean certainty."
+    left_out = data.left_out | dict.fromkeys(data.bag_ids[~is_known].tolist(), "The model lacks its class.")
+    return replace(data.subset(is_known), left_out=left_out), truth[is_known], is_told

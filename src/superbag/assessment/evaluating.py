@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from superbag.assessment.assessment import assess
 from superbag.assessment.evaluation_files import check_folder, write_files
-from superbag.core.bag_data import BagData, fit_arguments
+from superbag.core.bag_data import BagData, with_defaults_from
 from superbag.core.bags import BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath
@@ -31,10 +31,12 @@ def evaluate(
     *,
     output: FilePath | None = None,
     random_state: int | None = 0,
+    keep_seen: bool = False,
+    force: bool = False,
 ) -> pd.DataFrame:
     """Score a fitted model on labelled bags, with 95% intervals from a bootstrap over groups.
 
-    It warns of bags that were also in training, and of bags unlike the training ones.
+    Bags that were also in training are left out, with a warning. Another names any unfamiliar bags.
 
     Parameters
     ----------
@@ -53,6 +55,10 @@ def evaluate(
         A folder for ``metrics.csv``, ``predictions.csv`` and ``report.html``.
     random_state : int, optional
         Seeds the bootstrap.
+    keep_seen : bool
+        Also score bags whose instances, group or id were in training.
+    force : bool
+        Let ``output`` replace files that are not from an evaluation.
 
     Returns
     -------
@@ -77,24 +83,28 @@ def evaluate(
         )
     check_is_fitted(model[-1])
     if output is not None:
-        check_folder(Path(output).expanduser())
+        source = bags.source if isinstance(bags, BagData) else ""
+        check_folder(Path(output).expanduser(), [Path(source)] if source else [], force=force)
     data = _as_data(bags, y, groups, model._task)
-    assessment = assess(model, data, random_state, has_ids=isinstance(bags, BagData))
+    assessment = assess(model, data, random_state, has_ids=isinstance(bags, BagData), keep_seen=keep_seen)
     if output is not None:
-        write_files(assessment, Path(output).expanduser())
+        write_files(assessment, Path(output).expanduser(), {"data": data.source})
     return assessment.metrics
 
 
 def _as_data(given: BagData | BagsLike, y: Any, groups: Any, task: str) -> BagData:
-    bags, y, groups, _ = fit_arguments(given, y, groups, None)
+    has_own_labels = isinstance(given, BagData) and y is None
+    bags, y, groups, _ = with_defaults_from(given, y, groups)
     checked = check_bags(bags)
     data = (
         given if isinstance(given, BagData) else BagData(checked, None, np.arange(len(checked)).astype(str))
     )
-    names = tuple(map(str, y.columns)) if hasattr(y, "columns") and len(y.columns) > 1 else None
-    if isinstance(given, BagData) and given.label_names is not None and len(given.label_names) == 1:
-        return replace(given, groups=groups)  # a matrix of one label, which would pass for classes
     Groups.checked(groups, len(checked))
-    groups = None if groups is None else np.asarray(groups).ravel()
-    data = replace(data, y=y, label_names=names, groups=groups, task=task)
+    data = replace(data, groups=None if groups is None else np.asarray(groups).ravel(), task=task)
+    if has_own_labels and data.label_names is not None:
+        return data  # as it is, since a matrix of one label would pass for classes
+    if not has_own_labels:
+        names = tuple(map(str, y.columns)) if hasattr(y, "columns") else None
+        # The recipe told how the data's own labels were read.
+        data = replace(data, y=y, label_names=names, labels_are_listed=False, recipe={})
     return replace(data, y=data.targets.labels)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -10,62 +13,94 @@ import pandas as pd
 from superbag.assessment.assessment import Assessment
 from superbag.assessment.regression import RegressionAssessment
 from superbag.assessment.regression_sections import regression_sections
-from superbag.core.errors import InputError
-from superbag.core.writing import atomic_path, check_can_write, write_csv
+from superbag.core import outputs
+from superbag.core.files import FilePath
+from superbag.core.writing import atomic_paths, write_csv
+from superbag.estimators.model import BagModel
 from superbag.experiment.curves import Judged
 from superbag.experiment.measures import figure_text, metric_name
 from superbag.experiment.predictions import spelled
+from superbag.experiment.provenance import shown_path
 from superbag.experiment.report.curve_plots import confusion_block, curve_figures
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 from superbag.experiment.report.formats import to_html
 
 FORMAT_VERSION = 1  # metrics.csv holds the four columns alone; any later version will say so in a fifth
-FILES = METRICS, PREDICTIONS, PAGE = "metrics.csv", "predictions.csv", "report.html"
-_MOST_MISTAKES = 20
+METRICS, PREDICTIONS, PAGE = "metrics.csv", "predictions.csv", "report.html"
+_KINDS = {
+    METRICS: outputs.EVALUATION_METRICS,
+    PREDICTIONS: outputs.EVALUATION_PREDICTIONS,
+    PAGE: outputs.EVALUATION_PAGE,
+}
+_MOST_MISTAKES, _MOST_LEFT_OUT = 20, 1000
 _FOOTER = f"The figures are in {METRICS}, and each bag's answer in {PREDICTIONS}."
 
 
-def check_folder(folder: Path) -> None:
-    """An earlier evaluation may be replaced, but no other file."""
-    check_can_write(folder)
-    taken = [name for name in FILES if (folder / name).exists()]
-    if taken and not (
-        METRICS in taken and (folder / METRICS).read_bytes().startswith(b"metric,value,low,high")
-    ):
-        raise InputError(
-            f"{folder / taken[0]} is not from an evaluation, and would be lost. Name another folder."
-        )
+def check_folder(folder: Path, inputs: Sequence[Path | None], *, force: bool) -> None:
+    for name, kind in _KINDS.items():
+        outputs.check_output(folder / name, kind, inputs, force=force)
 
 
-def write_files(assessment: Assessment | RegressionAssessment, folder: Path) -> None:
-    page = to_html(
-        f"Evaluation on {Path(assessment.data.source).name or 'test bags'}", _sections(assessment), _FOOTER
-    )
+def write_files(
+    assessment: Assessment | RegressionAssessment, folder: Path, files: Mapping[str, FilePath | None]
+) -> None:
+    """All three or none. ``files`` are what the page names, such as the model's and the labels'."""
     data = assessment.data
+    page = to_html(
+        f"Evaluation on {Path(data.source).name or 'test bags'}", _sections(assessment, files), _FOOTER
+    )
     known = {"bag_id": data.bag_ids} | ({} if data.groups is None else {"group": data.groups})
     known |= assessment.truth_columns
     version = pd.Series(FORMAT_VERSION, assessment.predictions.index, name="format_version")
-    write_csv(assessment.metrics, folder / METRICS)
-    write_csv(pd.concat([pd.DataFrame(known), assessment.predictions, version], axis=1), folder / PREDICTIONS)
-    with atomic_path(folder / PAGE) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="replace")
+    with atomic_paths([folder / name for name in _KINDS]) as (metrics_file, predictions_file, page_file):
+        write_csv(assessment.metrics, metrics_file)
+        write_csv(pd.concat([pd.DataFrame(known), assessment.predictions, version], axis=1), predictions_file)
+        page_file.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _sections(assessment: Assessment | RegressionAssessment) -> list[Section]:
+def _sections(
+    assessment: Assessment | RegressionAssessment, files: Mapping[str, FilePath | None]
+) -> list[Section]:
     rows = [
         [Cell(metric_name(name)), *(Cell(figure_text(value, name)) for value in values)]
         for name, *values in assessment.metrics.to_numpy().tolist()
     ]
     figures = Table("Metrics", ["metric", "value", "low", "high"], rows, [assessment.summary])
-    facts = [("method", type(assessment.model[-1]).__name__)]
-    first = Section("Figures", [], [figures], facts=facts, cautions=assessment.cautions)
+    facts = [(role, shown_path(file)) for role, file in files.items() if file]
+    facts.append(("method", type(assessment.model[-1]).__name__))
     if isinstance(assessment, RegressionAssessment):
-        return [first, *regression_sections(assessment)]
-    return [
-        first,
-        Section("Curves", ["Dotted lines show chance, or perfect calibration."], _curves(assessment)),
-        _mistakes(assessment),
+        further = regression_sections(assessment)
+    else:
+        facts.append(("threshold", _threshold(assessment.model)))
+        how_to_read = "Dotted lines show chance, or perfect calibration."
+        further = [Section("Curves", [how_to_read], _curves(assessment)), _mistakes(assessment)]
+    facts.append(("date", datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z")))
+    first = Section("Figures", [], [figures], facts=facts, cautions=assessment.cautions)
+    return [first, *further, *_left_out(assessment.data.left_out)]
+
+
+def _threshold(model: BagModel) -> str:
+    has_probabilities, chosen = hasattr(model, "predict_proba"), model.cut_ and model.cut_.threshold
+    kind = "probability" if has_probabilities else "score"
+    of_class = "each label" if model._positive is None else model.class_names_[model._positive]
+    if chosen is not None:
+        return f"{of_class} from a {kind} of {chosen:g}"
+    if model._is_multilabel:
+        return "the method's own, for each label"
+    if len(model.classes_) > 2:
+        return f"none: the class with the highest {kind}"
+    return f"{of_class} above a {kind} of {0.5 if has_probabilities else 0}"
+
+
+def _left_out(reasons: Mapping[str, str]) -> list[Section]:
+    if not reasons:
+        return []
+    rows = [
+        [Cell(item), Cell(reason, is_prose=True)] for item, reason in islice(reasons.items(), _MOST_LEFT_OUT)
     ]
+    notes = [f"These are the first {len(rows):,}."] if len(rows) < len(reasons) else []
+    table = Table("Not in the figures", ["item", "reason"], rows, notes)
+    return [Section("Left out", [f"{len(reasons):,} item(s) were left out."], [table])]
 
 
 def _curves(assessment: Assessment) -> list[Table | Figure]:
@@ -85,7 +120,7 @@ def _curves(assessment: Assessment) -> list[Table | Figure]:
 def _mistakes(assessment: Assessment) -> Section:
     """The worst is the bag whose wrongly predicted class most outscores a class that was missed."""
     truth, predicted, scores, probabilities, _ = assessment.answers
-    names, data = np.array(assessment.model.class_names_), assessment.data
+    names, data = assessment.names, assessment.data
     sureness = scores if probabilities is None else probabilities
     # A bag may lack either kind of mistake; a score of 0, which decides, then stands in.
     added = np.where(predicted & ~truth, scores, -np.inf).max(axis=1)

@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from superbag.assessment.training_files import TrainingFiles
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.positive import is_control
 from superbag.estimators.model import BagModel
 from superbag.experiment.scoring import per_class
 from superbag.readers.id_matching import Matcher
@@ -22,7 +24,7 @@ if TYPE_CHECKING:  # it needs RDKit
 
 _WHOLE_DOCUMENT = 0  # the first instance of a document's bag
 _SHORT_DOCUMENT = 2  # instances: the whole, and one passage that is the same
-_SPARE_INFLUENCES = 20  # times as many as are shown, since whole documents among them are dropped
+_SPARE_INFLUENCES = 20  # times as many as are shown: whole documents, and bags of other classes, are dropped
 _LONGEST_NAME = 70
 
 
@@ -36,81 +38,142 @@ def only(bag_ids: Sequence[str], data: BagData) -> BagData:
 
 
 class Influence(NamedTuple):
-    """A training instance, by its bag's position and its own in that bag."""
+    """A training instance, by its bag's position in the training files and its own in that bag."""
 
     value: float
     bag: int
     instance: int
-    bag_name: str
+
+
+class Scale(NamedTuple):
+    """The scores at the two ends of the colours, and midway the least that speaks for the class."""
+
+    low: float
+    least: float
+    high: float
+    label: str
+
+    @classmethod
+    def of(cls, low: float, least: float, high: float, label: str) -> Scale:
+        """With room on both sides, even for a model that has learned nothing."""
+        room = max(least - low, high - least, 0) or abs(least) or 1.0
+        return cls(low if low < least else least - room, least, high if high > least else least + room, label)
+
+    def shares(self, scores: Array) -> Array:
+        return np.interp(scores, self[:3], (0, 0.5, 1))
 
 
 class Reason(NamedTuple):
-    """One bag and one class. ``scores`` are its instances', and ``best`` the positions of the highest."""
+    """One bag and one class. ``scores`` are its instances', and ``best`` the positions of the highest.
+
+    ``telling`` are those of the best that speak for the class.
+    """
 
     bag: int
     k: int
     is_predicted: bool
     scores: Array
     best: Array
+    telling: Array
     influences: list[Influence]
 
 
 class Explanation:
-    """``label`` is a class to explain in every bag, in place of the predicted ones."""
+    """``label`` is a class to explain in every bag. Training data is shown only from ``training``."""
 
     score_format = "+.3g"
 
-    def __init__(self, model: BagModel, data: BagData, top: int, label: Any = None) -> None:
-        self.model, self.data, self.top = model, data, top
+    def __init__(
+        self,
+        model: BagModel,
+        data: BagData,
+        top: int,
+        label: Any = None,
+        training: TrainingFiles | None = None,
+    ) -> None:
+        self.model, self.data, self.top, self.training = model, data, top, training
         self.asked = None if label is None else model._position_of(label)
         self.is_text = (model.recipe_ or {}).get("kind") == "documents"
         self.scores = [self._per_output(scores) for scores in model.instance_scores(data.bags)]
         with warnings.catch_warnings(record=True, action="always") as caught:
-            self.predictions, decision = model._answers(model._batches(data.bags))
-        self.cautions = [str(warning.message) for warning in caught or []]
+            predictions = model._predictions(model._batches(data.bags))
+        self.predictions = predictions.table
+        self.cautions = [
+            *(str(warning.message) for warning in caught or []),
+            *predictions.cautions(data.bag_ids),
+        ]
         for caution in self.cautions:
             warnings.warn(caution, stacklevel=2)
-        self.predicted = self._explained(decision)
-        self.molecules = _training_molecules(model, data)
-        self.names_training_instances = hasattr(model, "influential_instances") and self.molecules is None
+        self.predicted = self._predicted(predictions.scores)
+        self.shown = self._shown(self._per_output(predictions.scores))
+        self.scales = {k: self._scale(k) for k in np.flatnonzero(self.shown.any(axis=0)).tolist()}
+        self.molecules = _training_molecules(training)
         self._influences: dict[Any, pd.DataFrame] = {}
-        if self.names_training_instances:
-            table = model.influential_instances(
-                data.bags, top * (_SPARE_INFLUENCES if self.is_text else 1), label=label
+        if training is not None and hasattr(model, "influential_instances") and self.molecules is None:
+            table = model[-1].influential_instances(
+                model._scaled(data.bags), top * _SPARE_INFLUENCES, labels=self.shown
             )
             self._influences = dict(list(table.groupby("bag")))
 
     def _per_output(self, scores: Array) -> Array:
         return per_class(scores)
 
-    def _explained(self, decision: Array) -> Array:
-        """(N, K) flags of the classes that each bag gets a reason for."""
+    def _predicted(self, decision: Array) -> Array:
         return self.model[-1]._indicator(self.model._labels(decision))
+
+    def _shown(self, scores: Array) -> Array:
+        """(N, K) flags of the classes that each bag gets a reason for.
+
+        Evidence for being normal is mostly the lack of other evidence: drawn, it would make a lesion a hole.
+        """
+        columns, model = np.arange(self.predicted.shape[1]), self.model
+        if self.asked is not None:
+            return np.tile(columns == self.asked, (len(scores), 1))
+        if self.data.is_measured or model._is_multilabel:
+            return self.predicted
+        if model._positive is not None:
+            return np.tile(columns == model._positive, (len(scores), 1))
+        are_controls = np.array([not name.isdecimal() and is_control(name) for name in model.class_names_])
+        if are_controls.sum() != 1:
+            return self.predicted
+        return np.where(are_controls, -np.inf, scores).argmax(axis=1)[:, None] == columns
+
+    def _scale(self, k: int) -> Scale:
+        """The model's own, so that a bag looks the same alone as among others."""
+        levels = self.model._record and self.model._record.score_levels
+        if levels is not None and np.isfinite(levels[k]).all():
+            low, least, high = levels[k].tolist()
+            return Scale.of(low, least, high, self.score_name(k))
+        # An older model has none. Its own verdict then says which bags hold nothing that tells.
+        by_bag = [scores[int(self.is_text) :, k] for scores in self.scores]
+        ordinary = float(np.median(np.concatenate(by_bag)))
+        by_chance = [
+            scores.max() for scores, has in zip(by_bag, self.predicted[:, k], strict=True) if not has
+        ]
+        least = ordinary if self.data.is_measured else max([0, *by_chance])
+        low = min(map(np.min, by_bag)) if ordinary >= least else ordinary
+        return Scale.of(low, least, max(map(np.max, by_bag)), self.score_name(k))
 
     def score_name(self, k: int) -> str:
         return f"score_{self.model.class_names_[k]}"
 
-    def _shown_columns(self) -> list[int]:
-        """Of two classes both have a column, so that a score has the sign that the screen shows."""
-        shown, cut = list(range(self.predicted.shape[1])), self.model.cut_
-        if not self.model._is_multilabel and len(shown) == 2 and (cut is None or cut.positive == 1):
-            shown.reverse()  # the positive class first
-        return shown
+    def training_label(self, bag: int) -> str:
+        assert self.training is not None
+        classes = self.training.classes_of(bag)
+        return "" if classes is None else ", ".join(classes) or "no label"
 
-    def training_label(self, origin: int) -> str:
-        assert self.model._record is not None
-        label = self.model._record.labels[origin]
-        classes = np.array(self.model.class_names_)[label] if np.ndim(label) else [str(label)]
-        return ", ".join(classes) or "no label"
+    def training_name(self, bag: int) -> str:
+        """Of a bag in the training files: its id, with its label if they give it."""
+        assert self.training is not None
+        label, bag_id = self.training_label(bag), self.training.data.bag_ids[bag]
+        return f"{bag_id} ({label})" if label else str(bag_id)
 
     def neighbours(self, bag: int) -> list[tuple[Neighbour, str]]:
         """The nearest training molecules, each with its name and label."""
-        if self.molecules is None or self.data.molecules is None or self.model.training_bag_ids_ is None:
+        if self.molecules is None or self.data.molecules is None:
             return []
-        return [
-            (found, f"{self.model.training_bag_ids_[found.bag]} ({self.training_label(found.bag)})")
-            for found in self.molecules.nearest(self.data.molecules[bag], self.top)
-        ]
+        nearest = self.molecules.nearest(self.data.molecules[bag], self.top)
+        return [(found, self.training_name(found.bag)) for found in nearest]
 
     def deciding_conformers(self) -> Iterator[tuple[str, str, dict[str, object]]]:
         """For ``sdf_text``: each molecule's highest-scoring conformers, best first."""
@@ -128,26 +191,29 @@ class Explanation:
                 yield str(data.bag_ids[reason.bag]), conformer, answers[reason.bag] | fields
 
     def reasons(self, bag: int) -> Iterator[Reason]:
-        for k in np.flatnonzero(self.predicted[bag]).tolist() if self.asked is None else [self.asked]:
+        for k in np.flatnonzero(self.shown[bag]).tolist():
             scores = self.scores[bag][:, k]
             order = np.argsort(-scores, kind="stable")
-            order = order[order != _WHOLE_DOCUMENT] if self.is_text else order
-            yield Reason(
-                bag, k, bool(self.predicted[bag, k]), scores, order[: self.top], self._training(bag, k)
-            )
+            best = (order[order != _WHOLE_DOCUMENT] if self.is_text else order)[: self.top]
+            telling = best[scores[best] > self.scales[k].least]
+            yield Reason(bag, k, bool(self.predicted[bag, k]), scores, best, telling, self._training(bag, k))
 
     def _training(self, bag: int, k: int) -> list[Influence]:
+        """A bag of another class counts too, by being far away. Shown, it would pass for an example."""
+        if self.training is None or bag not in self._influences:
+            return []
         found: dict[tuple[int, int], Influence] = {}
-        record = self.model._record
-        for row in self._influences[bag].to_dict("records") if bag in self._influences else []:
-            origin, instance = row["training_bag"], row["training_instance"]
+        for row in self._influences[bag].to_dict("records"):
+            origin, instance = self.training.bag_of.get(row["training_bag"]), row["training_instance"]
+            if origin is None or row["label"] != self.model.classes_[k]:
+                continue
+            size, classes = self.training.data.bags.sizes[origin], self.training.classes_of(origin)
             if self.is_text and instance == _WHOLE_DOCUMENT:
-                if record is None or record.signatures[origin, 0] > _SHORT_DOCUMENT:
+                if size > _SHORT_DOCUMENT:
                     continue
                 instance += 1
-            if row["label"] == self.model.classes_[k]:
-                name = row.get("training_bag_id", f"number {origin + 1}")
-                found.setdefault((origin, instance), Influence(row["influence"], origin, instance, name))
+            if instance < size and (classes is None or self.model.class_names_[k] in classes):
+                found.setdefault((origin, instance), Influence(row["influence"], origin, instance))
         return list(found.values())[: self.top]
 
     def instance_name(self, bag: int, instance: int) -> str:
@@ -166,17 +232,17 @@ class Explanation:
             table["instance_name"] = data.instance_names
         if data.coordinates is not None:
             table["x"], table["y"] = data.coordinates.T
-        shown = self._shown_columns() if self.asked is None else [self.asked]
+        shown = self.model._column_order if self.asked is None else [self.asked]
         return pd.DataFrame(table | {self.score_name(k): scores[:, k] for k in shown})
 
     def heading(self, reason: Reason) -> str:
         names = np.array(self.model.class_names_)
         predicted = ", ".join(names[self.predicted[reason.bag]]) or "no label"
-        return (
-            str(names[reason.k])
-            if reason.is_predicted
-            else f"{names[reason.k]} (asked for; predicted: {predicted})"
-        )
+        if reason.is_predicted:
+            return str(names[reason.k])
+        if self.asked is not None:
+            return f"{names[reason.k]} (asked for; predicted: {predicted})"
+        return f"{predicted} (shown: the evidence for {names[reason.k]})"
 
     def lines(self) -> Iterator[str]:
         for bag, bag_id in enumerate(self.data.bag_ids):
@@ -195,7 +261,8 @@ class Explanation:
                 if reason.influences:
                     yield "  Training instances, by influence"
                 for each in reason.influences:
-                    yield f"  {each.value:+10.3g}  instance {each.instance + 1} of bag {each.bag_name}"
+                    name = self.training_name(each.bag)
+                    yield f"  {each.value:+10.3g}  instance {each.instance + 1} of bag {name}"
             if neighbours := self.neighbours(bag):
                 yield "  Nearest training molecules, by Tanimoto similarity"
                 yield from (
@@ -203,12 +270,12 @@ class Explanation:
                 )
 
 
-def _training_molecules(model: BagModel, data: BagData) -> TrainingMolecules | None:
-    if data.molecules is None or model._record is None or model._record.molecules is None:
+def _training_molecules(training: TrainingFiles | None) -> TrainingMolecules | None:
+    if training is None or training.data.molecules is None:
         return None
     from superbag.assessment.molecule_views import TrainingMolecules
 
-    return TrainingMolecules(model._record.molecules)
+    return TrainingMolecules({bag: training.data.molecules[bag] for bag in sorted(training.bag_of.values())})
 
 
 def place_text(place: Array | None) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 import warnings
 from collections.abc import Iterator
 from itertools import pairwise
@@ -11,9 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from superbag import __version__
-from superbag.assessment.drawings import Scale, crop_of, drawing
-from superbag.assessment.explanation import Explanation, Influence, Reason, place_text
-from superbag.assessment.training_files import TrainingFiles
+from superbag.assessment.drawings import crop_of, drawing
+from superbag.assessment.explanation import Explanation, Influence, Reason, Scale, place_text
 from superbag.core.bag_data import BagData
 from superbag.core.tasks import REGRESSION
 from superbag.core.writing import atomic_path
@@ -23,7 +24,8 @@ from superbag.features.passages import cut_passages
 
 _MOST_BAGS = 100
 _MOLECULE_PIXELS, _NEIGHBOUR_PIXELS = (560, 340), (400, 260)
-_LOWEST_SHOWN = 0.02  # a quantile: a few very low scores would leave all others one colour
+_LONGEST_LEAD = 200  # characters that are shown before a document's first mark; more are folded away
+_PARAGRAPH_BREAK = "\u2029"
 
 
 class Item(NamedTuple):
@@ -49,13 +51,15 @@ class Card(NamedTuple):
     heading: str
     facts: list[str]
     figure: Figure | None = None
+    folded: tuple[Stretch, ...] = ()
     stretches: tuple[Stretch, ...] = ()
+    n_telling: int = 0
     own: tuple[Item, ...] = ()
     training: tuple[Item, ...] = ()
     molecules: tuple[Item, ...] = ()
 
 
-def write_page(explanation: Explanation, path: Path, training_source: Path | None = None) -> None:
+def write_page(explanation: Explanation, path: Path) -> None:
     data = explanation.data
     cautions = list(explanation.cautions)
     if len(data.bags) > _MOST_BAGS:
@@ -64,16 +68,11 @@ def write_page(explanation: Explanation, path: Path, training_source: Path | Non
         )
         warnings.warn(omission, stacklevel=2)
         cautions.append(omission)
-    training = TrainingFiles.of(explanation.model, training_source) if data.molecules is None else None
-    scales: dict[int, Scale] = {}
     cards = []
     for bag in range(min(len(data.bags), _MOST_BAGS)):
         if not (reasons := list(explanation.reasons(bag))):
             cards.append(Card(str(data.bag_ids[bag]), "no label", []))
-        for reason in reasons:
-            if reason.k not in scales:
-                scales[reason.k] = _scale(explanation, reason.k)
-            cards.append(_card(explanation, reason, scales[reason.k], training))
+        cards += [_card(explanation, reason) for reason in reasons]
     page = template(__package__, "explanation.html").render(
         source=Path(data.source).name,
         cards=cards,
@@ -81,26 +80,23 @@ def write_page(explanation: Explanation, path: Path, training_source: Path | Non
         score_format=explanation.score_format,
         regresses=explanation.model._task == REGRESSION,
         of_molecules=data.molecules is not None,
+        shows_training=explanation.training is not None,
         version=__version__,
     )
     with atomic_path(path) as temporary:
         temporary.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _scale(explanation: Explanation, k: int) -> Scale:
-    """One for all bags that are explained for a class, so that a bag without evidence shows none."""
-    shown = np.flatnonzero(explanation.predicted[:, k] | (k == explanation.asked))
-    scores = np.concatenate([explanation.scores[bag][int(explanation.is_text) :, k] for bag in shown])
-    return Scale(np.quantile(scores, _LOWEST_SHOWN), scores.max(), explanation.score_name(k))
-
-
-def _card(explanation: Explanation, reason: Reason, scale: Scale, training: TrainingFiles | None) -> Card:
-    data, bag = explanation.data, reason.bag
+def _card(explanation: Explanation, reason: Reason) -> Card:
+    data, bag, scale = explanation.data, reason.bag, explanation.scales[reason.k]
     answer, facts = explanation.predictions.iloc[bag], [f"{len(reason.scores):,} instances"]
     if (column := f"probability_{explanation.model._output_names[reason.k]}") in answer:
-        facts.insert(0, f"probability {answer[column]:.3f}")
+        of_class = "" if reason.is_predicted else f" of {explanation.model._output_names[reason.k]}"
+        facts.insert(0, f"probability{of_class} {answer[column]:.3f}")
     if "novelty_percentile" in answer:
         facts.append(f"novelty percentile {answer['novelty_percentile']:.0f}")
+    if not len(reason.telling) and not data.is_measured:
+        facts.append(f"no single instance speaks for {explanation.model.class_names_[reason.k]}")
     own = tuple(
         _item(
             reason.scores[instance],
@@ -114,8 +110,15 @@ def _card(explanation: Explanation, reason: Reason, scale: Scale, training: Trai
         )
         for instance in reason.best
     )
-    influences = tuple(_training_item(explanation, each, training) for each in reason.influences)
-    card = Card(str(data.bag_ids[bag]), explanation.heading(reason), facts, own=own, training=influences)
+    influences = tuple(_training_item(explanation, each) for each in reason.influences)
+    card = Card(
+        str(data.bag_ids[bag]),
+        explanation.heading(reason),
+        facts,
+        n_telling=len(reason.telling),
+        own=own,
+        training=influences,
+    )
     if data.molecules is not None:
         from superbag.assessment.molecule_views import molecule_drawing
 
@@ -127,7 +130,10 @@ def _card(explanation: Explanation, reason: Reason, scale: Scale, training: Trai
             figure=molecule_drawing(data.molecules[bag], _MOLECULE_PIXELS), molecules=nearest
         )
     if data.documents is not None:
-        return card._replace(stretches=tuple(_stretches(data.documents[bag], reason, scale)))
+        stretches = tuple(_stretches(data.documents[bag], reason, scale))
+        first = next((place for place, stretch in enumerate(stretches) if stretch.is_marked), 0)
+        first = first if sum(len(stretch.text) for stretch in stretches[:first]) > _LONGEST_LEAD else 0
+        return card._replace(folded=stretches[:first], stretches=stretches[first:])
     return card._replace(figure=drawing(data, reason, scale))
 
 
@@ -136,32 +142,32 @@ def _item(value: float, names: list[str], data: BagData, bag: int, instance: int
     return Item(value, ", ".join(filter(None, names)), crop_of(data, bag, instance), text)
 
 
-def _training_item(explanation: Explanation, influence: Influence, training: TrainingFiles | None) -> Item:
-    model, (value, origin, instance, bag_name) = explanation.model, influence
-    names = [f"instance {instance + 1} of bag {bag_name}"]
-    if (record := model._record) is not None:
-        names = [
-            f"{names[0]} ({explanation.training_label(origin)})",
-            place_text(record.place_of(origin, instance)),
-        ]
-    if (
-        training is None
-        or (bag := training.bag_of.get(origin)) is None
-        or instance >= training.data.bags.sizes[bag]
-    ):
-        return Item(value, ", ".join(filter(None, names)))
-    return _item(value, names, training.data, bag, instance)
+def _training_item(explanation: Explanation, influence: Influence) -> Item:
+    assert explanation.training is not None
+    data, (value, bag, instance) = explanation.training.data, influence
+    place = None if data.coordinates is None else data.coordinates[data.bags.offsets[bag] + instance]
+    names = [f"instance {instance + 1} of bag {explanation.training_name(bag)}", place_text(place)]
+    return _item(value, names, data, bag, instance)
 
 
 def _stretches(document: str, reason: Reason, scale: Scale) -> Iterator[Stretch]:
     """Passages overlap, so the text is cut wherever one starts or ends, and takes the higher score."""
-    whole, *passages = cut_passages(document)
+    text, passages = _with_line_breaks(document), cut_passages(document)[1:]
     starts = np.array([passage.start for passage in passages])
     stops = starts + [len(passage.text) for passage in passages]
-    shares, marked = scale.shares(reason.scores[1:]), reason.best - 1
+    shares, marked = scale.shares(reason.scores[1:]), reason.telling - 1
     ranks = {starts[passage]: rank for rank, passage in enumerate(marked, 1)}
     for start, stop in pairwise(np.unique([*starts, *stops])):
         covers = (starts <= start) & (stop <= stops)
-        yield Stretch(
-            whole.text[start:stop], shares[covers].max(initial=0), covers[marked].any(), ranks.get(start, 0)
-        )
+        part = text[start:stop].replace(_PARAGRAPH_BREAK, "\n\n")
+        yield Stretch(part, shares[covers].max(initial=0), covers[marked].any(), ranks.get(start, 0))
+
+
+def _with_line_breaks(document: str) -> str:
+    """The text that passages are cut from, with a break in place of each space that stands for one."""
+
+    def one_character(gap: re.Match[str]) -> str:
+        n_breaks = len(f".{gap[0]}.".splitlines()) - 1
+        return (" ", "\n", _PARAGRAPH_BREAK)[min(n_breaks, 2)]
+
+    return re.sub(r"\s+", one_character, unicodedata.normalize("NFKC", document).strip())

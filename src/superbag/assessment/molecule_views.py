@@ -8,14 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from rdkit import Chem, DataStructs
 
-from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.experiment.report.document import Figure
 from superbag.features.chemistry.descriptors import morgan_generator
 
 
 class Neighbour(NamedTuple):
-    """A training molecule, by its position in the model."""
+    """A training molecule, by its position in the training files."""
 
     similarity: float
     bag: int
@@ -23,19 +22,22 @@ class Neighbour(NamedTuple):
 
 
 class TrainingMolecules:
-    def __init__(self, smiles: Array) -> None:
+    def __init__(self, smiles: dict[int, str]) -> None:
         self.smiles, self.generator = smiles, morgan_generator()
 
     @cached_property
     def _fingerprints(self) -> list[object]:
-        return [self.generator.GetCountFingerprint(_molecule(smiles)) for smiles in self.smiles]
+        return [self.generator.GetCountFingerprint(_molecule(smiles)) for smiles in self.smiles.values()]
 
     def nearest(self, smiles: str, top: int) -> list[Neighbour]:
         """By Tanimoto's similarity of Morgan counts, whatever the model's method."""
         own = self.generator.GetCountFingerprint(_molecule(smiles))
         similarities = np.array(DataStructs.BulkTanimotoSimilarity(own, self._fingerprints))
         order = np.argsort(-similarities, kind="stable")[:top].tolist()
-        return [Neighbour(float(similarities[bag]), bag, self.smiles[bag]) for bag in order]
+        bags = list(self.smiles)
+        return [
+            Neighbour(float(similarities[place]), bags[place], self.smiles[bags[place]]) for place in order
+        ]
 
 
 def molecule_drawing(smiles: str, pixels: tuple[int, int]) -> Figure:
@@ -49,5 +51,5 @@ def molecule_drawing(smiles: str, pixels: tuple[int, int]) -> Figure:
 
 def _molecule(smiles: str) -> Chem.Mol:
     if (molecule := Chem.MolFromSmiles(smiles)) is None:
-        raise InputError(f"This RDKit cannot read the model's training molecule {smiles[:60]!r}.")
+        raise InputError(f"This RDKit cannot read the molecule {smiles[:60]!r}.")
     return molecule

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from superbag.assessment.bootstrap import Scorer, bootstrap_summary, metrics_table
-from superbag.assessment.overlap import overlaps
+from superbag.assessment.bootstrap import Scorer, Unseen, bootstrap_summary, metrics_table, typical_size
+from superbag.assessment.familiarity import on_unfamiliar_bags
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
@@ -23,7 +23,8 @@ from superbag.experiment.folds import groups_of
 from superbag.metrics.regression import errors_by_target, means_over_targets
 from superbag.readers.tables.table import name_key
 
-_FEW_GROUPS = 20  # below this, percentile intervals miss clearly more often than they say
+_UNSEEN_ERROR = 1.5  # times the largest error; errors have no bound, and a few bags seldom show their tail
+_OF_RANKS = "spearman"
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,26 +42,16 @@ class RegressionAssessment:
     cautions: list[str]
 
     @classmethod
-    def of(
-        cls, model: RegressionModel, data: BagData, random_state: int | None = 0, *, has_ids: bool = True
-    ) -> RegressionAssessment:
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            data = data if data.is_test is None else data.subset(data.is_test)
-            truth = _aligned(model, data.measurements)
-            predictions, _ = model._answers(model._batches(data.bags))
+    def of(cls, model: RegressionModel, data: BagData, rng: np.random.Generator) -> RegressionAssessment:
+        truth, predictions = _aligned(model, data.measurements), model._predictions(model._batches(data.bags))
         values, low, high = (
-            predictions[model._columns(word)].to_numpy() for word in ("prediction", "low", "high")
+            predictions.table[model._columns(word)].to_numpy() for word in ("prediction", "low", "high")
         )
         intervals, groups = np.stack([low, high], axis=-1), groups_of(data, join_copies=True)
-        metrics = metrics_table(
-            _scorer(truth, values, intervals), groups, np.random.default_rng(random_state)
-        )
-        cautions = [
-            *overlaps(model, data, has_ids=has_ids),
-            *(str(warning.message) for warning in caught or []),
-            *_doubts(groups, metrics),
-        ]
-        return cls(model, data, truth, values, intervals, groups.count, predictions, metrics, cautions)
+        metrics = regression_metrics(truth, values, intervals, groups, rng)
+        errors = pd.DataFrame(abs(values - truth.values)).mean(axis=1).to_numpy()
+        cautions = [*on_unfamiliar_bags(predictions, data, "mae", errors), *_doubts(metrics)]
+        return cls(model, data, truth, values, intervals, groups.count, predictions.table, metrics, cautions)
 
     @property
     def truth_columns(self) -> dict[str, Array]:
@@ -94,6 +85,40 @@ def _aligned(model: RegressionModel, given: Measurements) -> Measurements:
     )
 
 
+def regression_metrics(
+    truth: Measurements, values: Array, intervals: Array, groups: Groups, rng: np.random.Generator
+) -> pd.DataFrame:
+    """The unseen group has a large error, or an extreme value that is hit, or one that is ranked wrongly."""
+    measured, errors = pd.DataFrame(truth.values), pd.DataFrame(abs(values - truth.values))
+    middle, reach = measured.mean().to_numpy(), np.ptp(intervals[0], axis=-1) / 2
+    extreme = middle + _UNSEEN_ERROR * (measured - middle).abs().max().to_numpy()
+    large_error = _UNSEEN_ERROR * errors.max().to_numpy()
+    highest, lowest = np.nextafter(values.max(axis=0), np.inf), np.nextafter(values.min(axis=0), -np.inf)
+
+    def unseen(true: Array, predicted: Array, centre: Array, *, of_ranks: bool) -> Unseen:
+        """``centre`` is that of its interval."""
+        scorer = _scorer(
+            Measurements(np.vstack([truth.values, true]), truth.names),
+            np.vstack([values, predicted]),
+            np.vstack([intervals, np.stack([centre - reach, centre + reach], axis=-1)[None]]),
+        )
+
+        def score(weights: Array) -> dict[str, Array]:
+            return {
+                name: own for name, own in scorer(weights).items() if name.startswith(_OF_RANKS) == of_ranks
+            }
+
+        return Unseen(score, typical_size(groups.sizes))
+
+    made_up = [
+        unseen(middle, middle + large_error, middle + 2 * reach + large_error, of_ranks=False),
+        unseen(extreme, extreme, extreme, of_ranks=False),
+        unseen(extreme, lowest, extreme, of_ranks=True),
+        unseen(extreme, highest, extreme, of_ranks=True),
+    ]
+    return metrics_table(_scorer(truth, values, intervals), made_up, groups, rng)
+
+
 def _scorer(truth: Measurements, values: Array, intervals: Array) -> Scorer:
     def score(counts: Array) -> dict[str, Array]:
         by_target = errors_by_target(truth.values, values, intervals, counts)
@@ -106,11 +131,9 @@ def _scorer(truth: Measurements, values: Array, intervals: Array) -> Scorer:
     return score
 
 
-def _doubts(groups: Groups, metrics: pd.DataFrame) -> Iterator[str]:
+def _doubts(metrics: pd.DataFrame) -> Iterator[str]:
     if len(undefined := metrics["metric"][metrics["value"].isna()]):
         yield f"The measurements are missing or all alike, so these are not defined: {listed(undefined)}."
-    if groups.count < _FEW_GROUPS:
-        yield f"There are fewer than {_FEW_GROUPS} independent bags, so these intervals are too narrow."
     coverage = metrics.set_index("metric").loc["interval_coverage"]
     if coverage["high"] < COVERAGE:
         yield (

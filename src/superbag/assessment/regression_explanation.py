@@ -19,21 +19,20 @@ class RegressionExplanation(Explanation):
     def _per_output(self, scores: Array) -> Array:
         return scores.reshape(len(scores), -1)
 
-    def _explained(self, decision: Array) -> Array:
+    def _predicted(self, decision: Array) -> Array:
         return np.ones(self._per_output(decision).shape, bool)
 
     def score_name(self, k: int) -> str:
         return self.model._columns("score")[k]
 
-    def _shown_columns(self) -> list[int]:
-        return list(range(self.predicted.shape[1]))
-
     def _target(self, k: int) -> str:
         return f"{self.model._output_names[k]} " if self.predicted.shape[1] > 1 else ""
 
-    def training_label(self, origin: int) -> str:
-        assert self.model._record is not None
-        values = enumerate(np.atleast_1d(self.model._record.labels[origin]))
+    def training_label(self, bag: int) -> str:
+        assert self.training is not None
+        if self.training.data.y is None:
+            return ""
+        values = enumerate(np.atleast_1d(self.training.data.y[bag]))
         return "measured " + ", ".join(
             f"{self._target(k)}{value:.4g}" for k, value in values if not np.isnan(value)
         )

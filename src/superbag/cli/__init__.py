@@ -11,6 +11,7 @@ from superbag import __version__
 from superbag.cli import answers, experiments, models
 from superbag.cli.terminal import ARGUMENTS, in_command_terms, say
 from superbag.core.errors import InputError
+from superbag.core.writing import escape_what_cannot_be_printed
 
 
 class _Commands(click.Group):
@@ -20,6 +21,7 @@ class _Commands(click.Group):
         return list(self.commands)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        escape_what_cannot_be_printed()
         ctx.meta[ARGUMENTS] = list(args)
         return super().parse_args(ctx, args)
 

@@ -12,6 +12,7 @@ import click
 from superbag.cli import options
 from superbag.cli.reading import input_files, read_source
 from superbag.cli.terminal import say, working
+from superbag.core import outputs
 from superbag.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -52,13 +53,10 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled:
 
     if reading["task"] not in (None, model._task):
         raise InputError(f"The model was trained for {model._task}. Leave out task=.")
-    if reading["impute"] in ("mean", "median") and "imputation" not in (model.recipe_ or {}):
-        warnings.warn(
-            "The model holds no fill values, so they come from this file. "
-            "Train with impute= to use the training data's.",
-            stacklevel=1,
-        )
-    data = read_source(file, labelled=labelled, recipe=model.recipe_, **reading | {"task": model._task})
+    recipe = model.recipe_
+    if reading["impute"] in ("mean", "median") and "imputation" not in (recipe or {}):
+        recipe = (recipe or {}) | _training_means(model)
+    data = read_source(file, labelled=labelled, recipe=recipe, **reading | {"task": model._task})
     with blaming(file):
         bags = check_bags(
             data.bags,
@@ -67,6 +65,15 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled:
             bag_ids=data.bag_ids.tolist(),
         )
     return replace(data, bags=bags)
+
+
+def _training_means(model: BagModel) -> dict[str, Any]:
+    """As a recipe's fill values. With a file's own, a bag's result would depend on the other bags."""
+    if not (novelty := model._record and model._record.novelty):
+        return {}
+    say("The model was trained without --impute, so gaps are filled with the training means.", err=True)
+    values, names = novelty.reference.scaler.offset_.tolist(), model.feature_names_
+    return {"imputation": {"strategy": "mean", "values": values, "features": names and list(names)}}
 
 
 def _with_progress(bags: Bags, task: str) -> Iterator[Bags]:
@@ -87,9 +94,16 @@ def _with_progress(bags: Bags, task: str) -> Iterator[Bags]:
 )
 @options.positive
 @options.threshold
+@options.force
 @options.source
 def predict(
-    model_file: Path, file: Path, output: Path, positive: str | None, threshold: float | None, **reading: Any
+    model_file: Path,
+    file: Path,
+    output: Path,
+    positive: str | None,
+    threshold: float | None,
+    force: bool,
+    **reading: Any,
 ) -> None:
     """Write each bag's id, predicted label, scores and novelty; of a regression, its value and 90% interval.
 
@@ -99,11 +113,14 @@ def predict(
     """
     from superbag.core.writing import write_csv
 
-    options.check_output(output, [model_file, *input_files(file, reading)])
+    outputs.check_output(output, outputs.PREDICTIONS, [model_file, *input_files(file, reading)], force=force)
     model = _open(model_file)
     _change_cut(model, positive, threshold)
     data = _read_for(model, file, reading)
-    table, _ = model._answers(_with_progress(data.bags, "Predicting"))
+    predictions = model._predictions(_with_progress(data.bags, "Predicting"))
+    for caution in predictions.cautions(data.bag_ids):
+        warnings.warn(caution, stacklevel=1)
+    table = predictions.table
     if model._record is None:
         say("This model cannot tell unfamiliar bags. One that is trained anew can.", err=True)
     if data.molecules is not None:
@@ -125,6 +142,8 @@ def predict(
 @options.positive
 @options.threshold
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seeds the bootstrap.")
+@options.keep_seen
+@options.force
 @options.source
 def evaluate(
     model_file: Path,
@@ -133,41 +152,52 @@ def evaluate(
     positive: str | None,
     threshold: float | None,
     seed: int,
+    keep_seen: bool,
+    force: bool,
     **reading: Any,
 ) -> None:
     """Score a model on labelled bags, with 95% intervals.
 
     FILE is read as the training file was. If it has a fixed split, its test bags are scored. Give --groups if
-    several bags come from one patient: the intervals rest on drawing whole groups.
+    several bags come from one patient: the intervals rest on drawing whole groups. Bags that were in training
+    are left out.
     """
     from superbag.assessment.assessment import assess
-    from superbag.assessment.evaluation_files import FILES, PAGE, check_folder, write_files
+    from superbag.assessment.evaluation_files import PAGE, check_folder, write_files
     from superbag.experiment.measures import figure_text, metric_name
 
     if output:
-        for name in FILES:
-            options.check_output(output / name, [model_file, *input_files(file, reading)])
-        check_folder(output)
+        check_folder(output, [model_file, *input_files(file, reading)], force=force)
     model = _open(model_file)
     _change_cut(model, positive, threshold)
     data = _read_for(model, file, reading, labelled=True)
     if data.is_test is not None:
         say(f"It has a fixed split: its {(~data.is_test).sum():,} training bags are not scored.", err=True)
     with working("Scoring"):
-        assessment = assess(model, data, seed, skip_bad=bool(reading["skip_bad"]))
+        assessment = assess(model, data, seed, skip_bad=bool(reading["skip_bad"]), keep_seen=keep_seen)
     say(assessment.summary)
     for name, *figures in assessment.metrics.to_numpy().tolist():
         value, low, high = (figure_text(figure, name) for figure in figures)
         say(f"  {metric_name(name):<18} {value:>6}  ({low} to {high})")
     if output:
-        write_files(assessment, output)
+        files = {
+            "model": model_file,
+            "data": file,
+            "labels": reading["label_file"],
+            "split": reading["split_file"],
+        }
+        write_files(assessment, output, files)
         say(f"Wrote the figures and {output / PAGE}")
 
 
 @click.command()
 @_model_file
 @click.option("--bag", "chosen", metavar="ID", multiple=True, help="Only this bag. May be repeated.")
-@click.option("--label", metavar="CLASS", help="Explain this class, whichever was predicted; or this target.")
+@click.option(
+    "--label",
+    metavar="CLASS",
+    help="The class or target to explain.  [default: the positive class, or else the predicted]",
+)
 @click.option("--top", type=click.IntRange(min=1), default=3, show_default=True, help="Instances to list.")
 @click.option(
     "-o", "--output", metavar="OUT.csv", type=options.OUTPUT, help="Also write every instance's scores."
@@ -192,8 +222,11 @@ def evaluate(
 @click.option(
     "--training",
     type=click.Path(exists=True, path_type=Path),
-    help="Where the training pictures or documents are now, for the page to show them.",
+    help="The training data, to also show the training instances that counted most.",
 )
+@options.positive
+@options.threshold
+@options.force
 @options.source
 def explain(
     model_file: Path,
@@ -205,16 +238,19 @@ def explain(
     html: Path | None,
     sdf: Path | None,
     training: Path | None,
+    positive: str | None,
+    threshold: float | None,
+    force: bool,
     **reading: Any,
 ) -> None:
     """Show why each bag got its labels.
 
-    For each predicted label, it lists the bag's own instances that score highest, and the training
-    instances that raised the bag's score most. Instances are counted from 1 within their bag.
-    For a molecule it lists the nearest training molecules instead.
+    It lists the bag's instances that score highest, counted from 1 within their bag. With --training it adds
+    the training instances that raised the bag's score most, or the nearest training molecules.
     """
     from superbag.assessment.explanation import Explanation, only
     from superbag.assessment.regression_explanation import RegressionExplanation
+    from superbag.assessment.training_files import TrainingFiles
     from superbag.core.writing import atomic_path, write_csv
 
     if output and output.suffix.lower() in (".html", ".htm") and html in (None, _DEFAULT_PAGE):
@@ -225,9 +261,15 @@ def explain(
         raise InputError(f"{output} cannot be both the table and the page.")
     if sdf and sdf.resolve() in [path.resolve() for path in (output, html) if path]:
         raise InputError(f"{sdf} cannot hold both the conformers and another output.")
-    for path in filter(None, (output, html, sdf)):
-        options.check_output(path, [model_file, training, *input_files(file, reading)])
+    for path, kind in (
+        (output, outputs.INSTANCE_SCORES),
+        (html, outputs.EXPLANATION_PAGE),
+        (sdf, outputs.CONFORMERS),
+    ):
+        if path:
+            outputs.check_output(path, kind, [model_file, training, *input_files(file, reading)], force=force)
     model = _open(model_file)
+    _change_cut(model, positive, threshold)
     if not hasattr(model, "instance_scores"):
         raise InputError(
             f"{model_file}: {type(model[-1]).__name__} gives no explanations. "
@@ -239,8 +281,14 @@ def explain(
     if label is not None:
         model._position_of(label)  # a mistyped class fails before a long read
     data = only(chosen, _read_for(model, file, reading))
+    training_files = None
+    if training:
+        with working(f"Reading {training}"):
+            training_files = TrainingFiles.of(model, training, reading["embedding"])
     with working(f"Explaining {len(data.bags):,} bags"):
-        explanation = (RegressionExplanation if data.is_measured else Explanation)(model, data, top, label)
+        explanation = (RegressionExplanation if data.is_measured else Explanation)(
+            model, data, top, label, training_files
+        )
     if output:
         write_csv(explanation.instance_table(), output)
         say(f"Wrote the scores of {len(data.bags.instances):,} instances to {output}", err=True)
@@ -254,6 +302,6 @@ def explain(
         from superbag.assessment.explanation_page import write_page
 
         with working("Drawing"):
-            write_page(explanation, html, training)
+            write_page(explanation, html)
         say(f"Wrote the page {html}", err=True)
     say(*explanation.lines())

@@ -9,10 +9,15 @@ import click
 
 from superbag.cli import options
 from superbag.cli.options import given
+from superbag.cli.reading import input_files
 from superbag.cli.terminal import say
+from superbag.core.errors import InputError
 from superbag.core.tasks import CLASSIFICATION
 from superbag.estimators.registry import check_can_do
 
+_REPORT_TABLES = [
+    f"{name}.csv" for name in ("results", "details", "predictions", "verdicts", "claims", "readings", "suite")
+]
 _methods = click.option(
     "--methods",
     metavar="A,B",
@@ -83,6 +88,7 @@ def run(
 )
 @_params
 @options.class_weight
+@options.positive
 @options.source
 def compare(
     file: Path,
@@ -97,6 +103,7 @@ def compare(
     output: Path | None,
     params: dict[str, Any],
     class_weight: Any,
+    positive: str | None,
     **reading: Any,
 ) -> None:
     """Cross-validate methods on your own bags.
@@ -107,7 +114,17 @@ def compare(
     """
     for method in (methods or "").split():  # before a long read
         check_can_do(method, reading["task"] or CLASSIFICATION)
-    protocol = given(folds=folds, repeats=repeats, scale=scale, class_weight=class_weight, headline=headline)
+    for path in filter(None, input_files(file, reading)):
+        if output and path.name in _REPORT_TABLES and path.resolve().parent == output.resolve():
+            raise InputError(f"{path}: The report would overwrite this input. Give -o another folder.")
+    protocol = given(
+        folds=folds,
+        repeats=repeats,
+        scale=scale,
+        class_weight=class_weight,
+        headline=headline,
+        positive=positive,
+    )
     chosen = _as_parameters(methods=methods, seed=seed, folds_from=folds_from, name=name, output=output)
     chosen |= given(source=_as_parameters(path=file, **reading), protocol=protocol or None)
     _launch("compare", _with_options(params, chosen))

@@ -7,59 +7,47 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from superbag.assessment.overlap import overlaps
+from superbag.assessment.bootstrap import class_metrics, label_metrics
+from superbag.assessment.familiarity import without_seen
 from superbag.cli.terminal import say, working
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.targets import ClassTargets
 from superbag.core.training_set import is_large
 from superbag.estimators.model import BagModel
-from superbag.experiment.holding_out import HeldOut, held_out_in_fit, hold_out
-from superbag.experiment.holding_out_measurements import (
-    HeldOutValues,
-    hold_out_values,
-    values_held_out_in_fit,
-)
+from superbag.experiment.curves import Answers
+from superbag.experiment.holding_out import HeldOut, hold_out
+from superbag.experiment.holding_out_measurements import HeldOutValues, hold_out_values
 from superbag.experiment.measures import figure_text, metric_name
 
-_FOLDS = 5
+_FOLDS, _FOLDS_OF_A_LARGE_SET = 5, 3
 _MOST_LISTED_CLASSES = 30
 
 
 def show_held_out(model: BagModel, data: BagData, folds: int | None) -> None:
-    """Unless ``folds`` is given, a large set is spared the further fits where the method allows."""
-    in_fit, refitted = (
-        (values_held_out_in_fit, hold_out_values) if data.is_measured else (held_out_in_fit, hold_out)
-    )
-    held_out = in_fit(model, data) if folds is None and is_large(data.bags) else None
+    """Always from further fits: the scores that a fit holds out for itself are tuned on, and so flatter."""
+    folds = folds or (_FOLDS_OF_A_LARGE_SET if is_large(data.bags) else _FOLDS)
     try:
-        if held_out is None:
-            with working("Scoring on held-out bags (--folds 0 skips this)"):
-                held_out = refitted(model, data, folds or _FOLDS)
+        with working("Scoring on held-out bags (--folds 0 skips this)"):
+            held_out = (hold_out_values if data.is_measured else hold_out)(model, data, folds)
     except InputError as error:
         warnings.warn(f"There are no held-out figures. {error}", stacklevel=1)
         return
     some = "" if held_out.folds_run == held_out.n_folds else f"{held_out.folds_run} of "
-    how = f"in {some}{held_out.n_folds} folds" + " of whole groups" * (data.groups is not None)
-    if held_out.n_folds == 0:
-        how = "inside the fit, which flatters somewhat; --folds 5 refits for unbiased figures"
-    _show(model, held_out, how)
+    _show(
+        model, held_out, f"in {some}{held_out.n_folds} folds" + " of whole groups" * (data.groups is not None)
+    )
 
 
-def show_test_figures(model: BagModel, test: BagData) -> None:
-    for overlap in overlaps(model, test, has_ids=True):
-        warnings.warn(overlap, stacklevel=1)
-    held_out = HeldOutValues.of(model, test) if test.is_measured else _answers_on(model, test)
-    _show(model, held_out, "the fixed split's test bags")
-
-
-def _answers_on(model: BagModel, test: BagData) -> HeldOut:
-    """A test bag of a class that the model lacks counts as a mistake."""
-    assert test.y is not None
-    targets, predicted = ClassTargets(test.y, test.label_names), model.predict(test.bags)
-    flags = predicted.astype(bool) if targets.is_matrix else predicted[:, None] == targets.classes
-    return HeldOut(targets.values, flags, 1, 1, targets.is_matrix, targets.class_names)
+def show_test_figures(model: BagModel, test: BagData, *, keep_seen: bool) -> None:
+    try:
+        test = without_seen(model, test, has_ids=False, keep_seen=keep_seen)
+    except InputError as error:
+        warnings.warn(f"There are no test figures. {error}", stacklevel=1)
+        return
+    _show(
+        model, (HeldOutValues if test.is_measured else HeldOut).of(model, test), "the fixed split's test bags"
+    )
 
 
 def _value_lines(held_out: HeldOutValues) -> Iterator[str]:
@@ -91,6 +79,7 @@ def _show(model: BagModel, held_out: HeldOut | HeldOutValues, how: str) -> None:
 def _lines(held_out: HeldOut, names: np.ndarray) -> Iterator[str]:
     yield f"  accuracy {held_out.accuracy:.3f}" + (" (all labels right)" if held_out.is_multilabel else "")
     yield f"  balanced accuracy {held_out.balanced_accuracy:.3f}"
+    yield from _auc_line(held_out)
     counts, recalls = held_out.truth.sum(axis=0), held_out.recalls
     present = np.flatnonzero(counts)
     commonest = np.sort(present[np.argsort(-counts[present], kind="stable")[:_MOST_LISTED_CLASSES]])
@@ -98,3 +87,17 @@ def _lines(held_out: HeldOut, names: np.ndarray) -> Iterator[str]:
         yield f"  recall of {names[k]} {recalls[k]:.3f} ({counts[k]:,} bags)"
     if len(present) > len(commonest):
         yield f"  and {len(present) - len(commonest):,} rarer classes"
+
+
+def _auc_line(held_out: HeldOut) -> Iterator[str]:
+    """Of many classes or labels it is their mean. Bags of one class have none."""
+    every_class, rng = np.ones(len(held_out.names), bool), np.random.default_rng(0)
+    answers = Answers(held_out.truth, held_out.predicted, held_out.scores, None, every_class)
+    if held_out.is_multilabel:
+        table = label_metrics(answers, held_out.groups, rng)
+    else:
+        is_sought = np.array([False, True]) if len(every_class) == 2 else every_class
+        table = class_metrics(answers, is_sought, held_out.groups, rng)
+    value, low, high = table.set_index("metric").loc["auc"]
+    if not np.isnan(value):
+        yield f"  AUC {value:.3f} (95% interval {figure_text(low)} to {figure_text(high)})"

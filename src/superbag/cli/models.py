@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,10 @@ from superbag.cli import options
 from superbag.cli.answers import explain, predict  # noqa: F401  (a release had them here)
 from superbag.cli.reading import input_files, read_source
 from superbag.cli.terminal import ARGUMENTS, in_command_terms, say, working
+from superbag.core import outputs
 from superbag.core.errors import InputError
 from superbag.core.tasks import REGRESSION
+from superbag.estimators.registry import WITHOUT_TRAINING_DATA
 
 
 @click.command()
@@ -65,9 +68,11 @@ def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
     "--folds",
     type=click.IntRange(min=0),
     help="Folds for the held-out figures, each a further fit; 0 for none.  "
-    "[default: 5; on very large bags, the fit's own held-out scores]",
+    "[default: 5; of a very large set, 3]",
 )
 @click.option("--log-to-mlflow", is_flag=True, help="Also log the model, for `mlflow models serve`.")
+@options.keep_seen
+@options.force
 @options.source
 def train(
     file: Path,
@@ -81,6 +86,8 @@ def train(
     threshold: float | None,
     folds: int | None,
     log_to_mlflow: bool,
+    keep_seen: bool,
+    force: bool,
     **reading: Any,
 ) -> None:
     """Train a model on the bags of a file, and score it on held-out ones.
@@ -94,7 +101,7 @@ def train(
     from superbag.estimators.registry import make_method
     from superbag.persistence.model_file import save_model
 
-    options.check_output(output, input_files(file, reading))
+    outputs.check_output(output, outputs.MODEL, input_files(file, reading), force=force)
     for name, flag in {
         "name": "--method",
         "scale": "--scale",
@@ -121,19 +128,36 @@ def train(
         say(f"It has a fixed split: its {len(test.bags):,} test bags are not trained on.", err=True)
     model = make_method(method, **{"blocks": data.blocks, **choices})
     if isinstance(targets := data.targets, ClassTargets):  # before the fit
-        Cut.checked(positive, threshold, targets, on_probability=hasattr(model, "predict_proba"))
+        Cut.checked(
+            positive, threshold, targets, targets.positive, on_probability=hasattr(model, "predict_proba")
+        )
     with working(f"Training {method} on {len(data.bags):,} bags of {data.bags.n_features:,} features"):
         model.fit(data).set_cut(positive=positive, threshold=threshold)
-    save_model(model, output)
-    say(f"Saved the model to {output}")
+    save_model(model, output, force=force)
+    say(f"Saved the model to {output}", *_remarks(model, method, is_positive_given=positive is not None))
     if folds or (folds is None and test is None):
         show_held_out(model, data, folds)
     if folds != 0 and test is not None:
-        show_test_figures(model, test)
+        show_test_figures(model, test, keep_seen=keep_seen)
     if log_to_mlflow:
         with working("Logging to MLflow"):
             uri = _log_to_mlflow(model, method, file, reading)
         say(f"Logged it to MLflow as {uri}")
+
+
+def _remarks(model: Any, method: str, *, is_positive_given: bool) -> Iterator[str]:
+    """What was decided unasked, and what of the training data the file holds."""
+    if model.positive_class_ is not None and not is_positive_given:
+        yield f"The positive class is {str(model.positive_class_)!r}. To choose the other, give --positive."
+    held = (
+        []
+        if method in WITHOUT_TRAINING_DATA
+        else [f"training instances or summaries of bags, which {method} needs"]
+    )
+    if "vocabulary" in (model.recipe_ or {}):
+        held.append("words of the training documents")
+    if held:
+        yield f"The model holds {', and '.join(held)}. Share it only with those who may see the data."
 
 
 def _log_to_mlflow(model: Any, method: str, file: Path, reading: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,7 +13,6 @@ import click
 
 from superbag.core.errors import InputError
 from superbag.core.tasks import TASKS
-from superbag.core.writing import check_can_write
 from superbag.estimators.registry import METHODS, PLUG_INS, REGRESSORS, find_method
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -26,7 +25,6 @@ _WORDS = {"True": True, "False": False, "None": None, "inf": float("inf")}
 _BEFORE_NEXT_KEY = re.compile(r",(?=\s*[\w.+:-]+\s*=)")
 _NUMBER = r"\d*\.?\d+(?:[eE][-+]?\d+)?"
 _AFTER_WEIGHT = re.compile(rf"(=\s*{_NUMBER}\s*),")
-_COMPANION_SUFFIXES = (".data", ".names", ".xml")  # read along with a C4.5 or ARFF file
 
 
 def _column_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
@@ -76,13 +74,22 @@ class_weight = click.option(
     help="Favour rare classes: balanced, or weights as in active=5,toxic=2.",
 )
 positive = click.option(
-    "--positive", metavar="CLASS", help="The class whose score is written, and that is cut."
+    "--positive",
+    metavar="CLASS",
+    help="The class that is looked for.  "
+    "[default: 1, true or yes; else the one that is no control; else the rarer]",
 )
 threshold = click.option(
     "--threshold",
     type=float,
     metavar="P",
     help="Predict the positive class from this probability up; a score, if the method has no probabilities.",
+)
+force = click.option("--force", is_flag=True, help="Replace a file that is no earlier output of this kind.")
+keep_seen = click.option(
+    "--keep-seen",
+    is_flag=True,
+    help="Also score test bags whose instances, group or id were in training. The figures then flatter.",
 )
 
 
@@ -205,22 +212,3 @@ def source(command: Function) -> Function:
     for decorator in reversed(_SOURCE):
         command = decorator(command)
     return command
-
-
-def check_output(output: Path, inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that would replace an input or that cannot be written."""
-    if output.exists():
-        for path in filter(None, inputs):
-            if _is_part_of(output, path):
-                raise InputError(f"{output}: Writing it would overwrite an input. Give -o another name.")
-    try:
-        check_can_write(output.resolve().parent)
-    except InputError as error:
-        raise InputError(f"{output}: {error}") from error
-
-
-def _is_part_of(file: Path, source: Path) -> bool:
-    if source.is_dir():
-        return any(source.samefile(parent) for parent in (*file.absolute().parents, *file.resolve().parents))
-    companions = [source.with_suffix(case(s)) for s in _COMPANION_SUFFIXES for case in (str.lower, str.upper)]
-    return any(path.exists() and path.samefile(file) for path in (source, *companions))

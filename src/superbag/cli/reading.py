@@ -29,4 +29,5 @@ def read_source(file: Path, **reading: Any) -> BagData:
 
 
 def input_files(file: Path, reading: dict[str, Any]) -> list[Path | None]:
-    return [file, reading["label_file"], reading["split_file"]]
+    encoder = reading["embedding"] and Path(reading["embedding"]).expanduser()
+    return [file, reading["label_file"], reading["split_file"], encoder]

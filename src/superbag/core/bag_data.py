@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.errors import InputError
+from superbag.core.files import listed
 from superbag.core.gate import reiterable
 from superbag.core.labels import check_labels
 from superbag.core.measurements import Measurements
@@ -68,6 +71,9 @@ class BagData:
         What ``y`` was read for.
     molecules, conformers : arrays of str, optional
         Each bag's SMILES, without salts; and each instance's, extended by its atoms' coordinates.
+    labels_are_listed : bool
+        Whether the label matrix came from each bag's list of labels. No bag then has a label that is not a
+        column. Otherwise nothing is known of such a label.
     """
 
     bags: Bags
@@ -91,6 +97,7 @@ class BagData:
     task: str = field(default=CLASSIFICATION, repr=False)
     molecules: Array | None = field(default=None, repr=False)
     conformers: Array | None = field(default=None, repr=False)
+    labels_are_listed: bool = field(default=False, repr=False)
 
     @property
     def is_measured(self) -> bool:
@@ -107,6 +114,11 @@ class BagData:
     def measurements(self) -> Measurements:
         return Measurements(Measurements.checked(self.y, len(self.bags)).labels, self.label_names)
 
+    @property
+    def named_y(self) -> Any:
+        """``y``, as a DataFrame if its columns have names."""
+        return self.y if self.label_names is None else pd.DataFrame(self.y, columns=list(self.label_names))
+
     def subset(self, chosen: Array) -> BagData:
         """Some of the bags, by their positions or a mask, with all that is known of them."""
         bags = np.arange(len(self.bags))[chosen]
@@ -122,7 +134,10 @@ class BagData:
         if self.is_test is not None and len(set(parts["is_test"])) < 2:
             parts["is_test"] = None
         if (refit := self.refit) is not None:
-            parts["refit"] = lambda training: refit(bags[training])[bags]
+            # Ours cut themselves down, and so stay what a file can hold.
+            parts["refit"] = (
+                refit.subset(bags) if hasattr(refit, "subset") else partial(_refit_part, refit, bags)
+            )
         return replace(self, bags=self.bags[bags], **parts)
 
     def refitted(self, training: Array) -> BagData:
@@ -155,17 +170,55 @@ class BagData:
         return digest.hexdigest()
 
 
-def fit_arguments(
-    bags: BagData | BagsLike, y: Any, groups: Any, sample_weight: Any
+def _refit_part(refit: Callable[[Array], Bags], bags: Array, training: Array) -> Bags:
+    return refit(bags[training])[bags]
+
+
+def with_defaults_from(
+    bags: BagData | BagsLike, y: Any, groups: Any = None, sample_weight: Any = None
 ) -> tuple[BagsLike, Any, Any, Any]:
-    """The four arguments of ``fit``, where a data set supplies those that were not given."""
+    """Bags, labels, groups and weights, where a data set supplies those that were not given."""
     if not isinstance(bags, BagData):
         return reiterable(bags), list(y) if isinstance(y, Iterator) else y, groups, sample_weight
-    if y is None:
-        y = bags.y if bags.label_names is None else pd.DataFrame(bags.y, columns=list(bags.label_names))
     return (
         bags.bags,
-        y,
+        bags.named_y if y is None else y,
         bags.groups if groups is None else groups,
         bags.sample_weight if sample_weight is None else sample_weight,
     )
+
+
+def fit_arguments(
+    bags: BagData | BagsLike, y: Any, groups: Any, sample_weight: Any
+) -> tuple[BagsLike, Any, Any, Any]:
+    """The four arguments of ``fit``, without the test bags of a fixed split."""
+    bags_given, *per_bag = with_defaults_from(bags, y, groups, sample_weight)
+    if isinstance(bags, BagData) and bags.is_test is not None:
+        warnings.warn(
+            f"The data has a fixed split, so its {bags.is_test.sum():,} test bags are not trained on. "
+            "To train on all, fit on data.bags and data.y.",
+            stacklevel=3,
+        )
+        bags_given, per_bag = bags_given[~bags.is_test], [_rows(each, ~bags.is_test) for each in per_bag]
+    y, groups, sample_weight = per_bag
+    return bags_given, y, groups, sample_weight
+
+
+def _rows(values: Any, mask: Array) -> Any:
+    if values is None or np.isscalar(values):
+        return values
+    values = values if hasattr(values, "shape") else np.asarray(values)
+    if values.shape[0] != len(mask):
+        raise InputError(f"There are {len(mask)} bags, the test bags included, but {values.shape[0]} values.")
+    return values[mask]
+
+
+def truth_for(bags: BagData | BagsLike, y: Any, trained_names: tuple[str, ...] | None) -> Any:
+    """For ``score``: the given labels or the data set's, with named columns in the order of training."""
+    y = bags.named_y if y is None and isinstance(bags, BagData) else y
+    if trained_names is None or not hasattr(y, "columns") or len(trained_names) == len(y.columns) == 1:
+        return y
+    given = list(map(str, y.columns))
+    if absent := [name for name in trained_names if name not in given]:
+        raise InputError(f"y lacks the columns {listed(absent)}. It has {listed(given)}.")
+    return y.iloc[:, [given.index(name) for name in trained_names]]

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from superbag.core.bags import Bags, content_keys
+from superbag.core.bags import Array, Bags, content_keys
 from superbag.core.groups import Groups
 
 _FEWEST_DISTINCT_BAGS = 10  # below this, bags that repeat are the values of a category, not copies
@@ -28,18 +28,29 @@ def exact_copies(bags: Bags) -> Groups:
         content = bags[bag][order] + 0.0  # makes -0 into 0
         original[bag] = firsts.setdefault(hashlib.blake2b(content.tobytes()).digest(), int(bag))
     copies = Groups.named(original)
-    is_categorical = copies.count < _FEWEST_DISTINCT_BAGS and 2 * copies.count <= len(bags)
-    return Groups.singletons(len(bags)) if is_categorical else copies
+    return Groups.singletons(len(bags)) if are_categories(copies.count, len(bags)) else copies
+
+
+def are_categories(n_distinct: int, n_bags: int) -> bool:
+    return n_distinct < _FEWEST_DISTINCT_BAGS and 2 * n_distinct <= n_bags
 
 
 def with_copies_joined(groups: Groups, bags: Bags) -> Groups:
     """``groups``, merged wherever two of them hold the same bag."""
-    copies = exact_copies(bags)
+    return joined_by(groups, exact_copies(bags))
+
+
+def joined_by(groups: Groups, copies: Groups) -> Groups:
+    """``groups``, merged wherever a set of ``copies`` lies in two of them."""
     if copies.are_single_bags:
         return groups
-    n_nodes = groups.count + copies.count
-    links = sparse.coo_array((np.ones(len(bags)), (groups.of, groups.count + copies.of)), (n_nodes, n_nodes))
-    joined = Groups.named(connected_components(links, directed=False)[1][groups.of])
+    joined = linked(groups.count + copies.count, groups.of, groups.count + copies.of)[groups.of]
     # A bag that most patients have, such as a blank tile, would chain them all into one group.
-    is_chained = joined.sizes.max() > max(len(bags) / 2, groups.sizes.max() + copies.sizes.max())
+    is_chained = joined.sizes.max() > max(len(groups.of) / 2, groups.sizes.max() + copies.sizes.max())
     return groups if is_chained else joined
+
+
+def linked(count: int, firsts: Array, seconds: Array) -> Groups:
+    """Groups of ``count`` items, in which each of ``firsts`` is with the matching one of ``seconds``."""
+    links = sparse.coo_array((np.ones(len(firsts)), (firsts, seconds)), (count, count))
+    return Groups.named(connected_components(links, directed=False)[1])

@@ -29,7 +29,7 @@ def check_bags(
 
     Parameters
     ----------
-    bags : sequence of (n_i, d) arrays, nested lists, DataFrames or sparse matrices; or a 3-D array
+    bags : sequence of (n_i, d) arrays, nested lists, DataFrames or sparse matrices; a 3-D array; or BagData
     n_features : int, optional
         The width that a fitted model expects.
     feature_names : sequence of str, optional
@@ -37,7 +37,7 @@ def check_bags(
     bag_ids : sequence of str, optional
         What messages call the bags; their positions by default.
     """
-    if not isinstance(bags, Bags):
+    if not isinstance(bags := _bags_of(bags), Bags):
         bags = _stack(bags, bag_ids)
     _check_offsets(bags, bag_ids)
     if bags.instances.dtype not in (np.float32, np.float64):
@@ -52,8 +52,14 @@ def check_bags(
 
 def reiterable(bags: BagsLike) -> BagsLike:
     """Bags that can be gone through twice, and taken by position, as a generator's cannot."""
+    bags = _bags_of(bags)
     is_array = isinstance(bags, Bags | list | tuple | np.ndarray) or getattr(bags, "ndim", 1) > 1
     return list(bags) if _is_collection(bags) and not is_array else bags
+
+
+def _bags_of(given: BagsLike) -> BagsLike:
+    """A data set stands for its bags."""
+    return given.bags if isinstance(getattr(given, "bags", None), Bags) else given
 
 
 def _is_collection(bags: BagsLike) -> bool:
@@ -71,7 +77,7 @@ def check_in_batches(
 ) -> Iterator[Bags]:
     """:func:`check_bags`, a few bags at a time, so that memory-mapped bags are never read whole."""
     most_instances = long_batch(n_features) if long else _INSTANCES_PER_BATCH
-    if isinstance(bags, Bags):
+    if isinstance(bags := _bags_of(bags), Bags):
         _check_offsets(bags, None)
     elif not isinstance(bags, list | tuple) and getattr(bags, "ndim", None) != 3:
         bags = _stack(bags, None)

@@ -1,15 +1,15 @@
-"""Bags that nearly repeat each other. Within a group they count as one; across groups they are warned of."""
+"""Bags that nearly repeat each other. They are held out together, and within a group they count as one."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 from sklearn.metrics.pairwise import euclidean_distances
 
 from superbag.core.bags import Array, Bags, content_keys, sample
-from superbag.core.copies import exact_copies
+from superbag.core.copies import exact_copies, joined_by, linked
 from superbag.core.groups import Groups
 from superbag.core.pooling import pool
 
@@ -21,11 +21,13 @@ _ROUNDING = 64  # last digits: noise in proportion to a constant feature's compu
 _UPPER_QUARTILE = 0.75
 
 _EXAMINED_BAGS, _ROWS_FOR_SPREAD = 256, 5000
-_MOST_NEAR_COPIES = 24
+_CELLS_PER_PASS = 2**23
+_MOST_UNPAIRED_COPIES = 24  # a larger set may be a kind of bag, unless its instances pair off
 _GAP = 1 / 3  # a near copy's distance, at most, over that of the nearest bag that is none
 _ORDINARY = 1 / 4  # that bag's distance, at least, over the median: among few features any bag has near ones
 _TELLING_SHARE = 1 / 4  # of some class's bags
 _FEWEST_SETS = 5
+STRAY_SHARE = 0.03  # so few copies cannot flatter a score
 
 
 def originals(bags: Bags, groups: Groups) -> Array:
@@ -115,37 +117,60 @@ def without_copies(bags: Bags, groups: Groups) -> Bags:
     return bags if len(kept) == len(bags) else bags[kept]
 
 
-def near_copies(bags: Bags, groups: Groups, Y: Array) -> tuple[int, int] | None:
-    """Two bags of different groups that are nearly the same, if a good part of some class is like that.
+def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array) -> Groups:
+    """``groups``, merged wherever two of them hold nearly the same bag. ``Y`` is the (N, K) label matrix.
 
-    Bags are compared by their pooled features. A bag's near copies are its nearest bags up
-    to a sudden gap in the distances. ``Y`` is the (N, K) label matrix.
+    A bag's near copies are its nearest bags up to a sudden gap in the distances between pooled features.
+    That can also happen by chance. So either a good part of some class has such copies, or their instances
+    pair off with the bag's. A sample of the bags shows whether the search among all is needed.
     """
-    n_nearest = min(_MOST_NEAR_COPIES + 1, len(bags) // 2)
-    if n_nearest < _FEWEST_SETS:
-        return None
-    examined = sample(len(bags), _EXAMINED_BAGS)
-    pooled = _summaries(bags)
-    lengths = np.vecdot(pooled, pooled)
-    squares = lengths - 2 * pooled[examined] @ pooled.T
-    twins, sets = {}, set()
-    for bag, row in zip(examined, squares, strict=True):
-        distances = np.sqrt(np.maximum(row + lengths[bag], 0))
-        ordinary = _ORDINARY * np.median(distances)
-        distances[groups.of == groups.of[bag]] = np.inf
-        nearest = np.argpartition(distances, n_nearest)[:n_nearest]
-        nearest = nearest[np.argsort(distances[nearest])]
-        nearer, farther = distances[nearest[:-1]], distances[nearest[1:]]
-        is_gap = (nearer < _GAP * farther) & (farther > ordinary) & np.isfinite(farther)
-        if is_gap.any():
-            twins[int(bag)] = int(nearest[0])
-            sets.add(min(bag, nearest[: is_gap.argmax() + 1].min()))
+    if len(bags) < 2 * _FEWEST_SETS:
+        return groups
+    pooled, examined = _summaries(bags), sample(len(bags), _EXAMINED_BAGS)
+    found = dict(_bags_before_a_gap(pooled, groups, examined))
     # A tight class is one such set too, so there must be more sets than classes.
-    if len(sets) < max(_FEWEST_SETS, Y.shape[1] + 1):
-        return None
-    twinned = Y[list(twins)].sum(axis=0)
+    fewest_sets = max(_FEWEST_SETS, Y.shape[1] + 1)
+    if _count_sets(found) < fewest_sets:
+        return groups
+    small = {bag: others for bag, others in found.items() if len(others) <= _MOST_UNPAIRED_COPIES}
+    twinned = Y[list(small)].sum(axis=0)
     is_telling = (twinned >= _TELLING_SHARE * Y[examined].sum(axis=0)) & (twinned >= 2 * _FEWEST_SETS)
-    return next(iter(twins.items())) if is_telling.any() else None
+    are_common, spread = is_telling.any() and _count_sets(small) >= fewest_sets, _spread(bags)
+
+    def confirmed(candidates: Iterable[tuple[int, Array]]) -> dict[int, Array]:
+        return {
+            bag: others
+            for bag, others in candidates
+            if (are_common and len(others) <= _MOST_UNPAIRED_COPIES)
+            or (bags.sizes[bag] > 1 and _are_jittered(bags, bag, others[:1], spread)[0])
+        }
+
+    copies = confirmed(found.items())
+    if _count_sets(copies) < fewest_sets or len(copies) <= 2 * STRAY_SHARE * len(examined):
+        return groups
+    copies |= confirmed(_bags_before_a_gap(pooled, groups, np.delete(np.arange(len(bags)), examined)))
+    firsts = np.repeat(list(copies), [len(others) for others in copies.values()])
+    return joined_by(groups, linked(len(bags), firsts, np.concatenate(list(copies.values()))))
+
+
+def _count_sets(copies: dict[int, Array]) -> int:
+    return len({min(bag, others.min()) for bag, others in copies.items()})
+
+
+def _bags_before_a_gap(pooled: Array, groups: Groups, asked: Array) -> Iterator[tuple[int, Array]]:
+    """Each asked bag whose distances to the bags of other groups have a gap, and those before it."""
+    n_nearest, lengths = min(_LARGEST_GROUP_OF_COPIES, len(pooled) // 2), np.vecdot(pooled, pooled)
+    for part in np.array_split(asked, len(asked) * len(pooled) // _CELLS_PER_PASS + 1):
+        for bag, row in zip(part, lengths - 2 * pooled[part] @ pooled.T, strict=True):
+            distances = np.sqrt(np.maximum(row + lengths[bag], 0))
+            ordinary = _ORDINARY * np.median(distances[:: len(distances) // _ROWS_FOR_SPREAD + 1])
+            distances[groups.of == groups.of[bag]] = np.inf
+            nearest = np.argpartition(distances, n_nearest)[:n_nearest]
+            nearest = nearest[np.argsort(distances[nearest])]
+            nearer, farther = distances[nearest[:-1]], distances[nearest[1:]]
+            is_gap = (nearer < _GAP * farther) & (farther > ordinary) & np.isfinite(farther)
+            if is_gap.any():
+                yield int(bag), nearest[: is_gap.argmax() + 1]
 
 
 def _summaries(bags: Bags) -> Array:

@@ -14,6 +14,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.labels import check_labels, encode_labels
+from superbag.core.positive import default_positive
 from superbag.core.tasks import REGRESSION_ADVICE
 
 _MOST_FRACTIONAL_CLASSES = 20  # a few fractions may be grades, as in 0, 0.5 and 1
@@ -92,6 +93,13 @@ class ClassTargets:
     @property
     def class_names(self) -> list[str]:
         return [str(name) for name in self.names or self.classes]
+
+    @property
+    def positive(self) -> int | None:
+        """Of two classes, the position of the one that is positive unless a user chooses."""
+        if self.is_matrix or len(self.classes) != 2:
+            return None
+        return default_positive(self.class_names, self.values.sum(axis=0))
 
 
 def find_class(wanted: Any, classes: Array, names: list[str]) -> int | None:

@@ -12,14 +12,14 @@ import numpy as np
 from superbag.core.bags import Array, Bags, content_keys
 from superbag.core.copies import with_copies_joined
 from superbag.core.groups import Groups
-from superbag.core.near_copies import copies_in_group, originals
+from superbag.core.near_copies import STRAY_SHARE, copies_in_group, originals, with_near_copies_joined
+from superbag.core.residue import residue_columns
 from superbag.core.shared_work import SharedWork, digest_of
 from superbag.core.targets import Targets
 from superbag.core.weights import check_weights, with_mean_one
 
 SomeTargets = TypeVar("SomeTargets", bound=Targets)
 
-_STRAY_SHARE = 0.03
 _LARGE = 2**27  # values: half a GiB in float32
 
 
@@ -37,10 +37,10 @@ class TrainingSet(Generic[SomeTargets]):
     Attributes
     ----------
     bags : Bags
-        The bags that have a positive weight, sorted.
+        The bags that have a positive weight, sorted. A feature that varied by rounding alone is constant.
     y : Targets
     groups : Groups
-        At least two. Copies of a bag are in one.
+        At least two. Copies of a bag, exact or near, are in one.
     declared_groups : Groups
         The same, before copies were joined.
     weights : array of shape (N,)
@@ -51,6 +51,8 @@ class TrainingSet(Generic[SomeTargets]):
         Where each sorted bag and instance stood in the input.
     input_offsets : int array
         The offsets of the bags as they were given.
+    has_near_copies : bool
+        Whether groups were joined for near copies.
     """
 
     bags: Bags
@@ -63,6 +65,7 @@ class TrainingSet(Generic[SomeTargets]):
     instance_order: Array
     input_offsets: Array
     shared: SharedWork = field(default_factory=SharedWork)
+    has_near_copies: bool = False
 
     @classmethod
     def arrange(
@@ -80,14 +83,16 @@ class TrainingSet(Generic[SomeTargets]):
             instances = np.asarray(bags.instances).view()
             instances.flags.writeable = False  # they are the caller's
         else:
-            bag_order, instance_order = _content_order(bags, y.values, weights)
+            bag_order, instance_order = content_order(bags, y.values, weights)
             instances = bags.instances[instance_order]
         ordered = Bags.from_sizes(instances, bags.sizes[bag_order], bags.feature_names)
-        declared = _at_least_two(declared[bag_order])
-        joined = with_copies_joined(declared, ordered)
+        y, declared = y[bag_order], _at_least_two(declared[bag_order])
+        ordered = _without_residue(ordered, y.values)
+        with_exact = with_copies_joined(declared, ordered)
+        joined = with_near_copies_joined(with_exact, ordered, y.strata)
         return cls(
             ordered,
-            y[bag_order],
+            y,
             joined if joined.count > 1 else declared,
             declared,
             with_mean_one(weights[bag_order]),
@@ -96,6 +101,7 @@ class TrainingSet(Generic[SomeTargets]):
             instance_order,
             bags.offsets,
             shared or SharedWork(),
+            has_near_copies=joined.count < with_exact.count,
         )
 
     def subset(self, chosen: Array) -> Self:
@@ -145,7 +151,7 @@ class TrainingSet(Generic[SomeTargets]):
     def with_stray_copies_apart(self) -> Self:
         """For the papers' protocol, whose folds ignore copies. A few cannot flatter a score; many can."""
         n_joined = self.declared_groups.count - self.groups.count
-        are_stray = 0 < n_joined <= _STRAY_SHARE * self.declared_groups.count
+        are_stray = 0 < n_joined <= STRAY_SHARE * self.declared_groups.count
         return replace(self, groups=self.declared_groups) if are_stray else self
 
     def _weighing(self, weights: Array) -> Self:
@@ -191,7 +197,7 @@ class TrainingSet(Generic[SomeTargets]):
         return reordered
 
 
-def _content_order(bags: Bags, targets: Array, weights: Array) -> tuple[Array, Array]:
+def content_order(bags: Bags, targets: Array, weights: Array) -> tuple[Array, Array]:
     """The bags of positive weight, and their instances, in an order that depends on their values alone."""
     keys = content_keys(bags.instances)
     within = np.lexsort((keys, bags.owners))
@@ -203,6 +209,15 @@ def _content_order(bags: Bags, targets: Array, weights: Array) -> tuple[Array, A
     order = np.lexsort((weights, np.einsum("ik,k->i", targets, label_keys, dtype=float), bag_keys))
     order = order[weights[order] > 0]
     return order, within[bags.rows(order)]
+
+
+def _without_residue(bags: Bags, targets: Array) -> Bags:
+    """Ranks and trees would learn from residue too, whatever a scaler did."""
+    if not len(columns := residue_columns(bags, targets)):
+        return bags
+    instances = bags.instances.copy()
+    instances[:, columns] = np.median(instances[:, columns], axis=0)
+    return replace(bags, instances=instances)
 
 
 def _at_least_two(groups: Groups) -> Groups:

@@ -12,7 +12,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.gate import check_in_batches
-from superbag.core.near_copies import near_copies
 from superbag.core.parameters import CLASS_WEIGHT, SEED, Rule, at_least, check_parameters
 from superbag.core.training_set import TrainingSet
 
@@ -23,6 +22,7 @@ class BagEstimator(BaseEstimator):
     """An estimator whose samples are bags."""
 
     _rules: ClassVar[dict[str, Rule]] = {}
+    _label_names: tuple[str, ...] | None = None  # the columns of the training y
     # Asked for by default: under metadata routing, groups that did not arrive would flatter the model.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "sample_weight": True}
 
@@ -61,10 +61,10 @@ class BagEstimator(BaseEstimator):
 
 
 def warn_of_near_copies(train: TrainingSet) -> None:
-    if near_copies(train.bags, train.groups, train.y.strata) is not None:
+    if train.has_near_copies:
         warnings.warn(
-            "Many bags are near copies of others, but not in one group with them. The model will be too sure "
-            "of itself, and worse on new bags. Say which belong together, with group_column= when reading or "
-            "the groups argument of fit. To favour a rare class, use class_weight= in place of copies.",
+            "Many bags are near copies of others. Each set of them counts as one bag, and is held out "
+            "together. To say yourself which belong together, give group_column= when reading, or the groups "
+            "argument of fit. To favour a rare class, use class_weight= in place of copies.",
             stacklevel=3,
         )

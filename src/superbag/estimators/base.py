@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from sklearn.base import ClassifierMixin, clone
 
-from superbag.core.bag_data import BagData, fit_arguments
+from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike, sample
 from superbag.core.files import listed
 from superbag.core.labels import check_labels
@@ -53,6 +53,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
 
     class_weight: ClassWeight = None
     _shifts: Array | None = None  # added to the scores, for weights that the loss did not take
+    _positive: int | None = None  # of two classes, the position of the positive one
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
     def __init__(self, *, class_weight: ClassWeight = None) -> None:
@@ -66,18 +67,20 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         Parameters
         ----------
         bags : sequence of (n_i, d) arrays, or BagData
-            What ``read_bags`` returns brings its own labels, groups and weights.
+            What ``read_bags`` returns brings its own labels, groups and weights. The test bags of a
+            fixed split are left out.
         y : array of shape (N,) or (N, K)
             A class per bag, or a 0/1 matrix of labels.
         groups : array of shape (N,), optional
             Each bag's patient, scaffold or site. Whatever is held out inside the fit is a whole group.
-            Exact copies of a bag are one group in any case.
+            Copies of a bag, exact or near, are one group in any case.
         sample_weight : array of shape (N,), optional
             How much each bag counts. Only ratios matter, and a bag of weight 0 is left out.
         """
         self.check_parameters()
         train = SuperBags.build(*fit_arguments(bags, y, groups, sample_weight))
         warn_of_near_copies(train)
+        self._label_names, self._positive = train.y.names, train.y.positive
         _warn_of_classes_in_one_group(train)
         train = train.weighed(
             self.class_weight,
@@ -182,10 +185,14 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         """Labels in the form of the training ``y``."""
         return self._labels(self.decision_function(bags))
 
-    def score(self, bags: BagsLike, y: Any, sample_weight: Any = None) -> float:
+    def score(self, bags: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
         """The share of bags whose class, or whole set of labels, is predicted exactly."""
         predicted = self.predict(bags)
-        return accuracy(check_labels(y, len(predicted)), predicted, sample_weight=sample_weight)
+        return accuracy(
+            check_labels(truth_for(bags, y, self._label_names), len(predicted)),
+            predicted,
+            sample_weight=sample_weight,
+        )
 
     def _decision(self, scores: Array) -> Array:
         if self._is_binary and scores.shape[1] == 2:

@@ -17,9 +17,6 @@ from superbag.solvers.ridge import Rows
 class CalibratedClassifier(Explainable):
     """Base class of ``kernel-c2b``, ``witness`` and ``auto``."""
 
-    # The input positions of some training bags, and their held-out logits. A model file does not keep them.
-    _held_out: tuple[Array, Array] | None = None
-
     def _calibrate(
         self, train: SuperBags, judged: Array, held_out: Sequence[Array], family_sizes: Sequence[int] = ()
     ) -> tuple[Array, Array]:
@@ -27,11 +24,8 @@ class CalibratedClassifier(Explainable):
         rows = Rows(train.weights[judged], train.groups[judged])
         problem = train.targets[judged], self._is_independent, rows
         if family_sizes:
-            weights, shift = blend_by_family(held_out, family_sizes, *problem)
-        else:
-            weights, shift = calibrated_blend(held_out, *problem)
-        self._held_out = train.bag_order[judged], np.tensordot(weights, np.array(held_out), 1) + shift
-        return weights, shift
+            return blend_by_family(held_out, family_sizes, *problem)
+        return calibrated_blend(held_out, *problem)
 
     @property
     def _is_independent(self) -> bool:

@@ -20,9 +20,18 @@ class Cut(NamedTuple):
 
     @classmethod
     def checked(
-        cls, positive: Any, threshold: float | None, targets: ClassTargets, *, on_probability: bool
+        cls,
+        positive: Any,
+        threshold: float | None,
+        targets: ClassTargets,
+        default: int | None,
+        *,
+        on_probability: bool,
     ) -> Cut | None:
-        """The cut that a user asked for, among the classes of ``targets``; None if she asked for none."""
+        """The cut that a user asked for, among the classes of ``targets``; None if she asked for none.
+
+        ``default`` is the position of the positive one of two classes, unless she names it.
+        """
         if positive is None and threshold is None:
             return None
         names = targets.class_names
@@ -32,7 +41,7 @@ class Cut(NamedTuple):
         if position is None and not targets.is_matrix:
             if len(names) > 2:
                 raise InputError(f"Of {len(names)} classes, say which one threshold= is for, with positive=.")
-            position = 1
+            position = default
         if threshold is None:
             return cls(position, None)
         if not np.isfinite(threshold) or (on_probability and not 0 < threshold < 1):

@@ -9,6 +9,10 @@ from superbag.estimators.base import BagClassifier
 class InstanceScoring(BagClassifier):
     """A classifier that also scores instances: by default, each as a bag of its own."""
 
+    @property
+    def _scores_instances_slowly(self) -> bool:
+        return False
+
     def _instance_scores(self, bags: Bags) -> Array:
         return self._in_batches(self._scores, bags.singly())
 

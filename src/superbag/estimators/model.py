@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, ClassVar, Self
+from copy import copy
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,23 +14,48 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from superbag.core.bag_data import BagData, fit_arguments
+from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.gate import check_in_batches, reiterable
 from superbag.core.labels import check_labels
 from superbag.core.measurements import Measurements
+from superbag.core.positive import default_positive
 from superbag.core.targets import ClassTargets, find_class
 from superbag.core.tasks import CLASSIFICATION
+from superbag.core.weights import check_weights
 from superbag.estimators.cut import Cut
 from superbag.estimators.regression.base import BagRegressor
-from superbag.estimators.training_record import TrainingRecord
+from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.metrics import accuracy
 
 
 def _estimator_has(name: str) -> Callable[[BagModel], bool]:
     return lambda model: hasattr(model[-1], name)
+
+
+class Predictions(NamedTuple):
+    """What a model says of some bags: its prediction table, the scores, and a mask of unfamiliar bags."""
+
+    table: pd.DataFrame
+    scores: Array
+    is_unfamiliar: Array
+
+    def unfamiliar_bags(self, bag_ids: Array | None) -> str:
+        """A sentence that names them, the most novel first; empty if there are none."""
+        if not self.is_unfamiliar.any():
+            return ""
+        found = np.flatnonzero(self.is_unfamiliar)
+        found = found[np.argsort(-self.table["novelty_percentile"].to_numpy()[found], kind="stable")]
+        return (
+            f"{len(found):,} of {len(self.table):,} bags are unfamiliar, by their novelty_percentile: "
+            f"{listed(found if bag_ids is None else bag_ids[found])}."
+        )
+
+    def cautions(self, bag_ids: Array | None) -> list[str]:
+        advice = "They may be clearer cases than training had, or have other features, units or sources."
+        return [f"{finding} {advice}"] if (finding := self.unfamiliar_bags(bag_ids)) else []
 
 
 class BagModel(Pipeline):
@@ -40,11 +66,15 @@ class BagModel(Pipeline):
     Attributes
     ----------
     recipe_ : dict or None
-        For ``read_bags(recipe=)``, to read new files as the training file was read. This and the next two
-        are None unless the model was fitted on what ``read_bags`` returns.
+        For ``read_bags(recipe=)``, to read new files as the training file was read. None unless the
+        model was fitted on what ``read_bags`` returns.
     label_names_ : tuple of str or None
         The columns of a label matrix.
     training_bag_ids_ : array of str or None
+        Of what ``read_bags`` returns. A model file does not keep them.
+    positive_class_ : a class or None
+        The one that ``set_cut`` named. Else, of two classes: 1, true or yes; else the class opposite a
+        usual word for a control; else the rarer.
     cut_ : tuple or None
         What ``set_cut`` chose: the positive class's position, and the threshold.
 
@@ -63,6 +93,7 @@ class BagModel(Pipeline):
     training_bag_ids_: Array | None = None
     cut_: Cut | None = None
     _record: TrainingRecord | None = None
+    _names: TrainingNames | None = None
     _task: ClassVar[str] = CLASSIFICATION
     # Before 1.8, scikit-learn asks a pipeline itself whether its score takes weights.
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
@@ -75,7 +106,9 @@ class BagModel(Pipeline):
         from superbag.estimators.regression.model import RegressionModel  # a subclass of this one
 
         steps = list(model.steps) if isinstance(model, Pipeline) else [("estimator", model)]
-        return RegressionModel(steps) if isinstance(steps[-1][1], BagRegressor) else BagModel(steps)
+        wrapped = RegressionModel(steps) if isinstance(steps[-1][1], BagRegressor) else BagModel(steps)
+        wrapped.label_names_ = getattr(wrapped[-1], "_label_names", None)
+        return wrapped
 
     def fit(
         self,
@@ -86,33 +119,42 @@ class BagModel(Pipeline):
         **params: Any,
     ) -> Self:
         """Learn from bags, or from what ``read_bags`` returns. See :meth:`BagClassifier.fit`."""
-        bags, labels, groups, sample_weight = arguments = fit_arguments(X, y, groups, sample_weight)
         data = X if isinstance(X, BagData) else None
         if data is not None and y is None and data.is_measured and self._task == CLASSIFICATION:
             raise InputError("The data holds measurements. Give make_method task='regression' too.")
-        if data is not None and data.is_test is not None:
-            warnings.warn(
-                "The data has a fixed split, and its test bags are trained on too. "
-                "To spare them, fit on data.subset(~data.is_test).",
-                stacklevel=2,
+        bags, y, groups, sample_weight = fit_arguments(X, y, groups, sample_weight)
+        self._fit_steps(bags, y, groups, sample_weight, **params)
+        if data is not None:
+            self.recipe_ = self._recipe_from(data)
+            self.training_bag_ids_ = data.bag_ids if data.is_test is None else data.bag_ids[~data.is_test]
+        if y is not None:
+            targets, counts = self._targets(y, len(bags)), check_weights(sample_weight, len(bags)) > 0
+            self._record = TrainingRecord.of(self, bags, targets, groups, sample_weight)
+            self._names = TrainingNames(
+                None if self.training_bag_ids_ is None else self.training_bag_ids_[counts],
+                None if groups is None else np.ravel(groups)[counts],
             )
-        super().fit(bags, labels, **self._for_steps(groups=groups, sample_weight=sample_weight) | params)
-        self.label_names_ = data.label_names if data is not None and y is None else None
-        self._remember(arguments, data)
         return self
 
-    def _remember(self, arguments: tuple[BagsLike, Any, Any, Any], data: BagData | None) -> None:
-        bags, y, groups, sample_weight = arguments
-        self.recipe_ = self.training_bag_ids_ = self.cut_ = self._record = None
-        if data is not None:
-            recipe = {part: value for part, value in data.recipe.items() if part != "task"}
-            self.recipe_, self.training_bag_ids_ = recipe or None, data.bag_ids
-        if y is not None:
-            targets = self._targets(y, len(bags))
-            self._record = TrainingRecord.of((bags, targets, groups, sample_weight), data, self[-1])
+    def _fit_steps(self, bags: BagsLike, y: Any, groups: Any, sample_weight: Any, **params: Any) -> None:
+        """Enough to predict, without a record of the training bags."""
+        self.recipe_ = self.training_bag_ids_ = self.cut_ = self._record = self._names = None
+        super().fit(bags, y, **self._for_steps(groups=groups, sample_weight=sample_weight) | params)
+        self.label_names_ = None if y is None else self._targets(y, len(bags)).names
+
+    def _recipe_from(self, data: BagData) -> dict[str, Any] | None:
+        return {part: value for part, value in data.recipe.items() if part != "task"} or None
 
     def _targets(self, y: Any, n_bags: int) -> ClassTargets | Measurements:
-        return ClassTargets(check_labels(y, n_bags))
+        labels = check_labels(y, n_bags)
+        has_names = labels.ndim == 2 and hasattr(y, "columns")
+        return ClassTargets(labels, tuple(map(str, y.columns)) if has_names else None)
+
+    def _without_names(self) -> Self:
+        """What a model file holds: the same, with the training bags' ids and groups only as digests."""
+        anonymous = copy(self)
+        anonymous.training_bag_ids_, anonymous._names = None, self._names and self._names.hashed()
+        return anonymous
 
     def _for_steps(self, **metadata: Any) -> dict[str, Any]:
         """The keywords by which ``Pipeline.fit`` hands each value to the steps that take it."""
@@ -135,7 +177,7 @@ class BagModel(Pipeline):
         Parameters
         ----------
         positive : a class or its name, optional
-            Of two classes, the one whose score the tables hold; by default the one that sorts last.
+            The class that is looked for. Of two, ``positive_class_`` by default.
         threshold : float, optional
             The least probability of ``positive``, or the least score if the method has no probabilities.
             With a label matrix and no ``positive``, it holds for every label.
@@ -144,8 +186,36 @@ class BagModel(Pipeline):
         targets = ClassTargets(
             np.eye(len(self.classes_)) if self._is_multilabel else self.classes_, self.label_names_
         )
-        self.cut_ = Cut.checked(positive, threshold, targets, on_probability=hasattr(self, "predict_proba"))
+        on_probability = hasattr(self, "predict_proba")
+        self.cut_ = Cut.checked(
+            positive, threshold, targets, self._default_positive, on_probability=on_probability
+        )
         return self
+
+    @property
+    def _default_positive(self) -> int | None:
+        if self._is_multilabel or len(self.classes_) != 2:
+            return None
+        decided = self[-1]._positive  # a file of an early format has only the names
+        return default_positive(self.class_names_) if decided is None else decided
+
+    @property
+    def _positive(self) -> int | None:
+        """The position of ``positive_class_``."""
+        return self._default_positive if self.cut_ is None else self.cut_.positive
+
+    @property
+    def positive_class_(self) -> Any:
+        return None if (position := self._positive) is None else self.classes_.tolist()[position]
+
+    @property
+    def _column_order(self) -> list[int]:
+        """The positions of the classes, as tables show them: of two, the positive one first."""
+        return (
+            [1, 0]
+            if self._default_positive is not None and self._positive == 1
+            else list(range(len(self.classes_)))
+        )
 
     @property
     def _is_multilabel(self) -> bool:
@@ -154,7 +224,8 @@ class BagModel(Pipeline):
     @property
     def class_names_(self) -> list[str]:
         """What each of ``classes_`` is called."""
-        return [str(name) for name in self.label_names_ or self.classes_]
+        names = self.label_names_ if self.label_names_ and self._is_multilabel else self.classes_
+        return [str(name) for name in names]
 
     @property
     def _output_names(self) -> list[str]:
@@ -200,7 +271,11 @@ class BagModel(Pipeline):
     def score(self, X: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
         """The share of bags whose class, or whole set of labels, is predicted exactly."""
         predicted = self.predict(X)
-        return accuracy(check_labels(y, len(predicted)), predicted, sample_weight=sample_weight)
+        return accuracy(
+            check_labels(truth_for(X, y, self.label_names_), len(predicted)),
+            predicted,
+            sample_weight=sample_weight,
+        )
 
     @available_if(_estimator_has("decision_function"))
     def decision_function(self, X: BagsLike) -> Array:
@@ -246,38 +321,40 @@ class BagModel(Pipeline):
         return position
 
     def score_table(self, scores: Array) -> pd.DataFrame:
-        """Scores of bags or instances in columns ``score_<class>``; of two classes, the positive one's."""
-        names = self.class_names_
-        if scores.ndim == 1:
-            is_first = self.cut_ is not None and self.cut_.positive == 0
-            names, scores = (names[:1], -scores) if is_first else (names[1:], scores)
-        return pd.DataFrame(scores, columns=[f"score_{name}" for name in names])
+        """Scores of bags or instances in columns ``score_<class>``. Of two, the positive class is first."""
+        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        order, names = self._column_order, self.class_names_
+        return pd.DataFrame(scores[:, order], columns=[f"score_{names[k]}" for k in order])
 
     def prediction_table(self, bags: BagsLike) -> pd.DataFrame:
         """A row per bag: ``label``, the scores, and ``probability_<class>`` if the method has them.
 
         Several labels are joined by ";", and each also has a 0/1 column ``predicted_<label>``.
         ``novelty_percentile`` is the percentage of held-out training bags that are more familiar than the
-        bag. Many bags beyond those, or any far beyond, bring a warning.
+        bag. A warning names the bags that lie beyond those, if there are more than chance allows.
         """
-        return self._answers(self._batches(bags))[0]
+        predictions = self._predictions(self._batches(bags))
+        for caution in predictions.cautions(bags.bag_ids if isinstance(bags, BagData) else None):
+            warnings.warn(caution, stacklevel=2)
+        return predictions.table
 
-    def _answers(self, batches: Iterable[Bags]) -> tuple[pd.DataFrame, Array]:
-        """The prediction table of checked bags, and their scores."""
+    def _predictions(self, batches: Iterable[Bags]) -> Predictions:
+        """Of checked bags."""
         novelty = self._record and self._record.novelty
         score_parts, novelty_parts = [], []
         for batch in batches:
             score_parts.append(self._outputs(batch))
             if novelty:
-                novelty_parts.append(novelty(batch))
+                novelty_parts.append(novelty.measures(batch))
         scores = np.concatenate(score_parts)
         table = self._table(scores)
-        if novelty:
-            novelties = np.concatenate(novelty_parts)
-            novelty.warn_of(novelties)
-            percentiles = pd.Series(novelty.percentiles(novelties), name="novelty_percentile")
-            table = pd.concat([table, percentiles.round(1)], axis=1)
-        return table, scores
+        if not novelty:
+            return Predictions(table, scores, np.zeros(len(table), bool))
+        measures = np.concatenate(novelty_parts)
+        percentiles = pd.Series(novelty.percentiles(measures), name="novelty_percentile")
+        return Predictions(
+            pd.concat([table, percentiles.round(1)], axis=1), scores, novelty.unfamiliar(measures)
+        )
 
     def _outputs(self, bags: Bags) -> Array:
         return self.decision_function(bags)

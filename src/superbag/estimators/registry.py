@@ -84,6 +84,8 @@ METHODS = {
     "kernel-c2b": Method("recommended", "estimators.kernel.kernel_c2b", "KernelC2B"),
     "auto": Method("recommended", "estimators.kernel.auto", "Auto"),
 }
+# The methods that predict from weights, thresholds or frequencies alone.
+WITHOUT_TRAINING_DATA = ("mi-net", "attention", "prior", "pooled-trees")
 # The methods that also regress: a module of estimators.regression, and its class.
 REGRESSORS = {
     "mi-net": ("networks", "MiNetRegressor"),

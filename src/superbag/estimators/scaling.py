@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -15,10 +17,12 @@ from superbag.core.gate import check_bags, reiterable
 from superbag.core.groups import Groups
 from superbag.core.near_copies import without_copies
 from superbag.core.parameters import check_parameters, one_of
+from superbag.core.residue import residue_columns
 from superbag.core.weights import check_weights
 
 SCALES = ("standard", "minmax", "l2", "none")
 _CELLS_PER_PASS = 2**22
+_MOST_CLASSES = 20  # with more values, a target is taken as a number
 _ROUNDING_OF_SUMS = 1e-13  # relative: what a mean or a spread in float64 leaves of a constant
 
 
@@ -28,6 +32,16 @@ def unit_length(instances: Array) -> Array:
     return instances / np.where(lengths > 0, lengths, 1)[:, None]
 
 
+def _as_numbers(y: Any, n_bags: int) -> Array | None:
+    """Classes or measurements as (N, K) numbers. None for what is neither, which the estimator refuses."""
+    try:
+        values = (y.toarray() if sparse.issparse(y) else np.asarray(y)).reshape(n_bags, -1)
+        is_class = values.shape[1] == 1 and len(pd.unique(values[:, 0])) <= _MOST_CLASSES
+        return (pd.get_dummies(values[:, 0]).to_numpy() if is_class else values).astype(float)
+    except (TypeError, ValueError):
+        return None
+
+
 class BagScaler(TransformerMixin, BaseEstimator):
     """Scale every instance of every bag, by statistics of the training instances.
 
@@ -35,7 +49,7 @@ class BagScaler(TransformerMixin, BaseEstimator):
     ----------
     scale : {"standard", "minmax", "l2", "none"}, default="standard"
         Zero mean and unit variance; the range [0, 1]; unit length per instance; or unchanged.
-        A constant feature is only shifted, and a zero instance stays zero.
+        A feature that is constant, or varies by rounding alone, is only shifted. A zero instance stays zero.
     blocks : sequence of int, optional
         Sizes of consecutive groups of features, such as a histogram and a few moments. After
         "standard" or "minmax", each group is divided by the root of its size, so that a long group
@@ -61,17 +75,22 @@ class BagScaler(TransformerMixin, BaseEstimator):
         """Learn ``offset_`` and ``divisor_``, one value per feature.
 
         Bags of weight 0 are left out. Copies count once: exact ones, and near ones within a group.
+        ``y`` serves only to tell a feature in tiny units from rounding residue of the same size.
         """
         check_parameters(self, {"scale": one_of(*SCALES)})
         checked = check_bags(bags)
         together = Groups.checked(groups, len(checked))
+        targets = None if y is None or self.scale == "none" else _as_numbers(y, len(checked))
         if not (counts := check_weights(sample_weight, len(checked)) > 0).all():
             checked, together = checked[counts], together[counts]
+            targets = None if targets is None else targets[counts]
         self.n_features_in_ = checked.n_features
         self.feature_names_ = checked.feature_names
         self.offset_, self.divisor_ = np.zeros(checked.n_features), np.ones(checked.n_features)
         if self.scale in ("standard", "minmax"):
-            self._fit_statistics(without_copies(checked, together).instances)
+            self._fit_statistics(
+                without_copies(checked, together).instances, residue_columns(checked, targets)
+            )
         return self
 
     def fit_transform(self, X: BagsLike, y: Any = None, **fit_params: Any) -> Bags:
@@ -79,7 +98,7 @@ class BagScaler(TransformerMixin, BaseEstimator):
         bags = reiterable(X)
         return self.fit(bags, y, **fit_params).transform(bags)
 
-    def _fit_statistics(self, instances: Array) -> None:
+    def _fit_statistics(self, instances: Array, residue: Array) -> None:
         low, high = instances.min(axis=0).astype(float), instances.max(axis=0).astype(float)
         self.offset_, spread = low, high - low
         if self.scale == "standard":
@@ -90,6 +109,7 @@ class BagScaler(TransformerMixin, BaseEstimator):
         rounding = max(4 * float(np.finfo(instances.dtype).eps), _ROUNDING_OF_SUMS)
         varies = high - low > rounding * np.maximum(abs(low), abs(high))
         self.divisor_ = np.where(varies, spread, 1.0)
+        self.offset_[residue], self.divisor_[residue] = np.median(instances[:, residue], axis=0), 1.0
         if self.blocks is not None:
             if sum(self.blocks) != len(low) or min(self.blocks) < 1:
                 raise InputError(

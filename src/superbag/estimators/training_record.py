@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Iterable
 from functools import partial
 from typing import Any, NamedTuple
@@ -9,18 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.spatial import KDTree
 
-from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, BagsLike, sample
+from superbag.core.copies import are_categories
 from superbag.core.gate import check_bags, check_in_batches
 from superbag.core.groups import Groups
 from superbag.core.measurements import Measurements
 from superbag.core.targets import ClassTargets
 from superbag.core.weights import check_weights
 from superbag.estimators.novelty import MOST_HELD_OUT_BAGS, Novelty, thinned
+from superbag.estimators.score_levels import score_levels
 
 _DIRECTIONS = 3
 _VALUES_PER_PIECE = 2**17  # in float64, these stay in the processor's cache
 _ROUNDING = 1e-5  # relative: what storing a bag again, as text or float32, may change
+_NEAR = 1 / 8  # of the way to the next training bag; in six dimensions chance hardly ever comes so near
+_FEWEST_FOR_NEAR, _LEAST_VARIANCE = 12, 1e-6
+_NUMBERED = re.compile(r"(.*?)(\d+)(\.\w+)?")
+_GAP = 3  # a numbering has gaps where bags were left out, or went to the other side of a split
+_DIGEST_BYTES = 8
 
 
 def signatures_of(batches: Iterable[Bags], weights: Array) -> Array:
@@ -37,38 +45,28 @@ def signatures_of(batches: Iterable[Bags], weights: Array) -> Array:
 
 
 class TrainingRecord(NamedTuple):
-    """Each array has a row per training bag, but for ``weights`` and ``places``.
+    """It holds no training instance, label or name.
 
     Attributes
     ----------
+    signatures : array of shape (N, 7)
+        A row per training bag. One that had no weight has the size 0, and so matches nothing.
     weights : array of shape (d,)
         For ``signatures_of``: one over each feature's magnitude.
-    places : array of shape (P, 4), optional
-        For the training instances that explanations can name: bag, position in it, x and y.
-    source : str
-        Where the training pictures or documents were, for their crops and passages.
-    molecules : array of str, optional
-        Their SMILES, for explanations.
+    score_levels : array of shape (K, 3), optional
+        See :func:`score_levels`.
     """
 
     signatures: Array
     weights: Array
-    labels: Array
-    groups: Array | None
-    places: Array | None
-    source: str
     novelty: Novelty | None
-    molecules: Array | None
+    score_levels: Array | None
 
     @classmethod
     def of(
-        cls,
-        fit_arguments: tuple[BagsLike, ClassTargets | Measurements, Any, Any],
-        data: BagData | None,
-        estimator: Any,
+        cls, model: Any, bags: BagsLike, targets: ClassTargets | Measurements, groups: Any, sample_weight: Any
     ) -> TrainingRecord:
-        """After a fit, which has checked the arguments."""
-        bags, targets, groups, sample_weight = fit_arguments
+        """After the model's fit, which has checked the arguments."""
         first = check_bags(bags[:1])
         names = first.feature_names
         batches = partial(check_in_batches, bags, n_features=first.n_features, feature_names=names, long=True)
@@ -78,31 +76,38 @@ class TrainingRecord(NamedTuple):
         largest = np.max(extremes, axis=0).astype(float)
         weights = 1 / np.where(largest > 0, largest, 1)
         signatures = signatures_of(batches(), weights)
-        together = Groups.checked(groups, len(bags))
+        signatures[check_weights(sample_weight, len(bags)) == 0] = 0
         # One of each set of copies, in an order that depends on their content alone.
-        counted = np.flatnonzero(check_weights(sample_weight, len(bags)) > 0)
+        counted = np.flatnonzero(signatures[:, 0])
         distinct = counted[
             np.unique(signatures[counted, 1:].astype(np.float32), axis=0, return_index=True)[1]
         ]
-        drawn = distinct[sample(len(distinct), MOST_HELD_OUT_BAGS)]
-        few = check_bags([thinned(check_bags(bags[bag : bag + 1], feature_names=names))[0] for bag in drawn])
-        return cls(
-            signatures,
-            weights,
-            targets.values if targets.is_matrix else targets.labels,
-            None if groups is None else np.asarray(groups).ravel().astype(str),
-            _places(data, getattr(estimator, "_origins", None)),
-            data.source if data is not None and "kind" in data.recipe else "",
-            Novelty.fit(few, targets[drawn].strata, together[drawn]),
-            None if data is None else data.molecules,
-        )
 
-    def twins(self, batches: Iterable[Bags]) -> Array:
-        """For each bag, the position of a training bag with the same instances, or -1."""
-        return self._matches(signatures_of(batches, self.weights), self.signatures)
+        def bag_at(bag: int) -> Bags:
+            return check_bags(bags[bag : bag + 1], feature_names=names)
+
+        drawn = distinct[sample(len(distinct), MOST_HELD_OUT_BAGS)]
+        few = check_bags([thinned(bag_at(bag))[0] for bag in drawn])
+        novelty = Novelty.fit(few, targets[drawn].strata, Groups.checked(groups, len(bags))[drawn])
+        levels = None
+        if hasattr(model, "instance_scores") and hasattr(model[-1], "_label_names"):  # it is one of ours
+            shuffled = np.random.default_rng(0).permutation(distinct)
+            levels = score_levels(model, lambda place: bag_at(shuffled[place]), targets[shuffled])
+        return cls(signatures, weights, novelty, levels)
+
+    def has_seen(self, batches: Iterable[Bags]) -> Array:
+        """For each bag, whether it is a training bag, or nearly one.
+
+        A handful of bags that repeat throughout are not known again: new bags will repeat them too.
+        """
+        new, known = signatures_of(batches, self.weights), self.signatures[self.signatures[:, 0] > 0]
+        distinct = np.unique(known.astype(np.float32), axis=0)
+        if are_categories(len(distinct), len(known)):
+            return np.zeros(len(new), bool)
+        return (self._matches(new, known) >= 0) | _are_near(new, distinct.astype(float))
 
     def found_among(self, batches: Iterable[Bags]) -> dict[int, int]:
-        """The other way round: from each training bag that is among these bags to its position there."""
+        """From each training bag that is among these bags to its position there."""
         matches = self._matches(self.signatures, signatures_of(batches, self.weights))
         return {origin: bag for origin, bag in enumerate(matches.tolist()) if bag >= 0}
 
@@ -113,15 +118,72 @@ class TrainingRecord(NamedTuple):
         gaps, nearest = tree.query(np.nan_to_num(sought / units), p=np.inf, distance_upper_bound=1)
         return np.where(np.isfinite(gaps), nearest, -1)
 
-    def place_of(self, bag: int, instance: int) -> Array | None:
-        """The x and y of a training instance."""
-        rows = [] if self.places is None else self.places[(self.places[:, :2] == (bag, instance)).all(axis=1)]
-        return rows[0][2:] if len(rows) and np.isfinite(rows[0]).all() else None
+
+def _are_near(new: Array, known: Array) -> Array:
+    """Which signatures lie far nearer to a known one of their size than any other known one does."""
+
+    def means_and_deviations(signatures: Array) -> Array:
+        means, roots = np.split(np.nan_to_num(signatures[:, 1:], posinf=0, neginf=0), 2, axis=1)
+        return np.hstack([means, np.sqrt(np.maximum(roots - abs(means), 0)) * np.sqrt(roots + abs(means))])
+
+    points = means_and_deviations(known)
+    if len(known) < _FEWEST_FOR_NEAR:
+        return np.zeros(len(new), bool)
+    variances, axes = np.linalg.eigh(np.cov(points.T))
+    if variances[0] <= _LEAST_VARIANCE * variances[-1]:  # of few features or lone instances, chance does too
+        return np.zeros(len(new), bool)
+    whitening = axes / np.sqrt(variances)
+    tree = KDTree(points @ whitening)
+    gaps, nearest = tree.query(np.nan_to_num(means_and_deviations(new) @ whitening))
+    nearest = np.minimum(nearest, len(known) - 1)  # an infinite gap has no nearest bag
+    spacings = tree.query(tree.data[nearest], k=2)[0][:, 1]
+    return (gaps < _NEAR * spacings) & (new[:, 0] == known[nearest, 0]) & (new[:, 0] > 1)
 
 
-def _places(data: BagData | None, origins: Array | None) -> Array | None:
-    if data is None or data.coordinates is None or origins is None:
-        return None
-    return np.hstack([origins, data.coordinates[data.bags.offsets[origins[:, 0]] + origins[:, 1]]]).astype(
-        float
+class TrainingNames(NamedTuple):
+    """The training bags' ids and groups, to know them again. With a ``salt`` they are digests.
+
+    ``ids_count_up`` is None where the ids themselves can tell.
+    """
+
+    ids: Array | None
+    groups: Array | None
+    salt: bytes | None = None
+    ids_count_up: bool | None = None
+
+    def hashed(self) -> TrainingNames:
+        """For a model file: a name can be looked up, but not read, nor tied to a training bag."""
+        if self.salt is not None:
+            return self
+        given = [np.unique(np.asarray(names, str)).tolist() for names in self[:2] if names is not None]
+        salt = hashlib.sha256(repr(given).encode()).digest()
+        ids, groups = (None if names is None else np.unique(_digests(names, salt)) for names in self[:2])
+        return TrainingNames(ids, groups, salt, self.ids is not None and _count_up(self.ids))
+
+    def has_groups(self, groups: Array) -> Array:
+        return self._has(self.groups, groups)
+
+    def has_ids(self, bag_ids: Array) -> Array:
+        """Two files that both number their bags from 0 or 1 share ids, and nothing else."""
+        count_up = self.ids_count_up if self.salt else self.ids is not None and _count_up(self.ids)
+        return self._has(None if count_up and _count_up(bag_ids) else self.ids, bag_ids)
+
+    def _has(self, known: Array | None, names: Array) -> Array:
+        if known is None:
+            return np.zeros(len(names), bool)
+        if self.salt is None:
+            return np.isin(np.asarray(names, str), np.asarray(known, str))
+        return np.isin(_digests(names, self.salt), known)
+
+
+def _digests(names: Array, salt: bytes) -> Array:
+    digests = (
+        hashlib.blake2b(str(name).encode(errors="replace"), key=salt, digest_size=_DIGEST_BYTES).digest()
+        for name in names
     )
+    return np.frombuffer(b"".join(digests), "<u8")
+
+
+def _count_up(bag_ids: Array) -> bool:
+    numbers = [int(match[2]) for bag_id in bag_ids if (match := _NUMBERED.fullmatch(str(bag_id)))]
+    return len(numbers) == len(bag_ids) and min(numbers) <= _GAP and max(numbers) <= _GAP * len(numbers)

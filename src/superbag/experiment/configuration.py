@@ -54,6 +54,7 @@ class Protocol(_Strict):
     scale: Literal["standard", "minmax", "l2", "none"] = "standard"
     class_weight: Any = None
     headline: str | None = None
+    positive: str | bool | int | None = None
     optional: bool = False
     options: dict[str, Any] = {}
     estimators: dict[str, dict[str, Any]] = {}

@@ -86,14 +86,14 @@ def build_estimator(result: Result, protocol: Protocol, study: Study, seed: int)
     return estimator
 
 
-def scored(result: Result, data: BagData, splits: list[Split]) -> Result:
+def scored(result: Result, data: BagData, splits: list[Split], positive: Any = None) -> Result:
     """With the metrics of each fold's outcome."""
     if result.status != FINISHED:
         return result
     scores = [
         score_measured_fold(data, split, outcome)
         if data.is_measured
-        else score_fold(data, split, training_classes(data, split), outcome)
+        else score_fold(data, split, training_classes(data, split), outcome, positive)
         for split, outcome in zip(splits, result.outcomes, strict=True)
     ]
     return replace(result, scores=scores)

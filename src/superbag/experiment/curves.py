@@ -13,7 +13,7 @@ from superbag.core.labels import encode_labels
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.folds import repeat_numbers
-from superbag.experiment.scoring import per_class, ranked_columns, sought_classes
+from superbag.experiment.scoring import per_class, ranked_columns
 
 Curve = tuple[Array, Array]  # x and y
 
@@ -56,7 +56,7 @@ class Judged(NamedTuple):
     def of(cls, evaluation: Evaluation, result: Result) -> Judged:
         y, repeats = _labels(evaluation), repeat_numbers(evaluation.splits)[-1] + 1
         return cls(
-            list(fold_answers(evaluation, result)), np.isin(encode_labels(y)[0], sought_classes(y)), repeats
+            list(fold_answers(evaluation, result)), np.isin(encode_labels(y)[0], evaluation.sought), repeats
         )
 
 

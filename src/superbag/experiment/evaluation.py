@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
 from superbag.experiment.configuration import Protocol
 from superbag.experiment.convergence import convergence_mark
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.folds import Split
 from superbag.experiment.readings import is_reading
-from superbag.experiment.scoring import MAIN_METRICS, main_metrics
+from superbag.experiment.scoring import MAIN_METRICS, main_metrics, sought_classes
 from superbag.metrics.regression import IN_TARGET_UNITS
 
 _SMALLEST_PLAIN, _LARGEST_PLAIN = 0.01, 1e5
@@ -43,6 +44,12 @@ class Evaluation:
         """With the readings among ``results`` set apart."""
         methods = [result for result in results if not is_reading(result)]
         return cls(dataset, protocol, data, splits, methods, readings=list(filter(is_reading, results)))
+
+    @property
+    def sought(self) -> Array:
+        """For data with one class a bag: the positive class, or all."""
+        assert self.data is not None
+        return sought_classes(self.data, self.protocol.positive)
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
         for result in (*self.results, *self.readings):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -13,10 +14,11 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.copies import with_copies_joined
 from superbag.core.errors import InputError
-from superbag.core.files import blaming
+from superbag.core.files import blaming, listed
 from superbag.core.groups import Groups
 from superbag.core.labels import check_labels
 from superbag.core.measurements import Measurements
+from superbag.core.near_copies import with_near_copies_joined
 from superbag.core.shared_work import SharedWork, digest_of
 from superbag.core.targets import ClassTargets
 from superbag.core.weights import check_weights
@@ -30,7 +32,9 @@ class Split(NamedTuple):
 
 def groups_of(data: BagData, *, join_copies: bool) -> Groups:
     groups = Groups.checked(data.groups, len(data.bags))
-    return with_copies_joined(groups, data.bags) if join_copies else groups
+    if not join_copies:
+        return groups
+    return with_near_copies_joined(with_copies_joined(groups, data.bags), data.bags, data.targets.strata)
 
 
 def split_bags(
@@ -38,10 +42,11 @@ def split_bags(
 ) -> list[Split]:
     """The official split if there is one; else shuffled, stratified folds that keep each group whole.
 
-    ``join_copies`` keeps exact copies together too, which the published protocols do not.
+    ``join_copies`` keeps exact and near copies together too, which the published protocols do not.
     """
     if data.is_test is not None:
-        return [Split(np.flatnonzero(~data.is_test), np.flatnonzero(data.is_test))]
+        is_test = _unseen_test_bags(data, data.is_test) if join_copies else data.is_test
+        return [Split(np.flatnonzero(~data.is_test), np.flatnonzero(is_test))]
     Y = data.targets.strata
     groups = groups_of(data, join_copies=join_copies)
     if groups.count < folds:
@@ -54,6 +59,18 @@ def split_bags(
     return [
         Split(np.flatnonzero(of != fold), np.flatnonzero(of == fold)) for of in dealt for fold in range(folds)
     ]
+
+
+def _unseen_test_bags(data: BagData, is_test: Array) -> Array:
+    """A mask of the test bags of a fixed split, but for those that share a group or a copy with training."""
+    groups = groups_of(data, join_copies=True).of
+    is_seen = is_test & np.isin(groups, groups[~is_test])
+    finding = f"{is_seen.sum():,} of {is_test.sum():,} test bags have a copy or their group in training"
+    if (is_seen == is_test).all():
+        raise InputError(f"{finding}, so none is left to score. Give another split, or no group_column=.")
+    if is_seen.any():
+        warnings.warn(f"{finding}, and are not scored: {listed(data.bag_ids[is_seen], 5)}.", stacklevel=1)
+    return is_test & ~is_seen
 
 
 def repeat_numbers(splits: list[Split]) -> list[int]:
@@ -116,7 +133,7 @@ class Fold:
         weights = check_weights(train.sample_weight, len(train.bags))
         targets, groups = train.targets, Groups.checked(train.groups, len(train.bags))
         check_targets_differ(targets)
-        scaler.fit(train.bags, groups=train.groups, sample_weight=train.sample_weight)
+        scaler.fit(train.bags, targets.values, groups=train.groups, sample_weight=train.sample_weight)
         bags, test = scaler.transform(train.bags), scaler.transform(data.bags[split.test])
         numbers = [
             bags.instances,

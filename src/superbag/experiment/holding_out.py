@@ -3,34 +3,53 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.base import clone
 
-from superbag.core.bag_data import BagData
-from superbag.core.bags import Array
+from superbag.core.bag_data import BagData, with_defaults_from
+from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
+from superbag.core.groups import Groups
 from superbag.core.targets import ClassTargets
+from superbag.core.training_set import content_order
 from superbag.core.weights import check_weights
+from superbag.estimators.base import LOWEST_SCORE
 from superbag.estimators.model import BagModel
-from superbag.experiment.answers import predicted_flags
 from superbag.experiment.fitting import forget_absent_classes
-from superbag.experiment.folds import Split, groups_of, split_bags
+from superbag.experiment.folds import Split, groups_of
+from superbag.experiment.scoring import per_class
 
 _ENOUGH_PER_CLASS = 200  # held-out bags; with these a recall is known to about 0.03, so more folds can wait
 
 
 class HeldOut(NamedTuple):
-    """``truth`` and ``predicted`` have a row of flags for each bag that a fold held out."""
+    """``truth``, ``predicted`` and ``scores`` have a row for each bag that was held out."""
 
     truth: Array
     predicted: Array
-    n_folds: int  # 0 for the scores of the fit itself
-    folds_run: int
+    scores: Array
+    groups: Groups
     is_multilabel: bool
     names: list[str]
+    n_folds: int = 1
+    folds_run: int = 1
+
+    @classmethod
+    def of(cls, model: BagModel, test: BagData) -> HeldOut:
+        """A test bag of a class that the model lacks counts as a mistake."""
+        assert test.y is not None
+        names = ClassTargets(test.y, test.label_names).class_names
+        names = list(dict.fromkeys([*model.class_names_, *names]))
+        truth = test.y.astype(bool) if test.y.ndim == 2 else test.y.astype(str)[:, None] == np.array(names)
+        return cls(
+            truth,
+            *_answers(model, test.bags, names),
+            groups_of(test, join_copies=True),
+            test.y.ndim == 2,
+            names,
+        )
 
     @property
     def accuracy(self) -> float:
@@ -54,62 +73,74 @@ def _share(flags: Array, among: Array) -> Array:
     return np.divide((flags & among).sum(axis=0), counts, out=np.full(len(counts), np.nan), where=counts > 0)
 
 
-def held_out_splits(data: BagData, folds: int) -> list[Split]:
-    """At most so many folds, without the bags that have no weight."""
-    n_folds = min(folds, groups_of(data, join_copies=True).count)
-    if n_folds < 2:
+def held_out_splits(data: BagData, folds: int) -> tuple[list[Split], Groups]:
+    """At most so many folds, without the bags that have no weight; and each bag's group, with its copies.
+
+    They are dealt in an order that depends on the bags' content, so the order of a file's rows is no seed.
+    """
+    weights = check_weights(data.sample_weight, len(data.bags))
+    order = content_order(data.bags, np.nan_to_num(data.targets.values), weights)[0]
+    groups = groups_of(data.training_part(order), join_copies=True)
+    if (n_folds := min(folds, groups.count)) < 2:
         raise InputError("All bags are in one group.")
-    splits = split_bags(replace(data, is_test=None), folds=n_folds, repeats=1, seed=0, join_copies=True)
-    counts = check_weights(data.sample_weight, len(data.bags)) > 0
-    return [Split(train[counts[train]], test[counts[test]]) for train, test in splits]
+    fold_of = groups.deal(data.targets[order].strata, n_folds, np.random.default_rng(0))
+    group_of = np.zeros(len(weights), int)
+    group_of[order] = groups.of
+    return [Split(order[fold_of != fold], order[fold_of == fold]) for fold in range(n_folds)], Groups(
+        group_of
+    )
+
+
+def fitted_without(model: BagModel, data: BagData, split: Split) -> tuple[BagModel, BagData]:
+    """A model of the same settings that has learned from the training bags alone, and the test bags."""
+    refitted, copy = data.refitted(split.train), clone(model)
+    train = refitted.training_part(split.train)
+    if isinstance(targets := train.targets, ClassTargets):
+        if targets.are_all_alike:
+            raise InputError("A class has too few bags or groups to be both learned and held out.")
+        forget_absent_classes(copy[-1], targets)
+    with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
+        copy._fit_steps(*with_defaults_from(train, None))
+    return copy, refitted.training_part(split.test)
 
 
 def hold_out(model: BagModel, data: BagData, folds: int) -> HeldOut:
     """Cross-validate the settings and the cut of a model that was fitted on ``data``."""
     assert data.y is not None
-    targets = ClassTargets(data.y, data.label_names)
-    splits = held_out_splits(data, folds)
-    truth, predicted = [], []
-    for train, test in splits:
-        if not len(train) or targets[train].are_all_alike:
-            raise InputError("A class has too few bags or groups to be both learned and held out.")
-        truth.append(targets.values[test])
-        predicted.append(_predict(model, data, train, test) if len(test) else truth[-1])
-        if np.concatenate(truth).sum(axis=0).min() >= _ENOUGH_PER_CLASS:
+    targets, (splits, groups) = ClassTargets(data.y, data.label_names), held_out_splits(data, folds)
+    tested, answers = np.empty(0, int), []
+    for split in splits:
+        copy, test = fitted_without(model, data, split)
+        if model.cut_ is not None:
+            name = None if model.cut_.positive is None else model.class_names_[model.cut_.positive]
+            if name is None or name in copy.class_names_:
+                copy.set_cut(positive=name, threshold=model.cut_.threshold)
+        answers.append(_answers(copy, test.bags, targets.class_names))
+        tested = np.concatenate([tested, split.test])
+        if targets.values[tested].sum(axis=0).min() >= _ENOUGH_PER_CLASS:
             break
+    predicted, scores = (np.concatenate(parts) for parts in zip(*answers, strict=True))
     return HeldOut(
-        np.concatenate(truth),
-        np.concatenate(predicted),
-        len(splits),
-        len(truth),
+        targets.values[tested],
+        predicted,
+        scores,
+        groups[tested],
         targets.is_matrix,
         targets.class_names,
+        len(splits),
+        len(answers),
     )
 
 
-def held_out_in_fit(model: BagModel, data: BagData) -> HeldOut | None:
-    """The same without a further fit, from the held-out scores that calibrated the model, if it has any.
-
-    Its learners were tuned and weighed on those scores, so the figures are somewhat flattering.
-    """
-    if (found := getattr(model[-1], "_held_out", None)) is None:
-        return None
-    assert data.y is not None
-    (bags, logits), targets = found, ClassTargets(data.y, data.label_names)
-    predicted = predicted_flags(model._labels(model[-1]._decision(logits)), ClassTargets(data.y), len(bags))
-    return HeldOut(targets.values[bags], predicted, 0, 0, targets.is_matrix, targets.class_names)
-
-
-def _predict(model: BagModel, data: BagData, train: Array, test: Array) -> Array:
-    refitted = data.refitted(train)
-    assert data.y is not None
-    copy = clone(model)
-    forget_absent_classes(copy[-1], ClassTargets(data.y[train], data.label_names))
-    with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
-        copy.fit(refitted.training_part(train))
-    if model.cut_ is not None:
-        positive, threshold = model.cut_
-        name = None if positive is None else model.class_names_[positive]
-        if name is None or name in copy.class_names_:
-            copy.set_cut(positive=name, threshold=threshold)
-    return predicted_flags(copy.predict(refitted.bags[test]), ClassTargets(data.y), len(test))
+def _answers(model: BagModel, bags: Bags, names: list[str]) -> tuple[Array, Array]:
+    """Flags and scores, with a column for each of the named classes. The model may lack some."""
+    decision, columns = model.decision_function(bags), [names.index(name) for name in model.class_names_]
+    predicted, scores = (
+        np.zeros((len(bags), len(names)), bool),
+        np.full((len(bags), len(names)), LOWEST_SCORE),
+    )
+    predicted[:, columns], scores[:, columns] = (
+        model[-1]._indicator(model._labels(decision)),
+        per_class(decision),
+    )
+    return predicted, scores

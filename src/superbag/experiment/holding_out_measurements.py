@@ -6,25 +6,24 @@ import warnings
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.measurements import Measurements
 from superbag.estimators.model import BagModel
-from superbag.experiment.holding_out import held_out_splits
+from superbag.experiment.holding_out import fitted_without, held_out_splits
 from superbag.metrics.regression import errors_by_target
 
 _ENOUGH_BAGS = 1000  # held out; with these an RMSE is known to about 2%, so more folds can wait
 
 
 class HeldOutValues(NamedTuple):
-    """(N, K) ``values`` of the bags that were held out, and their (N, K, 2) ``intervals`` if known."""
+    """(N, K) ``values`` of the bags that were held out, and their (N, K, 2) ``intervals``."""
 
     truth: Measurements
     values: Array
-    intervals: Array | None
-    n_folds: int = 1  # 0 for the predictions of the fit itself
+    intervals: Array
+    n_folds: int = 1
     folds_run: int = 1
 
     @classmethod
@@ -34,7 +33,7 @@ class HeldOutValues(NamedTuple):
 
     @property
     def by_target(self) -> dict[str, dict[str, float]]:
-        truth = np.where(np.isnan(self.values), np.nan, self.truth.values)
+        truth = self.truth.values
         figures = errors_by_target(truth, self.values, self.intervals, np.ones((1, len(truth))))
         return {
             name: {metric: float(values[0]) for metric, values in own.items()}
@@ -44,13 +43,11 @@ class HeldOutValues(NamedTuple):
 
 def hold_out_values(model: BagModel, data: BagData, folds: int) -> HeldOutValues:
     """Cross-validate the settings of a model that was fitted on ``data``."""
-    splits, tested, parts = held_out_splits(data, folds), [], []
-    for train, test in (split for split in splits if len(split.test)):
-        refitted = data.refitted(train)
+    splits, tested, parts = held_out_splits(data, folds)[0], [], []
+    for split in splits:
         with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
-            copy = clone(model).fit(refitted.training_part(train))
-            parts.append(HeldOutValues.of(copy, refitted.training_part(test)))
-        tested.append(test)
+            parts.append(HeldOutValues.of(*fitted_without(model, data, split)))
+        tested.append(split.test)
         if sum(map(len, tested)) >= _ENOUGH_BAGS:
             break
     values, intervals = (
@@ -59,10 +56,3 @@ def hold_out_values(model: BagModel, data: BagData, folds: int) -> HeldOutValues
     return HeldOutValues(
         data.measurements[np.concatenate(tested)], values, intervals, len(splits), len(parts)
     )
-
-
-def values_held_out_in_fit(model: BagModel, data: BagData) -> HeldOutValues:
-    """The same without a further fit. The intervals were made from these, so they are not judged."""
-    values = model[-1]._held_out
-    is_judged = ~np.isnan(values).all(axis=1)
-    return HeldOutValues(data.measurements[is_judged], values[is_judged], None, 0, 0)

@@ -13,7 +13,7 @@ from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.evaluation import Evaluation, mean_and_std
 from superbag.experiment.folds import repeat_numbers
 from superbag.experiment.published import published_on
-from superbag.experiment.scoring import main_metrics, shown_metrics
+from superbag.experiment.scoring import main_metrics, shown_metrics, sought_classes
 from superbag.metrics.regression import IN_TARGET_UNITS
 
 _SMALLEST_SHOWN = 0.001  # with three decimals
@@ -88,6 +88,14 @@ def check_headline(metric: str | None, data: BagData) -> None:
         raise InputError(
             f"headline= must be one of {', '.join(shown_metrics(data))} for labels of this kind."
         )
+
+
+def check_positive(positive: object, data: BagData) -> None:
+    if positive is None:
+        return
+    if data.is_measured or np.asarray(data.y).ndim == 2:
+        raise InputError("positive= is for a comparison of classes, not of label sets or measurements.")
+    sought_classes(data, positive)
 
 
 def metrics_in_order(evaluation: Evaluation) -> list[str]:

@@ -39,15 +39,14 @@ def _folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
     targets = ClassTargets(data.y, data.label_names)
     names, repeats = np.array(targets.class_names), repeat_numbers(evaluation.splits)
     truth = spelled(targets.values, names)
+    is_second_positive = targets.positive is not None and evaluation.sought[0] == targets.classes[1]
     for result in finished(evaluation):
         for fold, (split, outcome) in enumerate(zip(evaluation.splits, result.outcomes, strict=True)):
             known = names if targets.is_matrix else names[targets.values[split.train].any(axis=0)]
             key = result.dataset, result.method, result.variant, repeats[fold], fold
             bags = data.bag_ids[split.test], truth[split.test], spelled(outcome.arrays["predicted"], known)
             columns: dict[str, Any] = dict(zip(COLUMNS, (*key, *bags), strict=True))
-            # As in `superbag predict`, of two classes the second has the score.
-            is_binary = len(names) == 2 and not targets.is_matrix
-            yield pd.DataFrame(columns | _figures(outcome, known, first_scored=int(is_binary)))
+            yield pd.DataFrame(columns | _figures(outcome, known, second_first=is_second_positive))
 
 
 def _measured_folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
@@ -68,9 +67,10 @@ def _measured_folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
             yield pd.DataFrame(columns)
 
 
-def _figures(outcome: Outcome, names: Array, first_scored: int) -> dict[str, Array]:
+def _figures(outcome: Outcome, names: Array, *, second_first: bool) -> dict[str, Array]:
+    """As in `superbag predict`, the positive one of two classes has the first score."""
     scores = per_class(outcome.arrays["decision"])
-    columns = {f"score_{names[k]}": scores[:, k] for k in range(first_scored, len(names))}
+    columns = {f"score_{names[k]}": scores[:, k] for k in ([1, 0] if second_first else range(len(names)))}
     if (probabilities := outcome.arrays.get("probabilities")) is not None:
         columns |= {f"probability_{name}": probabilities[:, k] for k, name in enumerate(names)}
     return columns

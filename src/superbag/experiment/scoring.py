@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
@@ -13,7 +14,10 @@ from superbag import metrics
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
-from superbag.core.labels import encode_labels
+from superbag.core.files import listed
+from superbag.core.positive import default_positive
+from superbag.core.targets import ClassTargets, find_class
+from superbag.core.weights import check_weights
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import Split
 from superbag.metrics.regression import errors_by_target, means_over_targets
@@ -22,7 +26,6 @@ MULTI_LABEL_METRICS = ("hamming_loss", "one_error", "coverage", "ranking_loss", 
 CLASS_METRICS = ("auc", "balanced_accuracy", "mcc", "pr_auc", "accuracy")
 REGRESSION_METRICS = ("r2", "rmse", "mae", "spearman")
 MAIN_METRICS = ("accuracy", *MULTI_LABEL_METRICS, *REGRESSION_METRICS)
-_RARE_SHARE = 0.4
 
 
 def main_metrics(data: BagData) -> tuple[str, ...]:
@@ -38,7 +41,9 @@ def shown_metrics(data: BagData) -> tuple[str, ...]:
     return (*MULTI_LABEL_METRICS, "auc") if np.asarray(data.y).ndim == 2 else CLASS_METRICS
 
 
-def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) -> dict[str, float]:
+def score_fold(
+    data: BagData, split: Split, classes: Array, outcome: Outcome, positive: Any = None
+) -> dict[str, float]:
     """The metrics, instance measures and times: those this fold defines."""
     assert data.y is not None
     y, arrays = data.y[split.test], outcome.arrays
@@ -57,7 +62,7 @@ def score_fold(data: BagData, split: Split, classes: Array, outcome: Outcome) ->
     }
     if y.ndim == 1:
         predicted = classes[arrays["predicted"].argmax(axis=1)]
-        sought = np.isin(classes, sought_classes(data.y))
+        sought = np.isin(classes, sought_classes(data, positive))
         measures["balanced_accuracy"] = lambda: balanced_accuracy(y, predicted)
         measures["mcc"] = lambda: mcc(y, predicted)
         measures["pr_auc"] = lambda: pr_auc(truth[:, sought], scores[:, sought])
@@ -128,12 +133,20 @@ def ranked_columns(truth: Array, scores: Array) -> list[tuple[Array, Array]]:
     return [(truth[:, k], rankdata(scores[:, k])) for k in mixed]
 
 
-def sought_classes(y: Array) -> Array:
-    """The classes whose precision and recall count: of two the second, unless the first is the rare one."""
-    classes, flags = encode_labels(y)
-    if len(classes) != 2:
-        return classes
-    return classes[:1] if flags[:, 0].mean() < _RARE_SHARE else classes[1:]
+def sought_classes(data: BagData, positive: Any = None) -> Array:
+    """The classes whose precision and recall count: the positive one, as a model would decide it; or all."""
+    targets = ClassTargets(np.asarray(data.y))
+    if positive is not None:
+        if (position := find_class(positive, targets.classes, targets.class_names)) is None:
+            raise InputError(
+                f"positive= names {positive!r}, but the classes are {listed(targets.class_names)}."
+            )
+        return targets.classes[[position]]
+    if len(targets.classes) != 2:
+        return targets.classes
+    is_trained_on = check_weights(data.sample_weight, len(data.bags)) > 0
+    is_trained_on &= True if data.is_test is None else ~data.is_test
+    return targets.classes[[default_positive(targets.class_names, targets.values[is_trained_on].sum(axis=0))]]
 
 
 def per_class(decision: Array) -> Array:

@@ -86,5 +86,6 @@ def _load(path: Path) -> Entry:
 
 
 def _store(path: Path, entry: Entry) -> None:
-    with atomic_path(path) as temporary, temporary.open("wb") as file:
+    # Its folders are large, and looking through one for each entry would take long.
+    with atomic_path(path, tidies=False) as temporary, temporary.open("wb") as file:
         np.savez(file, allow_pickle=False, **entry)

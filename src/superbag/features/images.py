@@ -23,6 +23,7 @@ from superbag.features.regions import Box, Region
 
 MAX_PICTURE_BYTES = 1024 * limits.MIB
 _PICTURES_PER_WORKER = 32
+_RESIDUE = 1e-10  # the texture of a flat region is 0, but for rounding that differs between processors
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def bags_from_pictures(pictures: Sequence[Picture], bag_ids: Sequence[str], reci
     if recipe.embedding is None:
         compute = partial(_describe_batch, recipe.regions)
     else:
-        compute = partial(_embed_batch, Embedder(recipe.embedding), recipe.regions)
+        compute = partial(_embed_batch, recipe.embedder, recipe.regions)
     entries = cached_map(
         compute,
         pictures,
@@ -50,6 +51,8 @@ def bags_from_pictures(pictures: Sequence[Picture], bag_ids: Sequence[str], reci
     bags = Bags.from_sizes(
         np.concatenate([entry["features"] for entry in entries]), [len(entry["boxes"]) for entry in entries]
     )
+    if recipe.embedding is None and recipe.version > 1:
+        bags.instances[abs(bags.instances) < _RESIDUE] = 0
     boxes = np.concatenate([entry["boxes"] for entry in entries])
     noun = {"segments": "segment", "tiles": "tile"}.get(recipe.regions or "", "box")
     return BagData(

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import hashlib
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from superbag.core.errors import InputError
-from superbag.features.embeddings import fingerprint
+from superbag.core.writing import atomic_path
+from superbag.features.cache import cache_folder
+from superbag.features.embeddings import Embedder, fingerprint
 
-# Raise this whenever extraction gives other numbers: it retires cache entries and older models' recipes.
-VERSION = 1
+# Raise this whenever extraction gives other numbers. A model's recipe goes on getting those of its version.
+# Version 1 kept the rounding residue of flat pictures, and passed over an encoder's own preprocessing.
+VERSION = 2
 
 
 class Recipe(BaseModel):
@@ -26,7 +32,15 @@ class Recipe(BaseModel):
     embedding_fingerprint: str | None = None
 
     def as_json(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_none=True)
+        """A model file keeps this, so an encoder's folder goes by its name and fingerprint, not its path."""
+        fields = self.model_dump(mode="json", exclude_none=True)
+        if self.embedding is not None and self.embedding != self.embedding_fingerprint:
+            fields["embedding"] = Path(self.embedding).name
+        return fields
+
+    @property
+    def embedder(self) -> Embedder:
+        return Embedder(str(self.embedding), reads_settings=self.version > 1)
 
     @property
     def cache_key(self) -> tuple[Any, ...]:
@@ -50,19 +64,19 @@ def settle_recipe(
         raise InputError(
             f"These are {kind}, but the model was trained on {stored.get('kind', 'other data')}."
         )
-    if stored.get("version") != VERSION:
+    if stored.get("version") not in range(1, VERSION + 1):
         raise InputError(
-            f"The model's features are of version {stored.get('version')}, and this superbag makes version "
-            f"{VERSION}. Train the model again."
+            f"The model's features are of version {stored.get('version')}, and this superbag makes those up "
+            f"to version {VERSION}. Upgrade superbag, or train the model again."
         )
     trained = _parse(stored)
     if regions not in (None, trained.regions):
         raise InputError(f"regions={regions!r}, but the model was trained with regions={trained.regions!r}.")
-    recipe = _parse({**stored, **_embedding_fields(embedding or trained.embedding)})
+    recipe = _parse({**stored, **_embedding_fields(embedding or _last_place_of(trained))})
     if recipe.embedding_fingerprint != trained.embedding_fingerprint:
         raise InputError(
             f"{recipe.embedding} does not hold the embedding that the model was trained with"
-            f" ({trained.embedding or 'none'})."
+            f" ({trained.embedding or 'none'}). Give its folder with embedding=."
         )
     return recipe
 
@@ -72,7 +86,25 @@ def _embedding_fields(embedding: str | Path | None) -> dict[str, str]:
         return {}
     folder = Path(embedding).expanduser()
     name = str(folder.resolve() if folder.is_dir() else embedding)
-    return {"embedding": name, "embedding_fingerprint": fingerprint(name)}
+    digest = fingerprint(name)
+    if folder.is_dir():
+        with suppress(OSError), atomic_path(_note_on(digest)) as temporary:  # or embedding= must say again
+            temporary.write_bytes(os.fsencode(name))
+    return {"embedding": name, "embedding_fingerprint": digest}
+
+
+def _note_on(digest: str) -> Path:
+    """Where this computer notes an encoder's folder."""
+    return cache_folder() / "encoders" / hashlib.sha256(digest.encode()).hexdigest()
+
+
+def _last_place_of(trained: Recipe) -> str | None:
+    """Where the encoder was last read from, if it is still there; or else what the recipe calls it."""
+    with suppress(OSError):
+        place = os.fsdecode(_note_on(str(trained.embedding_fingerprint)).read_bytes())
+        if fingerprint(place) == trained.embedding_fingerprint:
+            return place
+    return trained.embedding
 
 
 def _parse(fields: Mapping[str, Any]) -> Recipe:

@@ -63,7 +63,7 @@ def bags_from_documents(
     documents = [cut_passages(text) for text in texts]
     refit = None
     if settled.embedding is not None:
-        bags = _embed(documents, Embedder(settled.embedding), settled)
+        bags = _embed(documents, settled.embedder, settled)
     elif settled.vocabulary:
         bags = StemCounts.of(documents, settled.vocabulary).select(np.arange(len(settled.vocabulary)))
     else:
@@ -138,6 +138,11 @@ class VocabularyRefit:
 
     def __call__(self, training: Array) -> Bags:
         return self.counts.commonest(self.n_words, training)
+
+    def subset(self, chosen: Array) -> VocabularyRefit:
+        passages = Bags(np.arange(self.counts.offsets[-1]), self.counts.offsets)[chosen]
+        counts = StemCounts(self.counts.counts[passages.instances], self.counts.stems, passages.offsets)
+        return VocabularyRefit(counts, self.n_words)
 
 
 def _embed(documents: list[list[Passage]], embedder: Embedder, recipe: Recipe) -> Bags:

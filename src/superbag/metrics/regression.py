@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-import pandas as pd
+from scipy import sparse
 
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
@@ -74,7 +74,11 @@ def errors_by_target(
 
 def means_over_targets(by_target: list[dict[str, Array]]) -> dict[str, Array]:
     """Over those that define each metric."""
-    return {name: pd.DataFrame([own[name] for own in by_target]).mean().to_numpy() for name in by_target[0]}
+    figures = {name: np.array([own[name] for own in by_target]) for name in by_target[0]}
+    return {
+        name: np.ma.masked_array(values, np.isnan(values)).mean(axis=0).filled(np.nan)
+        for name, values in figures.items()
+    }
 
 
 def _errors(truth: Array, predicted: Array, intervals: Array | None, counts: Array) -> dict[str, Array]:
@@ -105,6 +109,9 @@ def _errors(truth: Array, predicted: Array, intervals: Array | None, counts: Arr
 def _centred_ranks(values: Array, counts: Array) -> Array:
     """(B, N): half of what lies below each value, less half of what lies above it."""
     distinct, level = np.unique(values, return_inverse=True)
-    at_level = np.array([np.bincount(level, row, len(distinct)) for row in counts])
+    members = sparse.csr_array(
+        (np.ones(len(level)), (np.arange(len(level)), level)), (len(level), len(distinct))
+    )
+    at_level = counts @ members
     up_to_level = at_level.cumsum(axis=1)
     return ((up_to_level - at_level) - (up_to_level[:, -1:] - up_to_level))[:, level] / 2

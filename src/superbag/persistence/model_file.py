@@ -17,15 +17,16 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, decoding
+from superbag.core.outputs import MODEL, MODEL_DOCUMENT, check_replaceable
 from superbag.core.resources import require_memory
 from superbag.core.writing import atomic_path
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
 from superbag.estimators.regression.base import BagRegressor
-from superbag.persistence import version_1, version_2, version_3, version_4, version_5
+from superbag.persistence import version_1, version_2, version_3, version_4, version_5, version_6
 from superbag.persistence.model_state import Encoder, decode
 
-FORMAT_VERSION = 6
+FORMAT_VERSION = 7
 # Each to the next version.
 _UPGRADES = {
     1: version_1.upgrade,
@@ -33,21 +34,25 @@ _UPGRADES = {
     3: version_3.upgrade,
     4: version_4.upgrade,
     5: version_5.upgrade,
+    6: version_6.upgrade,
 }
-_DOCUMENT = "superbag-model.json"
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 
 
-def save_model(model: Pipeline | BagClassifier | BagRegressor, path: FilePath) -> None:
-    """Write a fitted model, whole or not at all.
+def save_model(
+    model: Pipeline | BagClassifier | BagRegressor, path: FilePath, *, force: bool = False
+) -> None:
+    """Write a fitted model, whole or not at all. The training bags' ids and groups are kept only as digests.
 
     Parameters
     ----------
     model
         From ``make_method``, or one of superbag's estimators. Fit it on what ``read_bags`` returns, as in
-        ``make_method("auto").fit(data)``, for the file to keep the recipe, label names and bag ids.
+        ``make_method("auto").fit(data)``, for the file to keep the recipe.
     path
         Any name; ``.superbag`` is the usual extension.
+    force : bool
+        Replace a file that is no model.
     """
     estimator = BagModel.of(model)[-1]
     if not isinstance(estimator, BagClassifier | BagRegressor):
@@ -56,12 +61,14 @@ def save_model(model: Pipeline | BagClassifier | BagRegressor, path: FilePath) -
         )
     if not hasattr(estimator, "classes_" if isinstance(estimator, BagClassifier) else "_models"):
         raise InputError("The model is not fitted. Call its fit before saving it.")
+    if not force:
+        check_replaceable(Path(path).expanduser(), MODEL)
     encode = Encoder()
-    state = encode(BagModel.of(model) if isinstance(model, Pipeline) else model)
+    state = encode(BagModel.of(model)._without_names() if isinstance(model, Pipeline) else model)
     document = {"format_version": FORMAT_VERSION, "written_by": __version__, "model": state}
     # Not compressed, so that no honest model can look like an archive bomb.
     with atomic_path(Path(path).expanduser()) as temporary, ZipFile(temporary, "w") as archive:
-        archive.writestr(ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
+        archive.writestr(ZipInfo(MODEL_DOCUMENT), json.dumps(document, allow_nan=False))
         for number, array in enumerate(encode.arrays):
             with archive.open(ZipInfo(f"{number}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
@@ -101,10 +108,10 @@ def _check_is_archive(file: Path) -> None:
 
 def _read_model(archive: ZipFile) -> Any:
     """The model's JSON values, in today's format."""
-    if _DOCUMENT not in archive.namelist():
-        raise InputError(f"It is a zip archive, but not a superbag model file: it lacks {_DOCUMENT}.")
-    limits.check_count(archive.getinfo(_DOCUMENT).file_size, _MAX_DOCUMENT_BYTES, "bytes of JSON")
-    document = json.loads(archive.read(_DOCUMENT))
+    if MODEL_DOCUMENT not in archive.namelist():
+        raise InputError(f"It is a zip archive, but not a superbag model file: it lacks {MODEL_DOCUMENT}.")
+    limits.check_count(archive.getinfo(MODEL_DOCUMENT).file_size, _MAX_DOCUMENT_BYTES, "bytes of JSON")
+    document = json.loads(archive.read(MODEL_DOCUMENT))
     if document["format_version"] > FORMAT_VERSION:
         raise InputError(
             f"It has the newer format version {document['format_version']}, from superbag "

@@ -65,7 +65,7 @@ from superbag.estimators.regression.prior import PriorRegressor
 from superbag.estimators.regression.stacking import WeightedSum
 from superbag.estimators.regression.vector_ridge import MeanKernel, TanimotoKernel, VectorRidge
 from superbag.estimators.scaling import BagScaler
-from superbag.estimators.training_record import TrainingRecord
+from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.estimators.witness.committee import Committee, Seat
 from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel
 from superbag.estimators.witness.spaces import Space
@@ -136,6 +136,8 @@ _CLASSIFIER = {
     "label_matrix_dtype": "_label_dtype",
     "always_labelled": "_always_labelled",
     "score_shifts": "_shifts",
+    "label_names": "_label_names",
+    "positive_class": "_positive",
 }
 _CLASS_TO_BAG = {
     **_CLASSIFIER,
@@ -176,8 +178,18 @@ _INSTANCE_SVMS = _SVMS | {"landmarks": "_landmarks"}
 _NETWORKS = _CLASSIFIER | {"networks": "_networks", "input_centre": "_centre", "input_unit": "_unit"}
 _POOLS = _CLASSIFIER | {"class_pools": "_pools"}
 _VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
-_MODEL = _same("recipe_", "label_names_", "training_bag_ids_", "cut_") | {"training_record": "_record"}
-_REGRESSOR = _FEATURES | _same("best_params_") | {"target_models": "_models", "is_matrix": "_is_matrix"}
+_MODEL = {
+    **_same("recipe_", "label_names_", "training_bag_ids_", "cut_"),
+    "training_record": "_record",
+    "training_names": "_names",
+}
+_REGRESSOR = {
+    **_FEATURES,
+    **_same("best_params_"),
+    "target_models": "_models",
+    "is_matrix": "_is_matrix",
+    "label_names": "_label_names",
+}
 
 _ESTIMATORS = (
     Stored("model", BagModel, _MODEL),
@@ -237,11 +249,8 @@ _PARTS = (
     Stored("novelty-reference", Reference, _same("scaler", "anchors", "shares")),
     Stored("round", Round, _same("learner", "weight")),
     Stored("similarity-model", SimilarityModel, _same("view", "anchors", "heads")),
-    Stored(
-        "training-record",
-        TrainingRecord,
-        _same("signatures", "weights", "labels", "groups", "places", "source", "novelty", "molecules"),
-    ),
+    Stored("training-names", TrainingNames, _same("ids", "groups", "salt", "ids_count_up")),
+    Stored("training-record", TrainingRecord, _same("signatures", "weights", "novelty", "score_levels")),
     Stored("view", View, _same("name", "offset", "divisor", "rotation", "knots")),
     Stored("witness-committee", Committee, _same("seats", "intercepts")),
     Stored(

@@ -156,24 +156,21 @@ class ReportOutput(Output):
     def drafted_names(self) -> list[str]:
         return _names_in(self.drafts) if self.drafts else []
 
-    def publish(self, earlier: Path) -> None:
-        """Put the drafts in place. If it keeps what they replace, that moves into the folder ``earlier``."""
+    def set_aside(self, earlier: Path) -> list[str]:
+        """The outdated files. If it keeps what the drafts replace, that is copied to ``earlier``."""
         names = self.drafted_names()
         outdated = self._outdated_by(names)
         if self.keeps_earlier:
             for name in [name for name in (*names, *outdated) if (self.folder / name).is_file()]:
                 (earlier / name).parent.mkdir(parents=True, exist_ok=True)
-                (self.folder / name).replace(earlier / name)
-        for name in names:
-            with atomic_path(self.folder / name) as temporary:
-                shutil.copyfile(self._folder_to_write / name, temporary)
-        self._remove(outdated)
+                shutil.copy2(self.folder / name, earlier / name)
+        return outdated
 
     def _outdated_by(self, names: list[str]) -> list[str]:
         """The files of the earlier report that must not stay beside these new ones."""
         return []
 
-    def _remove(self, names: list[str]) -> None:
+    def remove(self, names: list[str]) -> None:
         for name in names:
             (self.folder / name).unlink(missing_ok=True)
 
@@ -217,7 +214,7 @@ class FileFolder(ReportOutput):
         with refusing():
             outdated = [] if self.drafts else self._outdated_by(list(data))
             self._put({name: partial(Path.write_bytes, data=content) for name, content in data.items()})
-            self._remove(outdated)
+            self.remove(outdated)
 
     def _outdated_by(self, names: list[str]) -> list[str]:
         page = self.path / REPORT_PAGE

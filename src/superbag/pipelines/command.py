@@ -29,6 +29,7 @@ _COMPARE_FLAGS: dict[Key, str] = {
     ("protocol", "repeats"): "--repeats",
     ("protocol", "scale"): "--scale",
     ("protocol", "headline"): "--headline",
+    ("protocol", "positive"): "--positive",
     ("seed",): "--seed",
     ("folds_from",): "--folds-from",
     ("name",): "--name",

@@ -16,6 +16,7 @@ from kedro.io import DatasetError
 from kedro.pipeline import Pipeline
 
 from superbag.core.errors import InputError
+from superbag.core.writing import escape_what_cannot_be_printed
 from superbag.experiment import cross_validation
 from superbag.experiment.configuration import Configuration
 from superbag.experiment.cross_validation import FINISHED, SKIPPED
@@ -60,6 +61,7 @@ class RunHooks:
     @hook_impl
     def after_context_created(self, context: Any) -> None:
         """Kedro asks for the pipelines after this, so ``compare`` can have nodes for the catalog's sets."""
+        escape_what_cannot_be_printed()
         catalog, parameters = context.config_loader["catalog"], context.config_loader["parameters"]
         self._own_sets = declared_sets(catalog)
         PIPELINES[COMPARE] = compared_sets(catalog, parameters)

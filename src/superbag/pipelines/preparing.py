@@ -94,7 +94,11 @@ class Preparation:
                 self.catalog[entry] = MemoryDataset([])  # no file is written, and an earlier one stays
         labels = " ".join(Result(scope.dataset, *pair).label for pair in selection)
         predictions = self._stamp(scope.entry("predictions"), {"methods": labels}, trained)
-        return self._stamp(scope.entry("metrics"), {"headline": protocol.headline}, predictions)
+        return self._stamp(
+            scope.entry("metrics"),
+            {"headline": protocol.headline, "positive": protocol.positive},
+            predictions,
+        )
 
     def _source(self, scope: Scope, protocol: Protocol) -> dict[str, Any]:
         if scope.dataset in DATASETS:

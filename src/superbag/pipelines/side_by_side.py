@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import tempfile
 import time
@@ -13,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock, SoftFileLock, Timeout
 
 from superbag.core.errors import InputError
-from superbag.core.writing import check_can_write
+from superbag.core.writing import atomic_paths, check_can_write
 from superbag.pipelines.catalog_datasets import REPORT_PAGE, Output, ReportOutput
 
 _SECONDS_TO_WAIT_FOR_A_REPORT = 120
@@ -70,10 +71,19 @@ def publish(outputs: Sequence[ReportOutput]) -> None:
     drafted = [output for output in outputs if output.drafted_names()]
     for folder in dict.fromkeys(output.folder for output in drafted):
         with _alone_in(folder):
-            earlier = _folder_for_earlier(folder)
-            for output in drafted:
-                if output.folder == folder:
-                    output.publish(earlier)
+            _publish_whole([output for output in drafted if output.folder == folder], folder)
+
+
+def _publish_whole(outputs: Sequence[ReportOutput], folder: Path) -> None:
+    """On a full disk the folder keeps the earlier report, with no part of the new one."""
+    drafts = {name: Path(str(output.drafts), name) for output in outputs for name in output.drafted_names()}
+    with atomic_paths([folder / name for name in drafts]) as temporaries:
+        for draft, temporary in zip(drafts.values(), temporaries, strict=True):
+            shutil.copyfile(draft, temporary)
+        earlier = _folder_for_earlier(folder)
+        outdated = [output.set_aside(earlier) for output in outputs]
+    for output, names in zip(outputs, outdated, strict=True):
+        output.remove(names)
 
 
 @contextmanager

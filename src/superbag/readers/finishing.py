@@ -14,6 +14,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
+from superbag.core.positive import NOT
 from superbag.readers.imputation import complete
 from superbag.readers.options import ReadOptions
 from superbag.readers.splits import with_split_file
@@ -25,11 +26,12 @@ def finish(data: BagData, options: ReadOptions, files: list[Path] | None = None)
     """``files`` are the bags' own, if they have any."""
     if options.is_measured:
         data = _as_measured(data, options)
+    elif options.labelled and not options.recipe:
+        data = _with_lone_label_as_classes(data)
     if options.split_file is not None and options.labelled:
         data = with_split_file(data, options, files)
     if options.skip_bad:
         data = _without_damaged_bags(data, options)
-    _warn_of_groups_on_both_sides(data)
     if options.merge_groups or options.remembered("merged"):
         data = _merged(data, options)
     if data.is_test is not None and data.documents is not None and data.refit is not None:
@@ -53,23 +55,20 @@ def _as_measured(data: BagData, options: ReadOptions) -> BagData:
     return replace(data, task=options.task, recipe={**data.recipe, "task": options.task})
 
 
+def _with_lone_label_as_classes(data: BagData) -> BagData:
+    """Lists in which only one label ever occurs make two classes, such as "cat" and "not cat"."""
+    if data.y is None or data.label_names is None or len(data.label_names) > 1:
+        return data
+    (name,) = data.label_names
+    return replace(data, y=np.where(data.y[:, 0], name, NOT + name), label_names=None)
+
+
 def _without_damaged_bags(data: BagData, options: ReadOptions) -> BagData:
     will_fill = options.impute or options.remembered("imputation")
     is_damaged = np.array([(np.isinf(bag) if will_fill else ~np.isfinite(bag)).any() for bag in data.bags])
     options.leave_out(data.bag_ids[is_damaged], "It holds a missing or infinite value.", "")
     options.check_some_are_left((~is_damaged).sum())
     return data.subset(~is_damaged)
-
-
-def _warn_of_groups_on_both_sides(data: BagData) -> None:
-    if data.is_test is None or data.groups is None:
-        return
-    if len(both := np.intersect1d(data.groups[data.is_test], data.groups[~data.is_test])):
-        warnings.warn(
-            f"{len(both):,} group(s) have bags on both sides of the split, which flatters the test scores: "
-            f"{listed(both, 5)}.",
-            stacklevel=2,
-        )
 
 
 def _unlike_their_first(values: Array, groups: Groups) -> Array:

@@ -26,6 +26,11 @@ def complete(data: BagData, options: ReadOptions) -> BagData:
             raise InputError(f"It has {bags.n_features} features, but the model expects {len(values)}.")
         data = replace(data, bags=_filled(bags, values), recipe={**data.recipe, "imputation": fitted})
     elif options.impute:
+        if options.recipe is not None and options.impute != "zero" and np.isnan(bags.instances).any():
+            raise InputError(
+                "The model holds no fill values, and with this file's, a bag's result would depend on the "
+                "others. Train with impute=, or give impute='zero'."
+            )
         training = bags if data.is_test is None else bags[~data.is_test]
         values = _fill_values(training.instances, options.impute)
         names = bags.feature_names and list(bags.feature_names)
@@ -77,3 +82,6 @@ class ImputationRefit:
 
     def __call__(self, training: Array) -> Bags:
         return _filled(self.bags, _fill_values(self.bags.instances[self.bags.rows(training)], self.strategy))
+
+    def subset(self, chosen: Array) -> ImputationRefit:
+        return ImputationRefit(self.bags[chosen], self.strategy)

@@ -17,7 +17,8 @@ from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.labels import encode_labels
 from superbag.core.measurements import Measurements
-from superbag.core.near_copies import near_copies
+from superbag.core.near_copies import with_near_copies_joined
+from superbag.core.residue import residue_columns
 from superbag.readers.leaks import find_leaks
 
 _FEW_BAGS = 5  # fewer than one for each fold
@@ -80,7 +81,7 @@ def _target_problems(targets: Measurements) -> list[str]:
 
 def find_problems(data: BagData) -> list[str]:
     """A sentence for each problem."""
-    problems = [*_repeated_rows(data), *find_leaks(data)]
+    problems = [*_repeated_rows(data), *find_leaks(data), *_groups_on_both_sides(data)]
     if data.molecules is None:  # of a fingerprint, many columns are always empty
         problems += _useless_features(data.bags)
     problems += [f"Left out {item}: {reason}" for item, reason in data.left_out.items()]
@@ -132,12 +133,25 @@ def _repeated_rows(data: BagData) -> Iterator[str]:
         yield "Every bag has one instance. Check that the bag column names bags, not rows."
 
 
+def _groups_on_both_sides(data: BagData) -> Iterator[str]:
+    if data.is_test is None or data.groups is None:
+        return
+    if len(both := np.intersect1d(data.groups[data.is_test], data.groups[~data.is_test])):
+        yield (
+            f"{len(both):,} group(s) have bags on both sides of the split, so their test bags are not "
+            f"scored: {listed(both, 5)}."
+        )
+
+
 def _near_copies(data: BagData) -> Iterator[str]:
     groups = with_copies_joined(Groups.checked(data.groups, len(data.bags)), data.bags)
-    if pair := near_copies(data.bags, groups, data.targets.strata):
+    joined = with_near_copies_joined(groups, data.bags, data.targets.strata)
+    if joined.count < groups.count:
+        firsts = joined.firsts[joined.of]
+        copy = np.argmax(groups.of != groups.of[firsts])
         yield (
-            f"Many bags are near copies of others, such as {listed(data.bag_ids[list(pair)])}. "
-            "They flatter the scores and mislead the model, unless --groups says which belong together."
+            f"Many bags are near copies of others, such as {listed(data.bag_ids[[firsts[copy], copy]])}. "
+            "They are held out together, and count once. To say yourself which do, give --groups."
         )
 
 
@@ -146,6 +160,8 @@ def _useless_features(bags: Bags) -> Iterator[str]:
     varies = np.ptp(instances, axis=0) > 0
     if not varies.all():
         yield f"Constant features: {(~varies).sum():,} ({_feature_names(bags, np.flatnonzero(~varies))})."
+    if len(residue := residue_columns(bags, None)):
+        yield f"Features that vary by rounding alone, and count as constant: {_feature_names(bags, residue)}."
     columns = np.flatnonzero(varies)
     if copies := _equal_sets(_digest(instances[:, column]) for column in columns):
         yield (

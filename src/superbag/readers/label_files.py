@@ -159,14 +159,27 @@ def _best_match(table: Table, options: ReadOptions, matcher: Matcher) -> _Match:
     return elsewhere._replace(patients=match.column) if named_patients else elsewhere
 
 
-def _warn_of_unused_patients(table: Table, grouping: Grouping, ignored: list[int]) -> None:
-    for column in set(table.find_all(_PATIENT_NAMES)) - set(ignored):
-        if 1 < len(set(table.texts(column))) < len(grouping.bag_ids):
-            warnings.warn(
-                f"Several bags share a value of {table.names[column]!r} in the label file. Unless you give "
-                f"group_column={table.names[column]!r}, folds will part them and flatter the scores.",
-                stacklevel=2,
-            )
+def _repeated_patients(table: Table, grouping: Grouping, ignored: list[int]) -> int | None:
+    """A column of patients, some of whom have several bags. Folds that parted those would flatter."""
+    columns = [
+        column
+        for column in sorted(set(table.find_all(_PATIENT_NAMES)) - set(ignored))
+        if 1 < len(set(table.texts(column)) - {""}) < len(set(grouping.owners[table.texts(column) != ""]))
+    ]
+    if len({pd.factorize(table.texts(column))[0].tobytes() for column in columns}) > 1:
+        names = listed(table.names[column] for column in columns)
+        raise InputError(
+            f"Several bags share a value of each of {names}. Name the groups with group_column=."
+        )
+    if not columns:
+        return None
+    name = table.names[columns[0]]
+    warnings.warn(
+        f"Several bags share a value of {name!r} in the label file, so they are held out together. "
+        f"To turn that off, give ignore_columns={name!r}.",
+        stacklevel=2,
+    )
+    return columns[0]
 
 
 def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOptions) -> dict[str, Any]:
@@ -187,6 +200,7 @@ def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOption
         rows, (fields["y"], fields["label_names"]) = labelled_rows(
             cells, grouping, replace(options, skip_bad=options.skip_bad and options.labelled)
         )
+        fields["labels_are_listed"] = len(cells) == 1
         table, grouping = table.take(np.flatnonzero(rows)), grouping.keeping(rows)
     except InputError:
         if options.labelled:  # for bags to predict, the file may give their patients alone
@@ -196,8 +210,8 @@ def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOption
         fields["groups"] = grouping.groups(table, group[0])
     elif match.patients is not None:
         fields["groups"] = grouping.groups(table, match.patients)
-    elif options.labelled:
-        _warn_of_unused_patients(table, grouping, ignored)
+    elif options.labelled and (patients := _repeated_patients(table, grouping, ignored)) is not None:
+        fields["groups"] = grouping.groups(table, patients)
     if weight:
         fields["sample_weight"] = grouping.weights(table, weight[0], options.decimal)
     if split and options.labelled:

@@ -9,6 +9,7 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from superbag.core.errors import InputError
 from superbag.core.files import decoding, listed
 from superbag.readers.tables.numbers import MISSING
 from superbag.readers.tables.table import LIST_JOINER
+
+NUMBERING = "numbering"  # the part of a recipe that says which two classes became 0 and 1
 
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0{0,2}|\.0*)?")
 _FLAGS = {"0": 0, "-1": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
@@ -58,6 +61,19 @@ def classes_of(spellings: list[str], *, literally: bool = False) -> tuple[Array,
     classes = np.unique(np.array(list(values.values())))
     code = {value: index for index, value in enumerate(classes.tolist())}
     return np.array([code.get(values.get(text), -1) for text in spellings]), classes
+
+
+def renumbered(y: Any, zero_and_one: list[int] | None) -> Any:
+    """Whole numbers, with those of a pair as 0 and 1. Any other keeps its own, unless that is taken."""
+    if zero_and_one is None:
+        return y
+    is_other = ~np.isin(y, zero_and_one)
+    if zero_and_one != [-1, 1] and np.isin(y[is_other], (0, 1)).any():  # of flags, 0 is what -1 is
+        raise InputError(
+            f"It has the classes {listed(np.unique(y))}, but training had {listed(zero_and_one)}. "
+            "Number them as in training."
+        )
+    return np.where(is_other, y, y == zero_and_one[1]).astype(np.int64)
 
 
 def class_key(name: str) -> str:

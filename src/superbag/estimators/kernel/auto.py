@@ -119,12 +119,15 @@ class Auto(SimilarityClassifier):
         by_trees = self._forest_weight * (2 * self._forest(pool_with_shape(bags)) - 1)
         return super()._scores(thinned) + by_trees + by_witnesses
 
+    @property
+    def _scores_instances_slowly(self) -> bool:
+        return self._size_limit is None or self._committee is None or self._committee.is_idle
+
     def _instance_scores(self, bags: Bags) -> Array:
-        committee = self._committee
-        if self._size_limit is None or committee is None or committee.is_idle:
+        if self._committee is None or self._scores_instances_slowly:
             return super()._instance_scores(bags)
         # The other learners have seen no bag like a lone instance, and would take seconds for each bag.
-        return committee.assess(bags.singly())[0]
+        return self._committee.assess(bags.singly())[0]
 
     def _influence(self, bags: Bags, k: int) -> Array:
         column, sign = self._column_and_sign(k)

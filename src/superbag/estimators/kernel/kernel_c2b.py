@@ -66,6 +66,10 @@ class SimilarityClassifier(CalibratedClassifier):
     def _scores(self, bags: Bags) -> Array:
         return self._intercepts + np.sum([model(bags) for model in self._models], axis=0)
 
+    @property
+    def _scores_instances_slowly(self) -> bool:
+        return True  # each meets every training instance, in every scaling
+
     def _influence(self, bags: Bags, k: int) -> Array:
         column, sign = self._column_and_sign(k)
         return sign * np.sum([model.influence(bags, column) for model in self._models], axis=0)

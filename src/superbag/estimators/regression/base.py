@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from superbag.core.bag_data import BagData, fit_arguments
+from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.gate import check_bags
 from superbag.core.measurements import Measurements
@@ -93,13 +93,14 @@ class BagRegressor(RegressorMixin, BagEstimator):
         Parameters
         ----------
         bags : sequence of (n_i, d) arrays, or BagData
-            What ``read_bags`` returns brings its own targets, groups and weights.
+            What ``read_bags`` returns brings its own targets, groups and weights. The test bags of a
+            fixed split are left out.
         y : array of shape (N,) or (N, K)
             A number per bag, or several, with NaN for a missing one. Each target is learned by itself,
             from the bags that have it.
         groups : array of shape (N,), optional
             Each bag's patient, scaffold or site. Whatever is held out inside the fit is a whole group, so
-            the intervals are for bags of new groups. Exact copies of a bag are one group in any case.
+            the intervals are for bags of new groups. Copies of a bag are one group in any case.
         sample_weight : array of shape (N,), optional
             How much each bag counts. Only ratios matter, and a bag of weight 0 is left out.
         """
@@ -121,6 +122,7 @@ class BagRegressor(RegressorMixin, BagEstimator):
             choices[name] = dict(fit.chosen)
             held_out[train.bag_order, column] = train.centre + train.unit * fit.held_out
         self._models, self._is_matrix, self._held_out = models, targets.is_matrix, held_out
+        self._label_names = targets.names
         self.best_params_ = choices if len(models) > 1 else choices.popitem()[1]
         return self
 
@@ -166,9 +168,9 @@ class BagRegressor(RegressorMixin, BagEstimator):
         """For each bag, what each instance would get as a bag of its own: (n_i,) or (n_i, K)."""
         return [part for batch in self._batches(bags) for part in batch.split(self.predict(batch.singly()))]
 
-    def score(self, bags: BagsLike, y: Any, sample_weight: Any = None) -> float:
+    def score(self, bags: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
         """R², over the values that are not missing; of several targets, its mean."""
-        return r2(y, self.predict(bags), sample_weight=sample_weight)
+        return r2(truth_for(bags, y, self._label_names), self.predict(bags), sample_weight=sample_weight)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from superbag.core.bag_data import BagData
+from superbag.core.bag_data import BagData, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import listed
@@ -34,11 +34,9 @@ class RegressionModel(BagModel):
 
     _task: ClassVar[str] = REGRESSION
 
-    def _remember(self, arguments: tuple[BagsLike, Any, Any, Any], data: BagData | None) -> None:
-        super()._remember(arguments, data)
-        self.label_names_ = self._targets(arguments[1], len(arguments[0])).names
-        if self.recipe_ is not None:
-            self.recipe_ = self.recipe_ | {"task": REGRESSION}
+    def _recipe_from(self, data: BagData) -> dict[str, Any] | None:
+        recipe = super()._recipe_from(data)
+        return recipe and recipe | {"task": REGRESSION}
 
     def _targets(self, y: Any, n_bags: int) -> Measurements:
         return Measurements.checked(y, n_bags)
@@ -46,6 +44,14 @@ class RegressionModel(BagModel):
     @property
     def _output_names(self) -> list[str]:
         return list(self.label_names_ or map(str, range(len(self[-1]._models))))
+
+    @property
+    def _positive(self) -> None:
+        return None
+
+    @property
+    def _column_order(self) -> list[int]:
+        return list(range(len(self._output_names)))
 
     def _columns(self, word: str) -> list[str]:
         """The names of a table's columns, one for each target."""
@@ -70,7 +76,7 @@ class RegressionModel(BagModel):
 
     def score(self, X: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
         """R², over the values that are not missing; of several targets, its mean."""
-        return r2(y, self.predict(X), sample_weight=sample_weight)
+        return r2(truth_for(X, y, self.label_names_), self.predict(X), sample_weight=sample_weight)
 
     def score_table(self, scores: Array) -> pd.DataFrame:
         """Values of bags or instances in the column ``score``, or in ``score_<target>`` for several."""

@@ -17,7 +17,6 @@ from superbag.experiment.places import CHANCE
 from superbag.experiment.report.canvas import plotted
 from superbag.experiment.report.document import Cell, Figure, Section, Table
 from superbag.experiment.report.titles import shortened
-from superbag.experiment.scoring import sought_classes
 from superbag.experiment.standings import Standing
 
 _MOST_CURVES = 5
@@ -72,7 +71,7 @@ def _has_answers(standing: Standing) -> bool:
 
 
 def _plots(standing: Standing, y: Array, suffix: str) -> Iterator[Figure]:
-    evaluation, sought = standing.evaluation, sought_classes(y)
+    evaluation, sought = standing.evaluation, standing.evaluation.sought
     ranked = [place.result for place in standing.places if place.result.method != CHANCE]
     answers = {
         marked_label(result): cache(partial(curves.Judged.of, evaluation, result)) for result in ranked

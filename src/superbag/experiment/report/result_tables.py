@@ -21,7 +21,6 @@ from superbag.experiment.report.comparison_tables import (
 )
 from superbag.experiment.report.document import Cell, Section, Table
 from superbag.experiment.report.titles import caveats, metric_title
-from superbag.experiment.scoring import sought_classes
 from superbag.experiment.standings import Standing
 
 _INSTANCE_METRICS = ("top_instance_precision", "instance_auc")
@@ -100,7 +99,7 @@ def _description(evaluation: Evaluation) -> str:
         f"{len(data.bags)} bags, {len(data.bags.instances)} instances, {data.bags.n_features} features, "
         f"{classes}; {protocol_text(evaluation)}; scaling: {scaling}."
     )
-    if data.y.ndim == 1 and not data.is_measured and len(sought := sought_classes(data.y)) == 1:
+    if data.y.ndim == 1 and not data.is_measured and len(sought := evaluation.sought) == 1:
         share = np.mean(data.y == sought[0])
         description += f" PR-AUC is that of the class {sought[0]}, which has {share:.1%} of the bags."
     return description

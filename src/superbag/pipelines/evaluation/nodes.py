@@ -30,7 +30,7 @@ def evaluate(
     if isinstance(data, Absent):
         return long_table([Evaluation(scope.dataset, protocol, None, [], predictions)])
     splits = as_trained(data, folds)
-    results = [scored(result, data, splits) for result in predictions]
+    results = [scored(result, data, splits, protocol.positive) for result in predictions]
     evaluation = Evaluation.of(scope.dataset, protocol, data, splits, results)
     tracker.log_standing(Standing.of(evaluation), one_of_several_sets=scope.is_one_of_several)
     return long_table([evaluation])

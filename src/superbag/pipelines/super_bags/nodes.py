@@ -10,7 +10,7 @@ from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment.configuration import Configuration
 from superbag.experiment.folds import Split, TrainingFolds, split_bags, trainable
 from superbag.experiment.given_folds import read_folds
-from superbag.experiment.measures import check_headline
+from superbag.experiment.measures import check_headline, check_positive
 from superbag.experiment.stored_bags import Absent
 from superbag.pipelines.scope import Scope
 
@@ -23,6 +23,7 @@ def make_folds(
         return []
     protocol = scope.protocol(layers)
     check_headline(protocol.headline, data)  # before the training, which may be long
+    check_positive(protocol.positive, data)
     Configuration.model_validate(layers).check_task(scope.pipeline, scope.dataset, data.task)
     if folds_from is not None:
         return read_folds(Path(folds_from).expanduser(), data, scope.dataset)

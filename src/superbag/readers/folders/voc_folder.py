@@ -118,4 +118,4 @@ def bags_from_annotations(
     names, y = class_matrix(annotations)
     instance_labels = np.array(classes)[:, None] == np.array(names) if boxed else None
     data = bags_from_pictures(pictures, bag_ids, recipe)
-    return replace(data, y=y, label_names=names, instance_labels=instance_labels)
+    return replace(data, y=y, label_names=names, instance_labels=instance_labels, labels_are_listed=True)

@@ -18,7 +18,7 @@ from superbag.core.files import listed
 from superbag.core.labels import warn_of_labels_per_instance
 from superbag.readers.bag_labels import labelled_rows
 from superbag.readers.formats.ignoring import without_ignored_features
-from superbag.readers.formats.padding import real_rows, warn_of_padding
+from superbag.readers.formats.padding import real_rows, rows_before_padding
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions
 
@@ -100,9 +100,10 @@ def _coordinates(arrays: Mapping[str, Any], bags: Bags, order: Array | slice) ->
 def _without_padding(
     data: BagData, arrays: Mapping[str, Any], values: Array, order: Array | slice
 ) -> BagData:
-    if (is_real := real_rows(arrays, values)) is None:
-        if values.ndim == 3:
-            warn_of_padding(values)
+    is_real = real_rows(arrays, values)
+    if is_real is None and values.ndim == 3:
+        is_real = rows_before_padding(values)
+    if is_real is None:
         return data
     kept = np.flatnonzero(is_real.ravel()[order])
     coordinates = None if data.coordinates is None else data.coordinates[kept]
@@ -220,7 +221,8 @@ def _with_labels(
     kept_rows, (y, list_names) = labelled_rows(cells, grouping, options)
     is_labelled = np.bincount(grouping.owners, kept_rows) > 0
     label_names = list_names if len(cells) == 1 else names
-    return replace(data, y=y[is_labelled.cumsum() - 1], label_names=label_names), is_labelled
+    y = y[is_labelled.cumsum() - 1]
+    return replace(data, y=y, label_names=label_names, labels_are_listed=len(cells) == 1), is_labelled
 
 
 def _is_sorted(ids: Array) -> bool:

@@ -20,6 +20,7 @@ from superbag.core.files import FilePath, blaming, decoding
 from superbag.readers.finishing import finish
 from superbag.readers.formats.arrays import as_texts, bags_from_arrays, dense
 from superbag.readers.label_files import with_label_file
+from superbag.readers.label_spellings import NUMBERING, renumbered
 from superbag.readers.options import ReadOptions
 
 _HEADER_BYTES = 128
@@ -28,7 +29,10 @@ _BLOCK_BYTES = 2**14
 
 
 def read_mat(path: FilePath, **options: Any) -> BagData:
-    """Two numeric classes, and PRTools' negative and positive, come back as 0 and 1."""
+    """Two numeric classes, and PRTools' negative and positive, come back as 0 and 1.
+
+    The recipe notes which two, so that another file's classes get the same numbers.
+    """
     settings = ReadOptions(**options)
     with blaming(path), decoding("a MAT file of bags"):
         arrays = _load(Path(path))
@@ -43,7 +47,7 @@ def read_mat(path: FilePath, **options: Any) -> BagData:
         if is_test is not None and settings.left_out:  # the bags are numbered from 1
             is_test = is_test[data.bag_ids.astype(int) - 1]
         truth = None if settings.left_out else _truth(arrays, data)
-        data = replace(data, y=_zero_one(data.y), is_test=is_test, instance_labels=truth)
+        data = _as_zero_and_one(replace(data, is_test=is_test, instance_labels=truth), settings)
         return finish(with_label_file(data, settings), settings)
 
 
@@ -110,13 +114,19 @@ def _from_split(arrays: dict[str, Any]) -> tuple[dict[str, Any], Array]:
     return joined, np.arange(len(train) + len(test)) >= len(train)
 
 
-def _zero_one(y: Array | None) -> Array | None:
-    if y is None or y.ndim != 1 or y.dtype.kind != "i":
-        return y
-    classes = np.unique(y)
-    if set(classes.tolist()) <= {-1, 1}:
-        return (y > 0).astype(np.int64)
-    return (y == classes[1]).astype(np.int64) if len(classes) == 2 else y
+def _as_zero_and_one(data: BagData, options: ReadOptions) -> BagData:
+    if data.y is None or data.y.ndim != 1 or data.y.dtype.kind != "i":
+        return data
+    classes = np.unique(data.y).tolist()
+    pair = [-1, 1] if set(classes) <= {-1, 1} else classes if len(classes) == 2 else None
+    pair = options.remembered(NUMBERING).get("zero_and_one", pair)
+    data = replace(data, recipe={**data.recipe, NUMBERING: {"zero_and_one": pair}})
+    try:
+        return replace(data, y=renumbered(data.y, pair))
+    except InputError:
+        if options.labelled:
+            raise
+        return replace(data, y=None)  # bags to predict often carry placeholders
 
 
 def _truth(arrays: dict[str, Any], data: BagData) -> Array | None:

@@ -56,13 +56,17 @@ def _are_blank(rows: Array) -> bool:
     return np.array_equal(rows, np.broadcast_to(rows.flat[0], rows.shape), equal_nan=True)
 
 
-def warn_of_padding(stack: Array) -> None:
-    """For an (N, n, d) array without a mask."""
-    ends_blank = (stack[:, -1] == stack[:, -1, :1]).all(axis=1) & np.isin(stack[:, -1, 0], (0, -1))
-    starts_blank = (stack[:, 0] == stack[:, 0, :1]).all(axis=1) & np.isin(stack[:, 0, 0], (0, -1))
-    if ends_blank.any() and not starts_blank.any():
-        warnings.warn(
-            f"{ends_blank.sum():,} of {len(stack):,} bags end in blank rows, which count as instances. "
-            "If they are padding, add an array 'mask' or 'lengths'.",
-            stacklevel=2,
-        )
+def rows_before_padding(stack: Array) -> Array | None:
+    """For an (N, n, d) array without a mask. Blank rows are padding if they only ever end a bag."""
+    for blank in (0, -1) if stack.shape[2] > 1 else ():
+        if not (stack[:, -1] == blank).all(axis=1).any():  # spares most files a pass over every value
+            continue
+        is_real = ~(stack == blank).all(axis=2)
+        if is_real[:, 0].all() and (is_real[:, :-1] >= is_real[:, 1:]).all():
+            warnings.warn(
+                f"{(~is_real[:, -1]).sum():,} of {len(stack):,} bags end in blank rows, which are left out "
+                "as padding. To keep them, add an array 'mask' or 'lengths'.",
+                stacklevel=2,
+            )
+            return is_real
+    return None
