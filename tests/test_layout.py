@@ -34,8 +34,11 @@ ENTRANCES = {"__init__", "__main__", "_moved", "settings", "pipeline_registry"}
 RELEASED = [
     line.split() for line in (Path(__file__).parent / "formats/names-966ec19.txt").read_text().splitlines()
 ]
-# The workings of the fold cache, which may be dropped. They were never in the manual.
-GONE = {"superbag.experiment.store": ["NUMERICAL_LIBRARIES", "code_digest"]}
+# Workings that were never in the manual.
+GONE = {
+    "superbag.experiment.store": ["NUMERICAL_LIBRARIES", "code_digest"],
+    "superbag.commands.options": ["check_output"],
+}
 
 
 def layer_of(path):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics as sk
 
-from superbag import evaluate, make_method, metrics
+from superbag import KernelC2B, evaluate, load_model, make_method, metrics, save_model
 from superbag.assessment.bootstrap import class_scorer, label_scorer
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
@@ -114,7 +114,8 @@ def test_kin_narrow_no_interval(model):
 
     assert width(kin, test.y[patient], patient) == pytest.approx(width(test), rel=0.1)
     assert width(test.bags[patient], test.y[patient]) == pytest.approx(width(test), rel=0.1)
-    assert width(kin, test.y[patient]) < width(test) / 2
+    assert width(kin, test.y[patient]) == pytest.approx(width(test), rel=0.1)
+    assert width(draw(1, 540)) < width(test) / 2
 
 
 @pytest.mark.parametrize(
@@ -146,8 +147,6 @@ def test_label_columns_are_matched_by_name():
     assert values(expected)["coverage"] == pytest.approx(metrics.coverage(Y, model.decision_function(bags)))
     with pytest.warns(UserWarning, match="does not know the labels 'd'"):
         pd.testing.assert_frame_equal(evaluate(model, bags, Y[list("cab")].assign(d=1)), expected)
-    with pytest.warns(UserWarning, match="does not mention the labels 'b'"):
-        evaluate(model, bags, Y[list("ca")])
 
 
 def test_a_test_set_of_one_class(model, tmp_path):
@@ -156,27 +155,73 @@ def test_a_test_set_of_one_class(model, tmp_path):
     assert found["specificity"] == pytest.approx(found["accuracy"])
 
 
-def test_a_rare_class_makes_the_intervals_doubtful(model):
-    with pytest.warns(UserWarning, match="Fewer than 10 independent bags have the class 'tumour'"):
-        evaluate(model, draw(1).subset(np.array([*range(0, 60, 2), 1, 3, 5])))
-
-
 def test_training_bags_are_known_again_under_any_name_order_or_precision(model):
     bags = [*draw(1).bags[:57], *(bag[::-1].astype(np.float32) for bag in draw(0).bags[:3])]
-    with pytest.warns(UserWarning, match="^3 of 60 bags were also in training.*'57', '58', '59'"):
-        evaluate(model, bags, draw(1).y)
+    with pytest.warns(UserWarning, match="^3 of 60 bags were also in training.*'57', '58', '59'.*left out"):
+        found = evaluate(model, bags, draw(1).y)
+    pd.testing.assert_frame_equal(found, evaluate(model, bags[:57], draw(1).y[:57]))
+    with pytest.raises(InputError, match="leaves no bag to score"):
+        evaluate(model, draw(0))
+    with pytest.warns(UserWarning, match="flatters"):
+        assert values(evaluate(model, draw(0), keep_seen=True))["accuracy"] == model.score(draw(0))
 
 
-def test_shared_groups_and_ids_are_pointed_out(model):
+def test_so_are_rounded_ones(model):
+    with pytest.raises(InputError, match="60 of 60 bags were also in training"):
+        evaluate(model, [bag.round(2) for bag in draw(0).bags], draw(0).y)
+
+
+def test_bags_that_had_no_weight_and_categories_are_not_taken_for_seen():
+    data, is_first = draw(0), np.arange(60) < 30
+    assert len(evaluate(make_method("prior").fit(data, sample_weight=is_first), data.subset(~is_first)))
+    bags, y = [[[0.0]], [[1.0]], [[2.0]]] * 20, [0, 1, 0] * 20
+    assert values(evaluate(make_method("kernel-c2b").fit(bags, y), bags, y))["accuracy"] == 1
+
+
+@pytest.mark.parametrize("make", [lambda: make_method("kernel-c2b"), KernelC2B], ids=["model", "bare"])
+@pytest.mark.parametrize("labels", [None, NAMES[np.arange(60) % 2].tolist()], ids=["its own", "given"])
+def test_fit_spares_the_test_bags_of_a_fixed_split(make, labels):
+    data = replace(draw(0), is_test=np.arange(60) >= 40)
+    with pytest.warns(UserWarning, match="20 test bags are not trained on"):
+        fitted = make().fit(data, labels)
+    expected = make().fit(data.bags[:40], data.y[:40]).decision_function(data.bags)
+    np.testing.assert_array_equal(fitted.decision_function(data), expected)
+
+
+def test_every_answer_takes_the_data_that_fit_takes(model):
+    data = draw(1, 10)
+    for method in (
+        "predict",
+        "predict_proba",
+        "prediction_table",
+        "instance_scores",
+        "influential_instances",
+    ):
+        np.testing.assert_array_equal(getattr(model, method)(data), getattr(model, method)(data.bags))
+    assert model.score(data) == model.score(data.bags, data.y)
+
+
+def test_unfamiliar_bags_get_an_accuracy_of_their_own(model):
+    test = draw(1)
+    clearer = [bag + 5 * (label == "tumour") for bag, label in zip(test.bags, test.y, strict=True)]
+    with pytest.warns(
+        UserWarning, match=r"unfamiliar.*'1', '3'.*accuracy is [\d.]+ on them, and [\d.]+ on the others"
+    ):
+        evaluate(model, clearer, test.y)
+
+
+def test_bags_of_shared_groups_and_ids_are_left_out_by_a_saved_model_too(model, tmp_path):
+    save_model(model, tmp_path / "model")
+    model = load_model(tmp_path / "model")
     test = draw(1)  # its ids count up as the training bags' do, which is no reason for a warning
-    with pytest.warns(UserWarning, match="2 of 60 bags are of groups.*'p29'"):
+    with pytest.warns(UserWarning, match="2 of 60 bags are of groups.*'p29'.*left out"):
         evaluate(model, test, groups=[f"p{29 + n // 2}" for n in range(60)])
-    with pytest.warns(UserWarning, match="1 of 60 bags have ids.*'s59'"):
+    with pytest.warns(UserWarning, match="1 of 60 bags have ids.*'s59'.*left out"):
         evaluate(model, replace(test, bag_ids=np.array([f"s{59 + n}" for n in range(60)])))
 
 
 def test_no_other_file_is_replaced(model, tmp_path):
     (tmp_path / "predictions.csv").write_text("mine")
-    with pytest.raises(InputError, match="not from an evaluation"):
+    with pytest.raises(InputError, match="no earlier evaluation"):
         evaluate(model, draw(1), output=tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

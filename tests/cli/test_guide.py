@@ -25,6 +25,6 @@ def test_the_guide_runs(superbag, tmp_path, monkeypatch, capsys, empty_database)
     results = pd.read_csv("data/08_reporting/compare/results.csv")
     assert set(results["method"]) == {"prior", "c2b", "auto"}
     assert pd.read_csv("predictions.csv")["label"].tolist() == ["inert", "active"] * 4
-    assert pd.read_csv("instances.csv")["score_inert"].idxmin() == 1
+    assert pd.read_csv("instances.csv")["score_active"].idxmax() == 1
     exec("".join(blocks("own-data.md", "python")), {})
-    assert "training_bag_id" in capsys.readouterr().out
+    assert "training_instance" in capsys.readouterr().out

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from superbag import C2B, load_model, read_bags, save_model
+from superbag.core.errors import InputError
 
 TRAIN = ("train", "bags.csv", "-o", "model", "--method", "kernel-c2b")
 PREDICT = ("predict", "model", "bags.csv", "-o", "out.csv")
@@ -22,6 +23,7 @@ def test_train_and_predict_with_the_defaults(superbag, table):
     assert list(out) == [
         "bag_id",
         "label",
+        "score_active",
         "score_inert",
         "probability_active",
         "probability_inert",
@@ -48,12 +50,18 @@ def test_predict_remembers_the_options_and_matches_columns_by_name(superbag, tab
     assert re.search(r"bags\.csv: It lacks .*'mass'", superbag(*PREDICT, status=1))
 
 
-def test_predict_says_when_fill_values_come_from_the_new_file(superbag, table):
+def test_gaps_are_never_filled_from_the_other_new_bags(superbag, table):
     superbag(*TRAIN)
     table.loc[0, "charge"] = np.nan
     table.to_csv("bags.csv", index=False)
     assert "pass --impute (mean" in superbag(*PREDICT, status=1)
-    assert "Warning: The model holds no fill values" in superbag(*PREDICT, "--impute", "mean")
+    assert "filled with the training means" in superbag(*PREDICT, "--impute", "mean")
+    among_others = written()["score_active"][0]
+    table[:3].to_csv("bags.csv", index=False)
+    superbag(*PREDICT, "--impute", "mean")
+    assert written()["score_active"][0] == pytest.approx(among_others, abs=1e-6)
+    with pytest.raises(InputError, match="holds no fill values"):
+        read_bags("bags.csv", recipe=load_model("model").recipe_, impute="mean")
 
 
 def test_a_bare_estimator_saved_from_python_predicts_too(superbag, table):
@@ -62,7 +70,7 @@ def test_a_bare_estimator_saved_from_python_predicts_too(superbag, table):
     table[["charge", "mass", "bag"]].to_csv("bags.csv", index=False)
     superbag(*PREDICT)
     assert written()["label"].tolist() == model.predict(data.bags).tolist()
-    assert "of bag number" in superbag("explain", "model", "bags.csv")
+    assert "Its instances, by score" in superbag("explain", "model", "bags.csv")
 
 
 def test_several_labels_go_by_their_names(superbag, table):
@@ -95,8 +103,22 @@ def test_train_passes_its_settings_on(superbag, table):
 
 def test_explain_finds_the_instance_that_carries_the_label(superbag, table):
     superbag(*TRAIN)
-    output = superbag("explain", "model", "bags.csv", "--bag", "003", "--top", "1", "-o", "out.csv")
-    found = re.search(r"Bag 003: active\n.*\n.* instance 2\n.*\n.* instance \d of bag (\d{3})\n$", output)
+    output = superbag(
+        "explain",
+        "model",
+        "bags.csv",
+        "--bag",
+        "003",
+        "--top",
+        "1",
+        "-o",
+        "out.csv",
+        "--training",
+        "bags.csv",
+    )
+    found = re.search(
+        r"Bag 003: active\n.*\n.* instance 2\n.*\n.* instance \d of bag (\d{3}) \(active\)\n$", output
+    )
     assert found[1] in set(table["bag"])
     assert written().sort_values("score_inert")[["bag_id", "instance"]].values[0].tolist() == ["003", 2]
     assert "no bag '3'" in superbag("explain", "model", "bags.csv", "--bag", "3", status=1)

@@ -9,9 +9,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from features.samples import write_picture
 
-from superbag import load_model
+from superbag.cli import main
 
 QUICK = ("--method", "kernel-c2b", "--folds", "0", "-o", "model")
 SOURCES = Path(__file__).parents[1] / "formats"
@@ -30,7 +31,6 @@ def test_train_and_evaluate_honour_a_fixed_split(superbag, table):
     table.assign(split=np.where(table["bag"] < "016", "train", "test")).to_csv("bags.csv", index=False)
     output = superbag("train", "bags.csv", *QUICK[:2], "-o", "model")
     assert "Held out: 8 bags, the fixed split's test bags" in output
-    assert load_model("model").training_bag_ids_.tolist() == [f"{n:03}" for n in range(16)]
     output = superbag("evaluate", "model", "bags.csv", "-o", "out", "--positive", "active")
     assert "also in training" not in output
     assert "8 test bags" in output
@@ -38,13 +38,19 @@ def test_train_and_evaluate_honour_a_fixed_split(superbag, table):
     output = superbag("evaluate", "model", "bags.csv", "-o", "out", "--ignore-columns", "split")
     for shown in (output, page("out/report.html")):
         assert "16 of 24 bags were also in training" in shown
+        assert "8 test bags" in shown
+    assert "24 test bags" in superbag(
+        "evaluate", "model", "bags.csv", "--ignore-columns", "split", "--keep-seen"
+    )
 
 
 def test_the_worst_mistake_comes_first_and_names_stay_text(superbag, table):
     superbag("train", "bags.csv", *QUICK)
     table.loc[table["bag"] == "001", ["bag", "label"]] = "<script>=x", "inert"
     table.loc[table["bag"] == "002", "label"] = "odd"
-    table.to_csv("new.csv", index=False)
+    table.assign(bag="n" + table["bag"], charge=table["charge"][::-1].to_numpy()).replace(
+        "n<script>=x", "<script>=x"
+    ).to_csv("new.csv", index=False)
     assert "knows only 'active', 'inert'" in superbag("evaluate", "model", "new.csv", status=1)
     assert "23 test bags" in superbag("evaluate", "model", "new.csv", "-o", "out", "--skip-bad")
     mistakes = page("out/report.html").partition("The surest mistakes first")[2]
@@ -59,11 +65,10 @@ def test_the_screen_and_the_table_agree(superbag, table, options):
     superbag("train", "bags.csv", *QUICK)
     output = superbag("explain", "model", "bags.csv", "--top", "1", "-o", "out.csv", *options)
     written = pd.read_csv("out.csv", dtype={"bag_id": str}).set_index(["bag_id", "instance"])
-    shown = re.findall(r"Bag (\d+): (\w+).*\n.*\n +(\S+)  instance (\d)\n  Training", output)
+    shown = re.findall(r"Bag (\d+): .*\n.*\n +(\S+)  instance (\d)\n", output)
     assert len(shown) == 24
-    for bag, label, score, instance in shown:
-        column = f"score_{label}"
-        assert options in ((), ("--label", label))
+    column = f"score_{options[-1] if options else 'active'}"
+    for bag, score, instance in shown:
         assert written.loc[(bag, int(instance)), column] == written.loc[bag, column].max()
         assert float(score) == pytest.approx(written.loc[bag, column].max(), rel=0.01)
     assert "the classes are 'active', 'inert'" in superbag(
@@ -75,12 +80,14 @@ def test_predict_warns_of_unfamiliar_bags(superbag, table):
     superbag("train", "bags.csv", *QUICK)
     assert "Warning" not in superbag("predict", "model", "bags.csv", "-o", "out.csv")
     table.assign(mass=1000 * table["mass"]).to_csv("bags.csv", index=False)
-    assert "24 of 24 bags are unfamiliar" in superbag("predict", "model", "bags.csv", "-o", "out.csv")
+    assert re.search(
+        "24 of 24 bags are unfamiliar.*'000'", superbag("predict", "model", "bags.csv", "-o", "out.csv")
+    )
     assert set(pd.read_csv("out.csv")["novelty_percentile"]) == {100}
 
 
 @pytest.mark.parametrize("regions", ["tiles", "segments", "patches"])
-def test_a_picture_is_shown_with_training_crops_while_they_are_at_hand(superbag, regions):
+def test_a_picture_is_shown_with_training_crops_only_if_they_are_given(superbag, regions):
     for seed in range(8):
         write_picture(
             Path("photos", "ab"[seed % 2], str(seed) * (regions == "patches"), f"0_{seed}.png"), seed
@@ -92,16 +99,13 @@ def test_a_picture_is_shown_with_training_crops_while_they_are_at_hand(superbag,
         return page().count('<img src="data:image/')
 
     superbag(*explain)
-    assert n_pictures() == 3  # the bag, its best instance, and the training instance
+    assert n_pictures() == 2  # the bag, and its best instance
     shutil.move("photos", "moved")
-    assert "not at hand" in superbag(*explain)
-    assert n_pictures() == 2
     superbag(*explain, "--training", "moved")
     assert n_pictures() == 3
     for seed, path in enumerate(Path("moved").rglob("*.png"), 20):
         write_picture(path, seed)
-    superbag(*explain, "--training", "moved")
-    assert n_pictures() == 2  # these are not what the model learned from
+    assert "holds none of the bags" in superbag(*explain, "--training", "moved", status=1)
 
 
 def test_a_documents_passages_are_marked_and_the_whole_is_no_reason(superbag):
@@ -112,12 +116,14 @@ def test_a_documents_passages_are_marked_and_the_whole_is_no_reason(superbag):
 
     topics = ["harbour", "garden"] * 6
     pd.DataFrame({"label": topics, "text": map(document, topics)}).to_csv("texts.csv", index=False)
-    superbag("train", "texts.csv", "--text-column", "text", *QUICK)
+    superbag("train", "texts.csv", "--text-column", "text", "--positive", "garden", *QUICK)
     Path("new.txt").write_text(text := document("garden"))
-    output = superbag("explain", "model", "new.txt", "--top", "1", "-o", "why.html")
+    output = superbag(
+        "explain", "model", "new.txt", "--top", "1", "-o", "why.html", "--training", "texts.csv"
+    )
     assert "Bag new.txt: garden" in output
     assert not re.search(r"whole document|instance 1\b", output)
-    shown = re.search(r'<p class="document">(.*?)</p>', page("why.html"), re.DOTALL)[1]
+    shown = "".join(re.findall(r"<p>(.*?)</p>", page("why.html"), re.DOTALL))
     assert html.unescape(re.sub(r'<span class="rank">1|<[^>]*>', "", shown)).strip() == text
     assert "garden garden" in "".join(re.findall(r"<mark.*?</mark>", shown))
     assert len(re.findall("<q>", page("why.html"))) == 2
@@ -128,7 +134,9 @@ def test_a_model_of_the_first_release_is_evaluated_and_explained(superbag):
         str(SOURCES / "version-1/recipe.documents.superbag"),
         str(SOURCES / "sources/documents"),
     )
-    assert "8 of 8 bags have ids that were also in training" in superbag("evaluate", model, documents)
+    assert "8 of 8 bags have ids that were also in training" in superbag(
+        "evaluate", model, documents, status=1
+    )
     assert "cannot tell unfamiliar" in superbag("predict", model, documents, "-o", "out.csv")
     assert "Warning" not in superbag("explain", model, documents, "--html", "--training", documents)
 
@@ -137,13 +145,55 @@ def test_a_failed_save_names_its_file_and_spares_the_earlier_one(superbag, table
     def full_disk(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    Path("model").write_text("earlier")
+    superbag("train", "bags.csv", *QUICK)
+    earlier = Path("model").read_bytes()
     monkeypatch.setattr(np.lib.format, "write_array", full_disk)
     assert "Error: model: No space left on device." in superbag("train", "bags.csv", *QUICK, status=1)
-    assert (page("model"), sorted(path.name for path in Path().iterdir())) == (
-        "earlier",
+    assert (Path("model").read_bytes(), sorted(path.name for path in Path().iterdir())) == (
+        earlier,
         ["bags.csv", "model"],
     )
+
+
+def test_the_page_says_what_was_evaluated_how_and_when(superbag, table):
+    superbag("train", "bags.csv", *QUICK)
+    new = table.assign(bag="n" + table["bag"], charge=table["charge"][::-1].to_numpy())
+    new[["bag", "label"]][3::3].to_csv("truth.csv", index=False)
+    new.drop(columns="label").to_csv("new.csv", index=False)
+    superbag(
+        *(
+            "evaluate",
+            "model",
+            "new.csv",
+            "-o",
+            "out",
+            "--label-file",
+            "truth.csv",
+            "--skip-bad",
+            "--threshold",
+            "0.3",
+        )
+    )
+    facts = dict(re.findall("<dt>(.*?)</dt><dd>(.*?)</dd>", page("out/report.html")))
+    assert abs(pd.Timestamp(facts.pop("date")[:16]) - pd.Timestamp.now()) < pd.Timedelta(hours=1)
+    assert facts == {
+        "model": "model",
+        "data": "new.csv",
+        "labels": "truth.csv",
+        "method": "KernelC2B",
+        "threshold": "active from a probability of 0.3",
+    }
+    assert re.search(
+        "n000.*The label file has no row for it",
+        page("out/report.html").partition("Not in the")[2],
+        re.DOTALL,
+    )
+
+
+def test_a_name_that_the_terminal_cannot_encode_is_escaped(table):
+    table.replace("active", "活性").to_csv("bags.csv", index=False)
+    result = CliRunner(charset="cp1252").invoke(main, ["inspect", "bags.csv"], catch_exceptions=False)
+    assert rb"\u6d3b\u6027: 12 bags" in result.stdout_bytes
 
 
 def test_the_assumed_layout_is_stated(superbag, table):

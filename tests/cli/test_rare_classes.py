@@ -5,12 +5,12 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import recall_score
+from sklearn.metrics import recall_score, roc_auc_score
 from toy import patients, rare_class
 
 from superbag import load_model, make_method, read_bags
 from superbag.core import training_set
-from superbag.experiment.folds import split_bags
+from superbag.experiment.holding_out import held_out_splits
 
 TRAIN = ("train", "bags.csv", "-o", "model", "--method", "kernel-c2b")
 PREDICT = ("predict", "model", "bags.csv", "-o", "out.csv")
@@ -36,25 +36,38 @@ def rare(superbag):
 
 def test_the_printed_figures_are_those_of_held_out_bags(rare):
     output, data = rare(), read_bags("bags.csv", ignore_columns="weight")
-    predicted = np.empty_like(data.y)
-    for train, test in split_bags(data, folds=5, repeats=1, seed=0):
-        predicted[test] = (
-            make_method("kernel-c2b").fit(data.bags[train], data.y[train]).predict(data.bags[test])
+    predicted, scores = np.empty_like(data.y), np.empty(len(data.y))
+    for train, test in held_out_splits(data, 5)[0]:
+        model = make_method("kernel-c2b").fit(data.bags[train], data.y[train])
+        predicted[test], scores[test] = (
+            model.predict(data.bags[test]),
+            model.decision_function(data.bags[test]),
         )
     recalls = recall_score(data.y, predicted, average=None)
-    names = ["accuracy", "balanced accuracy", "recall of active", "recall of inert"]
-    expected = [np.mean(predicted == data.y), recalls.mean(), *recalls]
+    names = ["accuracy", "balanced accuracy", "recall of active", "recall of inert", "AUC"]
+    expected = [np.mean(predicted == data.y), recalls.mean(), *recalls, roc_auc_score(data.y, scores)]
     assert [figure(name, output) for name in names] == pytest.approx(expected, abs=1e-3)
+    low, high = map(float, re.search(r"95% interval (\S+) to (\S+)\)", output).groups())
+    assert 0.5 < low < figure("AUC", output) < high < 1
     assert "Held out" not in rare("--folds", "0")
 
 
-def test_a_large_set_prints_the_scores_of_its_one_fit_unless_asked_for_folds(rare, monkeypatch):
+def test_a_large_set_is_refitted_too_in_fewer_folds(rare, monkeypatch):
     monkeypatch.setattr(training_set, "_LARGE", 0)
-    within, refitted = rare(), rare("--folds", "5")
-    assert "150 bags, inside the fit, which flatters somewhat" in within
-    assert "150 bags, in 5 folds" in refitted
-    assert figure("accuracy", within) == pytest.approx(figure("accuracy", refitted), abs=0.03)
-    assert figure("recall of active", within) < figure("recall of inert", within)
+    output = rare()
+    assert "150 bags, in 3 folds" in output
+    assert output == rare("--folds", "3")
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_the_order_of_the_rows_changes_no_figure(superbag, task):
+    write_table(*rare_class(0, count=40, every=2), label=np.arange(40) % 2)
+    table, outputs = pd.read_csv("bags.csv"), set()
+    for seed in range(3):
+        table.sample(frac=1, random_state=seed).to_csv("bags.csv", index=False)
+        outputs.add(superbag(*TRAIN, "--task", task).partition("Held out")[2])
+    assert len(outputs) == 1
+    assert outputs != {""}
 
 
 @pytest.mark.parametrize(
@@ -77,16 +90,15 @@ def test_a_class_that_is_never_predicted_is_warned_of_with_the_option(rare):
     assert "never predicted" not in rare("--class-weight", "balanced")
 
 
-def test_groups_take_the_flattery_out_of_the_figures_and_change_the_model(superbag):
+def test_near_copies_flatter_no_figure_with_or_without_groups(superbag):
     bags, y, groups = patients(0)
     write_table(bags, y, patient=[f"p{group}" for group in groups])
     assert "near copies" in superbag("inspect", "bags.csv", "--ignore-columns", "patient")
     assert "near copies" not in superbag("inspect", "bags.csv", "--groups", "patient")
     ungrouped = superbag(*TRAIN, "--ignore-columns", "patient")
     assert re.search("near copies.*--group-column", ungrouped)
-    flattered = load_model("model").predict_proba(bags).max(axis=1).mean()
-    assert figure("accuracy", superbag(*TRAIN, "--groups", "patient")) < 0.7 < figure("accuracy", ungrouped)
-    assert load_model("model").predict_proba(bags).max(axis=1).mean() < flattered - 0.1
+    for output in (ungrouped, superbag(*TRAIN, "--groups", "patient")):
+        assert figure("accuracy", output) < 0.7
 
 
 def test_the_cut_is_stored_and_predict_may_replace_it(rare, superbag):

@@ -9,7 +9,7 @@ from superbag import make_method
 from superbag.core.copies import exact_copies, with_copies_joined
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
-from superbag.core.near_copies import originals
+from superbag.core.near_copies import originals, with_near_copies_joined
 from superbag.estimators.kernel import kernel_search
 from superbag.estimators.super_bags import SuperBags
 
@@ -21,14 +21,14 @@ def confidence(model, seed):
     return model.predict_proba(patients(100 + seed, count=100, copies=1)[0]).max(axis=1).mean()
 
 
-def test_auto_is_unsure_of_tossed_labels_once_it_knows_the_patients():
+def test_auto_is_unsure_of_tossed_labels_whether_told_of_the_patients_or_not():
     grouped, ungrouped = [], []
     for seed in SEEDS:
         bags, y, groups = patients(seed)
         grouped.append(confidence(make_method("auto").fit(bags, y, groups), seed))
         with pytest.warns(UserWarning, match="near copies.*groups"):
             ungrouped.append(confidence(make_method("auto").fit(bags, y), seed))
-    assert np.mean(grouped) <= 0.60 < np.mean(ungrouped)
+    assert max(np.mean(grouped), np.mean(ungrouped)) <= 0.60
 
 
 @pytest.mark.parametrize("noise", [0, 0.05], ids=["exact", "grouped"])
@@ -105,6 +105,20 @@ def test_features_that_vary_by_rounding_alone_do_not_hide_the_original(constant)
     measured[20:] += 0.05 * rng.normal(size=measured[20:].shape)
     bags = check_bags(np.concatenate([measured, constant + 2e-16 * rng.normal(size=measured.shape)], axis=2))
     assert originals(bags, Groups.named(order)).tolist() == order.tolist()
+
+
+@pytest.mark.parametrize(
+    "counts",
+    [[2] * 30, [40] * 8, [3] * 8 + [1] * 100, [2] * 300],
+    ids=["pairs", "many", "a few", "past the sample"],
+)
+def test_each_set_of_near_copies_becomes_a_group(counts):
+    rng, source = np.random.default_rng(0), np.repeat(np.arange(len(counts)), counts)
+    bags = check_bags(
+        rng.normal(size=(len(counts), 6, 8))[source] + 0.03 * rng.normal(size=(len(source), 6, 8))
+    )
+    joined = with_near_copies_joined(Groups.singletons(len(source)), bags, np.eye(2)[source % 2])
+    assert joined.of.tolist() == source.tolist()
 
 
 def test_a_few_bags_that_repeat_throughout_are_a_category_and_no_copies():

@@ -5,6 +5,7 @@ import pytest
 
 from superbag import C2B, BagScaler, make_method
 from superbag.core.gate import check_bags
+from superbag.core.groups import Groups
 from superbag.estimators.novelty import Reference, thinned
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -49,6 +50,20 @@ def test_one_wild_bag_is_enough():
         percentiles(fitted(draw(24, 1)), [*bags, 1000 * bags[0]])
 
 
+def test_long_tails_are_no_reason_for_a_warning():
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        counts = list(rng.poisson(np.exp(rng.normal(0, 2, size=(400, 10, 20)))).astype(float))
+        assert 30 < percentiles(fitted(counts[:100]), counts[100:]).mean() < 70
+
+
+def test_one_bag_in_other_units_is_named_among_very_many():
+    bags = draw(600, 2)
+    bags[77] = 1e4 * bags[77]
+    with pytest.warns(UserWarning, match="1 of 600 bags are unfamiliar.*'77'"):
+        percentiles(fitted(draw(100, 1)), bags)
+
+
 def test_percentiles_of_new_bags_are_uniform_and_training_bags_bring_no_warning():
     found = [percentiles(fitted(draw(150, seed)), draw(100, seed + 10)) for seed in range(1, 5)]
     np.testing.assert_allclose(np.quantile(found, [0.1, 0.5, 0.9]), [10, 50, 90], atol=7)
@@ -78,13 +93,13 @@ def test_too_few_bags_give_no_column():
 def test_the_measures_are_their_formulas():
     bags, new = check_bags(draw(10, 1, centre=2)), check_bags([*draw(90, 2), np.vstack(draw(30, 3))])
     Y = np.eye(2, dtype=bool)[np.arange(10) % 2]
-    reference = Reference.of(bags, Y, np.arange(len(bags.instances)), 1000)
+    reference = Reference.of(bags, Y, Groups.singletons(10), np.arange(len(bags.instances)), 8)
     mean, spread = bags.instances.mean(axis=0), bags.instances.std(axis=0)
-    anchors, expected = (bags.instances - mean) / spread, []
+    anchors, expected = reference.anchors, []
     for bag in thinned(new):
         points = (bag - mean) / spread
         squares = ((points[:, None] - anchors) ** 2).mean(axis=2)
-        from_class = min(squares[:, Y[bags.owners, k]].min(axis=0).mean() for k in range(2))
+        from_class = min(squares.min(axis=0) @ reference.shares[:, k] for k in range(2))
         logs = np.log(np.array([from_class, squares.min(axis=1).mean(), np.mean(points**2)]) + 1e-3)
         from_zero = np.log((bag**2).sum(axis=1).mean())
         expected.append([logs[0], logs[1], -logs[2], from_zero, -from_zero])

@@ -1,3 +1,5 @@
+import json
+import os
 import shutil
 import sys
 
@@ -66,3 +68,67 @@ def test_a_wrong_model_is_named(models, tmp_path):
         read_media_folder(write_voc(tmp_path, [["cat"]]), embedding=models / "text")
     with pytest.raises(InputError, match="cannot be loaded"):
         bags_from_documents(["oil"], ["a"], None, embedding=tmp_path)
+
+
+def copy_of(folder, tmp_path, **files):
+    """With these JSON files added or updated."""
+    copy = shutil.copytree(folder, tmp_path / "encoder")
+    for name, settings in files.items():
+        path = copy / f"{name}.json"
+        path.write_text(json.dumps((json.loads(path.read_text()) if path.exists() else {}) | settings))
+    return copy
+
+
+def test_a_folder_without_its_tokenizer_is_refused(models, tmp_path):
+    (copy_of(models / "text", tmp_path) / "vocab.txt").unlink()
+    with pytest.raises(InputError, match="tokenizer"):
+        bags_from_documents(["oil"], ["a"], None, embedding=tmp_path / "encoder")
+
+
+@pytest.mark.parametrize(
+    "config", [{"num_hidden_layers": 2}, {"intermediate_size": 16}], ids=["missing", "misshapen"]
+)
+def test_weights_that_do_not_load_are_refused(models, tmp_path, config):
+    with pytest.raises(InputError, match=r"do not fit|cannot be loaded"):
+        bags_from_documents(["oil"], ["a"], None, embedding=copy_of(models / "text", tmp_path, config=config))
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"tokenizer_config": {"model_max_length": 12}}, {"sentence_bert_config": {"max_seq_length": 12}}],
+)
+def test_passages_are_cut_at_the_encoders_own_limit(models, tmp_path, files):
+    embedder = Embedder(str(copy_of(models / "text", tmp_path, **files)))
+    shorter, at_limit, longer = embedder.embed_passages(["oil " * 9, "oil " * 10, "oil " * 10 + "tea"])
+    np.testing.assert_allclose(longer, at_limit, atol=1e-6)
+    assert not np.allclose(shorter, at_limit, atol=1e-4)
+
+
+def test_and_at_its_number_of_positions(models, tmp_path, monkeypatch):
+    from transformers import BertConfig, BertModel
+
+    monkeypatch.delenv("DISABLE_SAFETENSORS_CONVERSION", raising=False)
+    folder = copy_of(models / "text", tmp_path)
+    BertModel(BertConfig(vocab_size=7, max_position_embeddings=16, **TINY)).save_pretrained(folder)
+    assert np.isfinite(Embedder(str(folder)).embed_passages(["oil " * 99])).all()
+    assert os.environ["DISABLE_SAFETENSORS_CONVERSION"]
+
+
+def test_an_encoders_own_pixel_scaling_is_used_but_not_for_an_earlier_model(models, tmp_path):
+    voc, halves = (
+        write_voc(tmp_path / "voc", [["cat"], ["dog"]]),
+        {"image_mean": [0.5] * 3, "image_std": [0.5] * 3},
+    )
+    plain = read_media_folder(voc, embedding=models / "pictures")
+    own = read_media_folder(voc, embedding=copy_of(models / "pictures", tmp_path, preprocessor_config=halves))
+    assert not np.allclose(own.bags.instances, plain.bags.instances, atol=1e-3)
+    assert read_media_folder(voc, recipe=own.recipe | {"version": 1}).digest == plain.digest
+
+
+def test_a_recipe_holds_no_path_and_asks_for_the_folder_on_another_computer(models, tmp_path, monkeypatch):
+    trained = bags_from_documents(["oil"], ["a"], None, embedding=models / "text")
+    assert str(models) not in str(trained.recipe)
+    assert bags_from_documents(["oil"], ["a"], None, recipe=trained.recipe).digest == trained.digest
+    monkeypatch.setenv("SUPERBAG_CACHE", str(tmp_path))
+    with pytest.raises(InputError, match="Give its folder with embedding="):
+        bags_from_documents(["oil"], ["a"], None, recipe=trained.recipe)

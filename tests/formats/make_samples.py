@@ -6,7 +6,6 @@ files that are missing, unless it is given --replace.
 
 import json
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -88,7 +87,7 @@ def write_weighted_sample(stem, method, threshold):
 
 
 def write_recipe_sample(stem, method, training, options, new):
-    data = replace(read_bags(SOURCES / training, **options), source=training)  # no path of this computer
+    data = read_bags(SOURCES / training, **options)
     model = make_method(method, blocks=data.blocks).fit(data)
     store(stem, model, read_bags(SOURCES / new, labelled=False, recipe=model.recipe_).bags, {"source": new})
 
@@ -115,9 +114,7 @@ def write_regressor(stem, method):
 
 def write_molecule_sample(stem, method):
     """From given conformers: another RDKit may embed other ones."""
-    data = replace(
-        read_bags(SOURCES / "molecules.sdf", task="regression", label_columns="carbons"), source=""
-    )
+    data = read_bags(SOURCES / "molecules.sdf", task="regression", label_columns="carbons")
     model = make_method(method, task="regression").fit(data)
     new = read_bags(SOURCES / "molecules.sdf", labelled=False, recipe=model.recipe_)
     store_regressor(stem, model, new.bags, {"source": "molecules.sdf"})

@@ -6,18 +6,13 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info
 
 from superbag import load_model, read_bags, save_model
 from superbag.estimators.registry import METHODS, REGRESSORS
 from superbag.persistence.model_file import FORMAT_VERSION
 
 HERE = Path(__file__).parent
-AVX512_KERNELS = {"SkylakeX", "Cooperlake", "SapphireRapids"}
-
-
-def blas_has_avx512():
-    return any(library.get("architecture") in AVX512_KERNELS for library in threadpool_info())
+LAST_WITH_IDS = 6
 
 
 @pytest.mark.parametrize("path", sorted(HERE.glob("*/*.superbag")), ids=lambda p: f"{p.parent.name}/{p.stem}")
@@ -35,10 +30,15 @@ def test_a_stored_model_predicts_what_it_did(path, tmp_path, monkeypatch):
         return
     assert model.class_names_ == expected["class_names"]
     if hasattr(model, "influential_instances"):
-        assert set(model.influential_instances(bags)["training_bag_id"]) <= set(model.training_bag_ids_)
-    if path.stem == "recipe.pictures" and not blas_has_avx512():
-        # Its flat pictures have no texture but rounding noise, which the model scaled up and learned.
-        pytest.skip("These scores hold only with AVX-512's rounding; those of recipe.textured hold anywhere.")
+        table = model.influential_instances(bags)
+        assert len(table)
+        if int(path.parent.name.removeprefix("version-")) <= LAST_WITH_IDS:
+            assert set(table["training_bag_id"]) <= set(model.training_bag_ids_)
+    if path.stem == "recipe.pictures":
+        # This model learned the rounding residue of flat pictures, which differs between processors.
+        with_its_residue = np.load(HERE / "sources/new-pictures.npy")
+        np.testing.assert_allclose(bags.instances, with_its_residue, rtol=1e-5, atol=1e-6)
+        bags = bags.with_instances(with_its_residue)
     assert model.predict(bags).tolist() == expected["labels"]
     np.testing.assert_allclose(model.decision_function(bags), expected["scores"], rtol=1e-3, atol=1e-3)
 

@@ -52,8 +52,10 @@ def data_sets():
 
 
 def contents(data):
-    """With what a refit gives, in place of the refit. No later stage needs the documents' texts."""
-    found = {field.name: getattr(data, field.name) for field in fields(BagData) if field.name != "documents"}
+    """With what a refit gives, in place of the refit. No stage needs texts, or how labels were given."""
+    names = {field.name for field in fields(BagData)} - {"documents", "labels_are_listed"}
+    found = {name: getattr(data, name) for name in names}
+    found["recipe"] = {part: value for part, value in data.recipe.items() if part != "version"}
     for name, bags in {"bags": data.bags, "refit": data.refit(np.array([1, 2]))}.items():
         found[name] = bags.instances, bags.instances.dtype, bags.offsets, bags.feature_names
     return found | {"digest": data.digest}
@@ -79,6 +81,17 @@ def test_everything_comes_back(folder):
         assert_equal(contents(read_stored_bags(folder / f"{name}.npz")), contents(data))
     assert_equal(read_splits(folder / "folds.npz"), SPLITS)
     assert_equal(as_plain(read_predictions(folder / "predictions.npz")), as_plain(RESULTS))
+
+
+@pytest.mark.parametrize("name", ["imputed", "documents"])
+def test_a_subset_keeps_a_refit_that_a_file_can_hold(name, tmp_path):
+    data, chosen = data_sets()[name], np.array([2, 0])
+    write_bags(data.subset(chosen), tmp_path / "bags.npz")
+    found, expected = (
+        read_stored_bags(tmp_path / "bags.npz").refit(np.array([0])),
+        data.refit(chosen[:1])[chosen],
+    )
+    assert_equal((found.instances, found.feature_names), (expected.instances, expected.feature_names))
 
 
 def test_an_absent_set_keeps_its_reason(tmp_path):

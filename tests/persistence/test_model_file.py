@@ -143,7 +143,6 @@ def test_the_recipe_and_names_are_kept_until_the_next_fit(path):
     loaded = round_trip(make_method("c2b").fit(data), path)
     assert loaded.recipe_ == data.recipe
     assert (loaded.feature_names_, loaded.class_names_) == (("p", "q"), ["x", "y", "z"])
-    assert loaded.training_bag_ids_.tolist() == ["007", "b", "c", "d"]
     new = read_bags(table[["q", "p", "mol"]], labelled=False, recipe=loaded.recipe_)
     np.testing.assert_array_equal(loaded.decision_function(new.bags), loaded.decision_function(data.bags))
     loaded.fit(BAGS, CLASSES)

@@ -96,6 +96,17 @@ def test_predictions_give_the_reported_metrics_and_their_folds_can_be_reused(cap
     assert "5 folds x 2 repeats" in (folder / "report.html").read_text(encoding="utf-8")
 
 
+def test_the_positive_class_has_the_first_score_and_may_be_chosen():
+    for chosen, positive in ((None, "active"), ("inert", "inert")):
+        folder = run_pipeline("compare", ON_FILE | {"protocol": {"positive": chosen, "folds": 2}})
+        assert predictions(folder).filter(like="score_").columns[0] == f"score_{positive}"
+        assert f"PR-AUC is that of the class {positive}" in (folder / "report.html").read_text(
+            encoding="utf-8"
+        )
+    with pytest.raises(InputError, match="positive= names 'other'"):
+        run_pipeline("compare", ON_FILE | {"protocol": {"positive": "other"}})
+
+
 def test_a_report_never_overwrites_a_file():
     Path("out/figures").mkdir(parents=True)
     Path("out/figures/mine.png").write_bytes(b"mine")

@@ -1,5 +1,6 @@
 """Two runs of ``compare`` at once in one folder."""
 
+import errno
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import pytest
 from filelock import FileLock
 from pipelines.outputs import run_slice, write_table
 
+from superbag.core.errors import InputError
 from superbag.pipelines import catalog_datasets
 from superbag.pipelines.launch import run_pipeline
 from superbag.pipelines.reporting import nodes as reporting
@@ -61,16 +63,34 @@ def test_a_run_between_anothers_tables_and_page_disturbs_nothing(monkeypatch):
 
 
 def test_a_report_is_published_under_a_lock(monkeypatch):
-    publish, locked = catalog_datasets.ReportOutput.publish, []
+    set_aside, locked = catalog_datasets.ReportOutput.set_aside, []
 
     def watched(output, earlier):
         locked.append((REPORT / ".publishing").exists())
-        publish(output, earlier)
+        return set_aside(output, earlier)
 
-    monkeypatch.setattr(catalog_datasets.ReportOutput, "publish", watched)
+    monkeypatch.setattr(catalog_datasets.ReportOutput, "set_aside", watched)
     run_pipeline("compare", on(10))
     assert set(locked) == {True}
     assert not (REPORT / ".publishing").exists()
+
+
+def test_a_full_disk_leaves_the_earlier_report_whole(monkeypatch):
+    run_pipeline("compare", on(10))
+    before, copyfile = (
+        {path: path.read_bytes() for path in REPORT.rglob("*") if path.is_file()},
+        shutil.copyfile,
+    )
+
+    def without_room_for_the_page(source, target, **options):
+        if Path(source).name == "report.html" and Path(target).name.startswith(".partial"):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        return copyfile(source, target, **options)
+
+    monkeypatch.setattr(shutil, "copyfile", without_room_for_the_page)
+    with pytest.raises(InputError, match="No space left"):
+        run_pipeline("compare", on(12))
+    assert {path: path.read_bytes() for path in REPORT.rglob("*") if path.is_file()} == before
 
 
 def test_a_run_that_fails_leaves_the_earlier_report_and_no_lock(monkeypatch):

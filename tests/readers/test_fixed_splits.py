@@ -2,8 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from superbag import make_method, read_bags
+from superbag import read_bags
 from superbag.core.errors import InputError
+from superbag.experiment.folds import split_bags
+from superbag.readers.inspection import find_problems
 
 pytestmark = pytest.mark.filterwarnings("error")
 TABLE = pd.DataFrame({"bag": list("aabcd"), "label": [0, 0, 1, 0, 1], "x": [1, 2, 3, np.nan, 100]})
@@ -69,12 +71,17 @@ def test_a_faulty_split_file(write, content, message):
         read(split_file=write("s.csv", content))
 
 
-def test_a_group_on_both_sides_is_pointed_out():
+def test_test_bags_of_a_group_in_training_are_not_scored():
     table = TABLE.assign(split=["train"] * 3 + ["test"] * 2, site=list("ppqqr"))
-    with pytest.warns(UserWarning, match="both sides of the split.*'q'"):
-        data = read(table, group_column="site")
-    with pytest.warns(UserWarning, match="test bags are trained on too"):
-        make_method("prior").fit(data)
+    data, options = (
+        read(table, group_column="site"),
+        {"folds": 5, "repeats": 1, "seed": 0, "join_copies": True},
+    )
+    assert any("both sides of the split" in problem for problem in find_problems(data))
+    with pytest.warns(UserWarning, match="1 of 2 test bags have a copy or their group in training"):
+        assert split_bags(data, **options)[0].test.tolist() == [3]
+    with pytest.raises(InputError, match="none is left to score"):
+        split_bags(read(table.assign(site=list("ppqqp")), group_column="site"), **options)
 
 
 @pytest.mark.parametrize("pattern", ["{side}/{label}", "{label}/{side}", "all/{side}_set/{label}"])

@@ -24,7 +24,7 @@ if TYPE_CHECKING:  # it needs RDKit
 
 _WHOLE_DOCUMENT = 0  # the first instance of a document's bag
 _SHORT_DOCUMENT = 2  # instances: the whole, and one passage that is the same
-_SPARE_INFLUENCES = 20  # times as many as are shown: whole documents, and bags of other classes, are dropped
+_SPARE_INFLUENCES = 20  # times as many as are shown: whole documents and other classes give way
 _LONGEST_NAME = 70
 
 
@@ -199,10 +199,11 @@ class Explanation:
             yield Reason(bag, k, bool(self.predicted[bag, k]), scores, best, telling, self._training(bag, k))
 
     def _training(self, bag: int, k: int) -> list[Influence]:
-        """A bag of another class counts too, by being far away. Shown, it would pass for an example."""
+        """A bag of another class counts too, by being far away. It is no example, and so comes last."""
         if self.training is None or bag not in self._influences:
             return []
         found: dict[tuple[int, int], Influence] = {}
+        of_other_classes: set[int] = set()
         for row in self._influences[bag].to_dict("records"):
             origin, instance = self.training.bag_of.get(row["training_bag"]), row["training_instance"]
             if origin is None or row["label"] != self.model.classes_[k]:
@@ -212,9 +213,11 @@ class Explanation:
                 if size > _SHORT_DOCUMENT:
                     continue
                 instance += 1
-            if instance < size and (classes is None or self.model.class_names_[k] in classes):
+            if classes is not None and self.model.class_names_[k] not in classes:
+                of_other_classes.add(origin)
+            if instance < size:
                 found.setdefault((origin, instance), Influence(row["influence"], origin, instance))
-        return list(found.values())[: self.top]
+        return sorted(found.values(), key=lambda each: each.bag in of_other_classes)[: self.top]
 
     def instance_name(self, bag: int, instance: int) -> str:
         row = self.data.bags.offsets[bag] + instance

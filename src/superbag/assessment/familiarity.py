@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -21,10 +22,10 @@ _AS_GOOD = 0.1  # relative
 def without_seen(model: BagModel, data: BagData, *, has_ids: bool = True, keep_seen: bool = False) -> BagData:
     """The bags that were not in training, by their instances, their group and their id."""
     reasons, findings = np.full(len(data.bags), "", object), []
-    for reason, described, is_seen in _ways_of_being_seen(model, data, has_ids=has_ids):
+    for reason, described, called, is_seen in _ways_of_being_seen(model, data, has_ids=has_ids):
         if (is_new_finding := is_seen & (reasons == "")).any():
             reasons[is_new_finding] = reason
-            names = listed(data.bag_ids[is_new_finding], 5)
+            names = listed(dict.fromkeys(called[is_new_finding]), 5)
             findings.append(f"{is_new_finding.sum():,} of {len(reasons):,} bags {described}: {names}.")
     if not findings:
         return data
@@ -40,18 +41,27 @@ def without_seen(model: BagModel, data: BagData, *, has_ids: bool = True, keep_s
     return replace(data.subset(~is_seen), left_out=left_out)
 
 
-def _ways_of_being_seen(model: BagModel, data: BagData, *, has_ids: bool) -> list[tuple[str, str, Array]]:
-    record, names, ways = model._record, model._names, []
+def _ways_of_being_seen(
+    model: BagModel, data: BagData, *, has_ids: bool
+) -> Iterator[tuple[str, str, Array, Array]]:
+    """What to say of one bag and of several, the names to list, and a mask of the bags."""
+    record, names = model._record, model._names
     if record is not None:
         is_copy = record.has_seen(model._batches(data.bags))
-        ways.append(("It, or nearly the same, was in training.", "were also in training", is_copy))
-    if names is not None and data.groups is not None:
-        is_kin = names.has_groups(data.groups)
-        ways.append(("Its group was in training.", "are of groups that were also in training", is_kin))
-    if names is not None and has_ids:
+        yield "It, or nearly the same, was in training.", "were also in training", data.bag_ids, is_copy
+    if names is None:
+        return
+    if (groups := data.groups) is not None:
+        yield (
+            "Its group was in training.",
+            "are of groups that were also in training",
+            groups,
+            names.has_groups(groups),
+        )
+    # An older model has no record, and so nothing but the ids to go by.
+    if has_ids and (record is None or not names.are_numbered_like(data.bag_ids)):
         is_namesake = names.has_ids(data.bag_ids)
-        ways.append(("Its id was in training.", "have ids that were also in training", is_namesake))
-    return ways
+        yield "Its id was in training.", "have ids that were also in training", data.bag_ids, is_namesake
 
 
 def on_unfamiliar_bags(predictions: Predictions, data: BagData, metric: str, by_bag: Array) -> list[str]:

@@ -11,7 +11,7 @@ from superbag.core.pooling import pool
 
 # What rounding can leave of a zero: at most this much, and this share of the largest feature.
 _LEFT_BY_FLOAT32, _LEFT_BY_FLOAT64 = (1e-3, 1e-5), (1e-10, 1e-13)
-_LAST_PLACES_OF_FLOAT32, _MOST_LEVELS = 1e-6, 16  # of a constant, and the values that fit into them
+_LAST_PLACES_OF_FLOAT32, _LEAST_SHARE_EXACT = 1e-6, 0.1  # of a constant; and how often rounding hits it
 _FEW_BITS, _WRITTEN_PRECISION = 8, 1e-5  # a file may hold only six digits
 _FEWEST_BAGS_TO_TEST, _FALSE_FINDINGS = 20, 0.01
 
@@ -40,7 +40,8 @@ def residue_columns(bags: Bags, targets: Array | None) -> Array:
         is_residue[column] = _has_few_bits(instances[:, column])
     is_doubtful = varies & (high - low <= _LAST_PLACES_OF_FLOAT32 * sizes)
     for column in np.flatnonzero(is_doubtful):
-        is_doubtful[column] = len(np.unique(instances[:, column])) <= _MOST_LEVELS
+        commonest = np.unique(instances[:, column], return_counts=True)[1].max()
+        is_doubtful[column] = commonest >= _LEAST_SHARE_EXACT * len(instances)
     is_doubtful |= could_be_zero(*_LEFT_BY_FLOAT64) & ~is_residue
     can_test = targets is not None and len(bags) >= _FEWEST_BAGS_TO_TEST
     if can_test and is_doubtful.any() and (varies & ~is_doubtful & ~is_residue).any():

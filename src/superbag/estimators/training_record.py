@@ -164,9 +164,12 @@ class TrainingNames(NamedTuple):
         return self._has(self.groups, groups)
 
     def has_ids(self, bag_ids: Array) -> Array:
+        return self._has(self.ids, bag_ids)
+
+    def are_numbered_like(self, bag_ids: Array) -> bool:
         """Two files that both number their bags from 0 or 1 share ids, and nothing else."""
         count_up = self.ids_count_up if self.salt else self.ids is not None and _count_up(self.ids)
-        return self._has(None if count_up and _count_up(bag_ids) else self.ids, bag_ids)
+        return bool(count_up) and _count_up(bag_ids)
 
     def _has(self, known: Array | None, names: Array) -> Array:
         if known is None:

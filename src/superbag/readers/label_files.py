@@ -200,7 +200,7 @@ def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOption
         rows, (fields["y"], fields["label_names"]) = labelled_rows(
             cells, grouping, replace(options, skip_bad=options.skip_bad and options.labelled)
         )
-        fields["labels_are_listed"] = len(cells) == 1
+        fields["labels_are_listed"] = fields["label_names"] is not None and len(cells) == 1
         table, grouping = table.take(np.flatnonzero(rows)), grouping.keeping(rows)
     except InputError:
         if options.labelled:  # for bags to predict, the file may give their patients alone

@@ -221,8 +221,8 @@ def _with_labels(
     kept_rows, (y, list_names) = labelled_rows(cells, grouping, options)
     is_labelled = np.bincount(grouping.owners, kept_rows) > 0
     label_names = list_names if len(cells) == 1 else names
-    y = y[is_labelled.cumsum() - 1]
-    return replace(data, y=y, label_names=label_names, labels_are_listed=len(cells) == 1), is_labelled
+    y, are_listed = y[is_labelled.cumsum() - 1], list_names is not None and len(cells) == 1
+    return replace(data, y=y, label_names=label_names, labels_are_listed=are_listed), is_labelled
 
 
 def _is_sorted(ids: Array) -> bool:

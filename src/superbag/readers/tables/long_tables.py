@@ -59,7 +59,8 @@ def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> B
             labels = labels[0][np.unique(grouping.owners[rows])], labels[1]
         table, grouping = _keeping(table, grouping, rows)
     if labels is not None:
-        data = replace(data, y=labels[0], label_names=labels[1], labels_are_listed=len(roles.labels) == 1)
+        are_listed = labels[1] is not None and len(roles.labels) == 1
+        data = replace(data, y=labels[0], label_names=labels[1], labels_are_listed=are_listed)
     if roles.group is not None:
         data = replace(data, groups=grouping.groups(table, roles.group))
     if roles.weight is not None:
