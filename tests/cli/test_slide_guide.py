@@ -17,7 +17,7 @@ def test_from_feature_files_to_an_external_auc_and_a_heat_map(superbag):
     assert "Warning" not in output
     assert "bootstrap over 24 groups" in output
     auc = pd.read_csv("evaluation/metrics.csv", index_col="metric").loc["auc"]
-    assert 0.8 < auc["low"] <= auc["value"] <= auc["high"] <= 1
+    assert 0.7 < auc["low"] <= auc["value"] <= auc["high"] <= 1
     tiles = pd.read_csv("tiles.csv")
     best = tiles.loc[tiles["score_tumour"].idxmax()]
     assert best["bag_id"] == "theirs07-A"

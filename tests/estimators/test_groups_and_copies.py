@@ -121,6 +121,18 @@ def test_each_set_of_near_copies_becomes_a_group(counts):
     assert joined.of.tolist() == source.tolist()
 
 
+def test_given_groups_keep_tight_kinds_of_bag_apart_but_not_copies():
+    rng, kind = np.random.default_rng(0), np.arange(120) % 12
+    alike, apart = (
+        6 * rng.normal(size=(12, 1, 6))[kind] + rng.normal(size=(120, 30, 6)),
+        Groups.singletons(120),
+    )
+    copies, Y = alike[kind] + 0.05 * rng.normal(size=alike.shape), np.eye(2)[kind % 2]
+    assert with_near_copies_joined(apart, check_bags(alike), Y).count == 12
+    assert with_near_copies_joined(apart, check_bags(alike), Y, were_given=True).count == 120
+    assert with_near_copies_joined(apart, check_bags(copies), Y, were_given=True).count == 12
+
+
 def test_a_few_bags_that_repeat_throughout_are_a_category_and_no_copies():
     bags, y = [[[0.0]], [[1.0]], [[2.0]]] * 20, [0, 1, 0] * 20
     assert make_method("auto").fit(bags, y).predict(bags[:3]).tolist() == [0, 1, 0]

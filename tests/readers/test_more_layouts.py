@@ -209,3 +209,12 @@ def test_arff_without_ids_and_with_a_nominal_feature(write):
     assert read_bags(write("new.arff", NO_ID % "s,o,n,c"), recipe=data.recipe).digest == data.digest
     with pytest.raises(InputError, match="'element' holds 's'"):
         read_bags(write("new.csv", "bag,element,x,ring\na,s,1,0\n"), labelled=False, recipe=data.recipe)
+
+
+def test_blank_rows_are_padding_only_if_they_end_their_bags(tmp_path):
+    stack = (1 + FEATURES[:9].reshape(3, 3, 2)) * IS_REAL[..., None]
+    np.savez(tmp_path / "t.npz", bags=stack, labels=[0, 1, 0])
+    with pytest.warns(UserWarning, match="left out as padding"):
+        assert read_bags(tmp_path / "t.npz").bags.sizes.tolist() == IS_REAL.sum(axis=1).tolist()
+    np.savez(tmp_path / "t.npz", bags=stack[:, [0, 2, 1]], labels=[0, 1, 0])
+    assert read_bags(tmp_path / "t.npz").bags.sizes.tolist() == [3, 3, 3]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
@@ -24,6 +25,7 @@ _EXAMINED_BAGS, _ROWS_FOR_SPREAD = 256, 5000
 _CELLS_PER_PASS = 2**23
 _MOST_UNPAIRED_COPIES = 24  # a larger set may be a kind of bag, unless its instances pair off
 _GAP = 1 / 3  # a near copy's distance, at most, over that of the nearest bag that is none
+_SLIGHT_GAP, _PAIRED = 3 / 4, 1 / 2  # the same, for a copy whose instances are that much nearer than others
 _ORDINARY = 1 / 4  # that bag's distance, at least, over the median: among few features any bag has near ones
 _TELLING_SHARE = 1 / 4  # of some class's bags
 _FEWEST_SETS = 5
@@ -70,6 +72,12 @@ def _cleanest_first(bags: Bags, members: Array, alike: Array, spread: Array) -> 
 
 def _are_jittered(bags: Bags, original: int, others: Array, spread: Array) -> Array:
     """Whose instances pair off with the original's. Those of a patient's slides do not, however alike."""
+    moves, spacing = _moves(bags, original, others, spread)
+    return moves <= _JITTER * spacing
+
+
+def _moves(bags: Bags, original: int, others: Array, spread: Array) -> tuple[Array, float]:
+    """The mean distance from the original's instances to each other bag; and to their own neighbours."""
     instances = bags[original]
     compared = np.argsort(content_keys(instances))[sample(len(instances), _COMPARED_INSTANCES)]
     origin = instances[compared[0]]  # products of numbers far from zero would round the distances away
@@ -82,7 +90,7 @@ def _are_jittered(bags: Bags, original: int, others: Array, spread: Array) -> Ar
     # An instance is not its own neighbour. A lone one gets the usual distance between two instances.
     within[np.arange(len(compared)), compared] = np.sqrt(2 * np.isfinite(spread).sum())
     moves = np.array([distances_to(other).min(axis=1).mean() for other in others])
-    return moves <= _JITTER * within.min(axis=1).mean()
+    return moves, within.min(axis=1).mean()
 
 
 def copies_in_group(bags: Bags, groups: Groups) -> tuple[Array, Array]:
@@ -117,48 +125,60 @@ def without_copies(bags: Bags, groups: Groups) -> Bags:
     return bags if len(kept) == len(bags) else bags[kept]
 
 
-def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array) -> Groups:
+class _Gap(NamedTuple):
+    """A bag, its nearest bags up to a sudden rise in the distances, and the first one past that."""
+
+    bag: int
+    before: Array
+    after: int
+    is_clear: bool
+
+
+def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given: bool = False) -> Groups:
     """``groups``, merged wherever two of them hold nearly the same bag. ``Y`` is the (N, K) label matrix.
 
-    A bag's near copies are its nearest bags up to a sudden gap in the distances between pooled features.
-    That can also happen by chance. So either a good part of some class has such copies, or their instances
-    pair off with the bag's. A sample of the bags shows whether the search among all is needed.
+    A bag's near copies are its nearest bags up to a gap in the distances between pooled features. That can
+    also happen by chance. So either a good part of some class has a clear gap, or the copies' instances
+    pair off with the bag's. Only the second overrules groups that ``were_given``. A sample of the bags
+    shows whether the search among all is needed.
     """
     if len(bags) < 2 * _FEWEST_SETS:
         return groups
     pooled, examined = _summaries(bags), sample(len(bags), _EXAMINED_BAGS)
-    found = dict(_bags_before_a_gap(pooled, groups, examined))
+    gaps = list(_gaps(pooled, groups, examined))
     # A tight class is one such set too, so there must be more sets than classes.
     fewest_sets = max(_FEWEST_SETS, Y.shape[1] + 1)
-    if _count_sets(found) < fewest_sets:
+    if _count_sets(gaps) < fewest_sets:
         return groups
-    small = {bag: others for bag, others in found.items() if len(others) <= _MOST_UNPAIRED_COPIES}
-    twinned = Y[list(small)].sum(axis=0)
+    clear = [gap for gap in gaps if gap.is_clear and not were_given]
+    twinned = Y[[gap.bag for gap in clear]].sum(axis=0)
     is_telling = (twinned >= _TELLING_SHARE * Y[examined].sum(axis=0)) & (twinned >= 2 * _FEWEST_SETS)
-    are_common, spread = is_telling.any() and _count_sets(small) >= fewest_sets, _spread(bags)
+    are_common, spread = is_telling.any() and _count_sets(clear) >= fewest_sets, _spread(bags)
 
-    def confirmed(candidates: Iterable[tuple[int, Array]]) -> dict[int, Array]:
-        return {
-            bag: others
-            for bag, others in candidates
-            if (are_common and len(others) <= _MOST_UNPAIRED_COPIES)
-            or (bags.sizes[bag] > 1 and _are_jittered(bags, bag, others[:1], spread)[0])
-        }
+    def confirmed(candidates: Iterable[_Gap]) -> list[_Gap]:
+        return [gap for gap in candidates if (are_common and gap.is_clear) or _pair_off(bags, gap, spread)]
 
-    copies = confirmed(found.items())
+    copies = confirmed(gaps)
     if _count_sets(copies) < fewest_sets or len(copies) <= 2 * STRAY_SHARE * len(examined):
         return groups
-    copies |= confirmed(_bags_before_a_gap(pooled, groups, np.delete(np.arange(len(bags)), examined)))
-    firsts = np.repeat(list(copies), [len(others) for others in copies.values()])
-    return joined_by(groups, linked(len(bags), firsts, np.concatenate(list(copies.values()))))
+    copies += confirmed(_gaps(pooled, groups, np.delete(np.arange(len(bags)), examined)))
+    firsts = np.repeat([gap.bag for gap in copies], [len(gap.before) for gap in copies])
+    return joined_by(groups, linked(len(bags), firsts, np.concatenate([gap.before for gap in copies])))
 
 
-def _count_sets(copies: dict[int, Array]) -> int:
-    return len({min(bag, others.min()) for bag, others in copies.items()})
+def _count_sets(gaps: list[_Gap]) -> int:
+    return len({min(gap.bag, gap.before.min()) for gap in gaps})
 
 
-def _bags_before_a_gap(pooled: Array, groups: Groups, asked: Array) -> Iterator[tuple[int, Array]]:
-    """Each asked bag whose distances to the bags of other groups have a gap, and those before it."""
+def _pair_off(bags: Bags, gap: _Gap, spread: Array) -> bool:
+    if bags.sizes[gap.bag] == 1 or (bags.sizes[gap.before] != bags.sizes[gap.bag]).any():
+        return False
+    (to_copy, to_next), spacing = _moves(bags, gap.bag, np.array([gap.before[-1], gap.after]), spread)
+    return bool(to_copy <= _PAIRED * min(to_next, spacing))
+
+
+def _gaps(pooled: Array, groups: Groups, asked: Array) -> Iterator[_Gap]:
+    """Of each asked bag whose distances to the bags of other groups have one."""
     n_nearest, lengths = min(_LARGEST_GROUP_OF_COPIES, len(pooled) // 2), np.vecdot(pooled, pooled)
     for part in np.array_split(asked, len(asked) * len(pooled) // _CELLS_PER_PASS + 1):
         for bag, row in zip(part, lengths - 2 * pooled[part] @ pooled.T, strict=True):
@@ -168,9 +188,11 @@ def _bags_before_a_gap(pooled: Array, groups: Groups, asked: Array) -> Iterator[
             nearest = np.argpartition(distances, n_nearest)[:n_nearest]
             nearest = nearest[np.argsort(distances[nearest])]
             nearer, farther = distances[nearest[:-1]], distances[nearest[1:]]
-            is_gap = (nearer < _GAP * farther) & (farther > ordinary) & np.isfinite(farther)
-            if is_gap.any():
-                yield int(bag), nearest[: is_gap.argmax() + 1]
+            counts = (farther > ordinary) & np.isfinite(farther)
+            ratios = np.divide(nearer, farther, out=np.ones_like(nearer), where=counts)
+            if ratios[last := int(ratios.argmin())] < _SLIGHT_GAP:
+                is_clear = ratios[last] < _GAP and last < _MOST_UNPAIRED_COPIES
+                yield _Gap(int(bag), nearest[: last + 1], int(nearest[last + 1]), bool(is_clear))
 
 
 def _summaries(bags: Bags) -> Array:

@@ -89,7 +89,7 @@ class TrainingSet(Generic[SomeTargets]):
         y, declared = y[bag_order], _at_least_two(declared[bag_order])
         ordered = _without_residue(ordered, y.values)
         with_exact = with_copies_joined(declared, ordered)
-        joined = with_near_copies_joined(with_exact, ordered, y.strata)
+        joined = with_near_copies_joined(with_exact, ordered, y.strata, were_given=groups is not None)
         return cls(
             ordered,
             y,

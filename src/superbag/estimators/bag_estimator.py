@@ -63,7 +63,7 @@ class BagEstimator(BaseEstimator):
 def warn_of_near_copies(train: TrainingSet) -> None:
     if train.has_near_copies:
         warnings.warn(
-            "Many bags are near copies of others. Each set of them counts as one bag, and is held out "
+            "Many bags are near copies of others. So that they flatter no score, each set is held out "
             "together. To say yourself which belong together, give group_column= when reading, or the groups "
             "argument of fit. To favour a rare class, use class_weight= in place of copies.",
             stacklevel=3,

@@ -34,7 +34,8 @@ def groups_of(data: BagData, *, join_copies: bool) -> Groups:
     groups = Groups.checked(data.groups, len(data.bags))
     if not join_copies:
         return groups
-    return with_near_copies_joined(with_copies_joined(groups, data.bags), data.bags, data.targets.strata)
+    groups = with_copies_joined(groups, data.bags)
+    return with_near_copies_joined(groups, data.bags, data.targets.strata, were_given=data.groups is not None)
 
 
 def split_bags(

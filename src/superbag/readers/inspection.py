@@ -145,13 +145,15 @@ def _groups_on_both_sides(data: BagData) -> Iterator[str]:
 
 def _near_copies(data: BagData) -> Iterator[str]:
     groups = with_copies_joined(Groups.checked(data.groups, len(data.bags)), data.bags)
-    joined = with_near_copies_joined(groups, data.bags, data.targets.strata)
+    joined = with_near_copies_joined(
+        groups, data.bags, data.targets.strata, were_given=data.groups is not None
+    )
     if joined.count < groups.count:
         firsts = joined.firsts[joined.of]
         copy = np.argmax(groups.of != groups.of[firsts])
         yield (
             f"Many bags are near copies of others, such as {listed(data.bag_ids[[firsts[copy], copy]])}. "
-            "They are held out together, and count once. To say yourself which do, give --groups."
+            "They are held out together. To say yourself which do, give --groups."
         )
 
 
