@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+from manual import blocks
 from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.model_selection import GroupKFold, cross_validate
 from toy import labelled_bags, patients, random_bags, rare_class
 
 from superbag import make_method
@@ -10,6 +12,7 @@ from superbag.core.copies import exact_copies, with_copies_joined
 from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
 from superbag.core.near_copies import originals, with_near_copies_joined
+from superbag.estimators.baselines.prior import Prior
 from superbag.estimators.kernel import kernel_search
 from superbag.estimators.super_bags import SuperBags
 
@@ -131,6 +134,18 @@ def test_given_groups_keep_tight_kinds_of_bag_apart_but_not_copies():
     assert with_near_copies_joined(apart, check_bags(alike), Y).count == 12
     assert with_near_copies_joined(apart, check_bags(alike), Y, were_given=True).count == 120
     assert with_near_copies_joined(apart, check_bags(copies), Y, were_given=True).count == 12
+
+
+def test_the_manuals_call_of_scikit_learn_brings_the_groups_to_the_fit():
+    class Watched(Prior):
+        def fit(self, bags, y, groups=None):
+            seen.append(groups)
+            return super().fit(bags, y, groups)
+
+    (bags, y, groups), seen = patients(0), []
+    names = {"cross_validate": cross_validate, "GroupKFold": GroupKFold, "patients": groups}
+    exec(blocks("groups.md", "python")[1], names | {"model": Watched(), "bags": bags, "y": y})
+    assert [len(set(own)) for own in seen] == [32] * 5
 
 
 def test_a_few_bags_that_repeat_throughout_are_a_category_and_no_copies():

@@ -78,3 +78,9 @@ def test_flat_pictures_have_no_texture_on_any_processor(request, tmp_path, monke
     monkeypatch.setenv("SUPERBAG_CACHE", str(tmp_path))
     bags = read_bags(request.config.rootpath / "tests/formats/sources/pictures", regions="tiles").bags
     assert not bags.instances[:, [name.startswith("texture") for name in bags.feature_names]].any()
+
+
+def test_a_value_too_large_to_scale_does_not_stop_the_other_bags():
+    bags, new = ([np.float32(bag / 1000) for bag in some] for some in (BAGS, NEW))
+    model = make_method("pooled-svm").fit(bags, Y)
+    assert model.predict([*new, np.full_like(new[0], 9.97e36)])[:-1].tolist() == model.predict(new).tolist()

@@ -125,6 +125,9 @@ class BagScaler(TransformerMixin, BaseEstimator):
         if self.scale == "l2":
             instances = unit_length(instances)
         elif self.scale != "none":
-            instances = instances - self.offset_.astype(instances.dtype)
-            instances /= self.divisor_.astype(instances.dtype)
+            largest = np.finfo(instances.dtype).max
+            with np.errstate(over="ignore"):
+                instances = instances - self.offset_.astype(instances.dtype)
+                instances /= self.divisor_.astype(instances.dtype)
+            instances.clip(-largest, largest, out=instances)  # or one fill value would stop the whole batch
         return Bags(instances, checked.offsets, self.feature_names_)

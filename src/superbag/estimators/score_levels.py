@@ -37,11 +37,10 @@ def score_levels(model: Any, bag_at: Callable[[int], Bags], targets: ClassTarget
     scores = [own.reshape(len(own), -1) for own in model.instance_scores(bags)]
     if isinstance(targets, Measurements):
         return np.quantile(np.vstack(scores), _OF_VALUES, axis=0).T
-    if scores[0].shape[1] < targets.values.shape[1]:  # two classes share a column
+    has_class = model[-1]._indicator(targets.labels[drawn])
+    if scores[0].shape[1] < has_class.shape[1]:  # two classes share a column
         scores = [np.hstack([-own, own]) for own in scores]
-    levels = np.array(
-        [_levels([own[:, k] for own in scores], has) for k, has in enumerate(targets.values[drawn].T)]
-    )
+    levels = np.array([_levels([own[:, k] for own in scores], has) for k, has in enumerate(has_class.T)])
     is_known = ~np.isnan(levels[:, 0])
     if is_known.any():  # a class that the sample lacks is taken to be like the others
         levels[~is_known] = np.median(levels[is_known], axis=0)
