@@ -176,7 +176,8 @@ def test_a_model_of_merged_groups_says_when_it_gets_single_slides(write, slides)
 def test_patients_that_no_option_names(write, slides):
     labels = write("l.csv", "case_id,slide_id,label\n1,P1-a,x\n1,P1-b,y\n2,P10-a,y\n3,P2,y\n")
     with pytest.warns(UserWarning, match="held out together.*ignore_columns='case_id'"):
-        assert len(set(read_bags(slides, label_file=labels).groups)) == 3
+        data = read_bags(slides, label_file=labels)
+    assert (len(set(data.groups)), data.recipe["label_file"]) == (3, {"group_column": ["case_id"]})
     assert read_bags(slides, label_file=labels, ignore_columns="case_id").groups is None
     torn = write("torn.csv", "case,subject,slide,label\n1,1,P1-a,x\n1,2,P1-b,y\n2,2,P10-a,y\n3,3,P2,y\n")
     with pytest.raises(InputError, match=r"each of 'case', 'subject'.*group_column="):

@@ -59,10 +59,10 @@ class Embedder:
             raise InputError(
                 f"Pictures need a DINOv2 model, such as {PICTURE_MODEL}; {self.name} is not one."
             )
-        vectors, (factor, mean, deviation) = [], self._pixel_scaling
+        vectors, (white, mean, deviation) = [], self._pixel_scaling
         for start in range(0, len(crops), _BATCH):
             squares = [crop.resize((_CROP_SIDE, _CROP_SIDE)) for crop in crops[start : start + _BATCH]]
-            pixels = (np.array(squares, np.float32) * factor - mean) / deviation
+            pixels = (np.array(squares, np.float32) / white - mean) / deviation
             vectors.append(self._states(pixel_values=pixels.transpose(0, 3, 1, 2))[:, 0].copy())
         return np.concatenate(vectors)
 
@@ -85,13 +85,14 @@ class Embedder:
 
     @cached_property
     def _pixel_scaling(self) -> list[Array]:
-        """The factor, the mean and the deviation."""
+        """What a pixel's value is divided by, and then the mean and the deviation."""
         settings = _IMAGENET | self._settings("preprocessor_config.json")
         if not settings.get("do_rescale", True):
             settings["rescale_factor"] = 1
         if not settings.get("do_normalize", True):
             settings["image_mean"], settings["image_std"] = 0, 1
-        return [np.array(settings[name], np.float32) for name in _IMAGENET]
+        values = 1 / settings["rescale_factor"], settings["image_mean"], settings["image_std"]
+        return [np.array(value, np.float32) for value in values]
 
     @cached_property
     def _max_tokens(self) -> int:

@@ -211,7 +211,9 @@ def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOption
     elif match.patients is not None:
         fields["groups"] = grouping.groups(table, match.patients)
     elif options.labelled and (patients := _repeated_patients(table, grouping, ignored)) is not None:
-        fields["groups"] = grouping.groups(table, patients)
+        names = table.texts(patients)[grouping.first_rows]
+        fields["groups"] = np.where(names == "", grouping.bag_ids, names).astype(str)
+        options = replace(options, group_column=table.names[patients])  # for the recipe
     if weight:
         fields["sample_weight"] = grouping.weights(table, weight[0], options.decimal)
     if split and options.labelled:
