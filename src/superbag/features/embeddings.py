@@ -24,7 +24,7 @@ TEXT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
 _CROP_SIDE = 112
 # What DINOv2 was trained with, for a folder that does not say.
-_IMAGENET = {
+_IMAGENET: dict[str, Any] = {
     "rescale_factor": 1 / 255,
     "image_mean": (0.485, 0.456, 0.406),
     "image_std": (0.229, 0.224, 0.225),
