@@ -1,8 +1,10 @@
 """How often the 95% intervals of ``evaluate`` hold the true value, on made-up patients.
 
 A patient's slides share a label and most of their noise. The true value is that of a very large cohort.
+It takes half an hour on two cores. Arguments name some of the kinds.
 """
 
+import sys
 from functools import partial
 
 import numpy as np
@@ -95,8 +97,9 @@ def coverage(kind, n_patients):
 
 
 if __name__ == "__main__":
-    cells = [(kind, n_patients) for kind in KINDS for n_patients in PATIENTS]
+    kinds = sys.argv[1:] or KINDS
+    cells = [(kind, n_patients) for kind in kinds for n_patients in PATIENTS]
     rows = Parallel(n_jobs=-1)(delayed(coverage)(*cell) for cell in cells)
     table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(cells))
-    for kind in KINDS:
+    for kind in kinds:
         print(f"\n{kind}\n{table.loc[kind].dropna(axis=1).round(3).to_string()}")

@@ -23,7 +23,9 @@ from superbag.experiment.folds import groups_of
 from superbag.metrics.regression import errors_by_target, means_over_targets
 from superbag.readers.tables.table import name_key
 
-_UNSEEN_ERROR = 1.5  # times the largest error; errors have no bound, and a few bags seldom show their tail
+_SHORTFALL = (
+    5  # errors have no bound, and G groups seldom show their tail: it is taken 1 + 5 / G times as far
+)
 _OF_RANKS = "spearman"
 
 
@@ -91,8 +93,9 @@ def regression_metrics(
     """The unseen group has a large error, or an extreme value that is hit, or one that is ranked wrongly."""
     measured, errors = pd.DataFrame(truth.values), pd.DataFrame(abs(values - truth.values))
     middle, reach = measured.mean().to_numpy(), np.ptp(intervals[0], axis=-1) / 2
-    extreme = middle + _UNSEEN_ERROR * (measured - middle).abs().max().to_numpy()
-    large_error = _UNSEEN_ERROR * errors.max().to_numpy()
+    stretch = 1 + _SHORTFALL / groups.count
+    extreme = middle + stretch * (measured - middle).abs().max().to_numpy()
+    large_error = stretch * errors.max().to_numpy()
     highest, lowest = np.nextafter(values.max(axis=0), np.inf), np.nextafter(values.min(axis=0), -np.inf)
 
     def unseen(true: Array, predicted: Array, centre: Array, *, of_ranks: bool) -> Unseen:
