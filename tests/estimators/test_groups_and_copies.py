@@ -127,7 +127,7 @@ def test_each_set_of_near_copies_becomes_a_group(counts):
 def test_given_groups_keep_tight_kinds_of_bag_apart_but_not_copies():
     rng, kind = np.random.default_rng(0), np.arange(120) % 12
     alike, apart = (
-        6 * rng.normal(size=(12, 1, 6))[kind] + rng.normal(size=(120, 30, 6)),
+        6 * rng.normal(size=(12, 1, 20))[kind] + rng.normal(size=(120, 30, 20)),
         Groups.singletons(120),
     )
     copies, Y = alike[kind] + 0.05 * rng.normal(size=alike.shape), np.eye(2)[kind % 2]

@@ -26,6 +26,7 @@ _CELLS_PER_PASS = 2**23
 _MOST_UNPAIRED_COPIES = 24  # a larger set may be a kind of bag, unless its instances pair off
 _GAP = 1 / 3  # a near copy's distance, at most, over that of the nearest bag that is none
 _SLIGHT_GAP, _PAIRED = 3 / 4, 1 / 2  # the same, for a copy whose instances are that much nearer than others
+_FEWEST_PAIRS, _FEWEST_PAIRED_VALUES = 3, 16  # smaller bags pair off by chance
 _ORDINARY = 1 / 4  # that bag's distance, at least, over the median: among few features any bag has near ones
 _TELLING_SHARE = 1 / 4  # of some class's bags
 _FEWEST_SETS = 5
@@ -171,7 +172,9 @@ def _count_sets(gaps: list[_Gap]) -> int:
 
 
 def _pair_off(bags: Bags, gap: _Gap, spread: Array) -> bool:
-    if bags.sizes[gap.bag] == 1 or (bags.sizes[gap.before] != bags.sizes[gap.bag]).any():
+    size = bags.sizes[gap.bag]
+    is_too_small = size < _FEWEST_PAIRS or size * np.isfinite(spread).sum() < _FEWEST_PAIRED_VALUES
+    if is_too_small or (bags.sizes[gap.before] != size).any():
         return False
     (to_copy, to_next), spacing = _moves(bags, gap.bag, np.array([gap.before[-1], gap.after]), spread)
     return bool(to_copy <= _PAIRED * min(to_next, spacing))

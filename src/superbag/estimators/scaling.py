@@ -80,14 +80,15 @@ class BagScaler(TransformerMixin, BaseEstimator):
         check_parameters(self, {"scale": one_of(*SCALES)})
         checked = check_bags(bags)
         together = Groups.checked(groups, len(checked))
-        targets = None if y is None or self.scale == "none" else _as_numbers(y, len(checked))
-        if not (counts := check_weights(sample_weight, len(checked)) > 0).all():
-            checked, together = checked[counts], together[counts]
-            targets = None if targets is None else targets[counts]
+        counts = check_weights(sample_weight, len(checked)) > 0
         self.n_features_in_ = checked.n_features
         self.feature_names_ = checked.feature_names
         self.offset_, self.divisor_ = np.zeros(checked.n_features), np.ones(checked.n_features)
         if self.scale in ("standard", "minmax"):
+            targets = None if y is None else _as_numbers(y, len(checked))
+            if not counts.all():
+                checked, together = checked[counts], together[counts]
+                targets = None if targets is None else targets[counts]
             self._fit_statistics(
                 without_copies(checked, together).instances, residue_columns(checked, targets)
             )

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.base import clone
 
-from superbag.core.bag_data import BagData, with_defaults_from
+from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
 from superbag.core.targets import ClassTargets
-from superbag.core.training_set import content_order
+from superbag.core.training_set import content_order, is_large
 from superbag.core.weights import check_weights
 from superbag.estimators.base import LOWEST_SCORE
 from superbag.estimators.model import BagModel
@@ -80,7 +80,10 @@ def held_out_splits(data: BagData, folds: int) -> tuple[list[Split], Groups]:
     """
     weights = check_weights(data.sample_weight, len(data.bags))
     order = content_order(data.bags, np.nan_to_num(data.targets.values), weights)[0]
-    groups = groups_of(data.training_part(order), join_copies=True)
+    if is_large(data.bags):  # spares a sorted copy
+        groups = groups_of(data, join_copies=True)[order]
+    else:
+        groups = groups_of(data.training_part(order), join_copies=True)
     if (n_folds := min(folds, groups.count)) < 2:
         raise InputError("All bags are in one group.")
     fold_of = groups.deal(data.targets[order].strata, n_folds, np.random.default_rng(0))
@@ -94,13 +97,15 @@ def held_out_splits(data: BagData, folds: int) -> tuple[list[Split], Groups]:
 def fitted_without(model: BagModel, data: BagData, split: Split) -> tuple[BagModel, BagData]:
     """A model of the same settings that has learned from the training bags alone, and the test bags."""
     refitted, copy = data.refitted(split.train), clone(model)
-    train = refitted.training_part(split.train)
-    if isinstance(targets := train.targets, ClassTargets):
+    if isinstance(targets := data.targets[split.train], ClassTargets):
         if targets.are_all_alike:
             raise InputError("A class has too few bags or groups to be both learned and held out.")
         forget_absent_classes(copy[-1], targets)
+    # A fit leaves out the bags of weight 0 as it sorts the others, which spares a copy of those.
+    weights = check_weights(data.sample_weight, len(data.bags))
+    weights[split.test] = 0
     with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
-        copy._fit_steps(*with_defaults_from(train, None))
+        copy._fit_steps(refitted.bags, data.named_y, data.groups, weights)
     return copy, refitted.training_part(split.test)
 
 
@@ -110,12 +115,7 @@ def hold_out(model: BagModel, data: BagData, folds: int) -> HeldOut:
     targets, (splits, groups) = ClassTargets(data.y, data.label_names), held_out_splits(data, folds)
     tested, answers = np.empty(0, int), []
     for split in splits:
-        copy, test = fitted_without(model, data, split)
-        if model.cut_ is not None:
-            name = None if model.cut_.positive is None else model.class_names_[model.cut_.positive]
-            if name is None or name in copy.class_names_:
-                copy.set_cut(positive=name, threshold=model.cut_.threshold)
-        answers.append(_answers(copy, test.bags, targets.class_names))
+        answers.append(_answers_of_fold(model, data, split, targets.class_names))
         tested = np.concatenate([tested, split.test])
         if targets.values[tested].sum(axis=0).min() >= _ENOUGH_PER_CLASS:
             break
@@ -130,6 +130,15 @@ def hold_out(model: BagModel, data: BagData, folds: int) -> HeldOut:
         len(splits),
         len(answers),
     )
+
+
+def _answers_of_fold(model: BagModel, data: BagData, split: Split, names: list[str]) -> tuple[Array, Array]:
+    copy, test = fitted_without(model, data, split)
+    if model.cut_ is not None:
+        name = None if model.cut_.positive is None else model.class_names_[model.cut_.positive]
+        if name is None or name in copy.class_names_:
+            copy.set_cut(positive=name, threshold=model.cut_.threshold)
+    return _answers(copy, test.bags, names)
 
 
 def _answers(model: BagModel, bags: Bags, names: list[str]) -> tuple[Array, Array]:
