@@ -124,6 +124,13 @@ def test_each_set_of_near_copies_becomes_a_group(counts):
     assert joined.of.tolist() == source.tolist()
 
 
+@pytest.mark.parametrize("shape", [(12, 2), (4, 4), (2, 3)])
+def test_bags_of_flags_and_tiny_bags_are_not_taken_for_copies(shape):
+    values, Y = np.random.default_rng(0).normal(size=(150, *shape)), np.eye(2)[np.arange(150) % 2]
+    for bags in (values, values > 1):
+        assert with_near_copies_joined(Groups.singletons(150), check_bags(bags), Y).count == 150
+
+
 def test_given_groups_keep_tight_kinds_of_bag_apart_but_not_copies():
     rng, kind = np.random.default_rng(0), np.arange(120) % 12
     alike, apart = (

@@ -143,7 +143,7 @@ def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given:
     pair off with the bag's. Only the second overrules groups that ``were_given``. A sample of the bags
     shows whether the search among all is needed.
     """
-    if len(bags) < 2 * _FEWEST_SETS:
+    if len(bags) < 2 * _FEWEST_SETS or _are_of_few_kinds(bags):
         return groups
     pooled, examined = _summaries(bags), sample(len(bags), _EXAMINED_BAGS)
     gaps = list(_gaps(pooled, groups, examined))
@@ -167,6 +167,12 @@ def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given:
     return joined_by(groups, linked(len(bags), firsts, np.concatenate([gap.before for gap in copies])))
 
 
+def _are_of_few_kinds(bags: Bags) -> bool:
+    """With fewer distinct instances than bags, as of flags or codes, unrelated bags are often alike."""
+    keys = content_keys(bags.instances[sample(len(bags.instances), _ROWS_FOR_SPREAD)])
+    return len(np.unique(keys)) < min(len(bags), _EXAMINED_BAGS)
+
+
 def _count_sets(gaps: list[_Gap]) -> int:
     return len({min(gap.bag, gap.before.min()) for gap in gaps})
 
@@ -177,7 +183,7 @@ def _pair_off(bags: Bags, gap: _Gap, spread: Array) -> bool:
     if is_too_small or (bags.sizes[gap.before] != size).any():
         return False
     (to_copy, to_next), spacing = _moves(bags, gap.bag, np.array([gap.before[-1], gap.after]), spread)
-    return bool(to_copy <= _PAIRED * min(to_next, spacing))
+    return bool(to_copy < _PAIRED * min(to_next, spacing))
 
 
 def _gaps(pooled: Array, groups: Groups, asked: Array) -> Iterator[_Gap]:
