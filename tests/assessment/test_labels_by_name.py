@@ -103,6 +103,8 @@ def test_a_mat_files_classes_keep_the_numbering_of_training(trained, tested, wit
         model = make_method("c2b").fit(read_bags(write("train.mat", trained, 0)))
     test = read_bags(write("test.mat", tested, 1), recipe=model.recipe_ if with_recipe else None)
     assert figures(model, test)["accuracy"] == 1
+    if with_recipe:
+        assert figures(model, test.bags, test.y)["accuracy"] == 1
 
 
 @pytest.mark.parametrize(

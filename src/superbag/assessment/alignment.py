@@ -36,6 +36,8 @@ def targets_for(model: BagModel, data: BagData) -> ClassTargets:
 
 def _numbered_as_in_training(model: BagModel, data: BagData, y: Array) -> Array:
     """A MAT file's two classes are read as 0 and 1, whichever two they are."""
+    if NUMBERING not in data.recipe and np.isin(y, (0, 1)).all():
+        return y  # from elsewhere, 0 and 1 are the model's own
     pair = data.recipe.get(NUMBERING, {}).get("zero_and_one")
     as_written = y if pair is None else np.where(np.isin(y, (0, 1)), np.take(pair, y, mode="clip"), y)
     if NUMBERING in (recipe := model.recipe_ or {}):
