@@ -82,14 +82,16 @@ def test_a_document_opens_at_its_first_mark_and_shows_no_training_text(superbag)
     rng, filler = np.random.default_rng(0), [a + b + "x" for a in "bcdfg" for b in "aeiou"]
 
     def write(path, topic, name, n_paragraphs):
-        paragraphs = [" ".join(rng.choice(filler, 50)) for _ in range(n_paragraphs)]
+        paragraphs = [" ".join([name, *rng.choice(filler, 40)]) for _ in range(n_paragraphs)]
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_bytes("\r\n\r\n".join([*paragraphs, f"{name} {topic} " * 20, "The end."]).encode())
+        Path(path).write_bytes("\r\n\r\n".join([*paragraphs, f"{topic} " * 20, "The end."]).encode())
 
     for n in range(12):
         write(f"notes/{['ill', 'well'][n % 2]}/{n}.txt", ["fever", "garden"][n % 2], "Confidential", 3)
     write("new.txt", "fever", "", 40)
-    assert "words of the training documents" in superbag("train", "notes", "--folds", "0", "-o", "model")
+    assert "words of the training documents" in superbag(
+        "train", "notes", "--method", "witness", "--folds", "0", "-o", "model"
+    )
     assert "of bag" not in superbag("explain", "model", "new.txt", "--html")
     assert "Confidential" not in Path("explanation.html").read_text()
     with open_page(width=1100) as page:
