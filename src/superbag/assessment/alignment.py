@@ -28,9 +28,10 @@ def targets_for(model: BagModel, data: BagData) -> ClassTargets:
     if y.ndim == 2:
         return ClassTargets(y, data.label_names)
     columns = data.label_names or data.recipe.get("columns", {}).get("label_columns", ())
-    flags = [flag(str(label)) for label in y]
-    if model._is_multilabel and len(columns) == 1 and columns[0] in own and None not in flags:
-        return ClassTargets(np.array(flags)[:, None], tuple(columns))  # one of its 0/1 columns is left
+    if model._is_multilabel and len(columns) == 1 and columns[0] in own:
+        flags = [flag(str(label)) for label in y]
+        if None not in flags:  # one of its 0/1 columns is left
+            return ClassTargets(np.array(flags)[:, None], tuple(columns))
     return ClassTargets(_numbered_as_in_training(model, data, y) if y.dtype.kind == "i" else y)
 
 

@@ -16,12 +16,12 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.labels import per_class
 from superbag.estimators.model import BagModel
 from superbag.estimators.regression.model import RegressionModel
 from superbag.experiment.curves import Answers
 from superbag.experiment.folds import groups_of
 from superbag.experiment.predictions import spelled
-from superbag.experiment.scoring import per_class
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +63,7 @@ class Assessment:
             None if probabilities is None else probabilities[:, is_told],
             is_told[is_told],
         )
-        is_sought, groups = sought_by(model)[is_told], groups_of(data, join_copies=True)
+        is_sought, groups = _sought_by(model)[is_told], groups_of(data, join_copies=True)
         if model._is_multilabel:
             metrics = label_metrics(answers, groups, rng)
         else:
@@ -117,10 +117,11 @@ def assess(
     return assessment
 
 
-def sought_by(model: BagModel) -> Array:
+def _sought_by(model: BagModel) -> Array:
     """A mask of the model's classes: the positive one, or else all."""
-    positions = np.arange(len(model.classes_))
-    return np.asarray((positions == model._positive) | (model._is_multilabel or model._positive is None))
+    if model._is_multilabel or model._positive is None:
+        return np.ones(len(model.classes_), bool)
+    return np.asarray(np.arange(len(model.classes_)) == model._positive)
 
 
 def _with_truth(model: BagModel, data: BagData, *, skip_bad: bool) -> tuple[BagData, Array, Array]:

@@ -14,9 +14,9 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.labels import per_class
 from superbag.core.positive import is_control
 from superbag.estimators.model import BagModel
-from superbag.experiment.scoring import per_class
 from superbag.readers.id_matching import Matcher
 
 if TYPE_CHECKING:  # it needs RDKit

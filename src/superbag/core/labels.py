@@ -60,3 +60,8 @@ def encode_labels(labels: Array) -> tuple[Array, Array]:
         return np.arange(labels.shape[1]), labels.astype(bool)
     codes, classes = pd.factorize(labels, sort=True)
     return np.asarray(classes, dtype=labels.dtype), codes[:, None] == np.arange(len(classes))
+
+
+def per_class(decision: Array) -> Array:
+    """A column of scores for each class, also where there are two."""
+    return np.column_stack([-decision, decision]) if decision.ndim == 1 else decision

@@ -63,9 +63,13 @@ def _any_goes_with(bags: Bags, targets: Array) -> bool:
     pooled, p_values = pool(bags), []
     for target in targets.T:
         is_known = ~np.isnan(target)
-        ranks = pd.DataFrame(np.column_stack([target, pooled])[is_known]).rank().to_numpy()
-        ranks = ranks - (len(ranks) + 1) / 2
-        lengths = np.maximum(np.linalg.norm(ranks, axis=0), 1)
-        correlations = ranks[:, 0] @ ranks[:, 1:] / (lengths[0] * lengths[1:])
-        p_values.extend(2 * ndtr(-abs(correlations) * np.sqrt(max(len(ranks) - 1, 0))))
+        correlations = rank_correlations(target[is_known], pooled[is_known])
+        p_values.extend(2 * ndtr(-abs(correlations) * np.sqrt(max(is_known.sum() - 1, 0))))
     return bool(min(p_values) * len(p_values) < _FALSE_FINDINGS)
+
+
+def rank_correlations(target: Array, columns: Array) -> Array:
+    """Spearman's correlation of the target with each column; 0 where either is constant."""
+    ranks = pd.DataFrame(np.column_stack([target, columns])).rank().to_numpy() - (len(target) + 1) / 2
+    lengths = np.maximum(np.linalg.norm(ranks, axis=0), 1)
+    return np.asarray(ranks[:, 0] @ ranks[:, 1:] / (lengths[0] * lengths[1:]))

@@ -19,7 +19,7 @@ from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.gate import check_in_batches, reiterable
-from superbag.core.labels import check_labels
+from superbag.core.labels import check_labels, per_class
 from superbag.core.measurements import Measurements
 from superbag.core.positive import default_positive
 from superbag.core.targets import ClassTargets, find_class
@@ -264,7 +264,7 @@ class BagModel(Pipeline):
         if hasattr(estimator, "predict_proba"):
             certainties = estimator._probabilities(scores)
         else:
-            certainties = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+            certainties = per_class(scores)
         chosen = self.cut_.apply(estimator._indicator(labels), certainties, exclusive=labels.ndim == 1)
         return self.classes_[chosen.argmax(axis=1)] if labels.ndim == 1 else chosen.astype(labels.dtype)
 
@@ -322,7 +322,7 @@ class BagModel(Pipeline):
 
     def score_table(self, scores: Array) -> pd.DataFrame:
         """Scores of bags or instances in columns ``score_<class>``. Of two, the positive class is first."""
-        scores = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
+        scores = per_class(scores)
         order, names = self._column_order, self.class_names_
         return pd.DataFrame(scores[:, order], columns=[f"score_{names[k]}" for k in order])
 

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from superbag.core.bags import Array
-from superbag.core.labels import encode_labels
+from superbag.core.labels import encode_labels, per_class
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.folds import repeat_numbers
-from superbag.experiment.scoring import per_class, ranked_columns
+from superbag.experiment.scoring import ranked_columns
 
 Curve = tuple[Array, Array]  # x and y
 

@@ -12,6 +12,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
+from superbag.core.labels import per_class
 from superbag.core.targets import ClassTargets
 from superbag.core.training_set import content_order, is_large
 from superbag.core.weights import check_weights
@@ -19,7 +20,6 @@ from superbag.estimators.base import LOWEST_SCORE
 from superbag.estimators.model import BagModel
 from superbag.experiment.fitting import forget_absent_classes
 from superbag.experiment.folds import Split, groups_of
-from superbag.experiment.scoring import per_class
 
 _ENOUGH_PER_CLASS = 200  # held-out bags; with these a recall is known to about 0.03, so more folds can wait
 

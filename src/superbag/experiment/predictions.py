@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array
+from superbag.core.labels import per_class
 from superbag.core.targets import ClassTargets
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import repeat_numbers
 from superbag.experiment.measures import finished
-from superbag.experiment.scoring import per_class
 
 FORMAT_VERSION = 1
 COLUMNS = ["dataset", "method", "variant", "repeat", "fold", "bag_id", "truth", "predicted"]

@@ -15,6 +15,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.labels import per_class
 from superbag.core.positive import default_positive
 from superbag.core.targets import ClassTargets, find_class
 from superbag.core.weights import check_weights
@@ -147,11 +148,6 @@ def sought_classes(data: BagData, positive: Any = None) -> Array:
     is_trained_on = check_weights(data.sample_weight, len(data.bags)) > 0
     is_trained_on &= True if data.is_test is None else ~data.is_test
     return targets.classes[[default_positive(targets.class_names, targets.values[is_trained_on].sum(axis=0))]]
-
-
-def per_class(decision: Array) -> Array:
-    """A column of scores for each class, also where there are two."""
-    return np.column_stack([-decision, decision]) if decision.ndim == 1 else decision
 
 
 def top_instance_precision(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 import numpy as np
-import pandas as pd
 from scipy.special import gammaln
 
 from superbag.core.bag_data import BagData
@@ -13,6 +12,7 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.labels import encode_labels
+from superbag.core.residue import rank_correlations
 
 _FALSE_ALARMS = 0.01  # the chance that some column of pure noise parts the classes
 _STRAY_SHARE = 0.02  # of the rarer side's bags may be mislabelled, and a column still gives the label
@@ -66,10 +66,7 @@ def _copies_of_targets(data: BagData) -> list[int]:
     for target in data.measurements.values[drawn].T:
         is_known = ~np.isnan(target)
         if len(np.unique(target[is_known])) >= _FEWEST_DISTINCT_TARGETS:
-            columns = pd.DataFrame(np.column_stack([target, means])[is_known])
-            ranks = columns.rank().to_numpy() - (is_known.sum() + 1) / 2
-            lengths = np.linalg.norm(ranks, axis=0)
-            is_copy |= abs(ranks[:, 0] @ ranks[:, 1:]) > _LEAST_CORRELATION * lengths[0] * lengths[1:]
+            is_copy |= abs(rank_correlations(target[is_known], means[is_known])) > _LEAST_CORRELATION
     return np.flatnonzero(is_copy).tolist()
 
 
