@@ -3,8 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from superbag import _moved
-
 if TYPE_CHECKING:
     from superbag.assessment.evaluating import evaluate
     from superbag.estimators.base import BagClassifier
@@ -50,12 +48,8 @@ _HOMES = {
     "save_model": "persistence.model_file",
 }
 
-_moved.install()
-
 
 def __getattr__(name: str) -> Any:
-    if name in _moved.MOVED:
-        return import_module(f"superbag.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'superbag' has no attribute {name!r}")
     return getattr(import_module(f"superbag.{_HOMES[name]}"), name)

@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from label_files import read_label_file
 
 from superbag import read_bags
 from superbag.core.errors import InputError
-from superbag.readers.label_files import read_label_file
 
 pytestmark = pytest.mark.filterwarnings("error")
 SETS = [["cat", "l'oie"], ["l'oie"], []]

@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from label_files import read_label_file
 
 from superbag.core.errors import InputError
-from superbag.readers.label_files import read_label_file
 from superbag.readers.reading import read_bags
 
 ASSAY = "mol,smiles,site,active,x,y\na,CC,s1,1,1,2\nb,CO,s2,0,3,4\na,CC,s1,1,5,6\n"

@@ -7,8 +7,8 @@ import pytest
 from report.synthetic import bag_data, evaluation, result, whole_reproduction
 
 from superbag import metrics
-from superbag.experiment.consistency import least_precision
-from superbag.experiment.report.verdicts import contradictions, judge_cells, tolerance
+from superbag.experiment.consistency import conflicts, least_precision
+from superbag.experiment.report.verdicts import judge_cells, tolerance
 from superbag.experiment.significance import LEVEL, corrected_t_test
 
 RANKING_METRICS = ("coverage", "ranking_loss", "one_error", "average_precision")
@@ -56,16 +56,16 @@ def test_no_real_scores_are_called_impossible(n_labels):
         Y[0] = np.arange(n_labels) == 0
         scores = rng.integers(0, rng.integers(1, 30), Y.shape) + rng.integers(-9, 10) * Y
         printed = {name: round(getattr(metrics, name)(Y, scores), 3) for name in RANKING_METRICS}
-        assert contradictions(printed, n_labels, np.mean(Y.sum(axis=1) == 1)) == {}
+        assert conflicts(printed, n_labels, np.mean(Y.sum(axis=1) == 1)) == []
 
 
 def test_rounding_counts_for_the_paper():
-    assert not contradictions({"coverage": 0.867, "ranking_loss": 0.145}, 7, None)
-    assert contradictions({"coverage": 0.866, "ranking_loss": 0.145}, 7, None)
-    assert not contradictions({"average_precision": 0.600, "one_error": 0.25}, 7, 0.8509)
-    assert contradictions({"average_precision": 0.599, "one_error": 0.25}, 7, 0.8509)
-    assert not contradictions({"average_precision": 0.476, "one_error": 0.25}, 7, None)
-    assert contradictions({"average_precision": 0.475, "one_error": 0.25}, 7, None)
+    assert not conflicts({"coverage": 0.867, "ranking_loss": 0.145}, 7, None)
+    assert conflicts({"coverage": 0.866, "ranking_loss": 0.145}, 7, None)
+    assert not conflicts({"average_precision": 0.600, "one_error": 0.25}, 7, 0.8509)
+    assert conflicts({"average_precision": 0.599, "one_error": 0.25}, 7, 0.8509)
+    assert not conflicts({"average_precision": 0.476, "one_error": 0.25}, 7, None)
+    assert conflicts({"average_precision": 0.475, "one_error": 0.25}, 7, None)
 
 
 @pytest.mark.parametrize("n_labels", [2, 3, 5, 7])

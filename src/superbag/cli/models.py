@@ -11,7 +11,6 @@ from typing import Any
 import click
 
 from superbag.cli import options
-from superbag.cli.answers import explain, predict  # noqa: F401  (a release had them here)
 from superbag.cli.reading import input_files, read_source
 from superbag.cli.terminal import ARGUMENTS, in_command_terms, say, working
 from superbag.core import outputs

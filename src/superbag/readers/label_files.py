@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -15,8 +15,8 @@ import pandas as pd
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
-from superbag.core.files import FilePath, blaming, listed
-from superbag.readers.bag_labels import Labels, is_flag_column, labelled_rows
+from superbag.core.files import blaming, listed
+from superbag.readers.bag_labels import is_flag_column, labelled_rows
 from superbag.readers.grouping import Grouping
 from superbag.readers.id_matching import Matcher
 from superbag.readers.label_tables import load_label_table
@@ -43,16 +43,6 @@ class _Match(NamedTuple):
     @property
     def n_bags(self) -> int:
         return len(set(self.bags))
-
-
-def read_label_file(path: FilePath, bag_ids: Iterable[str], **options: Any) -> Labels:
-    """The labels of the given bags, in their order, and the label names if ``y`` is a matrix.
-
-    An id matches with or without its folder and file extension. Rows of other bags are passed over.
-    ``options`` are those of ``read_bags``, such as ``label_columns=`` and ``label_separator=``.
-    """
-    fields = label_file_contents([str(bag) for bag in bag_ids], ReadOptions(label_file=path, **options))
-    return fields["y"], fields["label_names"]
 
 
 def with_label_file(data: BagData, options: ReadOptions) -> BagData:

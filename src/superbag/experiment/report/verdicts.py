@@ -74,13 +74,6 @@ def judge_cells(evaluations: Sequence[Evaluation], *, every_table: bool) -> pd.D
     return pd.DataFrame(rows, columns=COLUMNS).astype({UNCONVERGED: bool})
 
 
-def contradictions(figures: Mapping[str, float], n_labels: int, single_share: float | None) -> dict[str, str]:
-    """Why figures of one method cannot hold together, by metric."""
-    return {
-        metric: each.reason for each in conflicts(figures, n_labels, single_share) for metric in each.metrics
-    }
-
-
 def tolerance(mean: float, std: float, n_bags: int, ceiling: float, n_folds: int = _PUBLISHED_FOLDS) -> float:
     """How far from a published mean the claims' test would call a figure different. Ours do not enter it.
 

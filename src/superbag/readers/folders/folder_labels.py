@@ -88,13 +88,3 @@ class Tree:
         if self.sides is not None and options.split_file is None:
             labels.setdefault("sides", self.sides[np.isin(bag_ids, labels["bag_ids"])])
         return labels
-
-
-def labels_from_file(bag_ids: Sequence[str], options: ReadOptions) -> dict[str, Any]:
-    """Fields of ``BagData``."""
-    return label_file_contents([str(bag) for bag in bag_ids], options)
-
-
-def labels_from_folders(folder: Path, files: Sequence[Path]) -> dict[str, Any]:
-    """Fields of ``BagData``. The classes are the highest folders that tell the files apart."""
-    return {"y": Tree.of(folder, files).classes()}
