@@ -10,9 +10,9 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from superbag import make_method, metrics
 from superbag.datasets import load_dataset
-from superbag.experiment.consistency import STATED_LABELS, conflicts
 from superbag.experiment.folds import split_bags
-from superbag.experiment.published import published_cells
+from superbag.reproduction.published import published_cells
+from superbag.reproduction.verdicts import STATED_LABELS, conflicts
 
 NOISES = np.linspace(0, 3, 301)  # in standard deviations of the scores
 RANKING_METRICS = ["one_error", "coverage", "ranking_loss", "average_precision"]

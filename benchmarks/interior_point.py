@@ -12,8 +12,7 @@ from superbag.core.bags import Array
 from superbag.datasets import load_dataset
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers import interior_point
-from superbag.solvers.margin_weights import WeightProblem
-from superbag.solvers.triplets import POSITIVE
+from superbag.solvers.margin_problems import POSITIVE, WeightProblem
 
 DATASETS = ("musk1", "elephant", "musk2")
 C = 1.0

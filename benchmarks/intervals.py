@@ -14,10 +14,10 @@ from scipy.special import softmax
 
 from superbag.assessment.bootstrap import class_metrics, class_scorer, label_metrics, label_scorer
 from superbag.assessment.regression import regression_metrics
+from superbag.core.continuous_targets import Measurements
 from superbag.core.groups import Groups
-from superbag.core.measurements import Measurements
-from superbag.experiment.curves import Answers
 from superbag.metrics.regression import errors_by_target
+from superbag.report.class_figures import Answers
 
 COHORTS, LARGE, PATIENTS = 1000, 100_000, (10, 20, 50, 200)
 PATIENT_NOISE, SLIDE_NOISE = 0.9, 0.45

@@ -10,7 +10,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from superbag import make_method
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 
 METHODS = ("auto", "kernel-c2b", "pooled-svm", "pooled-trees")
 DRAWS = 16

@@ -19,6 +19,8 @@ LAYERS = [
     "readers",
     "datasets",
     "experiment",
+    "reproduction",
+    "report",
     "assessment",
     "tracking",
     "pipelines",

@@ -6,9 +6,9 @@ from scipy.stats import norm
 
 from superbag.assessment.bootstrap import class_metrics, label_metrics
 from superbag.assessment.regression import regression_metrics
+from superbag.core.continuous_targets import Measurements
 from superbag.core.groups import Groups
-from superbag.core.measurements import Measurements
-from superbag.experiment.curves import Answers
+from superbag.report.class_figures import Answers
 
 SECOND = np.array([False, True])
 

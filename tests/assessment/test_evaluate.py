@@ -9,8 +9,8 @@ from superbag import KernelC2B, evaluate, load_model, make_method, metrics, save
 from superbag.assessment.bootstrap import class_scorer, label_scorer
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
-from superbag.experiment.curves import Answers
+from superbag.core.validation import check_bags
+from superbag.report.class_figures import Answers
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAMES = np.array(["normal", "tumour"])

@@ -9,7 +9,7 @@ from toy import labelled_bags, measured_bags
 from superbag import KernelC2B, evaluate, load_model, make_method, read_bags, save_model
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.experiment.scoring import sought_classes
 
 BAGS, Y = labelled_bags("multilabel")

@@ -11,9 +11,9 @@ from scipy.spatial.distance import cdist
 from toy import random_bags
 
 from superbag.core import resources
-from superbag.core.cgroups import memory_left
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.resources import memory_left
+from superbag.core.validation import check_bags
 from superbag.distances import fused_kernel, nearest_table, table
 
 PROGRAM = """

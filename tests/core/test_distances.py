@@ -8,7 +8,7 @@ from toy import random_bags
 
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.distances import (
     blas_kernel,
     fused_kernel,

@@ -10,7 +10,7 @@ from toy import labelled_bags
 
 from superbag import C2B, ISD, BagScaler, make_method
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 
 GOOD = [[1.0, 2.0]]
 CUBE = np.arange(24.0).reshape(4, 3, 2)

@@ -15,7 +15,7 @@ from toy import FORMS, as_matrix, labelled_bags
 
 from superbag import BagScaler
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.estimators.registry import METHODS
 from superbag.metrics import auc
 

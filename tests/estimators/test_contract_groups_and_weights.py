@@ -13,8 +13,8 @@ from toy import labelled_bags, patients, rare_class
 
 from superbag import BagScaler
 from superbag.core.bag_data import BagData
-from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
+from superbag.core.validation import check_bags
 from superbag.estimators.model import BagModel
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers import ridge
@@ -30,7 +30,7 @@ HOLD_NOTHING_OUT = ("dd", "em-dd", "prior")
 @pytest.fixture
 def held_out_together(monkeypatch):
     """The size of every unit that a fit holds out, by any of its mechanisms."""
-    from superbag.estimators.baselines import citation, class_neighbours
+    from superbag.estimators.baselines import b2c, citation
 
     sizes = []
 
@@ -53,7 +53,7 @@ def held_out_together(monkeypatch):
     watch(Groups, "deal", per_group_and_fold)
     watch(Groups, "shuffle", per_group_and_fold)
     watch(ridge, "kernel_ridge", lambda _, gram, targets, strengths, rows, judge: rows.groups.sizes)
-    watch(class_neighbours, "_nearest_by_class", own_group)
+    watch(b2c, "_nearest_by_class", own_group)
     watch(citation.CitationVote, "_tally", lambda _, vote, distances: set(np.isinf(distances).sum(1)) - {0})
     return sizes
 

@@ -8,10 +8,9 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from toy import labelled_bags, patients, random_bags, rare_class
 
 from superbag import make_method
-from superbag.core.copies import exact_copies, with_copies_joined
-from superbag.core.gate import check_bags
+from superbag.core.copies import exact_copies, originals, with_copies_joined, with_near_copies_joined
 from superbag.core.groups import Groups
-from superbag.core.near_copies import originals, with_near_copies_joined
+from superbag.core.validation import check_bags
 from superbag.estimators.baselines.prior import Prior
 from superbag.estimators.kernel import kernel_search
 from superbag.estimators.super_bags import SuperBags

@@ -7,9 +7,9 @@ from sklearn.model_selection import LeaveOneGroupOut, LeaveOneOut, cross_val_pre
 from toy import FORMS, as_matrix, labelled_bags, random_bags
 
 from superbag import make_method
-from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
 from superbag.core.resources import own_threads
+from superbag.core.validation import check_bags
 from superbag.estimators.kernel.blending import blend, blend_by_family, calibrated_blend
 from superbag.estimators.kernel.similarities import Comparison
 from superbag.solvers.forest import Forest

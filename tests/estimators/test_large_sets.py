@@ -8,7 +8,7 @@ from toy import labelled_bags
 
 from superbag import make_method
 from superbag.core.bags import Bags
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.estimators.class_to_bag import family
 from superbag.estimators.kernel import auto, kernel_c2b, kernel_search
 from superbag.estimators.prototypes import Prototypes, PrototypeWarning

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from superbag import C2B, BagScaler, make_method
-from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
+from superbag.core.validation import check_bags
 from superbag.estimators.novelty import Reference, thinned
 
 pytestmark = pytest.mark.filterwarnings("error")

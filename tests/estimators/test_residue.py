@@ -5,8 +5,8 @@ import pytest
 from toy import labelled_bags
 
 from superbag import make_method, read_bags
-from superbag.core.gate import check_bags
 from superbag.core.residue import residue_columns
+from superbag.core.validation import check_bags
 
 pytestmark = pytest.mark.filterwarnings("error")
 BAGS, Y = labelled_bags("binary")

@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 from superbag.estimators.class_to_bag.class_distance import ClassDistance
-from superbag.experiment import checks
-from superbag.experiment.checks import CHECKS, EXPECTED, run_checks
 from superbag.experiment.workers import Workers
+from superbag.reproduction import checks
+from superbag.reproduction.checks import CHECKS, EXPECTED, run_checks
 
 
 def only(name, *methods, **changes):

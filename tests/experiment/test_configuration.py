@@ -4,10 +4,10 @@ import yaml
 from superbag import make_method
 from superbag.core.errors import InputError
 from superbag.datasets import DATASETS
-from superbag.experiment.configuration import Configuration
-from superbag.experiment.published import methods_published_on
+from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.contents import PIPELINES
 from superbag.pipelines.launch import default_conf
+from superbag.reproduction.published import methods_published_on
 
 
 def configured(**changes):

@@ -18,15 +18,15 @@ from superbag import C2B, ISD, M3I, make_method
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.estimators.baselines.prior import Prior
-from superbag.estimators.class_to_bag.metric_stage import MetricStage
+from superbag.estimators.class_to_bag.m3i_stages import MetricStage
 from superbag.experiment import code_record, stopwatch, workers
 from superbag.experiment.cross_validation import CrossValidation, Result
 from superbag.experiment.fitting import fit_fold
+from superbag.experiment.fold_cache import OutcomeStore
 from superbag.experiment.folds import Study, split_bags
 from superbag.experiment.scoring import top_instance_precision
-from superbag.experiment.store import OutcomeStore
 from superbag.features import cache
 
 

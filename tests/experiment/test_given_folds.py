@@ -8,7 +8,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
 from superbag.core.writing import write_csv
-from superbag.experiment.given_folds import read_folds
+from superbag.experiment.folds import read_folds
 
 IDS = np.array(["007", "7", "NA", "=a", "é", "b,c"])
 DATA = BagData(Bags.from_sizes(np.arange(6.0)[:, None], [1] * 6), np.arange(6) % 2, IDS)

@@ -15,11 +15,11 @@ from toy import FORMS, labelled_bags
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.estimators.registry import NO_VARIANT, make_estimator
 from superbag.experiment.cross_validation import CrossValidation, Result
+from superbag.experiment.fold_cache import OutcomeStore
 from superbag.experiment.folds import Study, split_bags
-from superbag.experiment.store import OutcomeStore
 
 MINE = """
 import numpy as np

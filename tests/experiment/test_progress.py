@@ -2,8 +2,7 @@
 
 import pytest
 
-from superbag.experiment.progress import Display
-from superbag.experiment.time_left import ENDED, FITTED, STARTED, STORED, Forecast, Job, Note
+from superbag.experiment.progress import ENDED, FITTED, STARTED, STORED, Display, Forecast, Job, Note
 
 CHEAP, DEAR = Job("voc", "voc", "c2b", "calibrated"), Job("voc", "voc", "c2b-m", "paper")
 RATIO = DEAR.fold_cost / CHEAP.fold_cost

@@ -8,7 +8,7 @@ from PIL import Image
 from skimage.color import rgb2luv
 
 from superbag.features import descriptors, regions
-from superbag.features.correlogram import correlogram
+from superbag.features.descriptors import correlogram
 
 
 def literal_correlogram(pixels, mask):

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from superbag.core.errors import InputError
-from superbag.features.passages import cut_passages
-from superbag.features.text import bags_from_documents
+from superbag.features.text import bags_from_documents, cut_passages
 
 TEXTS = ["Oil prices and the price of oil.", "Wheat prices", "Zebras, zebras!"]
 WORDS = ["q" + "".join(letters) + "x" for letters in itertools.product("bcdfg", repeat=3)]

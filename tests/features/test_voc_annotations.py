@@ -5,7 +5,7 @@ import pytest
 from features.samples import voc_object, write_annotation
 
 from superbag.core.errors import InputError
-from superbag.features.voc_annotations import read_annotation
+from superbag.features.annotations import read_annotation
 
 QUIRKS = Path(os.environ.get("SUPERBAG_DATA", "absent"), "formats", "voc")
 

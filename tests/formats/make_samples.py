@@ -13,7 +13,7 @@ import pandas as pd
 
 from superbag import make_method, read_bags, save_model
 from superbag.core.bag_data import BagData
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.estimators.registry import METHODS, REGRESSORS
 from superbag.persistence.model_file import FORMAT_VERSION
 

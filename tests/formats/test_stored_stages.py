@@ -15,8 +15,15 @@ from superbag.experiment.archives import write_archive
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import Split
-from superbag.experiment.stored_bags import Absent, read_stored_bags, write_bags
-from superbag.experiment.stored_results import read_predictions, read_splits, write_predictions, write_splits
+from superbag.experiment.stage_files import (
+    Absent,
+    read_predictions,
+    read_splits,
+    read_stored_bags,
+    write_bags,
+    write_predictions,
+    write_splits,
+)
 from superbag.features.text import bags_from_documents
 
 SAMPLES = Path(__file__).with_name("stages-1")

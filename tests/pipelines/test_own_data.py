@@ -10,7 +10,7 @@ from sklearn import metrics
 
 from superbag.core.errors import InputError
 from superbag.pipelines.launch import run_pipeline
-from superbag.tracking.view import latest_pages
+from superbag.tracking.ui import latest_pages
 
 QUICK = {"methods": "c2b prior", "n_jobs": 1}
 ON_FILE = QUICK | {"source": {"path": "bags.csv"}}

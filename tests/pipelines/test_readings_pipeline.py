@@ -6,7 +6,7 @@ from toy import labelled_bags
 
 from superbag import make_method
 from superbag.core.bag_data import BagData
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment.folds import split_bags
 from superbag.pipelines.contents import PIPELINES

@@ -11,7 +11,7 @@ from pipelines.outputs import results, run_slice, runs
 
 from superbag import C2B, ISD
 from superbag.core.errors import InputError
-from superbag.experiment.time_left import Forecast
+from superbag.experiment.progress import Forecast
 from superbag.pipelines import nodes
 from superbag.pipelines.launch import run_pipeline
 from superbag.pipelines.reporting import report

@@ -19,7 +19,7 @@ from superbag.core.errors import InputError
 from superbag.experiment.provenance import commit
 from superbag.pipelines.launch import run_pipeline
 from superbag.tracking import runs as tracking
-from superbag.tracking.colours import colour
+from superbag.tracking.tracker import colour
 from superbag.tracking.ui import comparison_page, serve_ui
 
 pytestmark = pytest.mark.usefixtures("project")

@@ -7,13 +7,13 @@ import numpy as np
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.estimators.registry import ABLATION
-from superbag.experiment.configuration import Protocol
 from superbag.experiment.cross_validation import SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import split_bags
-from superbag.experiment.published import BENCHMARKS
+from superbag.experiment.protocol import Protocol
 from superbag.experiment.scoring import main_metrics
+from superbag.reproduction.published import BENCHMARKS
 
 
 def bag_data(n_labels=None, *, n_bags=100, single_share=0.5, official_split=False):

@@ -7,15 +7,14 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
-from superbag.experiment import curves
-from superbag.experiment.conclusions import first_few
 from superbag.experiment.cross_validation import Result, scored
+from superbag.experiment.evaluation import spread
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import training_classes
-from superbag.experiment.measures import spread
-from superbag.experiment.report import render_report
+from superbag.experiment.leaderboard import Standing, answer, first_few, overall_ranks, standings_of
 from superbag.experiment.significance import holm
-from superbag.experiment.standings import Standing, answer, overall_ranks, standings_of
+from superbag.report import class_figures
+from superbag.report.files import render_report
 
 BASE = np.array([0.7, 0.8, 0.75, 0.85, 0.8])
 NOISE = np.array([0.01, -0.02, 0.0, 0.02, -0.01])
@@ -122,16 +121,18 @@ def with_answers(y, sharpness=1.0):
 @pytest.mark.parametrize("y", [np.arange(6000) % 10 > 0, np.arange(6000) % 3], ids=["rare first", "three"])
 def test_the_curves_agree_with_the_metrics(y):
     found, only = with_answers(y)
-    assert np.trapezoid(*curves.roc(curves.Judged.of(found, only))[::-1]) == pytest.approx(
+    assert np.trapezoid(*class_figures.roc(class_figures.Judged.of(found, only))[::-1]) == pytest.approx(
         spread(only, "auc")[0], abs=0.003
     )
-    precision = curves.precision_recall(curves.Judged.of(found, only))[1]
+    precision = class_figures.precision_recall(class_figures.Judged.of(found, only))[1]
     assert precision[1:].mean() == pytest.approx(spread(only, "pr_auc")[0], abs=0.01)
-    counts = curves.confusion(curves.Judged.of(found, only))
+    counts = class_figures.confusion(class_figures.Judged.of(found, only))
     assert counts.sum(axis=1).tolist() == np.bincount(y).tolist()
     assert np.trace(counts) / len(y) == pytest.approx(spread(only, "accuracy")[0])
     errors = [
-        np.median(np.abs(np.subtract(*curves.calibration(curves.Judged.of(*with_answers(y, each))))))
+        np.median(
+            np.abs(np.subtract(*class_figures.calibration(class_figures.Judged.of(*with_answers(y, each)))))
+        )
         for each in (1, 3)
     ]
     assert errors[0] < 0.04 < 0.1 < errors[1]
@@ -142,7 +143,7 @@ def test_a_class_of_one_bag_and_odd_names_are_reported(n_classes):
     names = np.array([f"<b>${number}$" for number in range(n_classes)])
     found, only = with_answers(names[[0, *(1 + np.arange(99) % (n_classes - 1))]])
     assert (
-        curves.confusion(curves.Judged.of(found, only))[0].tolist()[0] == 0
+        class_figures.confusion(class_figures.Judged.of(found, only))[0].tolist()[0] == 0
     )  # the fold that tests it never saw its class
     files = render_report("compare", [found], seed=7)
     page = files["report.html"].decode()

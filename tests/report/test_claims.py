@@ -7,7 +7,7 @@ from report.synthetic import bag_data, evaluation, result, whole_reproduction
 from scipy import stats
 
 from superbag.experiment.folds import Split
-from superbag.experiment.report.claims import corrected_t_test, judge_claims
+from superbag.reproduction.claims import corrected_t_test, judge_claims
 
 BASE = np.array([0.5, 0.9, 0.6, 0.8, 0.7])
 GAINS = np.array([0.02, 0.03, 0.01, 0.04, 0.03])

@@ -7,8 +7,8 @@ import pytest
 from report.synthetic import bag_data, evaluation, result, whole_reproduction
 
 from superbag.experiment.evaluation import mean_and_std
-from superbag.experiment.published import BENCHMARKS, RECORDS, published_cells
-from superbag.experiment.report import render_report
+from superbag.report.files import render_report
+from superbag.reproduction.published import BENCHMARKS, RECORDS, published_cells
 
 CELL = ["paper", "table", "dataset", "method", "metric"]
 HOSTILE = '=1+1 <script>"a"</script> | ![x](y) \\input{z} 50% $b_c$ & #\n# d'

@@ -4,8 +4,8 @@ import pytest
 from browser import needs_browser, open_page
 from report.synthetic import bag_data, evaluation, result, whole_reproduction
 
-from superbag.experiment.report import render_report
 from superbag.experiment.scoring import CLASS_METRICS
+from superbag.report.files import render_report
 
 pytestmark = needs_browser
 A4_WITHIN_MARGINS = 680  # pixels, with margins of 15 mm

@@ -7,10 +7,9 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
+from superbag.experiment.leaderboard import Standing, answer, tie_margin
 from superbag.experiment.significance import LEVEL, Difference, corrected_against_best, holm
-from superbag.experiment.standings import Standing, answer
-from superbag.experiment.summary import summary_text
-from superbag.experiment.tie_margins import tie_margin
+from superbag.report.summary import summary_text
 
 BASE = np.array([0.9, 0.95, 0.85, 0.9, 0.9])
 NOISE = np.array([1.0, -2, 0, 2, -1])  # its standard deviation is 1.58

@@ -9,8 +9,8 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
-from superbag.experiment.rank_tests import RankTest, critical_difference, fewest_sets, friedman_test
-from superbag.experiment.standings import answer, overall_ranks, standings_of
+from superbag.experiment.leaderboard import answer, overall_ranks, standings_of
+from superbag.experiment.significance import RankTest, critical_difference, fewest_sets, friedman_test
 
 
 def in_the_same_order(n_methods, n_sets):

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 from report.synthetic import bag_data, evaluation, result
 
-from superbag.experiment.readings import chosen_by_inner_folds, readings_of
-from superbag.experiment.report import render_report
-from superbag.experiment.report.reading_ranges import judge_readings
-from superbag.experiment.report.verdicts import judge_cells
+from superbag.report.files import render_report
+from superbag.reproduction.reading_ranges import judge_readings
+from superbag.reproduction.readings import chosen_by_inner_folds, readings_of
+from superbag.reproduction.verdicts import judge_cells
 
 STOPPED_SHORT = {"gap": np.array(0.4), "converged": np.array(False)}
 

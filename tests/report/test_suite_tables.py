@@ -9,11 +9,12 @@ from sklearn.metrics import balanced_accuracy_score
 
 from superbag.core.errors import InputError
 from superbag.datasets.suite import SUITE
-from superbag.experiment.published import published_on_suite
-from superbag.experiment.report import render_report
+from superbag.experiment.leaderboard import ranks_with_gaps_last
 from superbag.experiment.scoring import balanced_accuracy
-from superbag.experiment.suite_scores import ranks_with_gaps_last, summarise_suite
-from superbag.experiment.summary import summary_text
+from superbag.report.files import render_report
+from superbag.report.summary import summary_text
+from superbag.reproduction.published import published_on_suite
+from superbag.reproduction.suite import summarise_suite
 
 
 def scored(method, auc):

@@ -11,11 +11,11 @@ from report.synthetic import bag_data, evaluation, result
 
 from superbag.experiment.convergence import convergence_mark
 from superbag.experiment.evaluation import long_table
-from superbag.experiment.published import BENCHMARKS
-from superbag.experiment.report import render_report
+from superbag.experiment.leaderboard import Standing, answer, overall_ranks, standings_of
 from superbag.experiment.scoring import CLASS_METRICS
-from superbag.experiment.standings import Standing, answer, overall_ranks, standings_of
-from superbag.experiment.summary import summary_text
+from superbag.report.files import render_report
+from superbag.report.summary import summary_text
+from superbag.reproduction.published import BENCHMARKS
 
 SOLVED = {"gap": np.array(0.004), "converged": np.array(True)}
 WITH_A_GAP = {"gap": np.array(0.4), "converged": np.array(False)}

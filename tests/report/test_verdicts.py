@@ -7,9 +7,8 @@ import pytest
 from report.synthetic import bag_data, evaluation, result, whole_reproduction
 
 from superbag import metrics
-from superbag.experiment.consistency import conflicts, least_precision
-from superbag.experiment.report.verdicts import judge_cells, tolerance
 from superbag.experiment.significance import LEVEL, corrected_t_test
+from superbag.reproduction.verdicts import conflicts, judge_cells, least_precision, tolerance
 
 RANKING_METRICS = ("coverage", "ranking_loss", "one_error", "average_precision")
 

@@ -8,15 +8,14 @@ from sklearn.exceptions import ConvergenceWarning
 from toy import FORMS, as_matrix, labelled_bags
 
 from superbag import M3I
-from superbag.core.gate import check_bags
 from superbag.core.resources import own_threads
+from superbag.core.validation import check_bags
 from superbag.distances import nearest_rows
-from superbag.estimators.class_to_bag import margin_stages
-from superbag.solvers import class_blocks, cones, convex, interior_point, outer_products, triplet_system
-from superbag.solvers.margin_weights import WeightProblem
+from superbag.estimators.class_to_bag import m3i_stages
+from superbag.solvers import class_blocks, cones, convex, interior_point
+from superbag.solvers.class_blocks import OuterProducts
+from superbag.solvers.margin_problems import Solution, WeightProblem
 from superbag.solvers.moments import class_to_bag_moments
-from superbag.solvers.outer_products import OuterProducts
-from superbag.solvers.triplets import Solution
 
 UNCONVERGED = pytest.mark.filterwarnings("ignore:M3I did not converge")
 
@@ -123,7 +122,7 @@ def test_the_bound_of_eq_10_holds_after_any_number_of_steps(seed):
 
 @pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-11), (np.float32, 1e-4)])
 def test_the_outer_products_are_the_literal_moments(dtype, error, monkeypatch):
-    monkeypatch.setattr(outer_products, "_TERMS_PER_BLOCK", 8)
+    monkeypatch.setattr(class_blocks, "_TERMS_PER_BLOCK", 8)
     rng = np.random.default_rng(0)
     # Some bags have more instances than there are probes to choose them.
     bags = check_bags([3 + rng.normal(size=(size, 5)) for size in (1, 2, 4, 30, 1, 7, 3)])
@@ -153,7 +152,7 @@ def test_a_class_system_is_the_literal_one_with_a_row_for_each_label(n_bags):
     gram, bag_of_row = root @ root.T, np.repeat(np.arange(n_bags), rng.integers(1, 4, n_bags))
     give, moves = 10 ** rng.uniform(-3, 3, len(bag_of_row)), rng.normal(size=len(bag_of_row))
     inverse = np.linalg.inv(gram[np.ix_(bag_of_row, bag_of_row)] + np.diag(give))
-    system, total = triplet_system._ClassSystem(gram, bag_of_row, give), np.zeros((2 * len(give),) * 2)
+    system, total = interior_point._ClassSystem(gram, bag_of_row, give), np.zeros((2 * len(give),) * 2)
     assert_allclose(system.solve(moves), inverse @ moves, atol=1e-6)
     assert_allclose(system.add_inverse_to(total, 2 * np.arange(len(give))), inverse.diagonal(), atol=1e-6)
     assert_allclose(total[::2, ::2], np.triu(inverse), atol=1e-6)
@@ -291,7 +290,7 @@ def test_a_fit_that_may_be_short_of_the_optimum_says_so(parameters):
 
 
 def test_a_large_set_gets_a_budget_unless_the_solver_is_exact(monkeypatch):
-    monkeypatch.setattr(margin_stages, "_MOST_LABELS", 10)
+    monkeypatch.setattr(m3i_stages, "_MOST_LABELS", 10)
     data, model = labelled_bags("multiclass", count=15, gap=1), M3I("paper", learn="metric", metric_C=1)
     with pytest.warns(ConvergenceWarning, match="solver='exact'"):
         model.fit(*data)
@@ -302,7 +301,7 @@ def test_a_higher_cost_is_solved_only_while_slack_is_needed():
     def solve(C):
         return Solution(np.array(C), [1.0], converged=True, needs_slack=C < 5)
 
-    assert [each.point for each in margin_stages.along_grid([100, 1, 10, 3], solve)] == [10, 1, 10, 3]
+    assert [each.point for each in m3i_stages.along_grid([100, 1, 10, 3], solve)] == [10, 1, 10, 3]
 
 
 @pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning", "ignore:Many bags are near")

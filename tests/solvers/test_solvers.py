@@ -8,13 +8,12 @@ from scipy.special import expit
 from toy import labelled_bags, random_bags
 
 from superbag import ISD, M3I
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.distances import nearest_rows
 from superbag.estimators.class_to_bag.decision import log_loss
 from superbag.solvers import convex
 from superbag.solvers.lbfgs import minimise
-from superbag.solvers.margin_metric import MetricProblem
-from superbag.solvers.margin_weights import WeightProblem
+from superbag.solvers.margin_problems import MetricProblem, WeightProblem
 from superbag.solvers.moments import DiagonalMoments, class_to_bag_moments
 from superbag.solvers.robust_regression import regress, regress_against, simplex_weights
 

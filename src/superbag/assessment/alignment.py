@@ -10,8 +10,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.positive import NOT
-from superbag.core.targets import ClassTargets
+from superbag.core.targets import NOT, ClassTargets
 from superbag.estimators.model import BagModel
 from superbag.readers.label_spellings import NUMBERING, class_key, flag, renumbered
 

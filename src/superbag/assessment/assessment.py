@@ -16,12 +16,12 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.labels import per_class
+from superbag.core.targets import per_class
 from superbag.estimators.model import BagModel
 from superbag.estimators.regression.model import RegressionModel
-from superbag.experiment.curves import Answers
 from superbag.experiment.folds import groups_of
-from superbag.experiment.predictions import spelled
+from superbag.report.class_figures import Answers
+from superbag.report.predictions import spelled
 
 
 @dataclass(frozen=True, eq=False)

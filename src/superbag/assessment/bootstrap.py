@@ -21,7 +21,7 @@ from scipy.stats import binomtest
 from superbag import metrics
 from superbag.core.bags import Array
 from superbag.core.groups import Groups
-from superbag.experiment.curves import Answers
+from superbag.report.class_figures import Answers
 
 Scorer: TypeAlias = Callable[[Array], dict[str, Array]]  # from (B, N) weights to B values of each metric
 

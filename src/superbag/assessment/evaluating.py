@@ -16,8 +16,8 @@ from superbag.core.bag_data import BagData, with_defaults_from
 from superbag.core.bags import BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath
-from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
+from superbag.core.validation import check_bags
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
 from superbag.estimators.regression.base import BagRegressor

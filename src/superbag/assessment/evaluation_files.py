@@ -17,13 +17,12 @@ from superbag.core import outputs
 from superbag.core.files import FilePath
 from superbag.core.writing import atomic_paths, write_csv
 from superbag.estimators.model import BagModel
-from superbag.experiment.curves import Judged
-from superbag.experiment.measures import figure_text, metric_name
-from superbag.experiment.predictions import spelled
+from superbag.experiment.evaluation import figure_text, metric_name
 from superbag.experiment.provenance import shown_path
-from superbag.experiment.report.curve_plots import confusion_block, curve_figures
-from superbag.experiment.report.document import Cell, Figure, Section, Table
-from superbag.experiment.report.formats import to_html
+from superbag.report.class_figures import Judged, confusion_block, curve_figures
+from superbag.report.document import Cell, Figure, Section, Table
+from superbag.report.formats import to_html
+from superbag.report.predictions import spelled
 
 FORMAT_VERSION = 1  # metrics.csv holds the four columns alone; any later version will say so in a fifth
 METRICS, PREDICTIONS, PAGE = "metrics.csv", "predictions.csv", "report.html"

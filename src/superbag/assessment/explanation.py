@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from superbag.assessment.training_files import TrainingFiles
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
-from superbag.core.files import listed
-from superbag.core.labels import per_class
-from superbag.core.positive import is_control
+from superbag.core.files import blaming, listed
+from superbag.core.targets import is_control, per_class
 from superbag.estimators.model import BagModel
+from superbag.estimators.regression.base import COVERAGE
+from superbag.estimators.regression.model import RegressionModel
 from superbag.readers.id_matching import Matcher
+from superbag.readers.reading import read_bags
 
 if TYPE_CHECKING:  # it needs RDKit
     from superbag.assessment.molecule_views import Neighbour, TrainingMolecules
@@ -26,6 +29,44 @@ _WHOLE_DOCUMENT = 0  # the first instance of a document's bag
 _SHORT_DOCUMENT = 2  # instances: the whole, and one passage that is the same
 _SPARE_INFLUENCES = 20  # times as many as are shown: whole documents and other classes give way
 _LONGEST_NAME = 70
+
+
+class TrainingFiles(NamedTuple):
+    """``bag_of`` leads from a training bag's position in the model to its position in ``data``."""
+
+    data: BagData
+    bag_of: dict[int, int]
+
+    @classmethod
+    def of(cls, model: BagModel, source: Path, embedding: str | None = None) -> TrainingFiles:
+        """Only a bag that is still what the model learned from is shown, whatever its name is now."""
+        read = partial(
+            read_bags, source, recipe=model.recipe_, embedding=embedding, task=model._task, skip_bad=True
+        )
+        with warnings.catch_warnings(action="ignore"):  # training has given them
+            try:
+                data = read()
+            except InputError:  # its labels were in a file of their own
+                data = read(labelled=False)
+        if model._record is None:  # an older model knows its bags by their ids alone
+            position = {bag_id: bag for bag, bag_id in enumerate(data.bag_ids)}
+            known = enumerate([] if model.training_bag_ids_ is None else model.training_bag_ids_)
+            bag_of = {origin: position[bag_id] for origin, bag_id in known if bag_id in position}
+        else:
+            with blaming(source):
+                bag_of = model._record.found_among(model._batches(data.bags))
+        if not bag_of:
+            raise InputError(f"{source} holds none of the bags that the model was trained on.")
+        return cls(data, bag_of)
+
+    def classes_of(self, bag: int) -> list[str] | None:
+        """None if the files give no labels."""
+        if self.data.y is None:
+            return None
+        if self.data.y.ndim == 1:
+            return [str(self.data.y[bag])]
+        names = self.data.label_names or range(self.data.y.shape[1])
+        return [str(name) for name, has in zip(names, self.data.y[bag], strict=True) if has]
 
 
 def only(bag_ids: Sequence[str], data: BagData) -> BagData:
@@ -287,3 +328,36 @@ def place_text(place: Array | None) -> str:
         if place is None or not np.isfinite(place).all()
         else f"x={round(float(place[0]), 2):.10g} y={round(float(place[1]), 2):.10g}"
     )
+
+
+class RegressionExplanation(Explanation):
+    """Every target is explained, or the one that ``label`` names."""
+
+    model: RegressionModel
+    score_format = ".5g"
+
+    def _per_output(self, scores: Array) -> Array:
+        return scores.reshape(len(scores), -1)
+
+    def _predicted(self, decision: Array) -> Array:
+        return np.ones(self._per_output(decision).shape, bool)
+
+    def score_name(self, k: int) -> str:
+        return self.model._columns("score")[k]
+
+    def _target(self, k: int) -> str:
+        return f"{self.model._output_names[k]} " if self.predicted.shape[1] > 1 else ""
+
+    def training_label(self, bag: int) -> str:
+        assert self.training is not None
+        if self.training.data.y is None:
+            return ""
+        values = enumerate(np.atleast_1d(self.training.data.y[bag]))
+        return "measured " + ", ".join(
+            f"{self._target(k)}{value:.4g}" for k, value in values if not np.isnan(value)
+        )
+
+    def heading(self, reason: Reason) -> str:
+        columns = [self.model._columns(word)[reason.k] for word in ("prediction", "low", "high")]
+        value, low, high = self.predictions[columns].iloc[reason.bag]
+        return f"{self._target(reason.k)}{value:.4g} ({COVERAGE:.0%} interval {low:.4g} to {high:.4g})"

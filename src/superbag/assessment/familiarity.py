@@ -13,7 +13,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.estimators.model import BagModel, Predictions
-from superbag.experiment.measures import figure_text, metric_name
+from superbag.experiment.evaluation import figure_text, metric_name
 from superbag.metrics import LOWER_IS_BETTER
 
 _AS_GOOD = 0.1  # relative

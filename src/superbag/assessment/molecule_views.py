@@ -9,8 +9,8 @@ import numpy as np
 from rdkit import Chem, DataStructs
 
 from superbag.core.errors import InputError
-from superbag.experiment.report.document import Figure
 from superbag.features.chemistry.descriptors import morgan_generator
+from superbag.report.document import Figure
 
 
 class Neighbour(NamedTuple):

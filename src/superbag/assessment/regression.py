@@ -13,11 +13,11 @@ from superbag.assessment.bootstrap import Scorer, Unseen, bootstrap_summary, met
 from superbag.assessment.familiarity import on_unfamiliar_bags
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
+from superbag.core.continuous_targets import Measurements
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
-from superbag.core.measurements import Measurements
-from superbag.estimators.regression.conformal import COVERAGE
+from superbag.estimators.regression.base import COVERAGE
 from superbag.estimators.regression.model import RegressionModel
 from superbag.experiment.folds import groups_of
 from superbag.metrics.regression import errors_by_target, means_over_targets

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from superbag.assessment.regression import RegressionAssessment
-from superbag.experiment.report.document import Cell, Section, Table
-from superbag.experiment.report.scatter_plots import HOW_TO_READ, scatter_figures
+from superbag.report.document import Cell, Section, Table
+from superbag.report.regression_figures import HOW_TO_READ, scatter_figures
 
 _MOST_MISTAKES = 20
 

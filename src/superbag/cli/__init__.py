@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from superbag import __version__
-from superbag.cli import answers, experiments, models
+from superbag.cli import experiments, predicting, training
 from superbag.cli.terminal import ARGUMENTS, in_command_terms, say
 from superbag.core.errors import InputError
 from superbag.core.writing import escape_what_cannot_be_printed
@@ -70,12 +70,12 @@ def main() -> None:
 
 
 for _command in (
-    models.inspect,
+    training.inspect,
     experiments.compare,
-    models.train,
-    answers.evaluate,
-    answers.predict,
-    answers.explain,
+    training.train,
+    predicting.evaluate,
+    predicting.predict,
+    predicting.explain,
     experiments.run,
     experiments.ui,
     experiments.check,

@@ -8,8 +8,7 @@ from typing import Any
 import click
 
 from superbag.cli import options
-from superbag.cli.options import given
-from superbag.cli.reading import input_files
+from superbag.cli.options import given, input_files
 from superbag.cli.terminal import say
 from superbag.core.errors import InputError
 from superbag.core.tasks import CLASSIFICATION
@@ -171,7 +170,7 @@ def check(only: list[str] | None, methods: list[str] | None, update: bool) -> No
 
     Exits with status 1 if they differ.
     """
-    from superbag.experiment.checks import run_checks
+    from superbag.reproduction.checks import run_checks
 
     if not run_checks(update, **given(only=only, methods=methods)):
         click.get_current_context().exit(1)

@@ -15,10 +15,10 @@ from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.training_set import is_large
 from superbag.estimators.model import BagModel
-from superbag.experiment.curves import Answers
+from superbag.experiment.evaluation import figure_text, metric_name
 from superbag.experiment.holding_out import HeldOut, hold_out
 from superbag.experiment.holding_out_measurements import HeldOutValues, hold_out_values
-from superbag.experiment.measures import figure_text, metric_name
+from superbag.report.class_figures import Answers
 
 _FOLDS, _FOLDS_OF_A_LARGE_SET = 5, 3
 _MOST_LISTED_CLASSES = 30

@@ -1,4 +1,4 @@
-"""Arguments and options that several commands share."""
+"""Arguments and options that several commands share, and reading FILE by them."""
 
 from __future__ import annotations
 
@@ -7,24 +7,44 @@ import json
 import re
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from superbag.cli.terminal import say
 from superbag.core.errors import InputError
 from superbag.core.tasks import TASKS
 from superbag.estimators.registry import METHODS, PLUG_INS, REGRESSORS, find_method
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from superbag.core.bag_data import BagData
 
+Function = TypeVar("Function", bound=Callable[..., Any])
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 SCALE = click.Choice(["auto", "standard", "minmax", "l2", "none"])
 METHOD_LIST = "Methods: " + ", ".join(METHODS) + ". These also regress: " + ", ".join(REGRESSORS) + "."
-
 _WORDS = {"True": True, "False": False, "None": None, "inf": float("inf")}
 _BEFORE_NEXT_KEY = re.compile(r",(?=\s*[\w.+:-]+\s*=)")
 _NUMBER = r"\d*\.?\d+(?:[eE][-+]?\d+)?"
 _AFTER_WEIGHT = re.compile(rf"(=\s*{_NUMBER}\s*),")
+positive = click.option(
+    "--positive",
+    metavar="CLASS",
+    help="The class that is looked for.  "
+    "[default: 1, true or yes; else the one that is no control; else the rarer]",
+)
+threshold = click.option(
+    "--threshold",
+    type=float,
+    metavar="P",
+    help="Predict the positive class from this probability up; a score, if the method has no probabilities.",
+)
+force = click.option("--force", is_flag=True, help="Replace a file that is no earlier output of this kind.")
+keep_seen = click.option(
+    "--keep-seen",
+    is_flag=True,
+    help="Also score test bags whose instances, group or id were in training. The figures then flatter.",
+)
 
 
 def _column_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
@@ -72,24 +92,6 @@ class_weight = click.option(
     multiple=True,
     callback=_class_weight,
     help="Favour rare classes: balanced, or weights as in active=5,toxic=2.",
-)
-positive = click.option(
-    "--positive",
-    metavar="CLASS",
-    help="The class that is looked for.  "
-    "[default: 1, true or yes; else the one that is no control; else the rarer]",
-)
-threshold = click.option(
-    "--threshold",
-    type=float,
-    metavar="P",
-    help="Predict the positive class from this probability up; a score, if the method has no probabilities.",
-)
-force = click.option("--force", is_flag=True, help="Replace a file that is no earlier output of this kind.")
-keep_seen = click.option(
-    "--keep-seen",
-    is_flag=True,
-    help="Also score test bags whose instances, group or id were in training. The figures then flatter.",
 )
 
 
@@ -212,3 +214,24 @@ def source(command: Function) -> Function:
     for decorator in reversed(_SOURCE):
         command = decorator(command)
     return command
+
+
+def read_source(file: Path, **reading: Any) -> BagData:
+    say(f"Reading {file} ...", err=True)
+    from superbag.readers.reading import read_bags
+    from superbag.readers.tables.assumed_layout import layout_text
+
+    data = read_bags(file, **given(**reading))
+    columns = data.recipe.get("columns", {})
+    if (
+        columns.get("has_header") is False
+        and (columns["bag_column"] or "smiles_column" in columns)
+        and reading["bag_column"] is None
+    ):
+        say(f"It has {layout_text(columns)}.", err=True)
+    return data
+
+
+def input_files(file: Path, reading: dict[str, Any]) -> list[Path | None]:
+    encoder = reading["embedding"] and Path(reading["embedding"]).expanduser()
+    return [file, reading["label_file"], reading["split_file"], encoder]

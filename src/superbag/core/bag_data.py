@@ -14,13 +14,12 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.continuous_targets import Measurements
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.gate import reiterable
-from superbag.core.labels import check_labels
-from superbag.core.measurements import Measurements
-from superbag.core.targets import ClassTargets
+from superbag.core.targets import ClassTargets, check_labels
 from superbag.core.tasks import CLASSIFICATION, REGRESSION
+from superbag.core.validation import reiterable
 
 _PER_BAG = ("y", "bag_ids", "groups", "is_test", "sample_weight", "images", "documents", "molecules")
 _PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates", "conformers")

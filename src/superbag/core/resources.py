@@ -5,22 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from typing import Any, TypeVar
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple, TypeVar
 
 import psutil
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller sees it)
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
-from superbag.core.cgroups import memory_left
 from superbag.core.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
 GIB = 2**30
 _LEANER_METHOD = (
     "Use fewer bags or float32, or a method whose memory is bounded: auto, kernel-c2b, or calibrated "
@@ -29,6 +28,49 @@ _LEANER_METHOD = (
 # What a user or joblib sets to limit a BLAS that threadpoolctl cannot see, such as Apple's Accelerate.
 _THREAD_LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
 _granted = ContextVar("threads", default=0)
+
+
+class _Version(NamedTuple):
+    mount: str
+    limit_file: str
+    held_key: str  # the line of memory.stat that counts what cannot be reclaimed, as cached files can
+
+
+_V1 = _Version("sys/fs/cgroup/memory", "memory.limit_in_bytes", "total_rss")
+
+
+_V2 = _Version("sys/fs/cgroup", "memory.max", "anon")
+
+
+def memory_left(own_bytes: int, root: Path = Path("/")) -> float:
+    """The least room under the limit of this process's group or of any group above it; else infinity."""
+    room = float("inf")
+    for version, folder in _groups(root):
+        with suppress(OSError, ValueError):  # no such level here, or the limit "max"
+            limit = int((folder / version.limit_file).read_text())
+            room = min(room, max(limit - max(_held(version, folder), own_bytes), 0))
+    return room
+
+
+def _groups(root: Path) -> Iterator[tuple[_Version, Path]]:
+    # The top of each mount comes anyway: a container sees its own group there, under the host's name for it.
+    paths = {_V1: "/", _V2: "/"}
+    with suppress(OSError, ValueError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or "memory" in controllers.split(","):
+                paths[_V1 if controllers else _V2] = path
+    for version, path in paths.items():
+        group = PurePosixPath(path.lstrip("/"))
+        yield from ((version, root / version.mount / level) for level in (group, *group.parents))
+
+
+def _held(version: _Version, folder: Path) -> int:
+    try:
+        lines = (folder / "memory.stat").read_text().splitlines()
+    except OSError:
+        return 0
+    return int(dict(line.split() for line in lines).get(version.held_key, 0))
 
 
 @cache

@@ -1,25 +1,134 @@
-"""What is to be learned of each bag, apart from the bags themselves."""
+"""Class labels: their checks, their (N, K) matrix, and which of two classes is the positive one."""
 
 from __future__ import annotations
 
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any, Protocol, Self
 
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.labels import check_labels, encode_labels
-from superbag.core.positive import default_positive
 from superbag.core.tasks import REGRESSION_ADVICE
 
+_YES = re.compile(r"\+?1(\.0*)?|true|yes|t|y|pos|positive|\+")
+_NO = re.compile(r"0(\.0*)?|-1(\.0*)?|false|no|n|-")
+_CONTROL_WORDS = frozenset(
+    {
+        *("absent", "background", "baseline", "benign", "control", "controls", "ctl", "ctr", "ctrl"),
+        *("decoy", "decoys", "hc", "healthy", "inactive", "inactives", "inert", "mock", "neg", "negative"),
+        *("negatives", "none", "normal", "normals", "other", "others", "placebo", "reference", "sham"),
+        *("unaffected", "untreated", "vehicle", "well", "wild", "wildtype", "wt"),
+    }
+)
+_NEGATING_WORDS = ("no", "non", "not", "without")
+_NEGATING_PREFIXES = (*_NEGATING_WORDS, "un", "in", "ab")
+NOT = "not "  # before a lone label, it names the bags that lack it
 _MOST_FRACTIONAL_CLASSES = 20  # a few fractions may be grades, as in 0, 0.5 and 1
 _ENOUGH_BAGS_TO_TELL = 10
 _WRITTEN_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*")
+
+
+def check_labels(y: Any, n_bags: int) -> Array:
+    """Return ``y`` as 1-D labels or an (N, K) 0/1 matrix. A single column counts as 1-D labels."""
+    if y is None:
+        raise InputError("Labels are required: one per bag, or an (n_bags, n_labels) 0/1 matrix.")
+    try:
+        labels = y.toarray() if sparse.issparse(y) else np.asarray(y)
+    except ValueError as error:
+        raise InputError(
+            "Label lists of unequal length: give an (n_bags, n_labels) 0/1 matrix (see MultiLabelBinarizer). "
+            "If they label the instances, give one label for each bag, such as their maximum."
+        ) from error
+    if labels.dtype.kind == "U" and labels.ndim == 1 and not all(isinstance(label, str) for label in y):
+        labels = np.array(list(y), dtype=object)  # NumPy would turn 1 and NaN into text
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim not in (1, 2):
+        raise InputError(f"Labels have shape {labels.shape}; expected (n_bags,) or (n_bags, n_labels).")
+    if len(labels) != n_bags:
+        raise InputError(f"There are {n_bags} bags but {len(labels)} labels.")
+    if (missing := pd.isna(labels)).any():
+        raise InputError(f"The label of bag {np.argwhere(missing)[0, 0]} is missing.")
+    if labels.ndim == 2 and (odd := (labels != 0) & (labels != 1)).any():
+        bag, column = np.argwhere(odd)[0]
+        raise InputError(
+            f"A label matrix holds 0 and 1 only, but bag {bag} has {labels[bag, column]}. "
+            "For several measurements, give task='regression'."
+        )
+    return labels
+
+
+def warn_of_labels_per_instance(shape: tuple[int, ...], bag_sizes: Array) -> None:
+    """For labels whose columns have no names. In bags of one size, instance labels look like a matrix."""
+    if len(shape) == 2 and shape[1] > 1 and (bag_sizes == shape[1]).all():
+        warnings.warn(
+            f"Every bag has {shape[1]} instances and {shape[1]} labels, which count as {shape[1]} separate "
+            "labels of the bag. If they label its instances, give one label for each bag, such as their "
+            "maximum. If not, name the labels, by a DataFrame's columns or a file's 'label_names'.",
+            stacklevel=4,
+        )
+
+
+def encode_labels(labels: Array) -> tuple[Array, Array]:
+    """The sorted classes of checked labels, and the (N, K) boolean matrix ``Y`` of both papers."""
+    if labels.ndim == 2:
+        return np.arange(labels.shape[1]), labels.astype(bool)
+    codes, classes = pd.factorize(labels, sort=True)
+    return np.asarray(classes, dtype=labels.dtype), codes[:, None] == np.arange(len(classes))
+
+
+def per_class(decision: Array) -> Array:
+    """A column of scores for each class, also where there are two."""
+    return np.column_stack([-decision, decision]) if decision.ndim == 1 else decision
+
+
+def default_positive(names: Sequence[str], counts: Array | None = None) -> int:
+    """Its position: 1, true or yes; else the class opposite a control; else the rarer; else the second.
+
+    >>> [default_positive(names) for names in (["case", "control"], ["active", "inactive"], ["a", "b"])]
+    [0, 0, 1]
+    """
+    keys = [name.strip().casefold() for name in names]
+    first, second = ("".join(_words(key)) for key in keys)
+    for marks_positive in (
+        [_YES.fullmatch(key) is not None for key in keys],
+        [not is_control(key) for key in keys],
+        [not _negates(first, second), not _negates(second, first)],
+        [not _starts_with_negation(key) for key in keys],
+        [not key.endswith("-") for key in keys],  # HER2-
+    ):
+        if sum(marks_positive) == 1:
+            return marks_positive.index(True)
+    return 0 if counts is not None and counts[0] < counts[1] else 1
+
+
+def is_control(name: str) -> bool:
+    """Whether a class is called what controls usually are."""
+    key = name.strip().casefold()
+    has_word = not _CONTROL_WORDS.isdisjoint(_words(key)) and not _starts_with_negation(key)
+    return has_word or _NO.fullmatch(key) is not None
+
+
+def _words(key: str) -> list[str]:
+    return re.findall(r"[^\W\d_]+|\d+", key)
+
+
+def _starts_with_negation(key: str) -> bool:
+    return len(words := _words(key)) > 1 and words[0] in _NEGATING_WORDS
+
+
+def _negates(name: str, other: str) -> bool:
+    return any(name == prefix + other for prefix in _NEGATING_PREFIXES)
 
 
 class Targets(Protocol):

@@ -10,9 +10,14 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from superbag.core.bags import Array, Bags, content_keys
-from superbag.core.copies import with_copies_joined
+from superbag.core.copies import (
+    STRAY_SHARE,
+    copies_in_group,
+    originals,
+    with_copies_joined,
+    with_near_copies_joined,
+)
 from superbag.core.groups import Groups
-from superbag.core.near_copies import STRAY_SHARE, copies_in_group, originals, with_near_copies_joined
 from superbag.core.residue import residue_columns
 from superbag.core.shared_work import SharedWork, digest_of
 from superbag.core.targets import Targets

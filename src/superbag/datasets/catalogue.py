@@ -15,9 +15,9 @@ import numpy as np
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
 from superbag.core.parameters import Rule, at_least, optional
 from superbag.core.plug_ins import DATASET_ENTRY_POINTS, advertised, load_object
+from superbag.core.validation import check_bags
 from superbag.datasets.corel5k import read_corel5k, read_corel5k_tokens
 from superbag.datasets.digits import make_digits
 from superbag.datasets.regression_sets import REGRESSION_SETS

@@ -11,7 +11,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.readers.formats.arff import read_mulan_labels
 from superbag.readers.formats.arff_syntax import parse_arff
 

@@ -11,8 +11,8 @@ from scipy.io import loadmat
 
 from superbag.core.bag_data import BagData
 from superbag.core.files import blaming, decoding
-from superbag.core.gate import check_bags
 from superbag.core.tasks import REGRESSION
+from superbag.core.validation import check_bags
 from superbag.readers.grouping import Grouping
 from superbag.readers.reading import read_bags
 

@@ -14,7 +14,7 @@ from scipy.io import loadmat
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.files import blaming, decoding
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.readers.grouping import Grouping
 from superbag.readers.tables.reader import read_table
 

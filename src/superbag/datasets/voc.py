@@ -10,8 +10,8 @@ import numpy as np
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
+from superbag.features.annotations import read_annotation
 from superbag.features.recipe import settle_recipe
-from superbag.features.voc_annotations import read_annotation
 from superbag.readers.folders.contents import Contents
 from superbag.readers.folders.voc_folder import (
     bags_from_annotations,

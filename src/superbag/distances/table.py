@@ -14,12 +14,11 @@ import numpy as np
 from superbag.core.bags import Array, Bags, BagsLike, content_keys, sample
 from superbag.core.compiling import compiled
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
 from superbag.core.resources import require_memory, thread_count, thread_map
+from superbag.core.validation import check_bags
 from superbag.distances import blas_kernel
 
 __all__ = ["instance_to_bag"]
-
 _INSTANCES_PER_TASK = 1024
 _WORTH_THREADS = 20_000_000
 
@@ -202,3 +201,25 @@ def typical_distance(table: Array) -> float:
     entries = table[:: max(1, len(table) // 128), :: max(1, table.shape[1] // 1024)]
     positive = entries[entries > 1e-6 * entries.mean()]  # rounding leaves a copy at not quite 0
     return float(np.median(positive)) if positive.size else 1.0
+
+
+def in_float64(bags: Bags) -> Bags:
+    """Bags whose distances round too little for a tie, or a score, to depend on the other bags."""
+    return bags.with_instances(np.asarray(bags.instances, dtype=np.float64))
+
+
+def squared_distances(first: Array, second: Array) -> Array:
+    """(len(first), len(second)). A row does not depend on the other rows of ``first``."""
+    return nearest_table(second, Bags(first, np.arange(len(first) + 1)))
+
+
+def instance_spacing(bags: Bags) -> float:
+    """The median squared distance between unequal instances: the unit of widths and scales."""
+    points = bags.instances[sample(len(bags.instances), 512)].astype(np.float64)
+    return typical_distance(squared_distances(points, points))
+
+
+def gaussian(distances: Array, width: float) -> Array:
+    """``exp(-distances / width)``, kept clear of subnormal numbers, which slow down every later product."""
+    exponents = distances * (-1 / width)
+    return np.exp(np.maximum(exponents, -30, out=exponents), out=exponents)

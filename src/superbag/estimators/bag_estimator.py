@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.gate import check_in_batches
 from superbag.core.parameters import CLASS_WEIGHT, SEED, Rule, at_least, check_parameters
 from superbag.core.training_set import TrainingSet
+from superbag.core.validation import check_in_batches
 
 _COMMON_RULES = {"random_state": SEED, "cv": at_least(2), "class_weight": CLASS_WEIGHT}
 

@@ -1,4 +1,4 @@
-"""Why a bag got its labels: the training instances that weighed most."""
+"""Why a bag got its labels: its own instances that carry them, and the training ones that weighed most."""
 
 from __future__ import annotations
 
@@ -8,7 +8,32 @@ import pandas as pd
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
-from superbag.estimators.instance_scoring import InstanceScoring
+from superbag.estimators.base import BagClassifier
+
+
+class InstanceScoring(BagClassifier):
+    """A classifier that also scores instances: by default, each as a bag of its own."""
+
+    @property
+    def _scores_instances_slowly(self) -> bool:
+        return False
+
+    def _instance_scores(self, bags: Bags) -> Array:
+        return self._in_batches(self._scores, bags.singly())
+
+    def instance_scores(self, bags: BagsLike) -> list[Array]:
+        """Which instances of each bag carry each label.
+
+        Returns
+        -------
+        list of arrays, one per bag
+            Of shape (n_i, K), or (n_i,) for two classes. Higher is better, as in ``decision_function``.
+        """
+        return [
+            part
+            for batch in self._batches(bags)
+            for part in batch.split(self._decision(self._instance_scores(batch)))
+        ]
 
 
 class Explainable(InstanceScoring):

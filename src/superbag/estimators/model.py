@@ -16,17 +16,15 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.continuous_targets import Measurements
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.gate import check_in_batches, reiterable
-from superbag.core.labels import check_labels, per_class
-from superbag.core.measurements import Measurements
-from superbag.core.positive import default_positive
-from superbag.core.targets import ClassTargets, find_class
+from superbag.core.targets import ClassTargets, check_labels, default_positive, find_class, per_class
 from superbag.core.tasks import CLASSIFICATION
+from superbag.core.validation import check_in_batches, reiterable
 from superbag.core.weights import check_weights
-from superbag.estimators.cut import Cut
 from superbag.estimators.regression.base import BagRegressor
+from superbag.estimators.threshold import Cut
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.metrics import accuracy
 

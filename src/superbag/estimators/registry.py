@@ -183,7 +183,7 @@ def make_method(
 
 def make_estimator(name: str, variant: str, parameters: Mapping[str, Any], task: str = CLASSIFICATION) -> Any:
     """The estimator of :func:`make_method`, without a scaler."""
-    from superbag.estimators.foreign import build_foreign
+    from superbag.estimators.third_party import build_foreign
 
     method = find_method(name, task)
     if variant not in (*method.variants, *BOTH):

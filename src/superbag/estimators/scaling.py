@@ -12,12 +12,12 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.copies import without_copies
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags, reiterable
 from superbag.core.groups import Groups
-from superbag.core.near_copies import without_copies
 from superbag.core.parameters import check_parameters, one_of
 from superbag.core.residue import residue_columns
+from superbag.core.validation import check_bags, reiterable
 from superbag.core.weights import check_weights
 
 SCALES = ("standard", "minmax", "l2", "none")

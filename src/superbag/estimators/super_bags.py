@@ -10,11 +10,10 @@ import numpy as np
 
 from superbag.core.bags import Array, BagsLike
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
-from superbag.core.labels import warn_of_labels_per_instance
 from superbag.core.shared_work import digest_of
-from superbag.core.targets import ClassTargets
+from superbag.core.targets import ClassTargets, warn_of_labels_per_instance
 from superbag.core.training_set import TrainingSet
+from superbag.core.validation import check_bags
 from superbag.core.weights import ClassWeight, class_weights
 from superbag.distances import nearest_table
 

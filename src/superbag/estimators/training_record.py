@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,15 +12,19 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from superbag.core.bags import Array, Bags, BagsLike, sample
+from superbag.core.continuous_targets import Measurements
 from superbag.core.copies import are_categories
-from superbag.core.gate import check_bags, check_in_batches
 from superbag.core.groups import Groups
-from superbag.core.measurements import Measurements
 from superbag.core.targets import ClassTargets
+from superbag.core.validation import check_bags, check_in_batches
 from superbag.core.weights import check_weights
+from superbag.estimators.kernel.thinning import evenly_thinned
 from superbag.estimators.novelty import MOST_HELD_OUT_BAGS, Novelty, thinned
-from superbag.estimators.score_levels import score_levels
 
+_MOST_INSTANCES, _MOST_SLOW_INSTANCES = 50_000, 2000  # which keeps this a small part of a fit
+_FEWEST_BAGS, _MOST_BAGS = 4, 60
+_TOWARD_TELLING = 1 / 3  # new bags of either kind lie nearer to the middle than training bags do
+_OF_VALUES = (0.02, 0.5, 0.98)
 _DIRECTIONS = 3
 _VALUES_PER_PIECE = 2**17  # in float64, these stay in the processor's cache
 _ROUNDING = 1e-5  # relative: what storing a bag again, as text or float32, may change
@@ -29,6 +33,52 @@ _FEWEST_FOR_NEAR, _LEAST_VARIANCE = 12, 1e-6
 _NUMBERED = re.compile(r"(.*?)(\d+)(\.\w+)?")
 _GAP = 3  # a numbering has gaps where bags were left out, or went to the other side of a split
 _DIGEST_BYTES = 8
+
+
+def score_levels(model: Any, bag_at: Callable[[int], Bags], targets: ClassTargets | Measurements) -> Array:
+    """(K, 3): for each class, an ordinary score, the least that speaks for the class, and a telling one.
+
+    Zero will not do as the second: some methods score every lone instance above it, or below.
+    Of a regression they are a low, the median and a high value. ``targets`` are those of ``bag_at(0)`` on.
+    """
+    is_slow = getattr(model[-1], "_scores_instances_slowly", True)
+    budget = _MOST_SLOW_INSTANCES if is_slow else _MOST_INSTANCES
+    drawn: list[int] = []
+    bags: list[Array] = []
+    for bag in _in_turns(targets.strata)[:_MOST_BAGS]:
+        instances = evenly_thinned(bag_at(bag), budget // 2).instances
+        if len(drawn) >= _FEWEST_BAGS and sum(map(len, bags)) + len(instances) > budget:
+            break
+        drawn.append(bag)
+        bags.append(instances)
+    scores = [own.reshape(len(own), -1) for own in model.instance_scores(bags)]
+    if isinstance(targets, Measurements):
+        return np.quantile(np.vstack(scores), _OF_VALUES, axis=0).T
+    has_class = model[-1]._indicator(targets.labels[drawn])
+    if scores[0].shape[1] < has_class.shape[1]:  # two classes share a column
+        scores = [np.hstack([-own, own]) for own in scores]
+    levels = np.array([_levels([own[:, k] for own in scores], has) for k, has in enumerate(has_class.T)])
+    is_known = ~np.isnan(levels[:, 0])
+    if is_known.any():  # a class that the sample lacks is taken to be like the others
+        levels[~is_known] = np.median(levels[is_known], axis=0)
+    return levels
+
+
+def _in_turns(strata: Array) -> Array:
+    """All bags: the first of each stratum, then the second of each, and so on."""
+    with_rest = np.column_stack([strata, ~strata.any(axis=1)])
+    turns = np.where(with_rest, with_rest.cumsum(axis=0), len(strata) + 1).min(axis=1)
+    return np.argsort(turns, kind="stable")
+
+
+def _levels(scores: list[Array], has_class: Array) -> tuple[float, float, float]:
+    if has_class.all() or not has_class.any():
+        return np.nan, np.nan, np.nan
+    best = np.array([own.max() for own in scores])
+    ordinary = np.median(np.concatenate([scores[bag] for bag in np.flatnonzero(~has_class)]))
+    by_chance, telling = np.median(best[~has_class]), np.median(best[has_class])
+    least = by_chance + _TOWARD_TELLING * max(telling - by_chance, 0)
+    return ordinary, max(least, 0) if telling > 0 else least, telling
 
 
 def signatures_of(batches: Iterable[Bags], weights: Array) -> Array:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from superbag.core.bags import Array
+from superbag.core.continuous_targets import Measurements
 from superbag.core.files import listed
-from superbag.core.measurements import Measurements
 from superbag.core.targets import ClassTargets
 from superbag.estimators.calibrated import CalibratedClassifier
 from superbag.estimators.regression.base import BagRegressor

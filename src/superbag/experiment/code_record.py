@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import superbag
-from superbag.estimators.foreign import parameters_of
+from superbag.estimators.third_party import parameters_of
 from superbag.features.cache import file_digest, folder_digest
 
 NUMERICAL_LIBRARIES = ("numpy", "scipy", "scikit-learn", "numba", "cvxpy")

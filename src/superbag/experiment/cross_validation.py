@@ -14,21 +14,21 @@ from superbag.core.plug_ins import make_importable
 from superbag.core.resources import GIB
 from superbag.core.targets import ClassTargets
 from superbag.core.weights import by_class
-from superbag.estimators.foreign import parameters_of
 from superbag.estimators.registry import NO_VARIANT, find_method, make_estimator
+from superbag.estimators.third_party import parameters_of
 from superbag.experiment.code_record import foreign_modules
 from superbag.experiment.fitting import Outcome, OverBudget, fit_fold
+from superbag.experiment.fold_cache import OutcomeStore
 from superbag.experiment.folds import Fold, Split, Study, training_classes
-from superbag.experiment.progress import Journal
+from superbag.experiment.progress import FITTED, STARTED, Journal
 from superbag.experiment.scoring import score_fold, score_measured_fold
-from superbag.experiment.store import OutcomeStore
-from superbag.experiment.time_left import FITTED, STARTED
 from superbag.experiment.workers import Workers
 
 if TYPE_CHECKING:  # it imports every reader, and a worker needs none
-    from superbag.experiment.configuration import Protocol
+    from superbag.experiment.protocol import Protocol
 
 FINISHED, FAILED, OVER_BUDGET, SKIPPED = "finished", "failed", "over budget", "skipped"
+BETWEEN_CHOICES = "/"  # in the variant of a reading, such as standard/own/spread/sum
 _USUAL_MEMORY, _COPIES_OF_THE_BAGS = 3 * GIB, 8  # a generous estimate of a fit's peak
 
 
@@ -195,3 +195,7 @@ def _task(
     before = set(fold.shared.results)
     outcome = fit_fold(estimator, fold, explain=explain, time_budget=time_budget)
     return number, outcome, {key: value for key, value in fold.shared.results.items() if key not in before}
+
+
+def is_reading(result: Result) -> bool:
+    return BETWEEN_CHOICES in result.variant

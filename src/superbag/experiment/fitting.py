@@ -18,13 +18,13 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from superbag.core.bags import Array
-from superbag.core.measurements import Measurements
+from superbag.core.continuous_targets import Measurements
 from superbag.core.shared_work import BagList
 from superbag.core.targets import ClassTargets, find_class
 from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
-from superbag.estimators.foreign import parameters_of
 from superbag.estimators.networks.network_estimator import NetworkEstimator
+from superbag.estimators.third_party import parameters_of
 from superbag.experiment.answers import (
     class_probabilities,
     decision_scores,

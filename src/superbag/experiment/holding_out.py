@@ -12,8 +12,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
-from superbag.core.labels import per_class
-from superbag.core.targets import ClassTargets
+from superbag.core.targets import ClassTargets, per_class
 from superbag.core.training_set import content_order, is_large
 from superbag.core.weights import check_weights
 from superbag.estimators.base import LOWEST_SCORE

@@ -9,7 +9,7 @@ import numpy as np
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
-from superbag.core.measurements import Measurements
+from superbag.core.continuous_targets import Measurements
 from superbag.estimators.model import BagModel
 from superbag.experiment.holding_out import fitted_without, held_out_splits
 from superbag.metrics.regression import errors_by_target

@@ -15,9 +15,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.labels import per_class
-from superbag.core.positive import default_positive
-from superbag.core.targets import ClassTargets, find_class
+from superbag.core.targets import ClassTargets, default_positive, find_class, per_class
 from superbag.core.weights import check_weights
 from superbag.experiment.fitting import Outcome
 from superbag.experiment.folds import Split

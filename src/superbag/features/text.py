@@ -2,28 +2,63 @@
 
 from __future__ import annotations
 
+import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import snowballstemmer
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
-from superbag.core.labels import check_labels
 from superbag.core.resources import require_memory
+from superbag.core.targets import check_labels
 from superbag.features.cache import Entry, cached_map
 from superbag.features.embeddings import Embedder
-from superbag.features.passages import Passage, cut_passages
 from superbag.features.recipe import Recipe, settle_recipe
 
+_WINDOW = 50
+_STEP = 25
+_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, where each character counts as a word
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]{{2,}}")
 _DOCUMENTS_PER_BATCH = 128
 _NAME_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class Passage:
+    text: str
+    stems: list[str]
+    start: int = 0  # where it stands in the text of the whole document
+
+
+def cut_passages(document: str) -> list[Passage]:
+    """The whole document, then windows of 50 words every 25, counted after stop words are removed."""
+    text = " ".join(unicodedata.normalize("NFKC", document).split())
+    words = [word for word in _WORD.finditer(text) if word[0].lower() not in ENGLISH_STOP_WORDS]
+    stems = [_stem(word[0].lower()) for word in words]
+    passages = [Passage(text, stems)]
+    for first in range(0, max(len(words) - _WINDOW + _STEP, 1), _STEP):
+        last = first + _WINDOW
+        start = words[first].start() if first else 0
+        stop = words[last - 1].end() if last < len(words) else len(text)
+        passages.append(Passage(text[start:stop], stems[first:last], start))
+    return passages
+
+
+@lru_cache(maxsize=2**17)
+def _stem(word: str) -> str:
+    return snowballstemmer.stemmer("porter").stemWord(
+        word
+    )  # a stemmer has state, so threads cannot share one
 
 
 def bags_from_documents(

@@ -12,8 +12,8 @@ import numpy as np
 from scipy import sparse
 
 from superbag.core.bags import Array
+from superbag.core.continuous_targets import Measurements
 from superbag.core.errors import InputError
-from superbag.core.measurements import Measurements
 from superbag.core.weights import check_weights
 
 IN_TARGET_UNITS = frozenset({"rmse", "mae", "interval_width"})

@@ -13,15 +13,13 @@ from sklearn.base import BaseEstimator
 
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
-from superbag.estimators.baselines.b2c import B2C
+from superbag.core.validation import check_bags
+from superbag.estimators.baselines.b2c import B2C, ClassPools
 from superbag.estimators.baselines.b2c_m import B2CM
 from superbag.estimators.baselines.citation import CitationVote
 from superbag.estimators.baselines.citation_knn import CitationKNN
-from superbag.estimators.baselines.class_neighbours import ClassPools
-from superbag.estimators.baselines.dd import DiverseDensity
+from superbag.estimators.baselines.dd import DiverseDensity, Frame
 from superbag.estimators.baselines.dd_svm import DDSVM
-from superbag.estimators.baselines.density import Frame
 from superbag.estimators.baselines.dm import DM
 from superbag.estimators.baselines.em_dd import EMDD
 from superbag.estimators.baselines.mi_svm_bag import MISVMBag
@@ -41,35 +39,38 @@ from superbag.estimators.class_to_bag.class_distance import ClassDistance
 from superbag.estimators.class_to_bag.decision import Bumps, LogisticRule
 from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
-from superbag.estimators.cut import Cut
 from superbag.estimators.kernel.auto import Auto
 from superbag.estimators.kernel.kernel_c2b import KernelC2B
+from superbag.estimators.kernel.scalings import View
 from superbag.estimators.kernel.similarities import Head, SimilarityModel
-from superbag.estimators.kernel.views import View
 from superbag.estimators.model import BagModel
 from superbag.estimators.networks.attention import GatedAttention
 from superbag.estimators.networks.mi_net import MiNet
 from superbag.estimators.networks.network import Layer, Network
 from superbag.estimators.networks.network_estimator import Inputs
 from superbag.estimators.novelty import Novelty, Reference
-from superbag.estimators.regression.auto import AutoRegressor, OnPart
-from superbag.estimators.regression.base import TargetModel
-from superbag.estimators.regression.conformal import Residuals
+from superbag.estimators.regression.auto import (
+    AutoRegressor,
+    Curves,
+    MeanKernel,
+    OnPart,
+    PrimaryInstance,
+    TanimotoKernel,
+    VectorRidge,
+)
+from superbag.estimators.regression.base import Residuals, TargetModel
 from superbag.estimators.regression.kernel_c2b import KernelC2BRegressor
 from superbag.estimators.regression.model import RegressionModel
 from superbag.estimators.regression.networks import GatedAttentionRegressor, MiNetRegressor, NetworkMean
 from superbag.estimators.regression.pooled_svm import PooledMachine, PooledSVMRegressor
 from superbag.estimators.regression.pooled_trees import PooledForest, PooledTreesRegressor
-from superbag.estimators.regression.primary_instance import Curves, PrimaryInstance
 from superbag.estimators.regression.prior import PriorRegressor
 from superbag.estimators.regression.stacking import WeightedSum
-from superbag.estimators.regression.vector_ridge import MeanKernel, TanimotoKernel, VectorRidge
 from superbag.estimators.scaling import BagScaler
+from superbag.estimators.threshold import Cut
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
-from superbag.estimators.witness.committee import Committee, Seat
-from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel
-from superbag.estimators.witness.spaces import Space
-from superbag.estimators.witness.witness import Witness
+from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel, Space
+from superbag.estimators.witness.witness import Committee, Seat, Witness
 from superbag.solvers.forest import Forest
 from superbag.solvers.landmark_ridge import LandmarkRidge
 from superbag.solvers.primary_instance import Concept

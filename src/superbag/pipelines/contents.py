@@ -6,7 +6,7 @@ import superbag
 from superbag.datasets import DATASETS
 from superbag.datasets.regression_sets import REGRESSION_SETS
 from superbag.datasets.suite import SUITE
-from superbag.experiment.published import BENCHMARKS
+from superbag.reproduction.published import BENCHMARKS
 
 COMPARE, OWN_DATA, READINGS = "compare", "own_data", "readings"
 DEFAULT = {"__default__": "digits"}

@@ -18,13 +18,12 @@ from kedro.pipeline import Pipeline
 from superbag.core.errors import InputError
 from superbag.core.writing import escape_what_cannot_be_printed
 from superbag.experiment import cross_validation
-from superbag.experiment.configuration import Configuration
 from superbag.experiment.cross_validation import FINISHED, SKIPPED
-from superbag.experiment.progress import showing_progress
-from superbag.experiment.time_left import Job
+from superbag.experiment.progress import Job, showing_progress
 from superbag.experiment.workers import Workers
 from superbag.pipelines.catalog_datasets import MlflowExperiment, Output, ReportOutput, refusing
 from superbag.pipelines.command import repeating_command
+from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.contents import COMPARE, DEFAULT, PIPELINES
 from superbag.pipelines.own_sets import compared_sets, declared_sets, is_usable_name
 from superbag.pipelines.preparing import Preparation

@@ -12,9 +12,10 @@ from superbag.core.files import FilePath, sibling
 from superbag.datasets import DATASETS
 from superbag.datasets.sources import unchecked_paths
 from superbag.experiment import code_record
-from superbag.experiment.configuration import Configuration, Protocol
+from superbag.experiment.protocol import Protocol
 from superbag.experiment.provenance import shown_path
 from superbag.features.cache import file_digest
+from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.stamps import CODE, CONTENTS
 
 _COMPANIONS = (".data", ".names", ".xml")  # read along with a C4.5 or ARFF file

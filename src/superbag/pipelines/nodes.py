@@ -9,20 +9,21 @@ from typing import Any
 import pandas as pd
 
 from superbag.core.bag_data import BagData
-from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration, Protocol
 from superbag.experiment.cross_validation import Result, fold_scale, scored
 from superbag.experiment.evaluation import Evaluation, long_table, split_table
 from superbag.experiment.folds import Split, Study, TrainingFolds
-from superbag.experiment.standings import Standing
-from superbag.experiment.stored_bags import Absent
-from superbag.experiment.summary import summary_text
+from superbag.experiment.leaderboard import Standing
+from superbag.experiment.protocol import Protocol
+from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
+from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
 from superbag.pipelines.contents import OWN_DATA, PIPELINES
 from superbag.pipelines.ingestion import nodes as ingestion
 from superbag.pipelines.preparing import checked_protocols
 from superbag.pipelines.scope import Scope
 from superbag.pipelines.super_bags import nodes as super_bags
 from superbag.pipelines.training import nodes as training
+from superbag.report.summary import summary_text
 from superbag.tracking.tracker import Tracker
 
 

@@ -13,14 +13,15 @@ from superbag.core.tasks import REGRESSION
 from superbag.core.writing import check_can_write
 from superbag.datasets import DATASETS
 from superbag.estimators.registry import NO_VARIANT
-from superbag.experiment.configuration import Configuration, Protocol
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import long_table
 from superbag.experiment.folds import TrainingFolds
-from superbag.experiment.time_left import Job
+from superbag.experiment.progress import Job
+from superbag.experiment.protocol import Protocol
 from superbag.experiment.workers import Workers
 from superbag.pipelines import made_from
 from superbag.pipelines.catalog_datasets import Output, ReportOutput
+from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.contents import COMPARE, OWN_DATA, PIPELINES, report_folder
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
 from superbag.pipelines.reporting.pipeline import TABLES

@@ -7,8 +7,9 @@ from functools import partial, update_wrapper
 from typing import Any, NamedTuple
 
 from superbag.estimators.registry import NO_VARIANT
-from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration, Protocol
-from superbag.experiment.time_left import Job
+from superbag.experiment.progress import Job
+from superbag.experiment.protocol import Protocol
+from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
 from superbag.pipelines.contents import PIPELINES
 
 

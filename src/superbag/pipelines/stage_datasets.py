@@ -16,8 +16,15 @@ from superbag.estimators.registry import METHODS
 from superbag.experiment.code_record import is_unchanged
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.folds import Split, TrainingFolds
-from superbag.experiment.stored_bags import Absent, read_stored_bags, write_bags
-from superbag.experiment.stored_results import read_predictions, read_splits, write_predictions, write_splits
+from superbag.experiment.stage_files import (
+    Absent,
+    read_predictions,
+    read_splits,
+    read_stored_bags,
+    write_bags,
+    write_predictions,
+    write_splits,
+)
 from superbag.pipelines.catalog_datasets import CsvTable, Output, refusing
 
 ADVICE = "Give the parameters of the run that made it, or add the earlier stages to this run."

@@ -14,7 +14,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
-from superbag.core.positive import NOT
+from superbag.core.targets import NOT
 from superbag.readers.imputation import complete
 from superbag.readers.options import ReadOptions
 from superbag.readers.splits import with_split_file

@@ -9,7 +9,7 @@ import numpy as np
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.readers.options import ReadOptions
 
 IMPUTE_ADVICE = "Fill it in, or pass impute= (mean, median or zero)."

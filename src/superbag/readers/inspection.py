@@ -11,14 +11,13 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
-from superbag.core.copies import with_copies_joined
+from superbag.core.continuous_targets import Measurements
+from superbag.core.copies import with_copies_joined, with_near_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
-from superbag.core.labels import encode_labels
-from superbag.core.measurements import Measurements
-from superbag.core.near_copies import with_near_copies_joined
 from superbag.core.residue import residue_columns
+from superbag.core.targets import encode_labels
 from superbag.readers.leaks import find_leaks
 
 _FEW_BAGS = 5  # fewer than one for each fold

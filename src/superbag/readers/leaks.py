@@ -11,8 +11,8 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.files import listed
 from superbag.core.groups import Groups
-from superbag.core.labels import encode_labels
 from superbag.core.residue import rank_correlations
+from superbag.core.targets import encode_labels
 
 _FALSE_ALARMS = 0.01  # the chance that some column of pure noise parts the classes
 _STRAY_SHARE = 0.02  # of the rarer side's bags may be mislabelled, and a column still gives the label

@@ -224,7 +224,7 @@ def _existing(source: Any) -> Path:
 
 
 def _pictures_of_coco_file(path: Path) -> Path:
-    from superbag.features.coco_annotations import read_coco
+    from superbag.features.annotations import read_coco
 
     if read_coco(path) is None:
         raise InputError(f"{path}: JSON is read only as COCO annotations. Save the bags as a table.")

@@ -10,8 +10,7 @@ import numpy as np
 
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
-from superbag.solvers.margin_weights import SMALLEST_WEIGHT, WeightProblem
-from superbag.solvers.triplets import NEGATIVE, POSITIVE, Solution
+from superbag.solvers.margin_problems import NEGATIVE, POSITIVE, SMALLEST_WEIGHT, Solution, WeightProblem
 
 
 def _solve(objective: Any, constraints: list[Any]) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from superbag.core.bags import Array, sample
-from superbag.distances.geometry import gaussian, squared_distances
+from superbag.distances.table import gaussian, squared_distances
 
 _JITTER = 1e-3  # landmarks may repeat
 _STEPS = 6

@@ -12,9 +12,9 @@ from superbag.core.bags import Array
 from superbag.core.groups import Groups
 
 Loss: TypeAlias = Callable[[Array, Array, Array], float]  # of held-out scores, targets and weights
-
 _LIFT = 4  # makes an eigenvalue of 4N, where the others add up to N
 _LEAST_SLACK = 1e-6  # of one less a leverage, which rounding could take to 0
+_ROUNDING = 1e-6
 
 
 class Ridge(NamedTuple):
@@ -173,3 +173,35 @@ def _centred_sums(
     means, target_means = np.sum(sums, axis=0) / total, np.sum(target_sums, axis=0) / total
     scatter -= total * np.outer(means, means)
     return scatter, cross - total * np.outer(means, target_means), means, target_means, total
+
+
+def held_out_with_columns(
+    features: Array, owners: Array, targets: Array, weights: Array, folds: Array, strength: float
+) -> Array:
+    """Each row's prediction by a fit that lacked its fold's rows and their columns. Overwrites ``features``.
+
+    ``owners`` is the row of each column. A bag is at distance 0 from its own columns, and no new bag
+    is, so the closed form, which keeps them, can promise far more than new bags get. ``strength`` is in
+    units of the mean eigenvalue, as for ``kernel_ridge``.
+    """
+    features -= np.average(features, axis=0, weights=weights).astype(features.dtype)
+    whole, held_out = (features @ features.T).astype(float), np.empty(targets.shape)
+    for fold in np.unique(folds):
+        theirs, held = features[:, folds[owners] == fold], folds == fold
+        gram = whole - theirs @ theirs.T
+        held_out[held] = _predict(
+            gram[np.ix_(~held, ~held)], gram[np.ix_(held, ~held)], targets[~held], weights[~held], strength
+        )
+    return held_out
+
+
+def _predict(gram: Array, across: Array, targets: Array, weights: Array, strength: float) -> Array:
+    """From (G + a / weights) c + b = targets, where the c add up to 0."""
+    shares = weights / weights.sum()
+    unit = shares @ gram.diagonal() - shares @ gram @ shares
+    if unit <= _ROUNDING * abs(gram).max():  # all these bags look alike
+        return np.tile(shares @ targets, (len(across), 1))
+    system = gram / unit + np.diag(strength / weights)
+    solved = linalg.lu_solve(linalg.lu_factor(system), np.column_stack([np.ones(len(gram)), targets]))
+    intercepts = solved[:, 1:].sum(axis=0) / solved[:, 0].sum()
+    return across @ (solved[:, 1:] - solved[:, :1] * intercepts) / unit + intercepts

@@ -34,7 +34,7 @@ from superbag.experiment.code_record import NUMERICAL_LIBRARIES
 from superbag.experiment.convergence import UNCONVERGED, convergence_mark
 from superbag.experiment.cross_validation import FINISHED, Result
 from superbag.experiment.provenance import commit
-from superbag.experiment.report.formats import escape_markdown
+from superbag.report.formats import escape_markdown
 from superbag.tracking import database
 
 DESCRIPTION = "mlflow.note.content"

@@ -8,28 +8,53 @@ import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from mlflow import MlflowClient
 from mlflow.entities import Metric
 from mlflow.exceptions import MlflowException
+from skimage.color import rgb2lab
 
 from superbag.core.bag_data import BagData
 from superbag.experiment.convergence import UNCONVERGED, convergence_mark
 from superbag.experiment.cross_validation import SKIPPED, Result
-from superbag.experiment.measures import spread
+from superbag.experiment.evaluation import spread
+from superbag.experiment.leaderboard import Standing
 from superbag.experiment.progress import Journal
 from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
-from superbag.experiment.standings import Standing
 from superbag.tracking import runs
-from superbag.tracking.colours import colour
 
+_FIRST = (0x1F, 0x66, 0xAD)
+_CHANNEL_LEVELS = range(0x10, 0xF1, 0x1C)
+_DARKEST, _LIGHTEST = 25, 80  # in CIELAB; any other would fade into a dark or a light page
+_MOST = 100  # they repeat after that
 REPORT_RUN = "report"
 MEAN_RANK = "mean_rank"
 # Tags. An evaluated run has a place among its rivals, from 1, by its headline metric.
 PLACE, HEADLINE, OVERALL = "place", "headline", "overall"
+
+
+def colour(number: int) -> str:
+    return _palette()[number % _MOST]
+
+
+@cache
+def _palette() -> list[str]:
+    """Each is as far as can be from all before it, in CIELAB, where distance follows the eye."""
+    candidates = np.array([_FIRST, *product(_CHANNEL_LEVELS, repeat=3)], np.uint8)
+    seen_as = rgb2lab(candidates)
+    is_visible = (seen_as[:, 0] > _DARKEST) & (seen_as[:, 0] < _LIGHTEST)
+    room, palette = np.where(is_visible, np.inf, 0), []
+    for _ in range(_MOST):
+        farthest = room.argmax()
+        palette.append(f"#{candidates[farthest].tobytes().hex()}")
+        room = np.minimum(room, np.linalg.norm(seen_as - seen_as[farthest], axis=1))
+    return palette
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,9 @@
-"""Serving MLflow's web interface."""
+"""MLflow's web interface, which opens on the methods of the latest run, best first."""
 
 from __future__ import annotations
 
 import errno
+import json
 import os
 import socket
 import subprocess
@@ -10,18 +11,126 @@ import sys
 import tempfile
 import time
 import webbrowser
+from collections.abc import Sequence
 from contextlib import suppress
 from http.client import HTTPConnection, HTTPException
-from typing import IO
+from typing import IO, Any, NamedTuple
+from urllib.parse import quote, urlencode
 
 import psutil
+from mlflow import MlflowClient
+from mlflow.entities import Run
 
 from superbag.core.errors import InputError
+from superbag.experiment.convergence import UNCONVERGED
+from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
+from superbag.metrics import LOWER_IS_BETTER
+from superbag.tracking import database, runs
 from superbag.tracking.runs import is_server, sigterm_raises, tracking_uri
-from superbag.tracking.view import Pages, latest_pages
+from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, PLACE, REPORT_RUN
 
+_SHARE_KEY = "superbag-latest"
+_CLASSIC = {"workflowType": "machine_learning"}  # not the menus for language models
+_CHARTS = {**_CLASSIC, "compareRunsMode": "CHART"}
+_CHART_ORDER = (
+    MEAN_RANK,
+    *MULTI_LABEL_METRICS,
+    *CLASS_METRICS,
+    *REGRESSION_METRICS,
+    "fit_seconds",
+    "predict_seconds",
+)
+_CHART_PIXELS = 420
+_MEANS = "Model metrics"  # MLflow's name for the section of the metrics without a prefix
 _SECONDS_BETWEEN_LOOKS = 0.25
 _LOG_LINES_SHOWN = 5
+
+
+class Pages(NamedTuple):
+    """The parts of addresses that follow the server's."""
+
+    comparison: str
+    report: str | None
+
+
+def latest_pages() -> Pages:
+    uri = runs.tracking_uri()
+    path = database.path_of(uri)
+    no_runs = InputError(f"There are no runs in {path or uri}. Run a pipeline first: superbag run digits")
+    if path is not None and not path.exists():
+        raise no_runs
+    client = runs.connect()
+    experiments = [experiment.experiment_id for experiment in client.search_experiments()]
+    if not (recent := client.search_runs(experiments, order_by=["attributes.start_time DESC"])):
+        raise no_runs
+    # A run that is under way or was interrupted has nothing to chart.
+    latest = next((run for run in recent if run.data.metrics and "group" in run.data.tags), None)
+    experiment = (latest or recent[0]).info.experiment_id
+    if latest is None:
+        return Pages(f"#/experiments/{experiment}/runs?{urlencode(_CHARTS)}", None)
+    group = [run for run in recent if run.data.tags.get("group") == latest.data.tags["group"]]
+    view = _view(latest, any_unconverged=any(UNCONVERGED in run.data.tags for run in group))
+    if path is None or database.is_writable(path):
+        # Only a saved view can order the charts, and show more than ten runs.
+        client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{_SHARE_KEY}", json.dumps(view))
+        query = {**_CHARTS, "viewStateShareKey": _SHARE_KEY}
+    else:
+        query = {**_CHARTS, **{key: view[key] for key in ("searchFilter", "orderByKey")}}
+        query["orderByAsc"] = json.dumps(view["orderByAsc"])
+    comparison = f"#/experiments/{experiment}/runs?{urlencode(query, quote_via=quote)}"
+    return Pages(comparison, _report_page(client, latest))
+
+
+def _view(latest: Run, *, any_unconverged: bool) -> dict[str, Any]:
+    tags, metrics = latest.data.tags, latest.data.metrics
+    usual = "average_precision" if "average_precision" in metrics else "accuracy"
+    headline = tags.get(HEADLINE, usual)
+    charted = [name for name in dict.fromkeys([headline, *_CHART_ORDER]) if name in metrics]
+    kind = f"tags.{OVERALL} = 'true'" if OVERALL in tags else f"attributes.run_name != '{REPORT_RUN}'"
+    # An unconverged fit may have the highest score, but it is not the best.
+    order = PLACE if any_unconverged and PLACE in metrics else headline
+    shown_tags = ["verdict", *([UNCONVERGED] if any_unconverged else []), "warnings"]
+    return {
+        "searchFilter": f"tags.`group` = '{tags['group']}' AND {kind}",
+        "orderByKey": f"metrics.`{order}`",
+        "orderByAsc": order in (*LOWER_IS_BETTER, MEAN_RANK, PLACE),
+        "runsHiddenMode": "SHOW_ALL",
+        "selectedColumns": [
+            *(f"metrics.`{name}`" for name in charted),
+            *(f"tags.`{name}`" for name in shown_tags),
+        ],
+        "compareRunCharts": [_bar_chart(name) for name in charted],
+        "compareRunSections": _sections(list(metrics)),
+        "isAccordionReordered": True,
+    }
+
+
+def _bar_chart(metric: str) -> dict[str, Any]:
+    return {
+        "uuid": metric,
+        "type": "BAR",
+        "metricKey": metric,
+        "metricSectionId": _MEANS,
+        "isGenerated": True,
+    }
+
+
+def _sections(metrics: Sequence[str]) -> list[dict[str, Any]]:
+    """The folds and their spread come last, folded. MLflow adds their charts itself."""
+    prefixes = sorted({name.rpartition("/")[0] for name in metrics if "/" in name})
+    layout = {"isReordered": True, "columns": 1, "cardHeight": _CHART_PIXELS}
+    return [{"uuid": name, "name": name, "display": name == _MEANS, **layout} for name in (_MEANS, *prefixes)]
+
+
+def _report_page(client: MlflowClient, latest: Run) -> str | None:
+    """The latest report that is not older than the run."""
+    experiment = latest.info.experiment_id
+    wanted = f"attributes.run_name = '{REPORT_RUN}' AND attributes.start_time >= {latest.info.start_time}"
+    reports = client.search_runs([experiment], wanted, max_results=1, order_by=["attributes.start_time DESC"])
+    if not reports:
+        return None
+    run = f"#/experiments/{experiment}/runs/{reports[0].info.run_id}"
+    return f"{run}/artifacts/report.html?{urlencode(_CLASSIC)}"
 
 
 def comparison_page() -> str:

@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist, directed_hausdorff
 from sklearn.svm import SVC
 
-from superbag.distances.geometry import instance_spacing
+from superbag.distances.table import instance_spacing
 from superbag.estimators.baselines import set_kernel
 from superbag.estimators.baselines.migraph import MiGraph
 from superbag.estimators.baselines.mimlsvm import MIMLSVM, average_hausdorff, k_medoids

@@ -3,9 +3,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from superbag.estimators.baselines import b2c_m
-from superbag.estimators.baselines.b2c import B2C
+from superbag.estimators.baselines.b2c import B2C, ClassPools
 from superbag.estimators.baselines.b2c_m import B2CM
-from superbag.estimators.baselines.class_neighbours import ClassPools
 
 
 def residuals(bag, pool):

@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 
 from superbag.core.bags import Bags
-from superbag.estimators.baselines import density
-from superbag.estimators.baselines.dd import DiverseDensity, log_odds
+from superbag.estimators.baselines import dd
+from superbag.estimators.baselines.dd import DiverseDensity, Found, expand, log_odds, noisy_or_loss
 from superbag.estimators.baselines.dd_svm import DDSVM, distinct_maxima
-from superbag.estimators.baselines.density import Found, expand, noisy_or_loss
 from superbag.estimators.baselines.em_dd import EMDD, selected_loss
 
 
@@ -73,10 +72,10 @@ def test_a_feature_that_was_constant_in_training_is_ignored(rng):
 
 
 def test_starts_are_positive_instances_within_the_work_budget(bags, Y, rng, monkeypatch):
-    search = density.ConceptSearch(bags, Y)
+    search = dd.ConceptSearch(bags, Y)
     for starts, label in zip(search.starts(100, 10, rng), Y.T, strict=True):
         assert sorted(starts[:, :3].tolist()) == sorted(search.bags[label].instances.tolist())
-    monkeypatch.setattr(density, "_WORK", 1)
+    monkeypatch.setattr(dd, "_WORK", 1)
     assert DiverseDensity().fit(bags, Y).best_params_ == {"n_starts": 2}
 
 

@@ -12,12 +12,12 @@ from toy import labelled_bags, random_bags
 
 from superbag import make_method, save_model
 from superbag.core.errors import InputError
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.estimators.networks.network import Network
 
 torch = pytest.importorskip("torch")
 
-from superbag.estimators.networks import torch_forward, torch_training  # noqa: E402
+from superbag.estimators.networks import torch_training  # noqa: E402
 
 NAMES = ["mi-net", "attention"]
 BAGS = check_bags(random_bags(0, count=7, features=3, largest=6))
@@ -48,17 +48,17 @@ def test_numpy_and_torch_both_follow_the_equations(network):
     expected = np.array([literal_logits(network, bag) for bag in BAGS])
     assert_allclose(network.bag_scores(BAGS), expected)
     chosen = np.array([5, 0, 3, 6])
-    batch = torch_forward.Batch.of(BAGS, chosen, torch.device("cpu"))
+    batch = torch_training.Batch.of(BAGS, chosen, torch.device("cpu"))
     for mode in (torch.enable_grad, torch.no_grad):
         with mode():
-            logits = torch_forward.bag_logits(network.converted(torch.from_numpy), batch)
+            logits = torch_training.bag_logits(network.converted(torch.from_numpy), batch)
         assert_allclose(logits.numpy(), expected[chosen])
 
 
 def test_the_gradient_is_that_of_the_equations(network):
     tensors = network.converted(lambda array: torch.tensor(array, requires_grad=True))
-    batch = torch_forward.Batch.of(BAGS, np.arange(len(BAGS)), torch.device("cpu"))
-    torch_forward.bag_logits(tensors, batch).sum().backward()
+    batch = torch_training.Batch.of(BAGS, np.arange(len(BAGS)), torch.device("cpu"))
+    torch_training.bag_logits(tensors, batch).sum().backward()
     rng, step = np.random.default_rng(1), 1e-6
     for array, tensor in zip(network.arrays, tensors.arrays, strict=True):
         direction, totals = rng.normal(size=array.shape), []
@@ -100,7 +100,7 @@ def test_a_fit_keeps_to_our_threads_and_leaves_torch_as_it_was(monkeypatch):
 
     def watched(*arguments):
         threads_used.add(torch.get_num_threads())
-        return torch_forward.bag_logits(*arguments)
+        return torch_training.bag_logits(*arguments)
 
     monkeypatch.setattr(torch_training, "bag_logits", watched)
     original, state = torch.get_num_threads(), torch.get_rng_state()

@@ -9,14 +9,14 @@ from sklearn.linear_model import Ridge
 from toy import measured_bags, random_bags
 
 from superbag import make_method, metrics
-from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
-from superbag.estimators.regression.conformal import Residuals
+from superbag.core.validation import check_bags
+from superbag.estimators.regression.auto import TanimotoKernel, fingerprint_columns
+from superbag.estimators.regression.base import Residuals
 from superbag.estimators.regression.stacking import stacking_weights
-from superbag.estimators.regression.vector_ridge import TanimotoKernel, fingerprint_columns
 from superbag.metrics.regression import errors_by_target
 from superbag.solvers.primary_instance import Concept, ConceptProblem
-from superbag.solvers.ridge_folds import held_out_with_columns
+from superbag.solvers.ridge import held_out_with_columns
 
 
 @pytest.fixture
@@ -125,7 +125,7 @@ def test_many_bags_are_streamed_and_keep_their_fingerprint(rng, monkeypatch):
 
 
 def test_large_bags_are_fitted_on_their_likeliest_instances(monkeypatch):
-    monkeypatch.setattr("superbag.estimators.regression.primary_instance._MOST_VALUES", 1000)
+    monkeypatch.setattr("superbag.estimators.regression.auto._MOST_VALUES", 1000)
     monkeypatch.setattr("superbag.estimators.kernel.thinning._WORK", 1e6)
     bags, y = measured_bags(count=80)
     bags = [np.vstack([bag, np.linspace([-3, -1], [-2, 1], 60)]) for bag in bags]

@@ -37,7 +37,7 @@ QUICK = {
 @pytest.fixture(autouse=True)
 def smaller_auto(monkeypatch):
     monkeypatch.setattr("superbag.estimators.regression.auto._TREES", 30)
-    monkeypatch.setattr("superbag.estimators.regression.primary_instance._FOLDS_OF_FEW_BAGS", 3)
+    monkeypatch.setattr("superbag.estimators.regression.auto._FOLDS_OF_FEW_BAGS", 3)
 
 
 def regressor(name):

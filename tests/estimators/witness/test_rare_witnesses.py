@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score
 
 from superbag import load_model, make_method, save_model
 from superbag.core import training_set
-from superbag.core.gate import check_bags
+from superbag.core.validation import check_bags
 from superbag.datasets.planted import make_keywords, make_slides
 from superbag.estimators.kernel import thinning
 

@@ -6,14 +6,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from toy import random_bags
 
-from superbag.core.gate import check_bags
 from superbag.core.groups import Groups
-from superbag.estimators.kernel.views import View
-from superbag.estimators.witness import neighbours, search
-from superbag.estimators.witness.instance_model import expansions, top_mean, top_rows
-from superbag.estimators.witness.shortlist import Shortlist
-from superbag.estimators.witness.spaces import Space, spaces_for
-from superbag.estimators.witness.starts import _poll, contrast_direction, standard_votes
+from superbag.core.validation import check_bags
+from superbag.estimators.kernel.scalings import View
+from superbag.estimators.witness import search
+from superbag.estimators.witness.instance_model import Space, expansions, spaces_for, top_mean, top_rows
+from superbag.estimators.witness.search import Shortlist, _poll, contrast_direction, standard_votes
 
 
 def unscaled(n_features):
@@ -53,7 +51,7 @@ def nearest_by_table(bags, groups):
 
 def test_the_nearest_bags_of_a_small_set_are_exact_and_of_other_groups():
     bags, groups = check_bags(random_bags(0, count=30)), Groups.named(np.arange(30) // 2)
-    found = neighbours.nearest_bags(bags, groups, unscaled(3), np.random.default_rng(0))
+    found = search.nearest_bags(bags, groups, unscaled(3), np.random.default_rng(0))
     table = nearest_by_table(bags, groups)
     assert_array_equal(found.bags, np.argsort(table, axis=1)[:, :10])
     assert_allclose(found.distances, np.sort(table, axis=1)[:, :10], atol=1e-5)
@@ -61,7 +59,7 @@ def test_the_nearest_bags_of_a_small_set_are_exact_and_of_other_groups():
 
 def test_cells_find_most_nearest_bags_of_a_large_set():
     bags, groups = check_bags(np.random.default_rng(0).normal(size=(30, 300, 3))), Groups.singletons(30)
-    found = neighbours.nearest_bags(bags, groups, unscaled(3), np.random.default_rng(0))
+    found = search.nearest_bags(bags, groups, unscaled(3), np.random.default_rng(0))
     assert np.mean(found.bags[:, 0] == nearest_by_table(bags, groups).argmin(axis=1)) > 0.97
 
 

@@ -12,15 +12,13 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.parameters import GRID, Rule, as_grid, at_least, one_of
 from superbag.core.resources import require_memory
 from superbag.core.weights import ClassWeight
-from superbag.distances.geometry import instance_spacing
+from superbag.distances.table import instance_spacing
 from superbag.estimators.base import LOWEST_SCORE
-from superbag.estimators.baselines.b2c import B2C, has_neighbours
-from superbag.estimators.baselines.class_neighbours import ClassPools
+from superbag.estimators.baselines.b2c import B2C, ClassPools, has_neighbours
 from superbag.estimators.baselines.tuning import choose
 from superbag.estimators.super_bags import SuperBags
-from superbag.solvers.margin_metric import MetricProblem
+from superbag.solvers.margin_problems import IGNORED, MetricProblem
 from superbag.solvers.moments import DiagonalMoments, FullMoments, Moments
-from superbag.solvers.triplets import IGNORED
 
 _MOST_CELLS = 1.2e8  # bags x classes x features, of the diagonal moments
 _MOST_FULL_WORK = 1e10  # instances x classes x features^2, at which "auto" still tries full metrics

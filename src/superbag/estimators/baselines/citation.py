@@ -1,23 +1,27 @@
-"""The vote of references and citers, on the squared minimal Hausdorff distance."""
+"""The vote of references and citers on the squared minimal Hausdorff distance, also after a learned map."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.groups import Groups
 from superbag.core.parameters import Rule, at_least
+from superbag.core.resources import require_memory
 from superbag.distances import minimal_hausdorff, typical_distance
-from superbag.distances.geometry import in_float64
-from superbag.estimators.baselines.tuning import best_of
+from superbag.distances.table import in_float64
+from superbag.estimators.base import BagClassifier
+from superbag.estimators.baselines.tuning import best_of, choose
+from superbag.estimators.super_bags import SuperBags
 
 _TIE = 1e-9  # of the typical distance: far above rounding, far below any real difference
 _TIE_BREAK = 1e-6  # less than any difference between two shares of votes
 _MOST_TUNING_BAGS = 1500
+REFERENCES = (20, 10, 5, 2)
 
 
 def as_counts(value: Any) -> list[int]:
@@ -96,3 +100,54 @@ class CitationVote:
         votes += closeness * (_TIE_BREAK / closeness.sum(axis=1, keepdims=True))
         # With all of the tie-break taken off again, exactly half of the votes is not enough.
         return votes @ self.Y - 0.5 - _TIE_BREAK * 1.01
+
+
+class ProjectedCitation(BagClassifier):
+    """Inner folds choose one parameter of the map; left-out groups then choose the number of voters.
+
+    Attributes
+    ----------
+    projection_ : array of shape (d, r)
+    """
+
+    _tuned: ClassVar[str]  # the name of that parameter
+
+    references: int | Sequence[int]
+    cv: int
+
+    def _projections(
+        self, bags: Bags, Y: Array, settings: list[int], rng: np.random.Generator
+    ) -> Iterator[Array]:
+        """The map for each of the rising ``settings`` of the tuned parameter."""
+        raise NotImplementedError
+
+    def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
+        require_memory(32 * len(train.bags) ** 2, f"{type(self).__name__}'s matrix of bag distances")
+        bags, references = in_float64(train.bags), as_counts(self.references)
+        settings = sorted(as_counts(getattr(self, self._tuned)))
+
+        def trial(fit: Array, labels: Array, held: Array) -> Iterator[Array]:
+            for projection in self._projections(bags[fit], labels, settings, rng):
+                projected = _project(bags, projection)
+                vote = CitationVote.fit(
+                    projected[fit], labels, references, 0, train.groups[fit], train.weights[fit]
+                )
+                yield vote.scores(projected[held])
+
+        setting = choose(settings, trial, train.Y, self.cv, rng, train)
+        (self.projection_,) = self._projections(bags, train.Y, [setting], rng)
+        self._vote = CitationVote.fit(
+            _project(bags, self.projection_), train.targets, references, 0, train.groups, train.weights
+        )
+        self.best_params_.update({self._tuned: setting, "references": self._vote.references})
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
+
+    def _scores(self, bags: Bags) -> Array:
+        return self._vote.scores(_project(bags, self.projection_))
+
+
+def _project(bags: Bags, projection: Array) -> Bags:
+    return bags.with_instances(bags.instances @ projection)

@@ -10,7 +10,7 @@ import numpy as np
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import Rule, at_least
 from superbag.core.weights import ClassWeight
-from superbag.estimators.baselines.density import ConceptSearch, Found, bag_minima, halves
+from superbag.estimators.baselines.dd import ConceptSearch, Found, bag_minima, halves
 from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
 from superbag.estimators.super_bags import SuperBags
 

@@ -13,9 +13,8 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.parameters import Rule, at_least
 from superbag.core.weights import ClassWeight
 from superbag.distances import nearest_rows
-from superbag.distances.geometry import squared_distances
-from superbag.estimators.baselines.citation import COUNTS
-from superbag.estimators.baselines.projected_citation import REFERENCES, ProjectedCitation
+from superbag.distances.table import squared_distances
+from superbag.estimators.baselines.citation import COUNTS, REFERENCES, ProjectedCitation
 
 _RIDGE = 0.1  # of the mean eigenvalue of the scatter within classes
 _K_MEANS_ROWS, _K_MEANS_ROUNDS = 500, 5

@@ -11,8 +11,15 @@ from superbag.core.bags import Array, Bags
 from superbag.core.compiling import compiled
 from superbag.core.parameters import Rule, at_least
 from superbag.core.weights import ClassWeight
-from superbag.estimators.baselines.dd import DiverseDensity, log_odds
-from superbag.estimators.baselines.density import NEAREST, ConceptSearch, Found, bag_minima, concept_distances
+from superbag.estimators.baselines.dd import (
+    NEAREST,
+    ConceptSearch,
+    DiverseDensity,
+    Found,
+    bag_minima,
+    concept_distances,
+    log_odds,
+)
 from superbag.solvers.lbfgs import minimise
 
 _LEAST_GAIN = 0.01  # the share of the loss that a round must remove to earn another

@@ -14,7 +14,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.parameters import GRID, Rule, as_grid, at_least
 from superbag.core.weights import ClassWeight
 from superbag.distances import typical_distance
-from superbag.distances.geometry import gaussian, in_float64, squared_distances
+from superbag.distances.table import gaussian, in_float64, squared_distances
 from superbag.estimators.baselines.landmarks import (
     KernelFeatures,
     distances_among,
@@ -22,7 +22,7 @@ from superbag.estimators.baselines.landmarks import (
     draw_landmarks,
 )
 from superbag.estimators.baselines.tuning import choose
-from superbag.estimators.instance_scoring import InstanceScoring
+from superbag.estimators.explanation import InstanceScoring
 from superbag.estimators.prototypes import PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
 

@@ -13,7 +13,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.parameters import GRID, Rule, as_grid
 from superbag.core.resources import require_memory
 from superbag.distances import typical_distance
-from superbag.distances.geometry import gaussian, in_float64, squared_distances
+from superbag.distances.table import gaussian, in_float64, squared_distances
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.baselines.tuning import choose
 from superbag.estimators.super_bags import SuperBags

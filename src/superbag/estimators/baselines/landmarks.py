@@ -9,7 +9,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from superbag.core.bags import Array, Bags
 from superbag.distances import nearest_table
-from superbag.distances.geometry import gaussian, squared_distances
+from superbag.distances.table import gaussian, squared_distances
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.svm import Machines
 

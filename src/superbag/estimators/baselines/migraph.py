@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from superbag.core.bags import Array, Bags
-from superbag.distances.geometry import squared_distances
+from superbag.distances.table import squared_distances
 from superbag.estimators.baselines.set_kernel import TILE, SetKernelClassifier
 
 

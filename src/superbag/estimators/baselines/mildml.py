@@ -12,8 +12,7 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.compiling import compiled
 from superbag.core.parameters import Rule, at_least
 from superbag.core.weights import ClassWeight
-from superbag.estimators.baselines.citation import COUNTS
-from superbag.estimators.baselines.projected_citation import REFERENCES, ProjectedCitation
+from superbag.estimators.baselines.citation import COUNTS, REFERENCES, ProjectedCitation
 from superbag.solvers.lbfgs import minimise
 
 _MOST_INSTANCE_PAIRS = 1_500_000

@@ -13,10 +13,10 @@ from superbag.core.bags import Array, Bags
 from superbag.core.parameters import GRID, Rule, as_grid, at_least
 from superbag.core.weights import ClassWeight
 from superbag.distances import nearest_table
-from superbag.distances.geometry import gaussian, in_float64, instance_spacing
+from superbag.distances.table import gaussian, in_float64, instance_spacing
 from superbag.estimators.baselines.landmarks import distances_to, draw_landmarks
 from superbag.estimators.baselines.tuning import choose
-from superbag.estimators.instance_scoring import InstanceScoring
+from superbag.estimators.explanation import InstanceScoring
 from superbag.estimators.prototypes import PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.sparse_svm import sparse_svm_path

@@ -11,7 +11,7 @@ from scipy.optimize import brentq
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, at_least
 from superbag.core.weights import ClassWeight
-from superbag.distances.geometry import in_float64, instance_spacing
+from superbag.distances.table import in_float64, instance_spacing
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.baselines.tuning import choose
 from superbag.estimators.super_bags import SuperBags

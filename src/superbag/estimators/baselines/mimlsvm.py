@@ -11,7 +11,7 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.parameters import Rule, one_of, up_to
 from superbag.core.weights import ClassWeight
 from superbag.distances import maximal_hausdorff, nearest_table
-from superbag.distances.geometry import in_float64
+from superbag.distances.table import in_float64
 from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
 from superbag.estimators.super_bags import SuperBags
 

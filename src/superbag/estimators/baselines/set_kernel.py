@@ -12,7 +12,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.parameters import as_grid
 from superbag.core.resources import require_memory
 from superbag.core.weights import ClassWeight
-from superbag.distances.geometry import gaussian, in_float64, instance_spacing, squared_distances
+from superbag.distances.table import gaussian, in_float64, instance_spacing, squared_distances
 from superbag.estimators.baselines.kernel_classifier import COSTS, KernelClassifier
 from superbag.estimators.super_bags import SuperBags
 

@@ -13,9 +13,8 @@ from superbag.core.bags import Array
 from superbag.core.parameters import GRID, Rule, as_grid, at_least, one_of, optional, up_to
 from superbag.core.weights import ClassWeight
 from superbag.estimators.class_to_bag.family import ClassToBag
-from superbag.estimators.class_to_bag.metric_stage import MetricStage
+from superbag.estimators.class_to_bag.m3i_stages import MetricStage, WeightStage
 from superbag.estimators.class_to_bag.stages import Stage
-from superbag.estimators.class_to_bag.weight_stage import WeightStage
 from superbag.estimators.prototypes import Prototypes
 
 METRIC_CS = (1.0, 10.0)

@@ -14,7 +14,7 @@ from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, Candidate, 
 from superbag.estimators.kernel.thinning import size_limit, thinned_rows
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.super_bags import SuperBags
-from superbag.estimators.witness.committee import Committee, Member, combined, described, fit_members
+from superbag.estimators.witness.witness import Committee, Member, combined, described, fit_members
 from superbag.solvers.forest import Forest
 
 _TREES = 300

@@ -12,9 +12,14 @@ from superbag.core.parameters import GRID, POSITIVE, Rule, as_grid, one_of
 from superbag.core.weights import ClassWeight
 from superbag.estimators.calibrated import CalibratedClassifier
 from superbag.estimators.kernel.blending import LEAST_WEIGHT
-from superbag.estimators.kernel.candidates import Candidate, described, similarity_models
-from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, KernelSearch
-from superbag.estimators.kernel.views import View, views_for
+from superbag.estimators.kernel.kernel_search import (
+    MOST_DUAL_BAGS,
+    Candidate,
+    KernelSearch,
+    described,
+    similarity_models,
+)
+from superbag.estimators.kernel.scalings import View, views_for
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.scaling import SCALES
 from superbag.estimators.super_bags import SuperBags

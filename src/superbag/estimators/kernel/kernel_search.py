@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,27 +13,60 @@ from superbag.core.bags import Array, Bags
 from superbag.core.groups import Groups
 from superbag.core.resources import thread_map
 from superbag.distances import typical_distance
-from superbag.estimators.kernel.candidates import Candidate
-from superbag.estimators.kernel.similarities import Comparison
-from superbag.estimators.kernel.views import View
+from superbag.estimators.kernel.scalings import View
+from superbag.estimators.kernel.similarities import Comparison, Head, SimilarityModel
 from superbag.estimators.prototypes import Prototypes
 from superbag.solvers.ridge import (
     Loss,
     Ridge,
     Rows,
     feature_ridge,
+    held_out_with_columns,
     kernel_ridge,
     squared_error,
     squared_hinge,
     streamed_ridge,
 )
-from superbag.solvers.ridge_folds import held_out_with_columns
 
 MOST_DUAL_BAGS = 5000  # past this, the N x N eigendecomposition gives way to the primal
 _JUDGED_BAGS, _FEWEST_JUDGED_GROUPS = 2000, 10
 _BAGS_PER_BLOCK = 4096
 _REFITTED = 3  # how many candidates a large set fits on all its bags
 _FORMS = ("plain", "symmetric", "pooled")
+
+
+class Candidate(NamedTuple):
+    view: View
+    anchors: Bags
+    form: str
+    width: float  # in units of the median distance
+    unit: float
+    ridge: Ridge
+
+
+def similarity_models(kept: Sequence[tuple[float, Candidate]]) -> list[SimilarityModel]:
+    """The weighted sum of candidates, without their intercepts: a model for each scaling."""
+    models = []
+    for view, anchors in {c.view: c.anchors for _, c in kept}.items():
+        heads = [
+            Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
+            for weight, c in kept
+            if c.view is view
+        ]
+        models.append(SimilarityModel(view, anchors, tuple(heads)))
+    return models
+
+
+def described(kept: Sequence[tuple[float, Candidate]]) -> dict[str, dict[str, float]]:
+    """For ``best_params_``."""
+    return {
+        f"{c.form}/{c.view.name}": {
+            "width": c.width,
+            "alpha": c.ridge.strength,
+            "weight": round(float(weight), 3),
+        }
+        for weight, c in kept
+    }
 
 
 @dataclass(frozen=True, eq=False)

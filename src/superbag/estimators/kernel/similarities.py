@@ -11,7 +11,7 @@ import numpy as np
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.pooling import pool
 from superbag.distances import nearest_table, typical_distance
-from superbag.estimators.kernel.views import View
+from superbag.estimators.kernel.scalings import View
 
 _CELLS_PER_PASS = 2**24
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from superbag.estimators.networks.network_classifier import NetworkClassifier
+from superbag.estimators.networks.network_estimator import NetworkClassifier
 
 
 class GatedAttention(NetworkClassifier):

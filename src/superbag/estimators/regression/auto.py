@@ -5,30 +5,219 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
+from scipy import linalg
 
-from superbag.core.bags import Array, Bags
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.groups import Groups
 from superbag.core.parameters import Rule
+from superbag.core.resources import thread_map
+from superbag.distances import typical_distance
+from superbag.distances.table import gaussian, in_float64, squared_distances
 from superbag.estimators.kernel.kernel_c2b import SimilarityClassifier
 from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, KernelSearch
+from superbag.estimators.kernel.scalings import View, views_for
 from superbag.estimators.kernel.thinning import evenly_thinned, size_limit
-from superbag.estimators.kernel.views import views_for
 from superbag.estimators.prototypes import Prototypes
-from superbag.estimators.regression.base import BagRegressor, Fit, Predictor
+from superbag.estimators.regression.base import INNER_FOLDS, BagRegressor, Fit, Predictor
 from superbag.estimators.regression.kernel_c2b import REGRESSION_STRENGTHS, REGRESSION_WIDTHS, stacked
 from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.estimators.regression.pooled_trees import PooledForest
-from superbag.estimators.regression.primary_instance import fit_primary_instance
-from superbag.estimators.regression.vector_ridge import (
-    MeanKernel,
-    TanimotoKernel,
-    fingerprint_columns,
-    fit_vector_ridge,
-)
+from superbag.estimators.regression.stacking import WeightedSum
+from superbag.estimators.scaling import BagScaler
+from superbag.solvers.primary_instance import TEMPERATURES, Concept, ConceptProblem
+from superbag.solvers.ridge import Rows, feature_ridge, kernel_ridge, squared_error
 
+_SHORTEST_FINGERPRINT = 64
+_SHARE_OF_UNIFORM_BAGS = 0.9
+_EXAMINED_BAGS = 500
+_WIDTHS = (1.0, 4.0, 32.0)  # in units of the median squared distance; the widest is nearly linear
+_MOST_ANCHORS = 3000
+_LEAST_EIGENVALUE = 1e-7  # of the largest
+_PENALTY = 1.0
+_MOST_VALUES = 2**19  # that one step of a fit reads; a larger set is fitted on its likeliest instances
+_FEWEST_PER_BAG, _FEWEST_BAGS = 4, 200
+_FEW_BAGS, _FOLDS_OF_FEW_BAGS = 200, 10  # among few bags, a fifth of them decides whether the point is found
+_KNOTS = np.arange(-3.0, 4)  # standard deviations
+_STRENGTHS, _MOST_BAGS_OF_CURVES = (0.001, 0.01, 0.1, 1.0, 10.0), 1000
+_FARTHEST = 8.0  # standard deviations; beyond, a square would make a wild prediction of one odd value
 _TREES = 300
+
+
+class Kernel(Protocol):
+    def vectors(self, bags: Bags) -> Array: ...
+
+    def __call__(self, vectors: Array, anchors: Array) -> Array: ...
+
+
+class MeanKernel(NamedTuple):
+    """A Gaussian on standardised means. It suits a target that every instance adds to."""
+
+    scaler: BagScaler
+    width: float
+
+    @classmethod
+    def candidates(cls, bags: Bags) -> list[MeanKernel]:
+        scaler = BagScaler("standard").fit([bags.mean(bags.instances)])
+        vectors = cls(scaler, 1.0).vectors(bags[sample(len(bags), _EXAMINED_BAGS)])
+        unit = typical_distance(squared_distances(vectors, vectors))
+        return [cls(scaler, width * unit) for width in _WIDTHS]
+
+    def vectors(self, bags: Bags) -> Array:
+        return in_float64(self.scaler.transform([bags.mean(bags.instances)])).instances
+
+    def __call__(self, vectors: Array, anchors: Array) -> Array:
+        return gaussian(squared_distances(vectors, anchors), self.width)
+
+
+class TanimotoKernel(NamedTuple):
+    """sum(min(a, b)) / sum(max(a, b)), on the roots of counts (Ralaivola et al., 2005)."""
+
+    columns: Array
+
+    def vectors(self, bags: Bags) -> Array:
+        counts = np.maximum.reduceat(bags.instances[:, self.columns], bags.offsets[:-1])
+        return np.sqrt(counts.clip(0), dtype=np.float32)
+
+    def __call__(self, vectors: Array, anchors: Array) -> Array:
+        by_column, shared = np.ascontiguousarray(anchors.T), np.empty((len(vectors), len(anchors)))
+        for row, vector in enumerate(vectors):
+            present = np.flatnonzero(vector)  # few, in a fingerprint
+            shared[row] = np.minimum(by_column[present], vector[present, None]).sum(axis=0, dtype=float)
+        either = vectors.sum(axis=1, dtype=float)[:, None] + anchors.sum(axis=1, dtype=float) - shared
+        return np.divide(shared, either, out=np.ones_like(shared), where=either > 0)
+
+
+def fingerprint_columns(bags: Bags) -> Array:
+    """Many columns of counts in which nearly every bag's instances agree; or none."""
+    examined = [bags[bag] for bag in sample(len(bags), _EXAMINED_BAGS)]
+    lowest, highest = (np.array([end(bag, axis=0) for bag in examined]) for end in (np.min, np.max))
+    columns = np.flatnonzero(((lowest >= 0) & (lowest % 1 == 0) & (highest % 1 == 0)).all(axis=0))
+    is_uniform = (lowest == highest)[:, columns].all(axis=1)
+    is_fingerprint = len(columns) >= _SHORTEST_FINGERPRINT and is_uniform.mean() >= _SHARE_OF_UNIFORM_BAGS
+    return columns if is_fingerprint else columns[:0]
+
+
+class VectorRidge(NamedTuple):
+    kernel: Kernel
+    anchors: Array
+    coefficients: Array
+    intercept: float
+
+    def __call__(self, bags: Bags) -> Array:
+        return self.kernel(self.kernel.vectors(bags), self.anchors) @ self.coefficients + self.intercept
+
+
+def fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) -> Fit:
+    """With the best of kernels that share their vectors, on the targets and held-out bags of ``search``."""
+    chosen = search.judged
+    anchors = kernels[0].vectors(bags if search.is_dual else bags[chosen])
+    problem = search.targets[chosen], search.strengths, search.rows(chosen), search.judge
+    fits = [(kernel, kernel_ridge(kernel(anchors, anchors), *problem)) for kernel in kernels]
+    kernel, ridge = min(fits, key=lambda fit: fit[1].loss)
+    if not search.is_dual:
+        # Nyström's features. An anchor is fitted better than a new bag is, so none is of a judged group.
+        groups = search.prototypes.train.groups.of
+        others = np.flatnonzero(~np.isin(groups, groups[chosen]))
+        others = others if len(others) >= len(chosen) else np.arange(len(bags))  # the groups are large
+        anchors = kernel.vectors(bags[others[sample(len(others), _MOST_ANCHORS)]])
+        values, axes = linalg.eigh(kernel(anchors, anchors))
+        is_kept = values > _LEAST_EIGENVALUE * values[-1]
+        basis = axes[:, is_kept] / np.sqrt(values[is_kept])
+        ridge = search.streamed(lambda part: kernel(kernel.vectors(part), anchors) @ basis, ridge, bags)
+        ridge = ridge._replace(coefficients=basis @ ridge.coefficients)
+    held_out = np.full(len(bags), np.nan)
+    held_out[chosen] = ridge.held_out[:, 0]
+    predictor = VectorRidge(kernel, anchors, ridge.coefficients[:, 0], float(ridge.intercepts[0]))
+    return Fit(predictor, held_out, {"alpha": ridge.strength})
+
+
+class PrimaryInstance(NamedTuple):
+    """A sum of concepts, or of their curves, on standardised instances."""
+
+    view: View
+    concepts: WeightedSum
+
+    def __call__(self, bags: Bags) -> Array:
+        return self.concepts(_standardised(self.view, bags))
+
+
+class Curves(NamedTuple):
+    """A smooth curve for each feature of the instance that a concept picks, added up."""
+
+    concept: Concept
+    coefficients: Array
+    intercept: float
+
+    @classmethod
+    def fit(cls, concept: Concept, bags: Bags, target: Array, rows: Rows) -> Curves:
+        """By ridge regression, in which the features that the concept leans on bend most freely."""
+        relevance = np.hypot(concept.linear, concept.quadratic)
+        units = np.repeat(np.sqrt(relevance / (relevance.max() or 1)), len(_KNOTS))
+        ridge = feature_ridge(_bumps(concept, bags) * units, target[:, None], _STRENGTHS, rows, squared_error)
+        return cls(concept, ridge.coefficients[:, 0] * units, float(ridge.intercepts[0]))
+
+    def __call__(self, bags: Bags) -> Array:
+        return _bumps(self.concept, bags) @ self.coefficients + self.intercept
+
+
+def _bumps(concept: Concept, bags: Bags) -> Array:
+    """(N, 7 d): a Gaussian at each knot, of each feature of each bag's best instance."""
+    best = np.lexsort((-concept.energies(bags.instances), bags.owners))[bags.offsets[:-1]]
+    return np.exp(-((bags.instances[best, :, None] - _KNOTS) ** 2) / 2).reshape(len(bags), -1)
+
+
+def fit_primary_instance(train: MeasuredBags, rng: np.random.Generator) -> dict[str, Fit]:
+    """Two learners, each the mean of the inner folds' fits: a concept, and curves on what it picks.
+
+    A concept is diverse density for measurements (Amar, Dooly, Goldman and Zhang, 2001). Each fold chooses
+    by itself whether nearness to it raises or lowers the target.
+    """
+    n_folds = _FOLDS_OF_FEW_BAGS if len(train.bags) <= _FEW_BAGS else INNER_FOLDS
+    view, folds = View.fit("standard", train.bags, None), train.held_out(n_folds, rng)
+    bags, luck = _standardised(view, train.bags), rng.random(len(train.bags.instances))
+    most_bags = max(_MOST_VALUES // (_FEWEST_PER_BAG * bags.n_features), _FEWEST_BAGS)
+
+    def fit(held: Array) -> tuple[Predictor, Predictor]:
+        rest = np.flatnonzero(~held)
+        some, few = rest[sample(len(rest), most_bags)], rest[sample(len(rest), _MOST_BAGS_OF_CURVES)]
+        problem = bags[some], train.weights[some], luck[bags.rows(some)]
+        fits = {sign: _anneal(sign * train.target[some], *problem) for sign in (1.0, -1.0)}
+        sign = min(fits, key=lambda sign: fits[sign][1])
+        concept, groups = fits[sign][0], train.groups[few]
+        rows = Rows(train.weights[few], groups if groups.count > 1 else Groups.singletons(len(few)))
+        signed = WeightedSum(0.0, [sign], [concept])
+        return signed, Curves.fit(concept, bags[few], train.target[few], rows) if len(few) > 1 else signed
+
+    def mean_of(predictors: Sequence[Predictor]) -> Fit:
+        held_out = np.empty(len(bags))
+        for held, predictor in zip(folds, predictors, strict=True):
+            held_out[held] = predictor(bags[held])
+        mean = WeightedSum(0.0, [1 / len(folds)] * len(folds), list(predictors))
+        return Fit(PrimaryInstance(view, mean), held_out)
+
+    concepts, curves = zip(*thread_map(fit, folds), strict=True)
+    return {"primary instance": mean_of(concepts), "primary curves": mean_of(curves)}
+
+
+def _standardised(view: View, bags: Bags) -> Bags:
+    points = view(bags.instances)
+    return bags.with_instances(points.clip(-_FARTHEST, _FARTHEST, out=points))
+
+
+def _anneal(target: Array, bags: Bags, weights: Array, luck: Array) -> tuple[Concept, float]:
+    """From no concept, through falling temperatures. ``luck`` picks the first instances of large bags."""
+    per_bag = max(_MOST_VALUES // (len(bags) * bags.n_features), _FEWEST_PER_BAG)
+    point, priority = np.zeros(2 * bags.n_features + 3), luck
+    places = np.arange(len(priority)) - bags.offsets[bags.owners]
+    for temperature in TEMPERATURES:
+        likeliest = bags.keeping(np.sort(np.lexsort((-priority, bags.owners))[places < per_bag]))
+        precise = likeliest.with_instances(likeliest.instances.astype(float))
+        point, value = ConceptProblem(precise, target, weights, _PENALTY).improve(point, temperature)
+        priority = Concept.of(point).energies(bags.instances)
+    return Concept.of(point), value
 
 
 def _reduced(bags: Bags, columns: Array | None, limit: int | None) -> Bags:

@@ -8,10 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 
 from superbag.core.parameters import Rule, as_grid
-from superbag.estimators.kernel.candidates import Candidate, described, similarity_models
 from superbag.estimators.kernel.kernel_c2b import WIDTHS, KernelC2B
-from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, KernelSearch
-from superbag.estimators.kernel.views import views_for
+from superbag.estimators.kernel.kernel_search import (
+    MOST_DUAL_BAGS,
+    Candidate,
+    KernelSearch,
+    described,
+    similarity_models,
+)
+from superbag.estimators.kernel.scalings import views_for
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.regression.base import BagRegressor, Fit, Predictor
 from superbag.estimators.regression.measured_bags import MeasuredBags

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from superbag.core.bags import Array, Bags
-from superbag.core.measurements import Measurements
+from superbag.core.continuous_targets import Measurements
 from superbag.core.training_set import TrainingSet
 
 # Of a standard deviation. In other units a target differs by rounding, which would sway a tree's splits.

@@ -9,12 +9,12 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.continuous_targets import Measurements
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.measurements import Measurements
 from superbag.core.tasks import REGRESSION
 from superbag.estimators.model import BagModel
-from superbag.estimators.regression.conformal import COVERAGE, check_coverage
+from superbag.estimators.regression.base import COVERAGE, check_coverage
 from superbag.metrics import r2
 
 

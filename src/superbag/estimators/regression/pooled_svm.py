@@ -14,7 +14,7 @@ from superbag.core.parameters import GRID, Rule, as_grid
 from superbag.core.pooling import pool
 from superbag.core.resources import require_memory, thread_map
 from superbag.distances import typical_distance
-from superbag.distances.geometry import gaussian, in_float64, squared_distances
+from superbag.distances.table import gaussian, in_float64, squared_distances
 from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS
 from superbag.estimators.regression.base import BagRegressor, Fit
 from superbag.estimators.regression.measured_bags import MeasuredBags

@@ -10,8 +10,8 @@ from superbag.core.bag_data import BagData
 from superbag.experiment.cross_validation import Result, scored
 from superbag.experiment.evaluation import Evaluation, long_table
 from superbag.experiment.folds import Split, as_trained
-from superbag.experiment.standings import Standing
-from superbag.experiment.stored_bags import Absent
+from superbag.experiment.leaderboard import Standing
+from superbag.experiment.stage_files import Absent
 from superbag.pipelines.scope import Scope
 from superbag.tracking.tracker import Tracker
 

@@ -9,9 +9,9 @@ from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import blaming
 from superbag.datasets import MissingDataError, load_dataset
-from superbag.experiment.configuration import Configuration
-from superbag.experiment.stored_bags import Absent
+from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
+from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.own_sets import check_read_options, read_own_set
 from superbag.pipelines.scope import Scope
 

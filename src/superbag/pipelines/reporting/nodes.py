@@ -15,15 +15,15 @@ from superbag.core.writing import write_csv
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation, long_table, split_table, with_scores
 from superbag.experiment.folds import Split, as_trained
-from superbag.experiment.predictions import prediction_table
+from superbag.experiment.leaderboard import answer, overall_ranks, standings_of
 from superbag.experiment.provenance import shown_path
-from superbag.experiment.report import render_report
-from superbag.experiment.standings import answer, overall_ranks, standings_of
-from superbag.experiment.stored_bags import Absent
-from superbag.experiment.summary import summary_text
+from superbag.experiment.stage_files import Absent
 from superbag.pipelines.catalog_datasets import FileFolder
 from superbag.pipelines.contents import report_folder
 from superbag.pipelines.scope import Scope
+from superbag.report.files import render_report
+from superbag.report.predictions import prediction_table
+from superbag.report.summary import summary_text
 from superbag.tracking.tracker import Tracker
 
 

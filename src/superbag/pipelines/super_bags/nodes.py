@@ -7,11 +7,10 @@ from typing import Any
 
 from superbag.core.bag_data import BagData
 from superbag.datasets.catalogue import DATASETS, Dataset
-from superbag.experiment.configuration import Configuration
-from superbag.experiment.folds import Split, TrainingFolds, split_bags, trainable
-from superbag.experiment.given_folds import read_folds
-from superbag.experiment.measures import check_headline, check_positive
-from superbag.experiment.stored_bags import Absent
+from superbag.experiment.evaluation import check_headline, check_positive
+from superbag.experiment.folds import Split, TrainingFolds, read_folds, split_bags, trainable
+from superbag.experiment.stage_files import Absent
+from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.scope import Scope
 
 

@@ -12,20 +12,21 @@ from typing import Any
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.tasks import CLASSIFICATION
-from superbag.estimators.foreign import parameters_of
 from superbag.estimators.registry import NO_VARIANT, find_method
-from superbag.experiment.configuration import PROTOCOL_LAYERS, Configuration, Protocol
+from superbag.estimators.third_party import parameters_of
 from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
+from superbag.experiment.fold_cache import OutcomeStore
 from superbag.experiment.folds import Study, TrainingFolds, repeat_numbers
+from superbag.experiment.progress import COUNTED, STORED
+from superbag.experiment.protocol import Protocol
 from superbag.experiment.provenance import without_secrets
-from superbag.experiment.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
-from superbag.experiment.store import OutcomeStore
-from superbag.experiment.stored_bags import Absent
-from superbag.experiment.time_left import COUNTED, STORED
+from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
+from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
 from superbag.pipelines.contents import READINGS
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
 from superbag.pipelines.scope import Scope
+from superbag.reproduction.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
 from superbag.tracking.tracker import Tracker
 
 FOLD_CACHE = Path("data", "07_model_output")

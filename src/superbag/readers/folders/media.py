@@ -11,7 +11,7 @@ from superbag.core import limits
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, text_lines
-from superbag.features.coco_annotations import read_coco
+from superbag.features.annotations import read_coco
 from superbag.features.pictures import PictureError
 from superbag.features.text import bags_from_documents
 from superbag.readers.finishing import finish

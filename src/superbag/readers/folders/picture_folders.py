@@ -12,10 +12,9 @@ import numpy as np
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.features.coco_annotations import read_coco
+from superbag.features.annotations import Annotation, ForeignXmlError, read_annotation, read_coco
 from superbag.features.images import Picture, bags_from_pictures, check_picture
 from superbag.features.recipe import Recipe, settle_recipe
-from superbag.features.voc_annotations import Annotation, ForeignXmlError, read_annotation
 from superbag.readers.folders import patches
 from superbag.readers.folders.contents import Contents, warn_left_out
 from superbag.readers.folders.folder_labels import Tree

@@ -13,9 +13,9 @@ import numpy as np
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
+from superbag.features.annotations import Annotation
 from superbag.features.images import Picture, bags_from_pictures, check_picture
 from superbag.features.recipe import Recipe
-from superbag.features.voc_annotations import Annotation
 from superbag.readers.folders.contents import Contents
 from superbag.readers.label_spellings import warn_of_doubtful_classes
 from superbag.readers.options import ReadOptions

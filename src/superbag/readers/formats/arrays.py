@@ -15,7 +15,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.labels import warn_of_labels_per_instance
+from superbag.core.targets import warn_of_labels_per_instance
 from superbag.readers.bag_labels import labelled_rows
 from superbag.readers.formats.ignoring import without_ignored_features
 from superbag.readers.formats.padding import real_rows, rows_before_padding

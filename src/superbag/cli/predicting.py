@@ -1,0 +1,305 @@
+"""The commands that put a model to work on new bags."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from superbag.cli import options
+from superbag.cli.options import input_files, read_source
+from superbag.cli.terminal import say, working
+from superbag.core import outputs
+from superbag.core.errors import InputError
+
+if TYPE_CHECKING:
+    from superbag.core.bag_data import BagData
+    from superbag.core.bags import Bags
+    from superbag.estimators.model import BagModel
+
+_DEFAULT_PAGE, _DEFAULT_CONFORMERS = Path("explanation.html"), Path("conformers.sdf")
+_model_file = click.argument(
+    "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+
+
+def _open(model_file: Path) -> BagModel:
+    from superbag.estimators.model import BagModel
+    from superbag.persistence.model_file import load_model
+
+    return BagModel.of(load_model(model_file))
+
+
+def _change_cut(model: BagModel, positive: str | None, threshold: float | None) -> None:
+    """A stored threshold belongs to the stored positive class, and is dropped with it."""
+    if positive is None and threshold is None:
+        return
+    stored, stored_threshold = model.cut_ or (None, None)
+    stored_name = None if stored is None else model.class_names_[stored]
+    if threshold is None and positive == stored_name:
+        threshold = stored_threshold
+    model.set_cut(positive=stored_name if positive is None else positive, threshold=threshold)
+
+
+def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled: bool = False) -> BagData:
+    """New bags, with the model's features in the model's order."""
+    from dataclasses import replace
+
+    from superbag.core.files import blaming
+    from superbag.core.validation import check_bags
+
+    if reading["task"] not in (None, model._task):
+        raise InputError(f"The model was trained for {model._task}. Leave out task=.")
+    recipe = model.recipe_
+    if reading["impute"] in ("mean", "median") and "imputation" not in (recipe or {}):
+        recipe = (recipe or {}) | _training_means(model)
+    data = read_source(file, labelled=labelled, recipe=recipe, **reading | {"task": model._task})
+    with blaming(file):
+        bags = check_bags(
+            data.bags,
+            n_features=model.n_features_in_,
+            feature_names=model.feature_names_,
+            bag_ids=data.bag_ids.tolist(),
+        )
+    return replace(data, bags=bags)
+
+
+def _training_means(model: BagModel) -> dict[str, Any]:
+    """As a recipe's fill values. With a file's own, a bag's result would depend on the other bags."""
+    if not (novelty := model._record and model._record.novelty):
+        return {}
+    say("The model was trained without --impute, so gaps are filled with the training means.", err=True)
+    values, names = novelty.reference.scaler.offset_.tolist(), model.feature_names_
+    return {"imputation": {"strategy": "mean", "values": values, "features": names and list(names)}}
+
+
+def _with_progress(bags: Bags, task: str) -> Iterator[Bags]:
+    from tqdm import tqdm
+
+    from superbag.core.validation import long_batch
+
+    with tqdm(total=len(bags), desc=task, unit="bag", disable=None, leave=False, delay=1) as bar:
+        for span in bags.spans(long_batch(bags.n_features)):
+            yield bags[span]
+            bar.update(span.stop - span.start)
+
+
+@click.command()
+@_model_file
+@click.option(
+    "-o", "--output", metavar="OUT.csv", type=options.OUTPUT, required=True, help="The file to write."
+)
+@options.positive
+@options.threshold
+@options.force
+@options.source
+def predict(
+    model_file: Path,
+    file: Path,
+    output: Path,
+    positive: str | None,
+    threshold: float | None,
+    force: bool,
+    **reading: Any,
+) -> None:
+    """Write each bag's id, predicted label, scores and novelty; of a regression, its value and 90% interval.
+
+    FILE needs no labels, and may be one slide, picture or document.
+    Its columns are matched to the model's by name, and others are left out.
+    --positive and --threshold replace those that the model was trained with.
+    """
+    from superbag.core.writing import write_csv
+
+    outputs.check_output(output, outputs.PREDICTIONS, [model_file, *input_files(file, reading)], force=force)
+    model = _open(model_file)
+    _change_cut(model, positive, threshold)
+    data = _read_for(model, file, reading)
+    predictions = model._predictions(_with_progress(data.bags, "Predicting"))
+    for caution in predictions.cautions(data.bag_ids):
+        warnings.warn(caution, stacklevel=1)
+    table = predictions.table
+    if model._record is None:
+        say("This model cannot tell unfamiliar bags. One that is trained anew can.", err=True)
+    if data.molecules is not None:
+        table.insert(0, "smiles", data.molecules)
+    table.insert(0, "bag_id", data.bag_ids)
+    write_csv(table, output)
+    say(f"Wrote predictions for {len(table):,} bags to {output}")
+
+
+@click.command()
+@_model_file
+@click.option(
+    "-o",
+    "--output",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder for metrics.csv, predictions.csv and report.html.",
+)
+@options.positive
+@options.threshold
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seeds the bootstrap.")
+@options.keep_seen
+@options.force
+@options.source
+def evaluate(
+    model_file: Path,
+    file: Path,
+    output: Path | None,
+    positive: str | None,
+    threshold: float | None,
+    seed: int,
+    keep_seen: bool,
+    force: bool,
+    **reading: Any,
+) -> None:
+    """Score a model on labelled bags, with 95% intervals.
+
+    FILE is read as the training file was. If it has a fixed split, its test bags are scored. Give --groups if
+    several bags come from one patient: the intervals rest on drawing whole groups. Bags that were in training
+    are left out.
+    """
+    from superbag.assessment.assessment import assess
+    from superbag.assessment.evaluation_files import PAGE, check_folder, write_files
+    from superbag.experiment.evaluation import figure_text, metric_name
+
+    if output:
+        check_folder(output, [model_file, *input_files(file, reading)], force=force)
+    model = _open(model_file)
+    _change_cut(model, positive, threshold)
+    data = _read_for(model, file, reading, labelled=True)
+    if data.is_test is not None:
+        say(f"It has a fixed split: its {(~data.is_test).sum():,} training bags are not scored.", err=True)
+    with working("Scoring"):
+        assessment = assess(model, data, seed, skip_bad=bool(reading["skip_bad"]), keep_seen=keep_seen)
+    say(assessment.summary)
+    for name, *figures in assessment.metrics.to_numpy().tolist():
+        value, low, high = (figure_text(figure, name) for figure in figures)
+        say(f"  {metric_name(name):<18} {value:>6}  ({low} to {high})")
+    if output:
+        files = {
+            "model": model_file,
+            "data": file,
+            "labels": reading["label_file"],
+            "split": reading["split_file"],
+        }
+        write_files(assessment, output, files)
+        say(f"Wrote the figures and {output / PAGE}")
+
+
+@click.command()
+@_model_file
+@click.option("--bag", "chosen", metavar="ID", multiple=True, help="Only this bag. May be repeated.")
+@click.option(
+    "--label",
+    metavar="CLASS",
+    help="The class or target to explain.  [default: the positive class, or else the predicted]",
+)
+@click.option("--top", type=click.IntRange(min=1), default=3, show_default=True, help="Instances to list.")
+@click.option(
+    "-o", "--output", metavar="OUT.csv", type=options.OUTPUT, help="Also write every instance's scores."
+)
+@click.option(
+    "--html",
+    metavar="[PAGE.html]",
+    type=options.OUTPUT,
+    is_flag=False,
+    flag_value=str(_DEFAULT_PAGE),
+    help=f"Write a page of heat maps, shaded pictures, marked passages or drawn molecules.  "
+    f"[default: {_DEFAULT_PAGE}]",
+)
+@click.option(
+    "--sdf",
+    metavar="[OUT.sdf]",
+    type=options.OUTPUT,
+    is_flag=False,
+    flag_value=str(_DEFAULT_CONFORMERS),
+    help=f"Write each molecule's highest-scoring conformers.  [default: {_DEFAULT_CONFORMERS}]",
+)
+@click.option(
+    "--training",
+    type=click.Path(exists=True, path_type=Path),
+    help="The training data, to also show the training instances that counted most.",
+)
+@options.positive
+@options.threshold
+@options.force
+@options.source
+def explain(
+    model_file: Path,
+    file: Path,
+    chosen: tuple[str, ...],
+    label: str | None,
+    top: int,
+    output: Path | None,
+    html: Path | None,
+    sdf: Path | None,
+    training: Path | None,
+    positive: str | None,
+    threshold: float | None,
+    force: bool,
+    **reading: Any,
+) -> None:
+    """Show why each bag got its labels.
+
+    It lists the bag's instances that score highest, counted from 1 within their bag. With --training it adds
+    the training instances that raised the bag's score most, or the nearest training molecules.
+    """
+    from superbag.assessment.explanation import Explanation, RegressionExplanation, TrainingFiles, only
+    from superbag.core.writing import atomic_path, write_csv
+
+    if output and output.suffix.lower() in (".html", ".htm") and html in (None, _DEFAULT_PAGE):
+        output, html = None, output
+    if output and output.suffix.lower() == ".sdf" and sdf in (None, _DEFAULT_CONFORMERS):
+        output, sdf = None, output
+    if output and html and output.resolve() == html.resolve():
+        raise InputError(f"{output} cannot be both the table and the page.")
+    if sdf and sdf.resolve() in [path.resolve() for path in (output, html) if path]:
+        raise InputError(f"{sdf} cannot hold both the conformers and another output.")
+    for path, kind in (
+        (output, outputs.INSTANCE_SCORES),
+        (html, outputs.EXPLANATION_PAGE),
+        (sdf, outputs.CONFORMERS),
+    ):
+        if path:
+            outputs.check_output(path, kind, [model_file, training, *input_files(file, reading)], force=force)
+    model = _open(model_file)
+    _change_cut(model, positive, threshold)
+    if not hasattr(model, "instance_scores"):
+        raise InputError(
+            f"{model_file}: {type(model[-1]).__name__} gives no explanations. "
+            "Train auto, witness, kernel-c2b, a class-to-bag method such as c2b or m3i, or a rival that "
+            "scores instances, such as miles or attention."
+        )
+    if sdf and (model.recipe_ or {}).get("kind") != "molecules":
+        raise InputError(f"{model_file} was not trained on molecules, so there are no conformers to write.")
+    if label is not None:
+        model._position_of(label)  # a mistyped class fails before a long read
+    data = only(chosen, _read_for(model, file, reading))
+    training_files = None
+    if training:
+        with working(f"Reading {training}"):
+            training_files = TrainingFiles.of(model, training, reading["embedding"])
+    with working(f"Explaining {len(data.bags):,} bags"):
+        explanation = (RegressionExplanation if data.is_measured else Explanation)(
+            model, data, top, label, training_files
+        )
+    if output:
+        write_csv(explanation.instance_table(), output)
+        say(f"Wrote the scores of {len(data.bags.instances):,} instances to {output}", err=True)
+    if sdf:
+        from superbag.features.chemistry.records import sdf_text
+
+        with atomic_path(sdf) as temporary:
+            temporary.write_text(sdf_text(explanation.deciding_conformers()), encoding="utf-8")
+        say(f"Wrote the highest-scoring conformers to {sdf}", err=True)
+    if html:
+        from superbag.assessment.explanation_page import write_page
+
+        with working("Drawing"):
+            write_page(explanation, html)
+        say(f"Wrote the page {html}", err=True)
+    say(*explanation.lines())

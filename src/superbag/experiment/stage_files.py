@@ -1,0 +1,156 @@
+"""What passes between a pipeline's stages, as files: a data set, its folds, and the predictions on them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from superbag.core.bag_data import BagData
+from superbag.core.bags import Array, Bags
+from superbag.core.errors import InputError
+from superbag.core.tasks import CLASSIFICATION
+from superbag.experiment.archives import read_archive, write_archive
+from superbag.experiment.cross_validation import Result
+from superbag.experiment.fitting import Outcome
+from superbag.experiment.fold_cache import notes_of
+from superbag.experiment.folds import Split
+from superbag.features.text import StemCounts, VocabularyRefit
+from superbag.readers.imputation import ImputationRefit
+
+FORMAT_VERSION = 2  # version 1 had no task
+_KIND = "bags"
+_ARRAY_FIELDS = (
+    *("y", "bag_ids", "groups", "is_test", "sample_weight"),
+    *("instance_labels", "instance_names", "boxes", "coordinates"),
+)
+FOLDS_VERSION = 1
+PREDICTIONS_VERSION = 1
+_FOLDS, _PREDICTIONS = "folds", "predictions"
+
+
+class Absent(NamedTuple):
+    """Flows on in place of a data set that does not take part."""
+
+    reason: str
+
+
+def write_bags(data: BagData | Absent, path: Path) -> None:
+    if isinstance(data, Absent):
+        write_archive(path, _KIND, FORMAT_VERSION, {"absent": data.reason}, {})
+        return
+    fields = {
+        name: np.asarray(getattr(data, name)) for name in _ARRAY_FIELDS if getattr(data, name) is not None
+    }
+    objects = {name: values for name, values in fields.items() if values.dtype == object}
+    refit_notes, refit_arrays = _refit_contents(data)
+    notes = {
+        "feature_names": data.bags.feature_names,
+        "label_names": data.label_names,
+        "blocks": data.blocks,
+        "images": data.images,
+        "recipe": data.recipe,
+        "source": data.source,
+        "task": data.task,
+        "refit": refit_notes,
+        "objects": objects,  # NumPy would pickle them
+    }
+    arrays = {"instances": data.bags.instances, "offsets": data.bags.offsets, **refit_arrays}
+    arrays |= {name: values for name, values in fields.items() if name not in objects}
+    # Features compress little and slowly.
+    write_archive(path, _KIND, FORMAT_VERSION, notes, arrays, compress=False)
+
+
+def read_stored_bags(path: Path) -> BagData | Absent:
+    notes, arrays = read_archive(path, _KIND, FORMAT_VERSION)
+    if "absent" in notes:
+        return Absent(notes["absent"])
+    bags = Bags(arrays["instances"], arrays["offsets"], _as_tuple(notes["feature_names"]))
+    arrays |= {name: np.array(values, dtype=object) for name, values in notes["objects"].items()}
+    fields: dict[str, Any] = {name: arrays.get(name) for name in _ARRAY_FIELDS}
+    return BagData(
+        bags,
+        label_names=_as_tuple(notes["label_names"]),
+        blocks=_as_tuple(notes["blocks"]),
+        images=notes["images"] and tuple(map(Path, notes["images"])),
+        recipe=notes["recipe"],
+        source=notes["source"],
+        task=notes.get("task", CLASSIFICATION),
+        refit=_restored_refit(notes["refit"], arrays, bags),
+        **fields,
+    )
+
+
+def _as_tuple(values: list[Any] | None) -> tuple[Any, ...] | None:
+    return None if values is None else tuple(values)
+
+
+def _refit_contents(data: BagData) -> tuple[dict[str, Any] | None, dict[str, Array]]:
+    """What features are fitted anew from, on each fold."""
+    refit = data.refit
+    if isinstance(refit, ImputationRefit):
+        gaps = np.flatnonzero(np.isnan(refit.bags.instances))
+        return {"kind": "imputation", "strategy": refit.strategy}, {"gaps": gaps}
+    if isinstance(refit, VocabularyRefit):
+        counts = refit.counts.counts
+        arrays = {"stem_counts": counts.data, "stem_columns": counts.indices, "stem_rows": counts.indptr}
+        return {"kind": "vocabulary", "n_words": refit.n_words, "stems": refit.counts.stems}, arrays
+    return None if refit is None else {"kind": "function"}, {}
+
+
+def _restored_refit(notes: dict[str, Any] | None, arrays: dict[str, Array], bags: Bags) -> Any:
+    if notes is None:
+        return None
+    if notes["kind"] == "imputation":
+        with_gaps = bags.instances.copy()
+        with_gaps.flat[arrays["gaps"]] = np.nan
+        return ImputationRefit(Bags(with_gaps, bags.offsets, bags.feature_names), notes["strategy"])
+    if notes["kind"] == "vocabulary":
+        stems = np.array(notes["stems"], dtype=object)
+        parts = arrays["stem_counts"], arrays["stem_columns"], arrays["stem_rows"]
+        counts = sparse.csr_matrix(parts, shape=(len(bags.instances), len(stems)))
+        return VocabularyRefit(StemCounts(counts, stems, bags.offsets), notes["n_words"])
+    return _lost_refit
+
+
+def _lost_refit(_: Array) -> Bags:
+    # Going on without it would let the test bags shape the features.
+    raise InputError(
+        "The data set has a refit function of its own, which no file can hold. "
+        "Run its ingestion and training in one run, with the default runner."
+    )
+
+
+def write_splits(splits: list[Split], path: Path) -> None:
+    arrays = {f"{n}.{part}": bags for n, split in enumerate(splits) for part, bags in split._asdict().items()}
+    write_archive(path, _FOLDS, FOLDS_VERSION, {"count": len(splits)}, arrays)
+
+
+def read_splits(path: Path) -> list[Split]:
+    notes, arrays = read_archive(path, _FOLDS, FOLDS_VERSION)
+    return [Split(arrays[f"{n}.train"], arrays[f"{n}.test"]) for n in range(notes["count"])]
+
+
+def write_predictions(results: list[Result], path: Path) -> None:
+    notes = []
+    arrays: dict[str, Array] = {}
+    for number, result in enumerate(results):
+        outcomes = [notes_of(outcome) | {"arrays": list(outcome.arrays)} for outcome in result.outcomes]
+        notes.append(vars(result) | {"outcomes": outcomes})
+        for fold, outcome in enumerate(result.outcomes):
+            arrays |= {f"{number}.{fold}.{name}": values for name, values in outcome.arrays.items()}
+    write_archive(path, _PREDICTIONS, PREDICTIONS_VERSION, notes, arrays)
+
+
+def read_predictions(path: Path) -> list[Result]:
+    notes, arrays = read_archive(path, _PREDICTIONS, PREDICTIONS_VERSION)
+    results = []
+    for number, result in enumerate(notes):
+        outcomes = []
+        for fold, outcome in enumerate(result["outcomes"]):
+            own = {name: arrays[f"{number}.{fold}.{name}"] for name in outcome["arrays"]}
+            outcomes.append(Outcome(**outcome | {"arrays": own}))
+        results.append(Result(**result | {"outcomes": outcomes}))
+    return results

@@ -1,0 +1,184 @@
+"""Which method wins: the report's opening, and the tables that set the methods beside the best."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from datetime import datetime
+
+from superbag.experiment.convergence import UNCONVERGED, convergence_mark, is_unconverged
+from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
+from superbag.experiment.evaluation import (
+    Evaluation,
+    figure_text,
+    mean_and_std,
+    metric_name,
+    p_text,
+    protocol_text,
+    spread,
+)
+from superbag.experiment.leaderboard import (
+    BEST,
+    CHANCE,
+    DIFFERENCE,
+    INTERVAL,
+    SEEMS_WORSE,
+    SHARE_OF_SCALE,
+    TIED,
+    UNRESOLVED,
+    UNTESTED,
+    WORSE,
+    Standing,
+    answer,
+    difference_texts,
+    overall_ranks,
+)
+from superbag.experiment.provenance import UNKNOWN_COMMIT, commit
+from superbag.experiment.significance import LEVEL
+from superbag.metrics import LOWER_IS_BETTER
+from superbag.report.document import Cell, Section, Table
+from superbag.report.suite import MEAN_RANK
+from superbag.report.titles import metric_title
+
+_TONES = {BEST: "good", TIED: "level", SEEMS_WORSE: "alert", WORSE: "bad", UNCONVERGED: "alert"}
+_TEST = (
+    "Nadeau and Bengio's corrected t-test on paired folds. An interval is for one comparison alone. p allows "
+    "for the number of rivals, by Holm's steps, and for the best having been picked among them. The test "
+    f"against {CHANCE} stands apart, uncorrected."
+)
+_VERDICTS = (
+    f"{WORSE.capitalize()}: p < {LEVEL}. {SEEMS_WORSE.capitalize()}: the interval leaves out 0, but the "
+    f"corrected p is not below {LEVEL}. {TIED.capitalize()}: the interval holds 0, and neither end passes "
+    f"{SHARE_OF_SCALE:.0%} of the metric's scale. {UNRESOLVED.capitalize()}: it holds 0, and is wider."
+)
+
+
+def name_cell(result: Result) -> Cell:
+    label = result.label + " (chance)" * (result.method == CHANCE)
+    return Cell(label, tag=convergence_mark(result), tone="alert")
+
+
+def status_cell(result: Result) -> Cell:
+    return Cell(tag=result.status, tone="" if result.status == SKIPPED else "bad", hint=result.reason)
+
+
+def score_column(results: Sequence[Result], metric: str) -> list[Cell]:
+    figures = [spread(result, metric) for result in results]
+    return with_best_marked(figures, metric, [is_unconverged(result) for result in results])
+
+
+def with_best_marked(
+    figures: Sequence[tuple[float, float]], metric: str, unconverged: Sequence[bool]
+) -> list[Cell]:
+    """Means and deviations. Means that print alike share the mark, and an unconverged one never has it."""
+    choose = min if metric in LOWER_IS_BETTER else max
+    means = [math.nan if is_out else mean for (mean, _), is_out in zip(figures, unconverged, strict=True)]
+    best = choose((mean for mean in means if not math.isnan(mean)), default=math.nan)
+    cells = []
+    for (mean, std), is_out in zip(figures, unconverged, strict=True):
+        is_best = not is_out and figure_text(mean, metric) == figure_text(best, metric)
+        cells.append(Cell("n/a") if math.isnan(mean) else Cell(mean_and_std(mean, std, metric), is_best))
+    return cells
+
+
+def differences_table(standing: Standing) -> Table:
+    places, metric, evaluation = standing.places, standing.metric, standing.evaluation
+    results = [place.result for place in places]
+    texts = [difference_texts(place.difference, metric) for place in places]
+    columns = {
+        "method": [name_cell(result) for result in results],
+        metric_title(metric): score_column(results, metric),
+        DIFFERENCE: [Cell(difference) for difference, _ in texts],
+        INTERVAL: [Cell(interval) for _, interval in texts],
+        "p": [Cell("" if math.isnan(place.p_value) else p_text(place.p_value)) for place in places],
+        "verdict": [Cell(tag=place.full_verdict, tone=_TONES.get(place.verdict, "")) for place in places],
+    }
+    # A single split has no intervals and no p-values.
+    filled = {title: cells for title, cells in columns.items() if any(c.text or c.tag for c in cells)}
+    title = f"Against the best: {evaluation.dataset}, {protocol_text(evaluation)}"
+    return Table(title, list(filled), list(zip(*filled.values(), strict=True)))
+
+
+def methods_by_data_sets(standings: Sequence[Standing]) -> Table:
+    """The mean of each set's headline metric, with the best methods first."""
+    mean_ranks = overall_ranks(standings).mean(axis=1)
+    every_label = (result.label for standing in standings for result in standing.results)
+    labels = list(dict.fromkeys([*mean_ranks.index, *every_label]))
+    metrics = list(dict.fromkeys(metric_name(standing.metric) for standing in standings))
+    titles, columns = ["method"], [[Cell(label) for label in labels]]
+    for standing in standings:
+        cells = _means_by_method(standing)
+        titles.append(standing.evaluation.dataset + f" ({metric_name(standing.metric)})" * (len(metrics) > 1))
+        columns.append([cells.get(label, Cell()) for label in labels])
+    if len(mean_ranks):
+        titles.append(MEAN_RANK)
+        columns.append([Cell(f"{mean_ranks[label]:.2f}" if label in mean_ranks else "") for label in labels])
+    note = f"Mean {' or '.join(metrics)} over the folds. A column's best is bold."
+    return Table("Methods by data sets", titles, list(zip(*columns, strict=True)), [note])
+
+
+def _means_by_method(standing: Standing) -> dict[str, Cell]:
+    results, metric = standing.results, standing.metric
+    unconverged = [is_unconverged(result) for result in results]
+    means = with_best_marked([(spread(r, metric)[0], math.nan) for r in results], metric, unconverged)
+    cells = {}
+    for result, mean, is_out in zip(results, means, unconverged, strict=True):
+        figure = mean._replace(tag=UNCONVERGED, tone="alert") if is_out else mean
+        cells[result.label] = figure if result.status == FINISHED else status_cell(result)
+    return cells
+
+
+def answer_section(standings: Sequence[Standing], seed: int | None, command: str) -> Section:
+    if len(standings) > 1:
+        tables = [_winners(standings)]
+    else:
+        tables = [differences_table(each) for each in standings if each.has_comparison]
+    facts = _facts([standing.evaluation for standing in standings], seed)
+    if any(not math.isnan(place.p_value) for standing in standings for place in standing.places):
+        facts = [("Test", _TEST), ("Verdicts", _VERDICTS), *facts]
+    return Section("Which method wins", [], tables, answer(standings), facts, command=command)
+
+
+def _winners(standings: Sequence[Standing]) -> Table:
+    columns = ["data set", "best", "its score", "runner-up", DIFFERENCE, INTERVAL]
+    verdicts = [
+        verdict
+        for verdict in (TIED, UNRESOLVED, SEEMS_WORSE, WORSE, UNTESTED, UNCONVERGED)
+        if any(standing.labels(verdict) for standing in standings)
+    ]
+    rows = []
+    for standing in standings:
+        cells = [Cell(standing.evaluation.dataset), *_best_and_runner_up(standing)]
+        blanks = [Cell()] * (len(columns) - len(cells))
+        rows.append([*cells, *blanks, *(Cell(str(len(standing.labels(verdict)))) for verdict in verdicts)])
+    note = "The last columns count the other methods by their verdicts. The results give each one's interval."
+    return Table("By data set", [*columns, *verdicts], rows, [note] if verdicts else [], n_labels=2)
+
+
+def _best_and_runner_up(standing: Standing) -> list[Cell]:
+    if standing.best is None:
+        return [Cell(tag=f"all {UNCONVERGED}" if standing.places else "none finished", tone="bad")]
+    cells = [Cell(standing.best.label), Cell(standing.best_score)]
+    if standing.has_comparison and (second := standing.places[1]).verdict != UNCONVERGED:
+        cells += map(Cell, [second.result.label, *difference_texts(second.difference, standing.metric)])
+    return cells
+
+
+def _input(evaluation: Evaluation) -> str:
+    assert evaluation.data is not None
+    return evaluation.data.source or evaluation.dataset
+
+
+def _facts(evaluations: Sequence[Evaluation], seed: int | None) -> list[tuple[str, str]]:
+    facts = [
+        ("Input", ", ".join(map(_input, evaluations))),
+        ("Folds from", ", ".join(dict.fromkeys(evaluation.folds_from for evaluation in evaluations))),
+        ("Date", datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z")),
+        ("Seed", "" if seed is None else str(seed)),
+        ("Commit", commit() or UNKNOWN_COMMIT),
+    ]
+    for evaluation in evaluations:
+        assert evaluation.data is not None
+        which = f", {evaluation.dataset}" if len(evaluations) > 1 else ""
+        facts.append((f"Data digest{which}", evaluation.data.digest))
+    return [(name, value) for name, value in facts if value]

@@ -1,0 +1,23 @@
+"""The report's titles and caveats, and finding the result that a paper's row is about."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from superbag.experiment.evaluation import metric_name
+from superbag.metrics import LOWER_IS_BETTER
+from superbag.reproduction.published import VOC_CAVEAT
+
+PAPERS = {"isd": "ISD", "m3i": "M3I"}
+
+
+def metric_title(metric: str) -> str:
+    return f"{metric_name(metric)} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
+
+
+def shortened(name: str, most: int = 24) -> str:
+    return name if len(name) <= most else f"{name[: most - 1]}…"
+
+
+def caveats(datasets: Sequence[str]) -> list[str]:
+    return [VOC_CAVEAT] if {"voc", "voc_deep"} & set(datasets) else []
