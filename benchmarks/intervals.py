@@ -14,7 +14,7 @@ from scipy.special import softmax
 
 from superbag.assessment.bootstrap import class_metrics, class_scorer, label_metrics, label_scorer
 from superbag.assessment.regression import regression_metrics
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.groups import Groups
 from superbag.metrics.regression import errors_by_target
 from superbag.report.class_figures import Answers
@@ -57,7 +57,7 @@ def measurements(patients, rng, degrees_of_freedom):
     intervals = np.stack([values - 1.8, values + 1.8], axis=-1)
     return (
         lambda weights: errors_by_target(truth, values, intervals, weights)[0],
-        partial(regression_metrics, Measurements(truth), values, intervals),
+        partial(regression_metrics, ContinuousTargets(truth), values, intervals),
     )
 
 

@@ -66,7 +66,7 @@ public class Driver {
 """
 
 
-class Outcome(NamedTuple):
+class FoldResult(NamedTuple):
     correct: int
     seconds: float
     starts: int = 0
@@ -90,7 +90,7 @@ def write_arff(path: Path, bags: Bags, y: Array, chosen: Array) -> None:
 
 def run_weka(
     method: str, bags: Bags, y: Array, train: Array, test: Array, options: argparse.Namespace
-) -> Outcome:
+) -> FoldResult:
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "Driver.java").write_text(DRIVER)
         write_arff(Path(folder, "train.arff"), bags, y, train)
@@ -105,7 +105,7 @@ def run_weka(
             timeout=options.timeout,
         ).stdout
     correct, seconds = output.split()[-2:]
-    return Outcome(int(correct), float(seconds), count_starts(output, bags.sizes[train]))
+    return FoldResult(int(correct), float(seconds), count_starts(output, bags.sizes[train]))
 
 
 def count_starts(output: str, sizes: Array) -> int:
@@ -122,12 +122,12 @@ def counterpart(method: str, starts: int) -> BagClassifier:
     return DiverseDensity(n_starts=starts) if method == "dd" else EMDD(n_starts=starts)
 
 
-def run_ours(model: BagClassifier, bags: Bags, y: Array, train: Array, test: Array) -> Outcome:
+def run_ours(model: BagClassifier, bags: Bags, y: Array, train: Array, test: Array) -> FoldResult:
     pipeline = make_pipeline(BagScaler("standard"), model)
     pipeline.fit(bags[train], y[train])  # compiles
     start = time.process_time()
     predicted = pipeline.fit(bags[train], y[train]).predict(bags[test])
-    return Outcome(int((predicted == y[test]).sum()), time.process_time() - start)
+    return FoldResult(int((predicted == y[test]).sum()), time.process_time() - start)
 
 
 def compare(row: str, options: argparse.Namespace) -> str:
@@ -143,7 +143,7 @@ def compare(row: str, options: argparse.Namespace) -> str:
         model = counterpart(method, theirs[-1].starts)
         ours.append(run_ours(model, bags, y, train, test))
         defaults.append(run_ours(type(model)(), bags, y, train, test))
-    weka, matched, default = (Outcome(*np.sum(folds, axis=0)) for folds in (theirs, ours, defaults))
+    weka, matched, default = (FoldResult(*np.sum(folds, axis=0)) for folds in (theirs, ours, defaults))
     accuracies = "".join(f"{outcome.correct / len(y):>10.3f}" for outcome in (weka, matched, default))
     times = f"{weka.seconds:>10.1f}{matched.seconds:>10.2f}{weka.seconds / matched.seconds:>9.0f}x"
     return f"{row:<23}{weka.starts:>10.0f}{accuracies}{times}"

@@ -6,7 +6,7 @@ from scipy.stats import norm
 
 from superbag.assessment.bootstrap import class_metrics, label_metrics
 from superbag.assessment.regression import regression_metrics
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.groups import Groups
 from superbag.report.class_figures import Answers
 
@@ -64,7 +64,7 @@ def test_ten_measurements():
     def table_of(rng):
         values = rng.normal(size=(10, 1))
         truth, intervals = values + rng.normal(size=(10, 1)), np.stack([values - 2, values + 2], axis=-1)
-        return regression_metrics(Measurements(truth), values, intervals, Groups.singletons(10), rng)
+        return regression_metrics(ContinuousTargets(truth), values, intervals, Groups.singletons(10), rng)
 
     assert share_held(table_of, {"r2": 0.5, "rmse": 1, "mae": np.sqrt(2 / np.pi)}).min() >= 0.92
 

@@ -24,7 +24,7 @@ from superbag.estimators.class_to_bag.m3i_stages import MetricStage
 from superbag.experiment import code_record, stopwatch, workers
 from superbag.experiment.cross_validation import CrossValidation, Result
 from superbag.experiment.fitting import fit_fold
-from superbag.experiment.fold_cache import OutcomeStore
+from superbag.experiment.fold_cache import FoldCache
 from superbag.experiment.folds import Study, split_bags
 from superbag.experiment.scoring import top_instance_precision
 from superbag.features import cache
@@ -67,14 +67,14 @@ def test_a_fold_equals_the_library_fitted_on_its_training_bags_alone(name):
     study = study_of(data := toy_data())
     run(M3I(learn="metric"), study)  # leaves its metrics for m3i
     result = run(make_method(name)["estimator"], study)
-    for (train, test), outcome, scores in zip(study.splits, result.outcomes, result.scores, strict=True):
+    for (train, test), outcome, scores in zip(study.splits, result.fold_results, result.scores, strict=True):
         model = make_method(name).fit(data.bags[train], data.y[train])
         assert_allclose(outcome.arrays["decision"], model.decision_function(data.bags[test]), atol=1e-6)
         assert scores["accuracy"] == model.score(data.bags[test], data.y[test])
 
 
 def test_a_fold_is_reused_only_if_data_parameters_and_code_are_unchanged(tmp_path, monkeypatch):
-    options, study = {"store": OutcomeStore(tmp_path), "resume": True}, study_of(toy_data())
+    options, study = {"store": FoldCache(tmp_path), "resume": True}, study_of(toy_data())
     first, second = run(C2B(), study, **options), run(C2B(), study, **options)
     assert (first.reused, second.reused) == (0, 3)
     assert second.scores == first.scores
@@ -87,13 +87,13 @@ def test_a_fold_is_reused_only_if_data_parameters_and_code_are_unchanged(tmp_pat
 
 
 def test_a_stored_fold_with_any_byte_flipped_is_whole_or_is_run_again(tmp_path):
-    options, study = {"store": OutcomeStore(tmp_path), "resume": True}, study_of(toy_data())
+    options, study = {"store": FoldCache(tmp_path), "resume": True}, study_of(toy_data())
     first = run(C2B(), study, **options)
     path = next(tmp_path.iterdir())
-    content, whole = path.read_bytes(), OutcomeStore.load(path)
+    content, whole = path.read_bytes(), FoldCache.load(path)
     for position in range(len(content)):
         path.write_bytes(content[:position] + bytes([content[position] ^ 0xFF]) + content[position + 1 :])
-        if (found := OutcomeStore.load(path)) is not None:  # such as a byte of the archive's dates
+        if (found := FoldCache.load(path)) is not None:  # such as a byte of the archive's dates
             np.testing.assert_equal(vars(found), vars(whole))
     path.write_bytes(content[:100] + bytes([content[100] ^ 1]) + content[101:])
     again = run(C2B(), study, **options)
@@ -193,11 +193,11 @@ def test_isd_has_a_verdict_without_a_gap_and_calibrated_m3i_has_neither():
 
 
 def test_groups_and_weights_reach_each_fold_and_its_key(tmp_path):
-    options = {"store": OutcomeStore(tmp_path), "resume": True}
+    options = {"store": FoldCache(tmp_path), "resume": True}
     data = replace(toy_data(), groups=np.arange(30) // 2, sample_weight=np.arange(30) % 4)
     study = study_of(data)
     result = run(C2B(), study, **options)
-    for (train, test), outcome in zip(study.splits, result.outcomes, strict=True):
+    for (train, test), outcome in zip(study.splits, result.fold_results, strict=True):
         model = make_method("c2b").fit(
             data.bags[train], data.y[train], data.groups[train], data.sample_weight[train]
         )

@@ -18,7 +18,7 @@ from superbag.core.errors import InputError
 from superbag.core.validation import check_bags
 from superbag.estimators.registry import NO_VARIANT, make_estimator
 from superbag.experiment.cross_validation import CrossValidation, Result
-from superbag.experiment.fold_cache import OutcomeStore
+from superbag.experiment.fold_cache import FoldCache
 from superbag.experiment.folds import Study, split_bags
 
 MINE = """
@@ -86,7 +86,7 @@ def her_files(tmp_path, monkeypatch):
     ],
 )
 def test_editing_any_file_that_ran_runs_the_folds_again(file, text, accuracy, her_files, tmp_path):
-    options = {"store": OutcomeStore(tmp_path / "folds"), "resume": True}
+    options = {"store": FoldCache(tmp_path / "folds"), "resume": True}
     assert run(her_files(), **options).scores[0]["accuracy"] == 1
     Path("notes.py").write_text("UNUSED = True")
     assert run(her_files(), **options).reused == 3
@@ -96,7 +96,7 @@ def test_editing_any_file_that_ran_runs_the_folds_again(file, text, accuracy, he
 
 
 def test_folds_of_code_that_was_edited_after_its_import_are_not_taken_for_the_new_code(her_files, tmp_path):
-    options, estimator = {"store": OutcomeStore(tmp_path / "folds"), "resume": True}, her_files()
+    options, estimator = {"store": FoldCache(tmp_path / "folds"), "resume": True}, her_files()
     run(estimator, **options)
     Path("helper.py").write_text("SIGN = -1")
     run(estimator, **options)
@@ -105,7 +105,7 @@ def test_folds_of_code_that_was_edited_after_its_import_are_not_taken_for_the_ne
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_scikit_learn_pipeline_runs_and_its_inner_parameters_key_the_folds(form, tmp_path):
-    options = {"store": OutcomeStore(tmp_path), "resume": True}
+    options = {"store": FoldCache(tmp_path), "resume": True}
 
     def forest(n_trees, pooling=pooled):
         return make_pipeline(FunctionTransformer(pooling), RandomForestClassifier(n_trees, random_state=0))
@@ -176,8 +176,10 @@ def test_groups_reach_a_fit_that_takes_them_and_any_other_is_warned():
             super().fit(bags, y)
 
     study = study_of(groups=np.arange(36) // 3)
-    assert run(Grouped(), study).outcomes[0].chosen == {"sizes": [3]}
-    assert run(Pooled(), study).outcomes[0].warnings == ["Its fit takes no groups, so it was fitted without."]
+    assert run(Grouped(), study).fold_results[0].chosen == {"sizes": [3]}
+    assert run(Pooled(), study).fold_results[0].warnings == [
+        "Its fit takes no groups, so it was fitted without."
+    ]
 
 
 @pytest.mark.parametrize(

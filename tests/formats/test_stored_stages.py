@@ -13,7 +13,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.experiment.archives import write_archive
 from superbag.experiment.cross_validation import Result
-from superbag.experiment.fitting import Outcome
+from superbag.experiment.fitting import FoldResult
 from superbag.experiment.folds import Split
 from superbag.experiment.stage_files import (
     Absent,
@@ -31,11 +31,11 @@ TABLE = pd.DataFrame(
     {"bag": list("aabc"), "label": list("xxyy"), "mass": [1, np.nan, 3, 8], "site": list("ppqq")}
 )
 SPLITS = [Split(np.array([0, 1]), np.array([2])), Split(np.array([2]), np.array([0, 1]))]
-OUTCOME = Outcome(
+OUTCOME = FoldResult(
     {"decision": np.array([np.inf, 0.1])}, {"C": 1.0}, 0.5, 0.25, ["Few bags."], {"a": "b"}, True
 )
 RESULTS = [
-    Result("mine", "auto", "default", outcomes=[OUTCOME], reused=1, run_id="r", parameters={"seed": "0"}),
+    Result("mine", "auto", "default", fold_results=[OUTCOME], reused=1, run_id="r", parameters={"seed": "0"}),
     Result("mine", "isd", "paper", "failed", "No luck."),
 ]
 
@@ -69,7 +69,7 @@ def contents(data):
 
 
 def as_plain(results):
-    return [vars(result) | {"outcomes": list(map(vars, result.outcomes))} for result in results]
+    return [vars(result) | {"outcomes": list(map(vars, result.fold_results))} for result in results]
 
 
 @pytest.fixture(params=["today", "version 1"])

@@ -62,4 +62,4 @@ def test_an_earlier_model_loses_its_names_when_it_is_saved_again(tmp_path):
     model = load_model(FORMATS / "version-6/recipe.table.superbag")
     text, _ = opened(model, tmp_path / "model")
     assert not [name for name in model.training_bag_ids_ if repr(str(name)) in text]
-    assert load_model(tmp_path / "model")._names.has_groups(model._names.groups).all()
+    assert load_model(tmp_path / "model").training_names_.has_groups(model.training_names_.groups).all()

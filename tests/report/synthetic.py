@@ -9,7 +9,7 @@ from superbag.core.bags import Bags
 from superbag.estimators.registry import ABLATION
 from superbag.experiment.cross_validation import SKIPPED, Result
 from superbag.experiment.evaluation import Evaluation
-from superbag.experiment.fitting import Outcome
+from superbag.experiment.fitting import FoldResult
 from superbag.experiment.folds import split_bags
 from superbag.experiment.protocol import Protocol
 from superbag.experiment.scoring import main_metrics
@@ -33,8 +33,8 @@ def result(method, variant="default", *, arrays=None, warnings=(), **values):
         dict(zip(values, fold, strict=True), fit_seconds=1.0) for fold in zip(*values.values(), strict=True)
     ]
     arrays = {"objective_trace": 1 + 0.7 ** np.arange(12)} | (arrays or {})
-    outcomes = [Outcome(arrays, {}, 1.0, 0.0, list(warnings)) for _ in scores]
-    return Result("", method, variant, outcomes=outcomes, scores=scores)
+    fold_results = [FoldResult(arrays, {}, 1.0, 0.0, list(warnings)) for _ in scores]
+    return Result("", method, variant, fold_results=fold_results, scores=scores)
 
 
 def evaluation(dataset, data, results, **protocol):
@@ -60,5 +60,5 @@ def whole_reproduction():
             for key in Protocol(methods=methods, variants=list(ABLATION)).selection(name)
         ]
         evaluations.append(evaluation(name, data, results))
-    skipped = [replace(r, status=SKIPPED, reason="No features.", scores=[], outcomes=[]) for r in results]
+    skipped = [replace(r, status=SKIPPED, reason="No features.", scores=[], fold_results=[]) for r in results]
     return [*evaluations, evaluation("corel5k", None, skipped)]

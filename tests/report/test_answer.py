@@ -9,9 +9,9 @@ from scipy import stats
 
 from superbag.experiment.cross_validation import Result, scored
 from superbag.experiment.evaluation import spread
-from superbag.experiment.fitting import Outcome
+from superbag.experiment.fitting import FoldResult
 from superbag.experiment.folds import training_classes
-from superbag.experiment.leaderboard import Standing, answer, first_few, overall_ranks, standings_of
+from superbag.experiment.leaderboard import Leaderboard, answer, first_few, leaderboards_of, overall_ranks
 from superbag.experiment.significance import holm
 from superbag.report import class_figures
 from superbag.report.files import render_report
@@ -20,8 +20,8 @@ BASE = np.array([0.7, 0.8, 0.75, 0.85, 0.8])
 NOISE = np.array([0.01, -0.02, 0.0, 0.02, -0.01])
 
 
-def standing(results, data=None, name="own_data", **protocol):
-    return Standing.of(evaluation(name, data or bag_data(n_bags=2000), results, **protocol))
+def leaderboard(results, data=None, name="own_data", **protocol):
+    return Leaderboard.of(evaluation(name, data or bag_data(n_bags=2000), results, **protocol))
 
 
 def with_labels(y):
@@ -41,12 +41,12 @@ def test_holm_is_the_step_down_procedure():
 
 def test_the_others_are_tested_against_the_best_with_holms_correction():
     gaps = {"far": 0.2, "best": 0, "near": 0.032, "nearer": 0.031}
-    found = standing([result(name, auc=BASE - gap - NOISE * (gap > 0)) for name, gap in gaps.items()])
-    assert [place.result.method for place in found.places] == ["best", "nearer", "near", "far"]
+    found = leaderboard([result(name, auc=BASE - gap - NOISE * (gap > 0)) for name, gap in gaps.items()])
+    assert [entry.result.method for entry in found.entries] == ["best", "nearer", "near", "far"]
     alone = 2 * stats.t.sf(0.032 / np.sqrt((1 / 5 + 1 / 4) * NOISE.var(ddof=1)), df=4)
     assert alone < 0.05 < 2 * alone
-    assert 2 * alone <= found.places[2].p_value < 3 * alone  # two rivals are left, and three pairs
-    assert [place.verdict for place in found.places] == ["best", "seems worse", "seems worse", "worse"]
+    assert 2 * alone <= found.entries[2].p_value < 3 * alone  # two rivals are left, and three pairs
+    assert [entry.verdict for entry in found.entries] == ["best", "seems worse", "seems worse", "worse"]
     assert found.sentences()[0] == "Best: best, with AUC 0.780 ± 0.057."
     assert found.sentences()[1].endswith("cannot tell for sure: nearer at -0.031, near at -0.032.")
 
@@ -54,7 +54,7 @@ def test_the_others_are_tested_against_the_best_with_holms_correction():
 def test_a_lead_of_one_bag_on_every_fold_is_not_significant():
     one_bag = 1 / np.array([19, 19, 18, 18, 18])
     results = [result("auto", accuracy=BASE + one_bag), result("c2b", accuracy=BASE)]
-    assert standing(results, bag_data(n_bags=92), "musk1").places[1].p_value > 0.2
+    assert leaderboard(results, bag_data(n_bags=92), "musk1").entries[1].p_value > 0.2
 
 
 def test_on_a_rare_class_prior_does_not_tie_for_first():
@@ -62,47 +62,49 @@ def test_on_a_rare_class_prior_does_not_tie_for_first():
         result("prior", accuracy=[0.95] * 5, auc=[0.5] * 5),
         result("auto", accuracy=[0.95] * 5, auc=BASE),
     ]
-    found = standing(results, with_labels(np.arange(400) % 20 == 0))
+    found = leaderboard(results, with_labels(np.arange(400) % 20 == 0))
     assert (found.metric, found.labels("best"), found.labels("worse")) == ("auc", ["auto"], ["prior"])
-    assert standing(results, headline="accuracy").labels("best") == ["auto"]  # AUC breaks the tie
+    assert leaderboard(results, headline="accuracy").labels("best") == ["auto"]  # AUC breaks the tie
 
 
 def test_a_loss_as_the_headline_ranks_upwards():
     results = [result("c2b", coverage=BASE + 1), result("auto", coverage=BASE)]
-    assert standing(results, bag_data(3), headline="coverage").labels("best") == ["auto"]
+    assert leaderboard(results, bag_data(3), headline="coverage").labels("best") == ["auto"]
 
 
 def test_what_cannot_be_concluded_is_said():
-    noise = standing([result("auto", auc=0.51 + NOISE), result("prior", auc=[0.5] * 5)])
+    noise = leaderboard([result("auto", auc=0.51 + NOISE), result("prior", auc=[0.5] * 5)])
     assert (
         noise.sentences()[-1] == "The best score is not significantly above chance, which is prior's 0.500."
     )
-    one_split = standing([result("auto", auc=[0.9]), result("c2b", auc=[0.6])], bag_data(official_split=True))
+    one_split = leaderboard(
+        [result("auto", auc=[0.9]), result("c2b", auc=[0.6])], bag_data(official_split=True)
+    )
     assert (
         one_split.sentences()[-1]
         == "A single, fixed test set allows no interval and no repeats, so the lead may be luck."
     )
-    partly = standing([result("auto", auc=[0.9, np.nan, 0.8])])
+    partly = leaderboard([result("auto", auc=[0.9, np.nan, 0.8])])
     assert partly.sentences()[-1] == "Only 2 of the 3 test sets have the bags to define that metric."
     failed = replace(result("isd"), status="failed")
-    assert standing([failed]).sentences() == ["No method finished."]
-    assert standing([failed, result("auto", auc=BASE)]).sentences()[-1].endswith("took no part: isd.")
-    assert standing([result("auto", accuracy=BASE)]).metric == "accuracy"  # no fold had both classes
+    assert leaderboard([failed]).sentences() == ["No method finished."]
+    assert leaderboard([failed, result("auto", auc=BASE)]).sentences()[-1].endswith("took no part: isd.")
+    assert leaderboard([result("auto", accuracy=BASE)]).metric == "accuracy"  # no fold had both classes
 
 
 def test_over_several_sets_a_failure_takes_the_last_rank():
     first = [result("a", auc=BASE), result("b", auc=BASE - 0.1), result("c", auc=BASE - 0.2)]
     second = [replace(result("a"), status="failed"), *first[1:]]
-    standings = standings_of([evaluation("x", bag_data(), first), evaluation("y", bag_data(), second)])
-    assert overall_ranks(standings).mean(axis=1).to_dict() == {"b": 1.5, "a": 2, "c": 2.5}
-    assert answer(standings)[0].startswith("Best over the 2 data sets: b, with a mean rank of 1.50")
+    leaderboards = leaderboards_of([evaluation("x", bag_data(), first), evaluation("y", bag_data(), second)])
+    assert overall_ranks(leaderboards).mean(axis=1).to_dict() == {"b": 1.5, "a": 2, "c": 2.5}
+    assert answer(leaderboards)[0].startswith("Best over the 2 data sets: b, with a mean rank of 1.50")
 
 
 def with_answers(y, sharpness=1.0):
     """Answers whose probabilities are the true ones, unless ``sharpness`` distorts them."""
     data, rng = with_labels(y), np.random.default_rng(0)
     found = evaluation("own_data", data, [])
-    outcomes = []
+    fold_results = []
     for split in found.splits:
         classes = training_classes(data, split)
         truth = data.y[split.test, None] == classes
@@ -113,8 +115,8 @@ def with_answers(y, sharpness=1.0):
             "predicted": logits == logits.max(axis=1, keepdims=True),
             "probabilities": np.exp(logits) / np.exp(logits).sum(axis=1, keepdims=True),
         }
-        outcomes.append(Outcome(arrays, {}, 1.0, 0.0, [], reused_work=True))
-    only = scored(Result("own_data", "auto", "default", outcomes=outcomes), data, found.splits)
+        fold_results.append(FoldResult(arrays, {}, 1.0, 0.0, [], reused_work=True))
+    only = scored(Result("own_data", "auto", "default", fold_results=fold_results), data, found.splits)
     return replace(found, results=[only]), only
 
 

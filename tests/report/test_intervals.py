@@ -7,7 +7,7 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
-from superbag.experiment.leaderboard import Standing, answer, tie_margin
+from superbag.experiment.leaderboard import Leaderboard, answer, tie_margin
 from superbag.experiment.significance import LEVEL, Difference, corrected_against_best, holm
 from superbag.report.summary import summary_text
 
@@ -20,8 +20,8 @@ def own(scores, n_bags=2000, metric="auc", **protocol):
     return evaluation("own_data", bag_data(n_bags=n_bags), results, **protocol)
 
 
-def places(evaluated):
-    return {place.result.method: place for place in Standing.of(evaluated).places}
+def entries(evaluated):
+    return {entry.result.method: entry for entry in Leaderboard.of(evaluated).entries}
 
 
 def test_without_overlap_the_interval_is_the_paired_t_tests():
@@ -50,7 +50,7 @@ def test_equal_differences_on_few_folds_bound_nothing():
 def test_only_a_narrow_interval_is_a_tie():
     scores = {"best": BASE, "close": BASE - 0.002 + 0.002 * NOISE, "far": BASE - 0.29 + 0.12 * NOISE}
     evaluated = own(scores)
-    assert [place.verdict for place in places(evaluated).values()] == ["best", "tied", "cannot tell"]
+    assert [entry.verdict for entry in entries(evaluated).values()] == ["best", "tied", "cannot tell"]
     lines = [" ".join(line.split()) for line in summary_text([evaluated]).splitlines()]
     assert any(line.endswith("-0.290 -0.643 to +0.063 cannot tell") for line in lines)
     assert "Tied with it, to within 0.020: close." in lines
@@ -58,7 +58,7 @@ def test_only_a_narrow_interval_is_a_tie():
 
 @pytest.mark.parametrize(("n_bags", "verdict"), [(2000, "tied"), (100, "cannot tell")])
 def test_equal_scores_are_a_tie_only_on_enough_bags(n_bags, verdict):
-    assert places(own({"a": BASE, "b": BASE}, n_bags))["b"].verdict == verdict
+    assert entries(own({"a": BASE, "b": BASE}, n_bags))["b"].verdict == verdict
 
 
 def test_margins_follow_the_metrics_scale():
@@ -71,12 +71,12 @@ def test_margins_follow_the_metrics_scale():
 
 def test_the_test_against_chance_is_outside_holms_family():
     scores = {"best": BASE} | {name: BASE - 0.1 + 0.03 * NOISE for name in ("a", "b", "prior")}
-    found = places(own(scores))
+    found = entries(own(scores))
     alone = found["a"].difference.p_value
     assert (found["prior"].p_value, found["prior"].verdict) == (alone, "worse")
     assert found["a"].verdict == "seems worse"
     del scores["prior"]
-    assert found["a"].p_value == places(own(scores))["a"].p_value
+    assert found["a"].p_value == entries(own(scores))["a"].p_value
 
 
 def test_the_correction_allows_for_the_best_having_been_picked():
@@ -94,15 +94,15 @@ def test_a_method_below_chance_is_said_to_be(metric, sign):
     leads = {"best": 0.3, "prior": 0, "unlucky": -0.01 + 0.02 * NOISE, "bad": -0.2}
     scores = {name: 0.5 + sign * lead * np.ones(5) for name, lead in leads.items()}
     evaluated = own(scores, metric=metric, headline=metric)
-    marks = [place.against_chance for place in places(evaluated).values()]
+    marks = [entry.against_chance for entry in entries(evaluated).values()]
     assert marks == ["", "", "at or below chance", "below chance"]
-    assert "Significantly below chance, which is prior's 0.500: bad." in Standing.of(evaluated).sentences()
+    assert "Significantly below chance, which is prior's 0.500: bad." in Leaderboard.of(evaluated).sentences()
 
 
 def test_repeats_are_advised_only_as_they_can_help():
     def advice(repeats=1, lead=0.02, folds_from=""):
         scores = {"a": np.tile(BASE, repeats), "b": np.tile(BASE - lead + 0.05 * NOISE, repeats)}
-        return answer([Standing.of(replace(own(scores, repeats=repeats), folds_from=folds_from))])[-1]
+        return answer([Leaderboard.of(replace(own(scores, repeats=repeats), folds_from=folds_from))])[-1]
 
     assert "--repeats 5 with superbag compare, or --params protocol.repeats=5" in advice()
     assert "these folds come from a file" in advice(folds_from="folds.csv")

@@ -24,7 +24,7 @@ def read(label, accuracy, inner_error=0.5, **arrays):
 def judged(*readings):
     """c2b on Musk1, whose published 0.828 is reached from 0.718."""
     chosen = chosen_by_inner_folds(result("c2b", "paper"), list(readings))
-    source = next(each for each in readings if each.variant == chosen.outcomes[0].chosen["reading"])
+    source = next(each for each in readings if each.variant == chosen.fold_results[0].chosen["reading"])
     evaluated = evaluation("musk1", bag_data(), [replace(chosen, scores=source.scores)])
     evaluations = [replace(evaluated, readings=readings)]
     (row,) = judge_readings(evaluations, judge_cells(evaluations, every_table=False)).itertuples()

@@ -11,7 +11,7 @@ from report.synthetic import bag_data, evaluation, result
 
 from superbag.experiment.convergence import convergence_mark
 from superbag.experiment.evaluation import long_table
-from superbag.experiment.leaderboard import Standing, answer, overall_ranks, standings_of
+from superbag.experiment.leaderboard import Leaderboard, answer, leaderboards_of, overall_ranks
 from superbag.experiment.scoring import CLASS_METRICS
 from superbag.report.files import render_report
 from superbag.report.summary import summary_text
@@ -44,8 +44,8 @@ def on(datasets, arrays):
     ],
 )
 def test_one_fold_is_enough_for_the_mark(arrays, mark):
-    solved, last = scoring("isd", 0.5, SOLVED), scoring("isd", 0.5, arrays).outcomes[-1]
-    assert convergence_mark(replace(solved, outcomes=[*solved.outcomes[:-1], last])) == mark
+    solved, last = scoring("isd", 0.5, SOLVED), scoring("isd", 0.5, arrays).fold_results[-1]
+    assert convergence_mark(replace(solved, fold_results=[*solved.fold_results[:-1], last])) == mark
 
 
 @pytest.mark.parametrize("datasets", [["musk1"], [*BENCHMARKS, "web1"]], ids=["one set", "several"])
@@ -72,11 +72,11 @@ def test_a_converged_run_has_no_word_of_it():
 
 
 def test_it_is_not_the_best_and_enters_no_test():
-    standing = Standing.of(*on(["musk1"], WITH_A_GAP))
-    places = [(place.result.method, place.verdict) for place in standing.places]
-    assert places == [("isd-ls", "best"), ("c2b", "worse"), ("isd", "unconverged")]
-    assert standing.places[1].difference.mean == pytest.approx(-0.2)
-    assert np.isnan(standing.places[2].p_value)
+    leaderboard = Leaderboard.of(*on(["musk1"], WITH_A_GAP))
+    entries = [(entry.result.method, entry.verdict) for entry in leaderboard.entries]
+    assert entries == [("isd-ls", "best"), ("c2b", "worse"), ("isd", "unconverged")]
+    assert leaderboard.entries[1].difference.mean == pytest.approx(-0.2)
+    assert np.isnan(leaderboard.entries[2].p_value)
 
 
 def test_it_supports_no_claim_and_gets_no_verdict():
@@ -94,9 +94,9 @@ def test_it_supports_no_claim_and_gets_no_verdict():
 
 def test_one_unconverged_set_takes_a_method_out_of_the_ranks():
     evaluations = [*on(["web1", "ucsb_breast"], SOLVED), *on(["news_sci_space"], WITH_A_GAP)]
-    standings = standings_of(evaluations)
-    assert overall_ranks(standings).mean(axis=1).to_dict() == {"isd-ls (paper)": 1, "c2b (paper)": 2}
-    assert "Unconverged, and so left out of the ranks: isd (paper) on news_sci_space." in answer(standings)
+    leaderboards = leaderboards_of(evaluations)
+    assert overall_ranks(leaderboards).mean(axis=1).to_dict() == {"isd-ls (paper)": 1, "c2b (paper)": 2}
+    assert "Unconverged, and so left out of the ranks: isd (paper) on news_sci_space." in answer(leaderboards)
     suite = pd.read_csv(io.BytesIO(render_report("suite", evaluations)["suite.csv"]))
     assert set(suite.loc[suite["mean_rank"] == 1, "method"]) == {"isd-ls"}
     assert set(suite.loc[suite["unconverged"], "method"]) == {"isd"}

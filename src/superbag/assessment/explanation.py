@@ -48,13 +48,13 @@ class TrainingFiles(NamedTuple):
                 data = read()
             except InputError:  # its labels were in a file of their own
                 data = read(labelled=False)
-        if model._record is None:  # an older model knows its bags by their ids alone
+        if model.training_record_ is None:  # an older model knows its bags by their ids alone
             position = {bag_id: bag for bag, bag_id in enumerate(data.bag_ids)}
             known = enumerate([] if model.training_bag_ids_ is None else model.training_bag_ids_)
             bag_of = {origin: position[bag_id] for origin, bag_id in known if bag_id in position}
         else:
             with blaming(source):
-                bag_of = model._record.found_among(model._batches(data.bags))
+                bag_of = model.training_record_.found_among(model._batches(data.bags))
         if not bag_of:
             raise InputError(f"{source} holds none of the bags that the model was trained on.")
         return cls(data, bag_of)
@@ -170,7 +170,7 @@ class Explanation:
         columns, model = np.arange(self.predicted.shape[1]), self.model
         if self.asked is not None:
             return np.tile(columns == self.asked, (len(scores), 1))
-        if self.data.is_measured or model._is_multilabel:
+        if self.data.is_regression or model._is_multilabel:
             return self.predicted
         if model._positive is not None:
             return np.tile(columns == model._positive, (len(scores), 1))
@@ -181,7 +181,7 @@ class Explanation:
 
     def _scale(self, k: int) -> Scale:
         """The model's own, so that a bag looks the same alone as among others."""
-        levels = self.model._record and self.model._record.score_levels
+        levels = self.model.training_record_ and self.model.training_record_.score_levels
         if levels is not None and np.isfinite(levels[k]).all():
             low, least, high = levels[k].tolist()
             return Scale.of(low, least, high, self.score_name(k))
@@ -191,7 +191,7 @@ class Explanation:
         by_chance = [
             scores.max() for scores, has in zip(by_bag, self.predicted[:, k], strict=True) if not has
         ]
-        least = ordinary if self.data.is_measured else max([0, *by_chance])
+        least = ordinary if self.data.is_regression else max([0, *by_chance])
         low = min(map(np.min, by_bag)) if ordinary >= least else ordinary
         return Scale.of(low, least, max(map(np.max, by_bag)), self.score_name(k))
 

@@ -246,7 +246,7 @@ def _card(explanation: Explanation, reason: Reason) -> Card:
         facts.insert(0, f"probability{of_class} {answer[column]:.3f}")
     if "novelty_percentile" in answer:
         facts.append(f"novelty percentile {answer['novelty_percentile']:.0f}")
-    if not len(reason.telling) and not data.is_measured:
+    if not len(reason.telling) and not data.is_regression:
         facts.append(f"no single instance speaks for {explanation.model.class_names_[reason.k]}")
     own = tuple(
         _item(

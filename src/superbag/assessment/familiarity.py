@@ -45,7 +45,7 @@ def _ways_of_being_seen(
     model: BagModel, data: BagData, *, has_ids: bool
 ) -> Iterator[tuple[str, str, Array, Array]]:
     """What to say of one bag and of several, the names to list, and a mask of the bags."""
-    record, names = model._record, model._names
+    record, names = model.training_record_, model.training_names_
     if record is not None:
         is_copy = record.has_seen(model._batches(data.bags))
         yield "It, or nearly the same, was in training.", "were also in training", data.bag_ids, is_copy

@@ -13,7 +13,7 @@ from superbag.assessment.bootstrap import Scorer, Unseen, bootstrap_summary, met
 from superbag.assessment.familiarity import on_unfamiliar_bags
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
@@ -35,7 +35,7 @@ class RegressionAssessment:
 
     model: RegressionModel
     data: BagData
-    truth: Measurements
+    truth: ContinuousTargets
     values: Array
     intervals: Array
     n_groups: int
@@ -64,7 +64,7 @@ class RegressionAssessment:
         return bootstrap_summary(len(self.data.bags), self.n_groups)
 
 
-def _aligned(model: RegressionModel, given: Measurements) -> Measurements:
+def _aligned(model: RegressionModel, given: ContinuousTargets) -> ContinuousTargets:
     """By the targets' names where both sides have them, and else by their order."""
     own = model._output_names
     if given.names is None or model.label_names_ is None or len(own) == given.values.shape[1] == 1:
@@ -73,7 +73,7 @@ def _aligned(model: RegressionModel, given: Measurements) -> Measurements:
                 f"The bags have {given.values.shape[1]} target(s), but the model has {listed(own)}. "
                 "Give a column for each, which may be empty."
             )
-        return Measurements(given.values, tuple(own))
+        return ContinuousTargets(given.values, tuple(own))
     columns = {name_key(name): column for name, column in zip(given.names, given.values.T, strict=True)}
     columns |= dict(zip(given.names, given.values.T, strict=True))
     found = {name: columns.get(name, columns.get(name_key(name))) for name in own}
@@ -82,13 +82,13 @@ def _aligned(model: RegressionModel, given: Measurements) -> Measurements:
     if absent:
         warnings.warn(f"The data lacks the targets {listed(absent)}. They are not scored.", stacklevel=3)
     blank = np.full(len(given.labels), np.nan)
-    return Measurements(
+    return ContinuousTargets(
         np.column_stack([blank if each is None else each for each in found.values()]), tuple(own)
     )
 
 
 def regression_metrics(
-    truth: Measurements, values: Array, intervals: Array, groups: Groups, rng: np.random.Generator
+    truth: ContinuousTargets, values: Array, intervals: Array, groups: Groups, rng: np.random.Generator
 ) -> pd.DataFrame:
     """The unseen group has a large error, or an extreme value that is hit, or one that is ranked wrongly."""
     measured, errors = pd.DataFrame(truth.values), pd.DataFrame(abs(values - truth.values))
@@ -101,7 +101,7 @@ def regression_metrics(
     def unseen(true: Array, predicted: Array, centre: Array, *, of_ranks: bool) -> Unseen:
         """``centre`` is that of its interval."""
         scorer = _scorer(
-            Measurements(np.vstack([truth.values, true]), truth.names),
+            ContinuousTargets(np.vstack([truth.values, true]), truth.names),
             np.vstack([values, predicted]),
             np.vstack([intervals, np.stack([centre - reach, centre + reach], axis=-1)[None]]),
         )
@@ -122,7 +122,7 @@ def regression_metrics(
     return metrics_table(_scorer(truth, values, intervals), made_up, groups, rng)
 
 
-def _scorer(truth: Measurements, values: Array, intervals: Array) -> Scorer:
+def _scorer(truth: ContinuousTargets, values: Array, intervals: Array) -> Scorer:
     def score(counts: Array) -> dict[str, Array]:
         by_target = errors_by_target(truth.values, values, intervals, counts)
         figures = means_over_targets(by_target)

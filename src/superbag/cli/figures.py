@@ -29,7 +29,7 @@ def show_held_out(model: BagModel, data: BagData, folds: int | None) -> None:
     folds = folds or (_FOLDS_OF_A_LARGE_SET if is_large(data.bags) else _FOLDS)
     try:
         with working("Scoring on held-out bags (--folds 0 skips this)"):
-            held_out = (hold_out_values if data.is_measured else hold_out)(model, data, folds)
+            held_out = (hold_out_values if data.is_regression else hold_out)(model, data, folds)
     except InputError as error:
         warnings.warn(f"There are no held-out figures. {error}", stacklevel=1)
         return
@@ -46,7 +46,9 @@ def show_test_figures(model: BagModel, test: BagData, *, keep_seen: bool) -> Non
         warnings.warn(f"There are no test figures. {error}", stacklevel=1)
         return
     _show(
-        model, (HeldOutValues if test.is_measured else HeldOut).of(model, test), "the fixed split's test bags"
+        model,
+        (HeldOutValues if test.is_regression else HeldOut).of(model, test),
+        "the fixed split's test bags",
     )
 
 

@@ -69,7 +69,7 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled:
 
 def _training_means(model: BagModel) -> dict[str, Any]:
     """As a recipe's fill values. With a file's own, a bag's result would depend on the other bags."""
-    if not (novelty := model._record and model._record.novelty):
+    if not (novelty := model.training_record_ and model.training_record_.novelty):
         return {}
     say("The model was trained without --impute, so gaps are filled with the training means.", err=True)
     values, names = novelty.reference.scaler.offset_.tolist(), model.feature_names_
@@ -121,7 +121,7 @@ def predict(
     for caution in predictions.cautions(data.bag_ids):
         warnings.warn(caution, stacklevel=1)
     table = predictions.table
-    if model._record is None:
+    if model.training_record_ is None:
         say("This model cannot tell unfamiliar bags. One that is trained anew can.", err=True)
     if data.molecules is not None:
         table.insert(0, "smiles", data.molecules)
@@ -284,7 +284,7 @@ def explain(
         with working(f"Reading {training}"):
             training_files = TrainingFiles.of(model, training, reading["embedding"])
     with working(f"Explaining {len(data.bags):,} bags"):
-        explanation = (RegressionExplanation if data.is_measured else Explanation)(
+        explanation = (RegressionExplanation if data.is_regression else Explanation)(
             model, data, top, label, training_files
         )
     if output:

@@ -97,7 +97,7 @@ def train(
     from superbag.cli.figures import show_held_out, show_test_figures
     from superbag.core.targets import ClassTargets
     from superbag.estimators.registry import make_method
-    from superbag.estimators.threshold import Cut
+    from superbag.estimators.threshold import DecisionThreshold
     from superbag.persistence.model_file import save_model
 
     outputs.check_output(output, outputs.MODEL, input_files(file, reading), force=force)
@@ -127,7 +127,7 @@ def train(
         say(f"It has a fixed split: its {len(test.bags):,} test bags are not trained on.", err=True)
     model = make_method(method, **{"blocks": data.blocks, **choices})
     if isinstance(targets := data.targets, ClassTargets):  # before the fit
-        Cut.checked(
+        DecisionThreshold.checked(
             positive, threshold, targets, targets.positive, on_probability=hasattr(model, "predict_proba")
         )
     with working(f"Training {method} on {len(data.bags):,} bags of {data.bags.n_features:,} features"):

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.targets import ClassTargets, check_labels
@@ -99,19 +99,19 @@ class BagData:
     labels_are_listed: bool = field(default=False, repr=False)
 
     @property
-    def is_measured(self) -> bool:
+    def is_regression(self) -> bool:
         return self.task == REGRESSION
 
     @property
-    def targets(self) -> ClassTargets | Measurements:
+    def targets(self) -> ClassTargets | ContinuousTargets:
         """``y`` as classes or as measurements, with its names."""
-        if self.is_measured:
+        if self.is_regression:
             return self.measurements
         return ClassTargets(check_labels(self.y, len(self.bags)), self.label_names)
 
     @property
-    def measurements(self) -> Measurements:
-        return Measurements(Measurements.checked(self.y, len(self.bags)).labels, self.label_names)
+    def measurements(self) -> ContinuousTargets:
+        return ContinuousTargets(ContinuousTargets.checked(self.y, len(self.bags)).labels, self.label_names)
 
     @property
     def named_y(self) -> Any:

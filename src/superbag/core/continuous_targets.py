@@ -20,7 +20,7 @@ _FEWEST_TO_JUDGE_SKEW, _MEAN_OVER_MEDIAN, _SPREAD_OVER_QUARTILES = 20, 3, 10
 
 
 @dataclass(frozen=True, eq=False)
-class Measurements:
+class ContinuousTargets:
     """Floats of shape (N,) or (N, K), with NaN where a bag was not measured.
 
     Attributes
@@ -35,7 +35,7 @@ class Measurements:
     names: tuple[str, ...] | None = None
 
     @classmethod
-    def checked(cls, y: Any, n_bags: int, *, allows_blank_bags: bool = False) -> Measurements:
+    def checked(cls, y: Any, n_bags: int, *, allows_blank_bags: bool = False) -> ContinuousTargets:
         """Refuse what are not numbers. A DataFrame's columns name its targets."""
         labels = _as_floats(y)
         if labels.ndim not in (1, 2) or labels.size == 0:
@@ -49,8 +49,8 @@ class Measurements:
             raise InputError(f"The target of bag {is_blank.argmax()} is missing. Leave such bags out.")
         return targets
 
-    def __getitem__(self, chosen: Array) -> Measurements:
-        return Measurements(self.labels[chosen], self.names)
+    def __getitem__(self, chosen: Array) -> ContinuousTargets:
+        return ContinuousTargets(self.labels[chosen], self.names)
 
     @property
     def values(self) -> Array:

@@ -25,10 +25,10 @@ _LEAST_SLOPE = 0.1  # logits per standard deviation; scores that say nothing wou
 _LEAST_SHIFT = 0.15  # standard deviations for each unit of emphasis
 _LEAST_EMPHASIS = 0.01
 LOWEST_SCORE = -1e30  # of a label that had no training bag; finite, as scikit-learn's metrics require
-_SHIFT_FOLDS, _ALIGNED_BAGS = 3, 500
+_OFFSET_FOLDS, _ALIGNED_BAGS = 3, 500
 
 
-def logit_shifts(factors: Array, train: SuperBags) -> Array:
+def logit_offsets(factors: Array, train: SuperBags) -> Array:
     """For calibrated scores the rule is Bayes's: weighing a class multiplies its odds."""
     is_one_problem = train.targets.shape[1] < len(factors)
     return np.diff(np.log(factors)) if is_one_problem else np.log(factors)
@@ -45,7 +45,7 @@ def rescaled(values: Array, known: Array, wanted: Array) -> Array:
     return (values - known.mean(axis=0)) * stretch + wanted.mean(axis=0)
 
 
-def weighted_shifts(held_out: Array, train: SuperBags) -> Array:
+def weighted_offsets(held_out: Array, train: SuperBags) -> Array:
     """What to add to each column of the scores, so that the decision has the least weighted error.
 
     ``held_out`` has the columns of ``train.targets``, and NaN where a bag was not scored. A method that
@@ -56,12 +56,12 @@ def weighted_shifts(held_out: Array, train: SuperBags) -> Array:
     if not train.multilabel:
         lowest = np.where(np.isnan(held_out), np.inf, held_out).min(axis=1, keepdims=True)
         scores = np.where(np.isnan(held_out), lowest, held_out)
-        return _shifts(scores, Y, train.weights * (train.Y @ _factors(train)), emphasis)
-    shifts = np.zeros(Y.shape[1])
+        return _score_offsets(scores, Y, train.weights * (train.Y @ _factors(train)), emphasis)
+    offsets = np.zeros(Y.shape[1])
     for k in np.flatnonzero(emphasis):
         weights = train.weights * np.where(Y[:, k], _factors(train)[k], 1)
-        shifts[k] = _shifts(held_out[:, [k]], Y[:, [k]], weights, emphasis[[k]])[0]
-    return shifts
+        offsets[k] = _score_offsets(held_out[:, [k]], Y[:, [k]], weights, emphasis[[k]])[0]
+    return offsets
 
 
 def _factors(train: SuperBags) -> Array:
@@ -79,7 +79,7 @@ def _emphasis(train: SuperBags) -> Array:
     return emphasis
 
 
-def _shifts(scores: Array, Y: Array, weights: Array, emphasis: Array) -> Array:
+def _score_offsets(scores: Array, Y: Array, weights: Array, emphasis: Array) -> Array:
     scored = np.isfinite(scores).all(axis=1)
     if not scored.any():
         return np.zeros(len(emphasis))
@@ -135,7 +135,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     """
 
     class_weight: ClassWeight = None
-    _shifts: Array | None = None  # added to the scores, for weights that the loss did not take
+    _score_offsets: Array | None = None  # added to the scores, for weights that the loss did not take
     _positive: int | None = None  # of two classes, the position of the positive one
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
@@ -171,7 +171,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             counts_copies_once=self._counts_copies_once,
         )
         self._learn_from(train)
-        self._shifts = self._shifts_for(train)
+        self._score_offsets = self._offsets_for(train)
         return self
 
     def _learn_from(self, train: SuperBags) -> Self:
@@ -179,7 +179,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         self._seen = train.seen
         self._label_dtype = train.label_dtype
         self._always_labelled = bool(train.Y.any(axis=1).all())
-        self._shifts = None
+        self._score_offsets = None
         self._fit(train, self._start(train))
         return self
 
@@ -207,14 +207,14 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     def _scores_are_logits(self) -> bool:
         return False
 
-    def _shifts_for(self, train: SuperBags) -> Array | None:
+    def _offsets_for(self, train: SuperBags) -> Array | None:
         if self._weighs_loss and train.class_factors is None:
             return None
         if self._weighs_loss and self._scores_are_logits and train.class_factors is not None:
-            return logit_shifts(train.class_factors, train)
+            return logit_offsets(train.class_factors, train)
         if not favours_a_class(train):
             return None
-        return weighted_shifts(self._held_out_margins(train), train)
+        return weighted_offsets(self._held_out_margins(train), train)
 
     def _held_out_margins(self, train: SuperBags) -> Array:
         """Each bag's margins under a fit that lacked its group; NaN where that fit lacked the class.
@@ -222,7 +222,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         A fit on fewer bags may score on another scale, so each is brought to this one's by its own bags.
         """
         held_out = np.full(train.y.values.shape, np.nan)
-        for held in train.held_out(_SHIFT_FOLDS, np.random.default_rng(getattr(self, "random_state", 0))):
+        for held in train.held_out(_OFFSET_FOLDS, np.random.default_rng(getattr(self, "random_state", 0))):
             rest = train.subset(~held)
             if rest.y.are_all_alike:
                 continue
@@ -280,8 +280,8 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     def _decision(self, scores: Array) -> Array:
         if self._is_binary and scores.shape[1] == 2:
             scores = np.diff(scores)
-        if self._shifts is not None:
-            scores = self._margins(scores) + self._shifts
+        if self._score_offsets is not None:
+            scores = self._margins(scores) + self._score_offsets
         return scores[:, 0] if self._is_binary else self._all_classes(scores, LOWEST_SCORE)
 
     def _labels(self, decision: Array) -> Array:
@@ -291,7 +291,11 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             ]
         scores = decision[:, self._seen]
         # Shifted scores are margins, which every method cuts at 0.
-        chosen = self._label_sets(scores) if self._shifts is None else BagClassifier._label_sets(self, scores)
+        chosen = (
+            self._label_sets(scores)
+            if self._score_offsets is None
+            else BagClassifier._label_sets(self, scores)
+        )
         return self._all_classes(chosen, 0).astype(self._label_dtype)
 
     def _indicator(self, labels: Array) -> Array:

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.targets import ClassTargets, check_labels, default_positive, find_class, per_class
@@ -24,7 +24,7 @@ from superbag.core.tasks import CLASSIFICATION
 from superbag.core.validation import check_in_batches, reiterable
 from superbag.core.weights import check_weights
 from superbag.estimators.regression.base import BagRegressor
-from superbag.estimators.threshold import Cut
+from superbag.estimators.threshold import DecisionThreshold
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.metrics import accuracy
 
@@ -89,9 +89,9 @@ class BagModel(Pipeline):
     recipe_: dict[str, Any] | None = None
     label_names_: tuple[str, ...] | None = None
     training_bag_ids_: Array | None = None
-    cut_: Cut | None = None
-    _record: TrainingRecord | None = None
-    _names: TrainingNames | None = None
+    cut_: DecisionThreshold | None = None
+    training_record_: TrainingRecord | None = None
+    training_names_: TrainingNames | None = None
     _task: ClassVar[str] = CLASSIFICATION
     # Before 1.8, scikit-learn asks a pipeline itself whether its score takes weights.
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
@@ -118,7 +118,7 @@ class BagModel(Pipeline):
     ) -> Self:
         """Learn from bags, or from what ``read_bags`` returns. See :meth:`BagClassifier.fit`."""
         data = X if isinstance(X, BagData) else None
-        if data is not None and y is None and data.is_measured and self._task == CLASSIFICATION:
+        if data is not None and y is None and data.is_regression and self._task == CLASSIFICATION:
             raise InputError("The data holds measurements. Give make_method task='regression' too.")
         bags, y, groups, sample_weight = fit_arguments(X, y, groups, sample_weight)
         self._fit_steps(bags, y, groups, sample_weight, **params)
@@ -127,8 +127,8 @@ class BagModel(Pipeline):
             self.training_bag_ids_ = data.bag_ids if data.is_test is None else data.bag_ids[~data.is_test]
         if y is not None:
             targets, counts = self._targets(y, len(bags)), check_weights(sample_weight, len(bags)) > 0
-            self._record = TrainingRecord.of(self, bags, targets, groups, sample_weight)
-            self._names = TrainingNames(
+            self.training_record_ = TrainingRecord.of(self, bags, targets, groups, sample_weight)
+            self.training_names_ = TrainingNames(
                 None if self.training_bag_ids_ is None else self.training_bag_ids_[counts],
                 None if groups is None else np.ravel(groups)[counts],
             )
@@ -136,14 +136,16 @@ class BagModel(Pipeline):
 
     def _fit_steps(self, bags: BagsLike, y: Any, groups: Any, sample_weight: Any, **params: Any) -> None:
         """Enough to predict, without a record of the training bags."""
-        self.recipe_ = self.training_bag_ids_ = self.cut_ = self._record = self._names = None
+        self.recipe_ = self.training_bag_ids_ = self.cut_ = self.training_record_ = self.training_names_ = (
+            None
+        )
         super().fit(bags, y, **self._for_steps(groups=groups, sample_weight=sample_weight) | params)
         self.label_names_ = None if y is None else self._targets(y, len(bags)).names
 
     def _recipe_from(self, data: BagData) -> dict[str, Any] | None:
         return {part: value for part, value in data.recipe.items() if part != "task"} or None
 
-    def _targets(self, y: Any, n_bags: int) -> ClassTargets | Measurements:
+    def _targets(self, y: Any, n_bags: int) -> ClassTargets | ContinuousTargets:
         labels = check_labels(y, n_bags)
         has_names = labels.ndim == 2 and hasattr(y, "columns")
         return ClassTargets(labels, tuple(map(str, y.columns)) if has_names else None)
@@ -151,7 +153,10 @@ class BagModel(Pipeline):
     def _without_names(self) -> Self:
         """What a model file holds: the same, with the training bags' ids and groups only as digests."""
         anonymous = copy(self)
-        anonymous.training_bag_ids_, anonymous._names = None, self._names and self._names.hashed()
+        anonymous.training_bag_ids_, anonymous.training_names_ = (
+            None,
+            self.training_names_ and self.training_names_.hashed(),
+        )
         return anonymous
 
     def _for_steps(self, **metadata: Any) -> dict[str, Any]:
@@ -185,7 +190,7 @@ class BagModel(Pipeline):
             np.eye(len(self.classes_)) if self._is_multilabel else self.classes_, self.label_names_
         )
         on_probability = hasattr(self, "predict_proba")
-        self.cut_ = Cut.checked(
+        self.cut_ = DecisionThreshold.checked(
             positive, threshold, targets, self._default_positive, on_probability=on_probability
         )
         return self
@@ -338,7 +343,7 @@ class BagModel(Pipeline):
 
     def _predictions(self, batches: Iterable[Bags]) -> Predictions:
         """Of checked bags."""
-        novelty = self._record and self._record.novelty
+        novelty = self.training_record_ and self.training_record_.novelty
         score_parts, novelty_parts = [], []
         for batch in batches:
             score_parts.append(self._outputs(batch))

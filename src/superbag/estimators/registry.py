@@ -183,13 +183,13 @@ def make_method(
 
 def make_estimator(name: str, variant: str, parameters: Mapping[str, Any], task: str = CLASSIFICATION) -> Any:
     """The estimator of :func:`make_method`, without a scaler."""
-    from superbag.estimators.third_party import build_foreign
+    from superbag.estimators.third_party import build_third_party
 
     method = find_method(name, task)
     if variant not in (*method.variants, *BOTH):
         raise InputError(f"{name} has the variants {', '.join(method.variants)}; got {variant!r}.")
     if method.group == PLUG_INS:
-        return build_foreign(name, method.load(), parameters, must_score=task == CLASSIFICATION)
+        return build_third_party(name, method.load(), parameters, must_score=task == CLASSIFICATION)
     estimator = method.load()()
     if unknown := sorted(set(parameters) - set(known := estimator.get_params())):
         called = f"{name} for a regression" if task == REGRESSION else name

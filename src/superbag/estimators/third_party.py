@@ -18,7 +18,9 @@ def parameters_of(estimator: Any) -> dict[str, Any]:
     return estimator.get_params() if hasattr(estimator, "get_params") else {}
 
 
-def build_foreign(name: str, source: Any, parameters: Mapping[str, Any], *, must_score: bool = True) -> Any:
+def build_third_party(
+    name: str, source: Any, parameters: Mapping[str, Any], *, must_score: bool = True
+) -> Any:
     """A new estimator from a class, a function that makes one, or an instance to copy."""
     is_instance = hasattr(source, "fit") and not inspect.isclass(source)
     own = {} if is_instance else {key: value for key, value in parameters.items() if "__" not in key}

@@ -12,7 +12,7 @@ from superbag.core.files import listed
 from superbag.core.targets import ClassTargets, find_class
 
 
-class Cut(NamedTuple):
+class DecisionThreshold(NamedTuple):
     """``positive`` is a position among the classes. Without one, ``threshold`` holds for every label."""
 
     positive: int | None
@@ -27,7 +27,7 @@ class Cut(NamedTuple):
         default: int | None,
         *,
         on_probability: bool,
-    ) -> Cut | None:
+    ) -> DecisionThreshold | None:
         """The cut that a user asked for, among the classes of ``targets``; None if she asked for none.
 
         ``default`` is the position of the positive one of two classes, unless she names it.

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from superbag.core.bags import Array, Bags, BagsLike, sample
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.copies import are_categories
 from superbag.core.groups import Groups
 from superbag.core.targets import ClassTargets
@@ -35,7 +35,9 @@ _GAP = 3  # a numbering has gaps where bags were left out, or went to the other 
 _DIGEST_BYTES = 8
 
 
-def score_levels(model: Any, bag_at: Callable[[int], Bags], targets: ClassTargets | Measurements) -> Array:
+def score_levels(
+    model: Any, bag_at: Callable[[int], Bags], targets: ClassTargets | ContinuousTargets
+) -> Array:
     """(K, 3): for each class, an ordinary score, the least that speaks for the class, and a telling one.
 
     Zero will not do as the second: some methods score every lone instance above it, or below.
@@ -52,7 +54,7 @@ def score_levels(model: Any, bag_at: Callable[[int], Bags], targets: ClassTarget
         drawn.append(bag)
         bags.append(instances)
     scores = [own.reshape(len(own), -1) for own in model.instance_scores(bags)]
-    if isinstance(targets, Measurements):
+    if isinstance(targets, ContinuousTargets):
         return np.quantile(np.vstack(scores), _OF_VALUES, axis=0).T
     has_class = model[-1]._indicator(targets.labels[drawn])
     if scores[0].shape[1] < has_class.shape[1]:  # two classes share a column
@@ -114,7 +116,12 @@ class TrainingRecord(NamedTuple):
 
     @classmethod
     def of(
-        cls, model: Any, bags: BagsLike, targets: ClassTargets | Measurements, groups: Any, sample_weight: Any
+        cls,
+        model: Any,
+        bags: BagsLike,
+        targets: ClassTargets | ContinuousTargets,
+        groups: Any,
+        sample_weight: Any,
     ) -> TrainingRecord:
         """After the model's fit, which has checked the arguments."""
         first = check_bags(bags[:1])

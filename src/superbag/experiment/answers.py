@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from superbag.core.bags import Array
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.files import listed
 from superbag.core.targets import ClassTargets
 from superbag.estimators.calibrated import CalibratedClassifier
@@ -32,7 +32,7 @@ def predicted_flags(labels: Any, targets: ClassTargets, n_bags: int) -> Array:
     return matches[..., 1] if targets.is_matrix else matches
 
 
-def measured_answers(model: Any, bags: Any, predictions: Any, targets: Measurements) -> dict[str, Array]:
+def measured_answers(model: Any, bags: Any, predictions: Any, targets: ContinuousTargets) -> dict[str, Array]:
     """A regressor's (N, K) ``values``, and their (N, K, 2) ``intervals`` if it gives any."""
     shape = (len(bags), *targets.labels.shape[1:])
     answers: dict[str, Array] = {"values": _finite("predict", predictions, shape).reshape(len(bags), -1)}

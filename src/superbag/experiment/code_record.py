@@ -40,7 +40,7 @@ def our_environment() -> tuple[Any, ...]:
 
 def environment_of(estimator: Any) -> tuple[Any, ...] | None:
     """What a fold's key can hold before it runs; None for code that has no file, as a notebook's."""
-    modules = foreign_modules(estimator)
+    modules = third_party_modules(estimator)
     if not modules:
         return our_environment()
     files = [getattr(sys.modules.get(name), "__file__", None) for name in modules]
@@ -55,7 +55,7 @@ def code_that_ran(estimator: Any) -> dict[str, str]:
     Libraries go by their versions, except the plug-in's own package, which may be edited in place.
     """
     record = {_OURS: OUR_CODE}
-    packages = {name.partition(".")[0] for name in foreign_modules(estimator)}
+    packages = {name.partition(".")[0] for name in third_party_modules(estimator)}
     for name, module in list(sys.modules.items()) if packages else ():
         attributes = getattr(module, "__dict__", {})
         file, spec, package = attributes.get("__file__"), attributes.get("__spec__"), name.partition(".")[0]
@@ -74,7 +74,7 @@ def is_unchanged(record: Mapping[str, str]) -> bool:
     return record.get(_OURS) == OUR_CODE and all(_file_digest(Path(name)) == files[name] for name in files)
 
 
-def foreign_modules(estimator: Any) -> list[str]:
+def third_party_modules(estimator: Any) -> list[str]:
     """Where the estimator, and the estimators and functions among its parameters, are defined."""
     parts = [value for value in parameters_of(estimator).values() if hasattr(value, "fit") or callable(value)]
     modules = {getattr(part, "__module__", None) or "builtins" for part in (estimator, *parts)}

@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 
 from superbag.experiment.cross_validation import Result
-from superbag.experiment.fitting import Outcome
+from superbag.experiment.fitting import FoldResult
 
 UNCONVERGED = "unconverged"
 
 
-def _stopped_short(result: Result) -> list[Outcome]:
-    return [outcome for outcome in result.outcomes if not outcome.arrays.get("converged", True)]
+def _stopped_short(result: Result) -> list[FoldResult]:
+    return [
+        fold_result for fold_result in result.fold_results if not fold_result.arrays.get("converged", True)
+    ]
 
 
 def is_unconverged(result: Result) -> bool:
@@ -21,7 +23,7 @@ def is_unconverged(result: Result) -> bool:
 
 def unconverged_gap(result: Result) -> float:
     """The largest gap of the unconverged folds; NaN if there are none, or the solver proves no gap."""
-    gaps = [float(outcome.arrays.get("gap", math.nan)) for outcome in _stopped_short(result)]
+    gaps = [float(fold_result.arrays.get("gap", math.nan)) for fold_result in _stopped_short(result)]
     return max(filter(math.isfinite, gaps), default=math.nan)
 
 

@@ -16,9 +16,9 @@ from superbag.core.targets import ClassTargets
 from superbag.core.weights import by_class
 from superbag.estimators.registry import NO_VARIANT, find_method, make_estimator
 from superbag.estimators.third_party import parameters_of
-from superbag.experiment.code_record import foreign_modules
-from superbag.experiment.fitting import Outcome, OverBudget, fit_fold
-from superbag.experiment.fold_cache import OutcomeStore
+from superbag.experiment.code_record import third_party_modules
+from superbag.experiment.fitting import FoldResult, OverBudget, fit_fold
+from superbag.experiment.fold_cache import FoldCache
 from superbag.experiment.folds import Fold, Split, Study, training_classes
 from superbag.experiment.progress import FITTED, STARTED, Journal
 from superbag.experiment.scoring import score_fold, score_measured_fold
@@ -41,7 +41,7 @@ class Result:
     variant: str
     status: str = FINISHED
     reason: str = ""
-    outcomes: list[Outcome] = field(default_factory=list)
+    fold_results: list[FoldResult] = field(default_factory=list)
     scores: list[dict[str, float]] = field(default_factory=list)
     reused: int = 0  # how many folds came from the store
     run_id: str = ""  # of the MLflow run in which it was fitted
@@ -54,11 +54,11 @@ class Result:
     @property
     def warnings(self) -> Counter[str]:
         """On how many folds each message came."""
-        return Counter(message for outcome in self.outcomes for message in outcome.warnings)
+        return Counter(message for fold_result in self.fold_results for message in fold_result.warnings)
 
     @property
     def reused_work(self) -> bool:
-        return any(outcome.reused_work for outcome in self.outcomes)
+        return any(fold_result.reused_work for fold_result in self.fold_results)
 
 
 def fold_scale(method: str, protocol: Protocol) -> str:
@@ -91,10 +91,10 @@ def scored(result: Result, data: BagData, splits: list[Split], positive: Any = N
     if result.status != FINISHED:
         return result
     scores = [
-        score_measured_fold(data, split, outcome)
-        if data.is_measured
-        else score_fold(data, split, training_classes(data, split), outcome, positive)
-        for split, outcome in zip(splits, result.outcomes, strict=True)
+        score_measured_fold(data, split, fold_result)
+        if data.is_regression
+        else score_fold(data, split, training_classes(data, split), fold_result, positive)
+        for split, fold_result in zip(splits, result.fold_results, strict=True)
     ]
     return replace(result, scores=scores)
 
@@ -105,7 +105,7 @@ class CrossValidation:
 
     workers: Workers = field(default_factory=Workers)
     time_budget: float | None = None
-    store: OutcomeStore | None = None
+    store: FoldCache | None = None
     resume: bool = False
     journal: Journal = field(default_factory=Journal)
 
@@ -116,12 +116,12 @@ class CrossValidation:
     def predict(self, result: Result, estimator: Any, study: Study, scale: str) -> Result:
         """Fill in the outcomes. A method that raises is recorded as failed, so that the others go on."""
         try:
-            outcomes, reused = self._outcomes(estimator, study, study.folds[scale])
+            fold_results, reused = self._outcomes(estimator, study, study.folds[scale])
         except OverBudget as error:
             return replace(result, status=OVER_BUDGET, reason=str(error))
         except Exception as error:
             return replace(result, status=FAILED, reason=f"{type(error).__name__}: {error}")
-        return replace(result, outcomes=outcomes, reused=reused)
+        return replace(result, fold_results=fold_results, reused=reused)
 
     def count_stored(self, estimator: Any, study: Study, scale: str) -> int:
         """How many folds ``predict`` is likely to reuse."""
@@ -131,10 +131,10 @@ class CrossValidation:
     def _paths(self, estimator: Any, study: Study, folds: list[Fold]) -> list[Path | None]:
         return [self.store.path(estimator, fold, _explains(study)) if self.store else None for fold in folds]
 
-    def _outcomes(self, estimator: Any, study: Study, folds: list[Fold]) -> tuple[list[Outcome], int]:
+    def _outcomes(self, estimator: Any, study: Study, folds: list[Fold]) -> tuple[list[FoldResult], int]:
         explain, paths = _explains(study), self._paths(estimator, study, folds)
-        stored = (OutcomeStore.load(path) if path else None for path in paths) if self.resume else ()
-        done = {number: outcome for number, outcome in enumerate(stored) if outcome is not None}
+        stored = (FoldCache.load(path) if path else None for path in paths) if self.resume else ()
+        done = {number: fold_result for number, fold_result in enumerate(stored) if fold_result is not None}
         reused = len(done)
         earlier = [fold.shared.by_family.setdefault(_family_of(estimator), {}) for fold in folds]
         tasks = [
@@ -144,11 +144,11 @@ class CrossValidation:
         ]
         self.journal.note(STARTED, reused)
         finished = self.workers.map(_task, tasks, folds, _memory_of(estimator, folds[0])) if tasks else ()
-        for number, outcome, new_results in finished:
-            done[number] = outcome
+        for number, fold_result, new_results in finished:
+            done[number] = fold_result
             earlier[number].update(new_results)
             if path := paths[number]:
-                OutcomeStore.save(path, outcome)
+                FoldCache.save(path, fold_result)
             self.journal.note(FITTED, 1)
         return [done[number] for number in range(len(folds))], reused
 
@@ -164,7 +164,7 @@ def _family_of(estimator: Any) -> str:
 
 def _memory_of(estimator: Any, fold: Fold) -> float:
     """In bytes. A plug-in's is unknown."""
-    if foreign_modules(estimator):
+    if third_party_modules(estimator):
         return math.inf
     return _USUAL_MEMORY + _COPIES_OF_THE_BAGS * fold.train.bags.instances.nbytes
 
@@ -189,12 +189,16 @@ def _task(
     results: dict[str, Any],
     explain: bool,
     time_budget: float | None,
-) -> tuple[int, Outcome, dict[str, Any]]:
+) -> tuple[int, FoldResult, dict[str, Any]]:
     """Earlier methods' shared results travel apart from the fold, which a cluster receives only once."""
     fold.shared.results.update(results)
     before = set(fold.shared.results)
-    outcome = fit_fold(estimator, fold, explain=explain, time_budget=time_budget)
-    return number, outcome, {key: value for key, value in fold.shared.results.items() if key not in before}
+    fold_result = fit_fold(estimator, fold, explain=explain, time_budget=time_budget)
+    return (
+        number,
+        fold_result,
+        {key: value for key, value in fold.shared.results.items() if key not in before},
+    )
 
 
 def is_reading(result: Result) -> bool:

@@ -94,7 +94,7 @@ def with_scores(results: Sequence[Result], table: pd.DataFrame) -> list[Result]:
         scores[row.method, row.variant, int(row.fold)][row.metric] = row.value
     return [
         replace(
-            result, scores=[scores[result.method, result.variant, n] for n in range(len(result.outcomes))]
+            result, scores=[scores[result.method, result.variant, n] for n in range(len(result.fold_results))]
         )
         for result in results
     ]
@@ -170,7 +170,7 @@ def papers_metric(evaluation: Evaluation) -> str:
 def headline_metric(evaluation: Evaluation) -> str:
     """The metric that ranks the methods. No score enters the choice, but whether the folds define it."""
     assert evaluation.data is not None
-    usual = "r2" if evaluation.data.is_measured else papers_metric(evaluation)
+    usual = "r2" if evaluation.data.is_regression else papers_metric(evaluation)
     if usual == "accuracy" and published_on(evaluation.dataset).empty:
         usual = "auc"  # accuracy would reward always naming the commonest class
     results = finished(evaluation)
@@ -189,7 +189,7 @@ def check_headline(metric: str | None, data: BagData) -> None:
 def check_positive(positive: object, data: BagData) -> None:
     if positive is None:
         return
-    if data.is_measured or np.asarray(data.y).ndim == 2:
+    if data.is_regression or np.asarray(data.y).ndim == 2:
         raise InputError("positive= is for a comparison of classes, not of label sets or measurements.")
     sought_classes(data, positive)
 

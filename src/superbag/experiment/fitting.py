@@ -18,7 +18,7 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from superbag.core.bags import Array
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.shared_work import BagList
 from superbag.core.targets import ClassTargets, find_class
 from superbag.estimators.class_to_bag.isd import ISD
@@ -41,7 +41,7 @@ class OverBudget(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class FoldResult:
     """What a fitted method said about a fold's test bags.
 
     Attributes
@@ -66,7 +66,7 @@ class Outcome:
     reused_work: bool = False
 
 
-def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | None) -> Outcome:
+def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | None) -> FoldResult:
     """Fit a copy of any scikit-learn-style estimator, ours or not, and ask it about the test bags."""
     model, targets = clone(estimator, safe=False), fold.targets
     code_that_ran(model)  # notes the files as they are now, in case one is edited during the fit
@@ -98,7 +98,7 @@ def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | 
     messages = list(dict.fromkeys(str(warning.message) for warning in caught))
     chosen = json.loads(json.dumps(getattr(model, "best_params_", {}), default=_plain))
     seconds = fitted - started, finished - fitted
-    return Outcome(arrays, chosen, *seconds, messages, code_that_ran(model), reused_work)
+    return FoldResult(arrays, chosen, *seconds, messages, code_that_ran(model), reused_work)
 
 
 def _import_libraries_of(model: Any) -> None:
@@ -123,7 +123,7 @@ def _convergence(model: Any) -> dict[str, Array]:
 def _answers(model: Any, fold: Fold, labels: Any) -> dict[str, Array]:
     """``labels`` are from ``predict``. Each call gets bags of its own, since it may write to them."""
     targets = fold.targets
-    if isinstance(targets, Measurements):
+    if isinstance(targets, ContinuousTargets):
         return measured_answers(model, BagList(fold.test, fold.shared), labels, targets)
     decision = decision_scores(model, BagList(fold.test, fold.shared), targets)
     probabilities = class_probabilities(model, BagList(fold.test, fold.shared), targets, decision)

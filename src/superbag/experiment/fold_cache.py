@@ -13,7 +13,7 @@ import joblib
 from superbag.core.errors import InputError
 from superbag.experiment.archives import read_archive, write_archive
 from superbag.experiment.code_record import environment_of, is_unchanged
-from superbag.experiment.fitting import Outcome
+from superbag.experiment.fitting import FoldResult
 from superbag.experiment.folds import Fold
 
 FORMAT_VERSION = 3
@@ -21,7 +21,7 @@ _KIND = "a fold"
 
 
 @dataclass(frozen=True)
-class OutcomeStore:
+class FoldCache:
     folder: Path
 
     def path(self, estimator: Any, fold: Fold, explain: bool) -> Path | None:
@@ -36,19 +36,19 @@ class OutcomeStore:
         return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.npz"
 
     @staticmethod
-    def load(path: Path) -> Outcome | None:
+    def load(path: Path) -> FoldResult | None:
         """None if the file is absent or damaged, or if code that ran has changed: the fold is run again."""
         try:
             notes, arrays = read_archive(path, _KIND, FORMAT_VERSION)
         except InputError:
             return None
-        outcome = Outcome(arrays=arrays, **notes)
-        return outcome if is_unchanged(outcome.code) else None
+        fold_result = FoldResult(arrays=arrays, **notes)
+        return fold_result if is_unchanged(fold_result.code) else None
 
     @staticmethod
-    def save(path: Path, outcome: Outcome) -> None:
-        write_archive(path, _KIND, FORMAT_VERSION, notes_of(outcome), outcome.arrays)
+    def save(path: Path, fold_result: FoldResult) -> None:
+        write_archive(path, _KIND, FORMAT_VERSION, notes_of(fold_result), fold_result.arrays)
 
 
-def notes_of(outcome: Outcome) -> dict[str, Any]:
-    return {name: value for name, value in vars(outcome).items() if name != "arrays"}
+def notes_of(fold_result: FoldResult) -> dict[str, Any]:
+    return {name: value for name, value in vars(fold_result).items() if name != "arrays"}

@@ -15,7 +15,7 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.copies import with_copies_joined, with_near_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
@@ -105,8 +105,8 @@ def as_trained(data: BagData, splits: list[Split]) -> list[Split]:
 
 def trainable(data: BagData, splits: list[Split]) -> list[Split]:
     """``as_trained``, with the labels checked once, and not as every method's failure."""
-    targets = data.measurements if data.is_measured else ClassTargets.checked(data.y, len(data.bags))
-    if isinstance(targets, Measurements):
+    targets = data.measurements if data.is_regression else ClassTargets.checked(data.y, len(data.bags))
+    if isinstance(targets, ContinuousTargets):
         targets.check_vary()
     splits = as_trained(data, splits)
     for number, split in enumerate(splits):
@@ -115,10 +115,10 @@ def trainable(data: BagData, splits: list[Split]) -> list[Split]:
     return splits
 
 
-def check_targets_differ(targets: ClassTargets | Measurements) -> None:
+def check_targets_differ(targets: ClassTargets | ContinuousTargets) -> None:
     if len(targets.labels) == 0:
         raise InputError("No bag has a weight above 0.")
-    if isinstance(targets, Measurements):
+    if isinstance(targets, ContinuousTargets):
         targets.check_vary()
     elif targets.are_all_alike:
         label = targets.labels[:1].tolist()[0]
@@ -162,7 +162,7 @@ class Fold:
         return cls(replace(train, bags=bags), test, hashlib.sha256(repr(content).encode()).hexdigest())
 
     @property
-    def targets(self) -> ClassTargets | Measurements:
+    def targets(self) -> ClassTargets | ContinuousTargets:
         return self.train.targets
 
 

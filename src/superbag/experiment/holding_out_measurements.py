@@ -9,7 +9,7 @@ import numpy as np
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.estimators.model import BagModel
 from superbag.experiment.holding_out import fitted_without, held_out_splits
 from superbag.metrics.regression import errors_by_target
@@ -20,7 +20,7 @@ _ENOUGH_BAGS = 1000  # held out; with these an RMSE is known to about 2%, so mor
 class HeldOutValues(NamedTuple):
     """(N, K) ``values`` of the bags that were held out, and their (N, K, 2) ``intervals``."""
 
-    truth: Measurements
+    truth: ContinuousTargets
     values: Array
     intervals: Array
     n_folds: int = 1

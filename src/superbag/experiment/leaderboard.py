@@ -79,7 +79,7 @@ def _scale(data: BagData, metric: str) -> float:
     return 1.0
 
 
-class Place(NamedTuple):
+class Entry(NamedTuple):
     """``difference`` is its score minus the best one's, and ``p_value`` is corrected for the rivals.
 
     ``against_chance`` is empty unless the method scores below ``prior``.
@@ -96,10 +96,10 @@ class Place(NamedTuple):
         return ", ".join(filter(None, [self.verdict, self.against_chance]))
 
 
-def places_of(evaluation: Evaluation, metric: str, ranked: Sequence[Result]) -> list[Place]:
+def entries_of(evaluation: Evaluation, metric: str, ranked: Sequence[Result]) -> list[Entry]:
     """``ranked`` are best first. Unconverged methods go last, and enter no test."""
     assert evaluation.data is not None
-    unconverged = [Place(result, UNCONVERGED) for result in ranked if is_unconverged(result)]
+    unconverged = [Entry(result, UNCONVERGED) for result in ranked if is_unconverged(result)]
     converged = [result for result in ranked if not is_unconverged(result)]
     if not converged:
         return unconverged
@@ -113,12 +113,12 @@ def places_of(evaluation: Evaluation, metric: str, ranked: Sequence[Result]) -> 
     differences = [minus(other, best) for other in others]
     chance = next((result for result in converged if result.method == CHANCE), None)
     margin = tie_margin(evaluation.data, metric)
-    places = [Place(best, BEST)]
+    entries = [Entry(best, BEST)]
     for other, difference, p_value in zip(others, differences, _corrected(others, differences), strict=True):
         against_chance = "" if chance is None else _against_chance(minus(other, chance), metric)
         verdict = _verdict(difference, p_value, margin)
-        places.append(Place(other, verdict, p_value, difference, against_chance))
-    return [*places, *unconverged]
+        entries.append(Entry(other, verdict, p_value, difference, against_chance))
+    return [*entries, *unconverged]
 
 
 def _corrected(others: Sequence[Result], differences: Sequence[Difference]) -> list[float]:
@@ -147,87 +147,87 @@ def _against_chance(from_chance: Difference, metric: str) -> str:
 
 
 @dataclass(frozen=True)
-class Standing:
+class Leaderboard:
     """The methods that finished on one data set: best first, and the unconverged ones last."""
 
     evaluation: Evaluation
     metric: str
-    places: list[Place]
+    entries: list[Entry]
 
     @classmethod
-    def of(cls, evaluation: Evaluation) -> Standing:
+    def of(cls, evaluation: Evaluation) -> Leaderboard:
         metrics = metrics_in_order(evaluation)
         # The later metrics break ties.
-        ranked = sorted(finished(evaluation), key=lambda result: [-_merit(result, m) for m in metrics])
-        return cls(evaluation, metrics[0], places_of(evaluation, metrics[0], ranked))
+        ranked = sorted(finished(evaluation), key=lambda result: [-_signed_score(result, m) for m in metrics])
+        return cls(evaluation, metrics[0], entries_of(evaluation, metrics[0], ranked))
 
     @property
     def results(self) -> list[Result]:
         """All of them: in the order of their places, and then those that did not finish."""
         unfinished = [result for result in self.evaluation.results if result.status != FINISHED]
-        return [*(place.result for place in self.places), *unfinished]
+        return [*(entry.result for entry in self.entries), *unfinished]
 
     @property
     def best(self) -> Result | None:
         """None if no method finished and converged."""
-        return next((place.result for place in self.places if place.verdict == BEST), None)
+        return next((entry.result for entry in self.entries if entry.verdict == BEST), None)
 
     @property
     def has_comparison(self) -> bool:
         """Whether there is a best method, and another to set beside it."""
-        return self.best is not None and len(self.places) > 1
+        return self.best is not None and len(self.entries) > 1
 
     def labels(self, verdict: str) -> list[str]:
-        return [place.result.label for place in self.places if place.verdict == verdict]
+        return [entry.result.label for entry in self.entries if entry.verdict == verdict]
 
     @property
     def best_score(self) -> str:
         return f"{metric_name(self.metric)} {mean_and_std(*spread(self.best, self.metric), self.metric)}"
 
     def sentences(self) -> list[str]:
-        if not self.places:
+        if not self.entries:
             return ["No method finished."]
         if self.best is None:
             return [_ALL_UNCONVERGED]
         lines = [
             f"Best: {self.best.label}, with {self.best_score}.",
-            *on_rivals(self.evaluation, self.metric, self.places),
-            *on_chance(self.metric, self.places),
+            *on_rivals(self.evaluation, self.metric, self.entries),
+            *on_chance(self.metric, self.entries),
         ]
         folds = fold_values(self.best, self.metric)
         if (defined := np.count_nonzero(~np.isnan(folds))) < len(folds):
             lines.append(f"Only {defined} of the {len(folds)} test sets have the bags to define that metric.")
-        if missing := [result.label for result in self.results[len(self.places) :]]:
+        if missing := [result.label for result in self.results[len(self.entries) :]]:
             lines.append(f"Did not finish, and so took no part: {', '.join(missing)}.")
         return lines
 
 
-def standings_of(evaluations: Sequence[Evaluation]) -> list[Standing]:
-    return [Standing.of(each) for each in evaluations if each.data is not None and each.results]
+def leaderboards_of(evaluations: Sequence[Evaluation]) -> list[Leaderboard]:
+    return [Leaderboard.of(each) for each in evaluations if each.data is not None and each.results]
 
 
-def overall_ranks(standings: Sequence[Standing]) -> pd.DataFrame:
+def overall_ranks(leaderboards: Sequence[Leaderboard]) -> pd.DataFrame:
     """Ranks by method (rows, best first) and data set. Empty unless there are several sets."""
-    return shared_ranks(merits_of(standings), unconverged_of(standings))
+    return shared_ranks(signed_scores(leaderboards), unconverged_of(leaderboards))
 
 
-def merits_of(standings: Sequence[Standing]) -> pd.DataFrame:
+def signed_scores(leaderboards: Sequence[Leaderboard]) -> pd.DataFrame:
     """Headline scores by method and data set: -inf where a method failed, NaN where it was not tried."""
-    merits = {
-        standing.evaluation.dataset: {
-            result.label: _merit(result, standing.metric)
-            for result in standing.results
+    scores = {
+        leaderboard.evaluation.dataset: {
+            result.label: _signed_score(result, leaderboard.metric)
+            for result in leaderboard.results
             if result.status != SKIPPED
         }
-        for standing in standings
-        if standing.places
+        for leaderboard in leaderboards
+        if leaderboard.entries
     }
-    return pd.DataFrame(merits)
+    return pd.DataFrame(scores)
 
 
-def unconverged_of(standings: Sequence[Standing]) -> list[tuple[str, str]]:
+def unconverged_of(leaderboards: Sequence[Leaderboard]) -> list[tuple[str, str]]:
     """The method and data set of each unconverged figure."""
-    return [(label, each.evaluation.dataset) for each in standings for label in each.labels(UNCONVERGED)]
+    return [(label, each.evaluation.dataset) for each in leaderboards for label in each.labels(UNCONVERGED)]
 
 
 def shared_ranks(scores: pd.DataFrame, unconverged: Sequence[tuple[str, str]] = ()) -> pd.DataFrame:
@@ -248,22 +248,24 @@ def shared_ranks(scores: pd.DataFrame, unconverged: Sequence[tuple[str, str]] = 
     return ranks.loc[ranks.mean(axis=1).sort_values(kind="stable").index]
 
 
-def answer(standings: Sequence[Standing]) -> list[str]:
+def answer(leaderboards: Sequence[Leaderboard]) -> list[str]:
     """Which method wins, in a few sentences."""
-    if not standings:
+    if not leaderboards:
         return ["No data set was at hand, so no method ran."]
-    findings = standings[0].sentences() if len(standings) == 1 else _overall_sentences(standings)
-    advice = (line for each in standings for line in on_repeats(each.evaluation, each.places))
+    findings = leaderboards[0].sentences() if len(leaderboards) == 1 else _overall_sentences(leaderboards)
+    advice = (line for each in leaderboards for line in on_repeats(each.evaluation, each.entries))
     return [*findings, *dict.fromkeys(advice)]
 
 
-def _overall_sentences(standings: Sequence[Standing]) -> list[str]:
-    if unconverged_of(standings) and all(standing.best is None for standing in standings):
+def _overall_sentences(leaderboards: Sequence[Leaderboard]) -> list[str]:
+    if unconverged_of(leaderboards) and all(leaderboard.best is None for leaderboard in leaderboards):
         return [_ALL_UNCONVERGED]
-    ranks, lines = overall_ranks(standings), []
+    ranks, lines = overall_ranks(leaderboards), []
     if not ranks.empty:
-        lines += [_leader_sentence(ranks, len(standings)), *on_ranks(RankTest.of(ranks))]
-    unranked = [f"{label} on {name}" for label, name in unconverged_of(standings) if label not in ranks.index]
+        lines += [_leader_sentence(ranks, len(leaderboards)), *on_ranks(RankTest.of(ranks))]
+    unranked = [
+        f"{label} on {name}" for label, name in unconverged_of(leaderboards) if label not in ranks.index
+    ]
     if unranked:
         lines.append(f"Unconverged, and so left out of the ranks: {first_few(unranked)}.")
     return lines
@@ -279,7 +281,7 @@ def _leader_sentence(ranks: pd.DataFrame, n_sets: int) -> str:
     )
 
 
-def _merit(result: Result, metric: str) -> float:
+def _signed_score(result: Result, metric: str) -> float:
     """The mean, signed so that higher is better."""
     mean = round(spread(result, metric)[0], _DECIMALS_OF_A_TIE)
     if math.isnan(mean):
@@ -314,14 +316,14 @@ def difference_texts(difference: Difference, metric: str) -> tuple[str, str]:
     return mean, f"{low} to {high}" if low else ""
 
 
-def on_rivals(evaluation: Evaluation, metric: str, places: Sequence[Place]) -> Iterator[str]:
+def on_rivals(evaluation: Evaluation, metric: str, entries: Sequence[Entry]) -> Iterator[str]:
     """How the other methods stand to the best."""
     assert evaluation.data is not None
 
-    def having(*verdicts: str) -> list[Place]:
-        return [place for place in places if place.verdict in verdicts]
+    def having(*verdicts: str) -> list[Entry]:
+        return [entry for entry in entries if entry.verdict in verdicts]
 
-    if tied := [place.result.label for place in having(TIED)]:
+    if tied := [entry.result.label for entry in having(TIED)]:
         margin = figure_text(tie_margin(evaluation.data, metric), metric)
         yield f"Tied with it, to within {margin}: {first_few(tied)}."
     if unresolved := having(UNRESOLVED):
@@ -336,21 +338,21 @@ def on_rivals(evaluation: Evaluation, metric: str, places: Sequence[Place]) -> I
         )
     if having(UNTESTED) and len(evaluation.splits) == 1:
         yield "A single, fixed test set allows no interval and no repeats, so the lead may be luck."
-    unconverged = [place.result.label for place in having(UNCONVERGED)]
-    if having(WORSE) and len(having(BEST, WORSE, UNCONVERGED)) == len(places):
+    unconverged = [entry.result.label for entry in having(UNCONVERGED)]
+    if having(WORSE) and len(having(BEST, WORSE, UNCONVERGED)) == len(entries):
         yield f"Every other {'converged method' if unconverged else 'method'} is significantly worse."
     if unconverged:
         yield f"Unconverged, and so neither ranked nor tested: {', '.join(unconverged)}."
 
 
-def _with_differences(places: Sequence[Place], metric: str) -> str:
-    return first_few([f"{p.result.label} at {signed_text(p.difference.mean, metric)}" for p in places])
+def _with_differences(entries: Sequence[Entry], metric: str) -> str:
+    return first_few([f"{p.result.label} at {signed_text(p.difference.mean, metric)}" for p in entries])
 
 
-def on_chance(metric: str, places: Sequence[Place]) -> Iterator[str]:
+def on_chance(metric: str, entries: Sequence[Entry]) -> Iterator[str]:
     """Whether the best beats ``prior``, and which methods score below it."""
-    compared = [place for place in places if place.verdict != UNCONVERGED]
-    chance = next((place for place in compared if place.result.method == CHANCE), None)
+    compared = [entry for entry in entries if entry.verdict != UNCONVERGED]
+    chance = next((entry for entry in compared if entry.result.method == CHANCE), None)
     if chance is None or len(compared) == 1:
         return
     level = f"chance, which is {CHANCE}'s {figure_text(spread(chance.result, metric)[0], metric)}"
@@ -358,15 +360,15 @@ def on_chance(metric: str, places: Sequence[Place]) -> Iterator[str]:
         yield f"No method scores above {level}."
     elif chance.verdict in (TIED, UNRESOLVED):
         yield f"The best score is not significantly above {level}."
-    if below := [place.result.label for place in places if place.against_chance == BELOW_CHANCE]:
+    if below := [entry.result.label for entry in entries if entry.against_chance == BELOW_CHANCE]:
         yield f"Significantly below {level}: {', '.join(below)}."
-    if near := [place.result.label for place in places if place.against_chance == AT_OR_BELOW_CHANCE]:
+    if near := [entry.result.label for entry in entries if entry.against_chance == AT_OR_BELOW_CHANCE]:
         yield f"Below {level}, though perhaps by luck: {', '.join(near)}."
 
 
-def on_repeats(evaluation: Evaluation, places: Sequence[Place]) -> Iterator[str]:
+def on_repeats(evaluation: Evaluation, entries: Sequence[Entry]) -> Iterator[str]:
     """What would settle the verdicts that the folds leave open."""
-    if not any(place.verdict in (UNRESOLVED, SEEMS_WORSE) for place in places):
+    if not any(entry.verdict in (UNRESOLVED, SEEMS_WORSE) for entry in entries):
         return
     if max(repeat_numbers(evaluation.splits)) + 1 >= _ENOUGH_REPEATS:
         yield "More --repeats would narrow the intervals little: it takes more bags."

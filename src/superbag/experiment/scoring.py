@@ -17,7 +17,7 @@ from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.targets import ClassTargets, default_positive, find_class, per_class
 from superbag.core.weights import check_weights
-from superbag.experiment.fitting import Outcome
+from superbag.experiment.fitting import FoldResult
 from superbag.experiment.folds import Split
 from superbag.metrics.regression import errors_by_target, means_over_targets
 
@@ -28,24 +28,24 @@ MAIN_METRICS = ("accuracy", *MULTI_LABEL_METRICS, *REGRESSION_METRICS)
 
 
 def main_metrics(data: BagData) -> tuple[str, ...]:
-    if data.is_measured:
+    if data.is_regression:
         return REGRESSION_METRICS
     return MULTI_LABEL_METRICS if np.asarray(data.y).ndim == 2 else ("accuracy",)
 
 
 def shown_metrics(data: BagData) -> tuple[str, ...]:
     """The metrics of a table of results."""
-    if data.is_measured:
+    if data.is_regression:
         return REGRESSION_METRICS
     return (*MULTI_LABEL_METRICS, "auc") if np.asarray(data.y).ndim == 2 else CLASS_METRICS
 
 
 def score_fold(
-    data: BagData, split: Split, classes: Array, outcome: Outcome, positive: Any = None
+    data: BagData, split: Split, classes: Array, fold_result: FoldResult, positive: Any = None
 ) -> dict[str, float]:
     """The metrics, instance measures and times: those this fold defines."""
     assert data.y is not None
-    y, arrays = data.y[split.test], outcome.arrays
+    y, arrays = data.y[split.test], fold_result.arrays
     truth = y.astype(bool) if y.ndim == 2 else y[:, None] == classes
     scores = per_class(arrays["decision"])
     measures: dict[str, Callable[[], float]] = {
@@ -80,17 +80,19 @@ def score_fold(
     for name, measure in measures.items():
         with suppress(InputError):
             values[name] = measure()
-    return values | _times(outcome)
+    return values | _times(fold_result)
 
 
-def score_measured_fold(data: BagData, split: Split, outcome: Outcome) -> dict[str, float]:
+def score_measured_fold(data: BagData, split: Split, fold_result: FoldResult) -> dict[str, float]:
     """The same for a regression. Of several targets it gives the means, and each one's by its number."""
-    truth, arrays = data.measurements.values[split.test], outcome.arrays
+    truth, arrays = data.measurements.values[split.test], fold_result.arrays
     by_target = errors_by_target(truth, arrays["values"], arrays.get("intervals"), np.ones((1, len(truth))))
     figures = {name: values[0] for name, values in means_over_targets(by_target).items()}
     for number, own in enumerate(by_target if len(by_target) > 1 else [], 1):
         figures |= {of_target(number, name): values[0] for name, values in own.items()}
-    return {name: float(value) for name, value in figures.items() if not np.isnan(value)} | _times(outcome)
+    return {name: float(value) for name, value in figures.items() if not np.isnan(value)} | _times(
+        fold_result
+    )
 
 
 def of_target(number: int, metric: str) -> str:
@@ -98,8 +100,8 @@ def of_target(number: int, metric: str) -> str:
     return f"target_{number}/{metric}"
 
 
-def _times(outcome: Outcome) -> dict[str, float]:
-    return {"fit_seconds": outcome.fit_seconds, "predict_seconds": outcome.predict_seconds}
+def _times(fold_result: FoldResult) -> dict[str, float]:
+    return {"fit_seconds": fold_result.fit_seconds, "predict_seconds": fold_result.predict_seconds}
 
 
 def balanced_accuracy(y: Array, predicted: Array) -> float:

@@ -97,7 +97,7 @@ def one_bag_of(evaluation: Evaluation, metric: str) -> float:
     assert evaluation.data is not None
     assert evaluation.data.y is not None
     n_test = float(np.mean([len(split.test) for split in evaluation.splits]))
-    if evaluation.data.is_measured:
+    if evaluation.data.is_regression:
         return 0.0  # its scores do not move in steps
     if metric not in _WEIGH_CLASSES_ALIKE or evaluation.data.y.ndim == 2:
         return 1 / n_test

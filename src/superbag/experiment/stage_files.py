@@ -14,7 +14,7 @@ from superbag.core.errors import InputError
 from superbag.core.tasks import CLASSIFICATION
 from superbag.experiment.archives import read_archive, write_archive
 from superbag.experiment.cross_validation import Result
-from superbag.experiment.fitting import Outcome
+from superbag.experiment.fitting import FoldResult
 from superbag.experiment.fold_cache import notes_of
 from superbag.experiment.folds import Split
 from superbag.features.text import StemCounts, VocabularyRefit
@@ -137,10 +137,14 @@ def write_predictions(results: list[Result], path: Path) -> None:
     notes = []
     arrays: dict[str, Array] = {}
     for number, result in enumerate(results):
-        outcomes = [notes_of(outcome) | {"arrays": list(outcome.arrays)} for outcome in result.outcomes]
-        notes.append(vars(result) | {"outcomes": outcomes})
-        for fold, outcome in enumerate(result.outcomes):
-            arrays |= {f"{number}.{fold}.{name}": values for name, values in outcome.arrays.items()}
+        fold_results = [
+            notes_of(fold_result) | {"arrays": list(fold_result.arrays)}
+            for fold_result in result.fold_results
+        ]
+        fields = {name: value for name, value in vars(result).items() if name != "fold_results"}
+        notes.append(fields | {"outcomes": fold_results})
+        for fold, fold_result in enumerate(result.fold_results):
+            arrays |= {f"{number}.{fold}.{name}": values for name, values in fold_result.arrays.items()}
     write_archive(path, _PREDICTIONS, PREDICTIONS_VERSION, notes, arrays)
 
 
@@ -148,9 +152,9 @@ def read_predictions(path: Path) -> list[Result]:
     notes, arrays = read_archive(path, _PREDICTIONS, PREDICTIONS_VERSION)
     results = []
     for number, result in enumerate(notes):
-        outcomes = []
-        for fold, outcome in enumerate(result["outcomes"]):
-            own = {name: arrays[f"{number}.{fold}.{name}"] for name in outcome["arrays"]}
-            outcomes.append(Outcome(**outcome | {"arrays": own}))
-        results.append(Result(**result | {"outcomes": outcomes}))
+        fold_results = []
+        for fold, fold_result in enumerate(result.pop("outcomes")):
+            own = {name: arrays[f"{number}.{fold}.{name}"] for name in fold_result["arrays"]}
+            fold_results.append(FoldResult(**fold_result | {"arrays": own}))
+        results.append(Result(**result, fold_results=fold_results))
     return results

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from superbag.core.bags import Array
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.weights import check_weights
 
@@ -45,7 +45,7 @@ def spearman(y: Any, predictions: Any) -> float:
 
 def _mean_over_targets(metric: str, y: Any, predictions: Any, sample_weight: Any = None) -> float:
     predicted = np.asarray(predictions, dtype=float)
-    truth = Measurements.checked(y, len(predicted), allows_blank_bags=True).values
+    truth = ContinuousTargets.checked(y, len(predicted), allows_blank_bags=True).values
     predicted = predicted.reshape(len(truth), -1)
     if predicted.shape != truth.shape or not np.isfinite(predicted).all():
         raise InputError(f"Expected finite predictions of the shape {truth.shape}; got {predicted.shape}.")

@@ -23,19 +23,10 @@ from superbag.core.writing import atomic_path
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.model import BagModel
 from superbag.estimators.regression.base import BagRegressor
-from superbag.persistence import version_1, version_2, version_3, version_4, version_5, version_6
+from superbag.persistence.migrations import upgrade
 from superbag.persistence.model_state import Encoder, decode
 
 FORMAT_VERSION = 7
-# Each to the next version.
-_UPGRADES = {
-    1: version_1.upgrade,
-    2: version_2.upgrade,
-    3: version_3.upgrade,
-    4: version_4.upgrade,
-    5: version_5.upgrade,
-    6: version_6.upgrade,
-}
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 
 
@@ -118,11 +109,7 @@ def _read_model(archive: ZipFile) -> Any:
             f"{document.get('written_by')}. This is superbag {__version__}, which reads up to version "
             f"{FORMAT_VERSION}. Upgrade superbag."
         )
-    model = document["model"]
-    for version, upgrade in _UPGRADES.items():
-        if document["format_version"] <= version:
-            model = upgrade(model)
-    return model
+    return upgrade(document["model"], document["format_version"])
 
 
 def _try_out(model: BagModel) -> None:

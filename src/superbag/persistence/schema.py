@@ -67,7 +67,7 @@ from superbag.estimators.regression.pooled_trees import PooledForest, PooledTree
 from superbag.estimators.regression.prior import PriorRegressor
 from superbag.estimators.regression.stacking import WeightedSum
 from superbag.estimators.scaling import BagScaler
-from superbag.estimators.threshold import Cut
+from superbag.estimators.threshold import DecisionThreshold
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel, Space
 from superbag.estimators.witness.witness import Committee, Seat, Witness
@@ -136,7 +136,7 @@ _CLASSIFIER = {
     "trained_classes": "_seen",
     "label_matrix_dtype": "_label_dtype",
     "always_labelled": "_always_labelled",
-    "score_shifts": "_shifts",
+    "score_shifts": "_score_offsets",
     "label_names": "_label_names",
     "positive_class": "_positive",
 }
@@ -181,8 +181,8 @@ _POOLS = _CLASSIFIER | {"class_pools": "_pools"}
 _VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
 _MODEL = {
     **_same("recipe_", "label_names_", "training_bag_ids_", "cut_"),
-    "training_record": "_record",
-    "training_names": "_names",
+    "training_record": "training_record_",
+    "training_names": "training_names_",
 }
 _REGRESSOR = {
     **_FEATURES,
@@ -227,7 +227,7 @@ _PARTS = (
     Stored("bumps", Bumps, _same("whitening", "centres")),
     Stored("citation-vote", CitationVote, _same("bags", "Y", "references", "radii", "unit", "weights")),
     Stored("class-distance", ClassDistance, _same("instances", "weights", "transforms", "width", "baseline")),
-    Stored("cut", Cut, _same("positive", "threshold")),
+    Stored("cut", DecisionThreshold, _same("positive", "threshold")),
     Stored("class-pools", ClassPools, _same("lifted", "Y"), _has_labels_per_bag),
     Stored(
         "forest",

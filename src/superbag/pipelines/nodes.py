@@ -12,7 +12,7 @@ from superbag.core.bag_data import BagData
 from superbag.experiment.cross_validation import Result, fold_scale, scored
 from superbag.experiment.evaluation import Evaluation, long_table, split_table
 from superbag.experiment.folds import Split, Study, TrainingFolds
-from superbag.experiment.leaderboard import Standing
+from superbag.experiment.leaderboard import Leaderboard
 from superbag.experiment.protocol import Protocol
 from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
@@ -95,8 +95,8 @@ def evaluate(dataset: str, run: Run, study: Study | Absent, *trained: list[Resul
     if isinstance(study, Absent):
         return Evaluation(dataset, protocol, None, [], results)
     evaluation = Evaluation(dataset, protocol, study.data, study.splits, results)
-    run.tracker.log_standing(
-        Standing.of(evaluation), one_of_several_sets=run.scope(dataset).is_one_of_several
+    run.tracker.log_leaderboard(
+        Leaderboard.of(evaluation), one_of_several_sets=run.scope(dataset).is_one_of_several
     )
     return evaluation
 

@@ -99,7 +99,7 @@ class StoredPredictions(StageOutput):
         results = read_predictions(self.path)
         # A plug-in's files are known only once it has run, so no stamp can name them.
         for result in results if self.stamp is not None else ():
-            if not all(is_unchanged(outcome.code) for outcome in result.outcomes):
+            if not all(is_unchanged(fold_result.code) for fold_result in result.fold_results):
                 raise InputError(
                     f"The code of {result.label} has changed since it made {self.path}. Train it again."
                 )

@@ -11,7 +11,7 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.copies import with_copies_joined, with_near_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import listed
@@ -45,7 +45,7 @@ def describe(data: BagData) -> list[str]:
         )
     if data.y is None:
         return [*lines, "Labels: none"]
-    if data.is_measured:
+    if data.is_regression:
         return [*lines, *_target_lines(data.measurements)]
     names, Y = _classes(data)
     counts = Y.sum(axis=0)
@@ -61,7 +61,7 @@ def describe(data: BagData) -> list[str]:
     return lines
 
 
-def _target_lines(targets: Measurements) -> Iterator[str]:
+def _target_lines(targets: ContinuousTargets) -> Iterator[str]:
     for column, values in enumerate(targets.values.T):
         called, known = targets.called(column), values[~np.isnan(values)]
         spread = (
@@ -70,7 +70,7 @@ def _target_lines(targets: Measurements) -> Iterator[str]:
         yield f"{called[0].upper()}{called[1:]}: {spread}in {len(known):,} bags"
 
 
-def _target_problems(targets: Measurements) -> list[str]:
+def _target_problems(targets: ContinuousTargets) -> list[str]:
     try:
         targets.check_vary()
     except InputError as error:
@@ -86,7 +86,7 @@ def find_problems(data: BagData) -> list[str]:
     problems += [f"Left out {item}: {reason}" for item, reason in data.left_out.items()]
     if data.y is None:
         return problems
-    of_targets = _target_problems(data.measurements) if data.is_measured else _label_problems(data)
+    of_targets = _target_problems(data.measurements) if data.is_regression else _label_problems(data)
     return [*problems, *_near_copies(data), *of_targets]
 
 

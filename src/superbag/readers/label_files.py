@@ -185,7 +185,7 @@ def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOption
     fields: dict[str, Any] = {"y": None, "label_names": None}
     try:
         cells = _label_cells(table, options, spare)
-        if options.is_measured:
+        if options.is_regression:
             options = replace(options, decimal=options.decimal or find_decimal(table, table.find_all(cells)))
         rows, (fields["y"], fields["label_names"]) = labelled_rows(
             cells, grouping, replace(options, skip_bad=options.skip_bad and options.labelled)
@@ -230,7 +230,7 @@ def _label_cells(table: Table, options: ReadOptions, spare: set[int | None]) -> 
         )
     cells = {table.names[column]: table.texts(column) for column in chosen}
     # Each holds a label's name.
-    if chosen == numbered and not options.is_measured and not all(map(is_flag_column, cells.values())):
+    if chosen == numbered and not options.is_regression and not all(map(is_flag_column, cells.values())):
         return {
             "labels": np.array([LIST_JOINER.join([*row, ""]) for row in zip(*cells.values(), strict=True)])
         }

@@ -38,7 +38,7 @@ def find_leaks(data: BagData) -> Iterator[str]:
         return
     if counters := _counters(data.bags):
         yield f"Features that count the rows: {_names(data, counters)}. Leave them out with ignore_columns=."
-    if data.is_measured:
+    if data.is_regression:
         if data.y is not None and (copies := [c for c in _copies_of_targets(data) if c not in counters]):
             yield (
                 f"Features that rank the bags as the target does: {_names(data, copies)}. If they are the "

@@ -58,7 +58,7 @@ class ReadOptions:
                 raise InputError(f"{name}= must be one of {listed(choices)}; got {value!r}.")
 
     @property
-    def is_measured(self) -> bool:
+    def is_regression(self) -> bool:
         return self.task == REGRESSION
 
     def remembered(self, part: str) -> dict[str, Any]:

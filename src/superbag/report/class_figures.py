@@ -16,7 +16,7 @@ from superbag.experiment.convergence import UNCONVERGED, marked_label
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.folds import repeat_numbers
-from superbag.experiment.leaderboard import CHANCE, Standing
+from superbag.experiment.leaderboard import CHANCE, Leaderboard
 from superbag.experiment.scoring import ranked_columns
 from superbag.report.canvas import plotted
 from superbag.report.document import Cell, Figure, Section, Table
@@ -49,7 +49,7 @@ class Answers(NamedTuple):
 def fold_answers(evaluation: Evaluation, result: Result) -> Iterator[Answers]:
     """For data with one label a bag."""
     flags = encode_labels(_labels(evaluation))[1]
-    for split, outcome in zip(evaluation.splits, result.outcomes, strict=True):
+    for split, outcome in zip(evaluation.splits, result.fold_results, strict=True):
         known, arrays = np.asarray(flags[split.train].any(axis=0)), outcome.arrays
         yield Answers(
             flags[split.test],
@@ -179,25 +179,25 @@ _PLOTS = (
 )
 
 
-def curves_section(standings: Sequence[Standing]) -> Section:
+def curves_section(leaderboards: Sequence[Leaderboard]) -> Section:
     blocks: list[Table | Figure] = []
-    for standing in standings:
-        data = standing.evaluation.data
-        if _has_answers(standing) and data is not None and data.y is not None and data.y.ndim == 1:
-            suffix = f", {standing.evaluation.dataset}" if len(standings) > 1 else ""
-            blocks += [*_plots(standing, data.y, suffix), _confusion(standing, data.y, suffix)]
+    for leaderboard in leaderboards:
+        data = leaderboard.evaluation.data
+        if _has_answers(leaderboard) and data is not None and data.y is not None and data.y.ndim == 1:
+            suffix = f", {leaderboard.evaluation.dataset}" if len(leaderboards) > 1 else ""
+            blocks += [*_plots(leaderboard, data.y, suffix), _confusion(leaderboard, data.y, suffix)]
     return Section("Curves and mistakes", [_HOW_TO_READ], blocks)
 
 
-def _has_answers(standing: Standing) -> bool:
+def _has_answers(leaderboard: Leaderboard) -> bool:
     """A program may report results that hold scores alone."""
-    outcomes = [place.result.outcomes for place in standing.places]
-    return bool(outcomes) and all(own and "predicted" in own[0].arrays for own in outcomes)
+    fold_results = [entry.result.fold_results for entry in leaderboard.entries]
+    return bool(fold_results) and all(own and "predicted" in own[0].arrays for own in fold_results)
 
 
-def _plots(standing: Standing, y: Array, suffix: str) -> Iterator[Figure]:
-    evaluation, sought = standing.evaluation, standing.evaluation.sought
-    ranked = [place.result for place in standing.places if place.result.method != CHANCE]
+def _plots(leaderboard: Leaderboard, y: Array, suffix: str) -> Iterator[Figure]:
+    evaluation, sought = leaderboard.evaluation, leaderboard.evaluation.sought
+    ranked = [entry.result for entry in leaderboard.entries if entry.result.method != CHANCE]
     answers = {marked_label(result): cache(partial(Judged.of, evaluation, result)) for result in ranked}
     chance_precision = float(np.mean([np.mean(y == label) for label in sought]))
     positive = str(sought[0]) if len(sought) == 1 else None
@@ -244,9 +244,9 @@ def _draw_lines(
             color=colours[label],
             markersize=4,
             linewidth=1.4,
-            zorder=_MOST_CURVES + 2 - place,
+            zorder=_MOST_CURVES + 2 - entry,
         )[0]
-        for place, (label, line) in enumerate(lines.items())
+        for entry, (label, line) in enumerate(lines.items())
     ]
     axes.set(xlabel=plot.x, ylabel=plot.y, xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     axes.grid()
@@ -260,8 +260,8 @@ def _legend_entry(label: str) -> str:
     return shortened(name, _LONGEST_LABEL - len(mark)) + mark
 
 
-def _confusion(standing: Standing, y: Array, suffix: str) -> Table | Figure:
-    evaluation, best = standing.evaluation, standing.places[0].result
+def _confusion(leaderboard: Leaderboard, y: Array, suffix: str) -> Table | Figure:
+    evaluation, best = leaderboard.evaluation, leaderboard.entries[0].result
     title = f"Confusion matrix of {marked_label(best)}{suffix}"
     return confusion_block(
         Judged.of(evaluation, best), ClassTargets(y).class_names, title, evaluation.dataset

@@ -28,7 +28,7 @@ from superbag.experiment.leaderboard import (
     UNRESOLVED,
     UNTESTED,
     WORSE,
-    Standing,
+    Leaderboard,
     answer,
     difference_texts,
     overall_ranks,
@@ -81,17 +81,17 @@ def with_best_marked(
     return cells
 
 
-def differences_table(standing: Standing) -> Table:
-    places, metric, evaluation = standing.places, standing.metric, standing.evaluation
-    results = [place.result for place in places]
-    texts = [difference_texts(place.difference, metric) for place in places]
+def differences_table(leaderboard: Leaderboard) -> Table:
+    entries, metric, evaluation = leaderboard.entries, leaderboard.metric, leaderboard.evaluation
+    results = [entry.result for entry in entries]
+    texts = [difference_texts(entry.difference, metric) for entry in entries]
     columns = {
         "method": [name_cell(result) for result in results],
         metric_title(metric): score_column(results, metric),
         DIFFERENCE: [Cell(difference) for difference, _ in texts],
         INTERVAL: [Cell(interval) for _, interval in texts],
-        "p": [Cell("" if math.isnan(place.p_value) else p_text(place.p_value)) for place in places],
-        "verdict": [Cell(tag=place.full_verdict, tone=_TONES.get(place.verdict, "")) for place in places],
+        "p": [Cell("" if math.isnan(entry.p_value) else p_text(entry.p_value)) for entry in entries],
+        "verdict": [Cell(tag=entry.full_verdict, tone=_TONES.get(entry.verdict, "")) for entry in entries],
     }
     # A single split has no intervals and no p-values.
     filled = {title: cells for title, cells in columns.items() if any(c.text or c.tag for c in cells)}
@@ -99,16 +99,18 @@ def differences_table(standing: Standing) -> Table:
     return Table(title, list(filled), list(zip(*filled.values(), strict=True)))
 
 
-def methods_by_data_sets(standings: Sequence[Standing]) -> Table:
+def methods_by_data_sets(leaderboards: Sequence[Leaderboard]) -> Table:
     """The mean of each set's headline metric, with the best methods first."""
-    mean_ranks = overall_ranks(standings).mean(axis=1)
-    every_label = (result.label for standing in standings for result in standing.results)
+    mean_ranks = overall_ranks(leaderboards).mean(axis=1)
+    every_label = (result.label for leaderboard in leaderboards for result in leaderboard.results)
     labels = list(dict.fromkeys([*mean_ranks.index, *every_label]))
-    metrics = list(dict.fromkeys(metric_name(standing.metric) for standing in standings))
+    metrics = list(dict.fromkeys(metric_name(leaderboard.metric) for leaderboard in leaderboards))
     titles, columns = ["method"], [[Cell(label) for label in labels]]
-    for standing in standings:
-        cells = _means_by_method(standing)
-        titles.append(standing.evaluation.dataset + f" ({metric_name(standing.metric)})" * (len(metrics) > 1))
+    for leaderboard in leaderboards:
+        cells = _means_by_method(leaderboard)
+        titles.append(
+            leaderboard.evaluation.dataset + f" ({metric_name(leaderboard.metric)})" * (len(metrics) > 1)
+        )
         columns.append([cells.get(label, Cell()) for label in labels])
     if len(mean_ranks):
         titles.append(MEAN_RANK)
@@ -117,8 +119,8 @@ def methods_by_data_sets(standings: Sequence[Standing]) -> Table:
     return Table("Methods by data sets", titles, list(zip(*columns, strict=True)), [note])
 
 
-def _means_by_method(standing: Standing) -> dict[str, Cell]:
-    results, metric = standing.results, standing.metric
+def _means_by_method(leaderboard: Leaderboard) -> dict[str, Cell]:
+    results, metric = leaderboard.results, leaderboard.metric
     unconverged = [is_unconverged(result) for result in results]
     means = with_best_marked([(spread(r, metric)[0], math.nan) for r in results], metric, unconverged)
     cells = {}
@@ -128,39 +130,39 @@ def _means_by_method(standing: Standing) -> dict[str, Cell]:
     return cells
 
 
-def answer_section(standings: Sequence[Standing], seed: int | None, command: str) -> Section:
-    if len(standings) > 1:
-        tables = [_winners(standings)]
+def answer_section(leaderboards: Sequence[Leaderboard], seed: int | None, command: str) -> Section:
+    if len(leaderboards) > 1:
+        tables = [_winners(leaderboards)]
     else:
-        tables = [differences_table(each) for each in standings if each.has_comparison]
-    facts = _facts([standing.evaluation for standing in standings], seed)
-    if any(not math.isnan(place.p_value) for standing in standings for place in standing.places):
+        tables = [differences_table(each) for each in leaderboards if each.has_comparison]
+    facts = _facts([leaderboard.evaluation for leaderboard in leaderboards], seed)
+    if any(not math.isnan(entry.p_value) for leaderboard in leaderboards for entry in leaderboard.entries):
         facts = [("Test", _TEST), ("Verdicts", _VERDICTS), *facts]
-    return Section("Which method wins", [], tables, answer(standings), facts, command=command)
+    return Section("Which method wins", [], tables, answer(leaderboards), facts, command=command)
 
 
-def _winners(standings: Sequence[Standing]) -> Table:
+def _winners(leaderboards: Sequence[Leaderboard]) -> Table:
     columns = ["data set", "best", "its score", "runner-up", DIFFERENCE, INTERVAL]
     verdicts = [
         verdict
         for verdict in (TIED, UNRESOLVED, SEEMS_WORSE, WORSE, UNTESTED, UNCONVERGED)
-        if any(standing.labels(verdict) for standing in standings)
+        if any(leaderboard.labels(verdict) for leaderboard in leaderboards)
     ]
     rows = []
-    for standing in standings:
-        cells = [Cell(standing.evaluation.dataset), *_best_and_runner_up(standing)]
+    for leaderboard in leaderboards:
+        cells = [Cell(leaderboard.evaluation.dataset), *_best_and_runner_up(leaderboard)]
         blanks = [Cell()] * (len(columns) - len(cells))
-        rows.append([*cells, *blanks, *(Cell(str(len(standing.labels(verdict)))) for verdict in verdicts)])
+        rows.append([*cells, *blanks, *(Cell(str(len(leaderboard.labels(verdict)))) for verdict in verdicts)])
     note = "The last columns count the other methods by their verdicts. The results give each one's interval."
     return Table("By data set", [*columns, *verdicts], rows, [note] if verdicts else [], n_labels=2)
 
 
-def _best_and_runner_up(standing: Standing) -> list[Cell]:
-    if standing.best is None:
-        return [Cell(tag=f"all {UNCONVERGED}" if standing.places else "none finished", tone="bad")]
-    cells = [Cell(standing.best.label), Cell(standing.best_score)]
-    if standing.has_comparison and (second := standing.places[1]).verdict != UNCONVERGED:
-        cells += map(Cell, [second.result.label, *difference_texts(second.difference, standing.metric)])
+def _best_and_runner_up(leaderboard: Leaderboard) -> list[Cell]:
+    if leaderboard.best is None:
+        return [Cell(tag=f"all {UNCONVERGED}" if leaderboard.entries else "none finished", tone="bad")]
+    cells = [Cell(leaderboard.best.label), Cell(leaderboard.best_score)]
+    if leaderboard.has_comparison and (second := leaderboard.entries[1]).verdict != UNCONVERGED:
+        cells += map(Cell, [second.result.label, *difference_texts(second.difference, leaderboard.metric)])
     return cells
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from superbag.core.writing import write_csv
 from superbag.experiment.evaluation import Evaluation
-from superbag.experiment.leaderboard import standings_of
+from superbag.experiment.leaderboard import leaderboards_of
 from superbag.report.class_figures import curves_section
 from superbag.report.comparison import answer_section, methods_by_data_sets
 from superbag.report.document import Figure, Section
@@ -49,20 +49,20 @@ def render_report(
     claims = judge_claims(loaded)
     suite = summarise_suite(loaded)
     shown = verdicts if every_table or verdicts["mean"].notna().any() else verdicts[:0]
-    standings = standings_of(loaded)
+    leaderboards = leaderboards_of(loaded)
     ranges = judge_readings(loaded, verdicts)
     unjudged = [each for each in loaded if each.dataset not in set(verdicts["measured_on"])]
     further = [judge_cells([each], every_table=False) for each in unjudged] if len(shown) else []
     candidates = [
-        answer_section(standings, seed, command),
+        answer_section(leaderboards, seed, command),
         ranking_section(loaded),
         readings_section(loaded, ranges),
         Section("The papers in brief", [], [*verdict_counts(shown), *claim_counts(claims)]),
         records_section(loaded if pipeline in ("records", "benchmark") else []),
         suite_section(suite),
         results_section(selected),
-        curves_section(standings),
-        scatter_section(standings),
+        curves_section(leaderboards),
+        scatter_section(leaderboards),
         verdicts_section(shown, *further, every_table=every_table),
         claims_section(claims),
         ablation_section(loaded),
@@ -71,7 +71,7 @@ def render_report(
         pictures_section(loaded),
     ]
     sections = [section for section in candidates if section.blocks or section.facts or section.remark]
-    tabular = to_tabular(methods_by_data_sets(standings)) if standings else ""
+    tabular = to_tabular(methods_by_data_sets(leaderboards)) if leaderboards else ""
     return {
         "report.html": to_html(name or pipeline, sections).encode(),
         "tables.md": to_markdown(name or pipeline, sections).encode(),

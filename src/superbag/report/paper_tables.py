@@ -177,16 +177,16 @@ def _notes(cells: pd.DataFrame) -> list[str]:
 
 def claim_counts(claims: pd.DataFrame) -> list[Table]:
     in_paper = claims[claims["in_paper"]]
-    outcomes = [*OUTCOMES, UNCONVERGED] if (in_paper["outcome"] == UNCONVERGED).any() else OUTCOMES
+    fold_results = [*OUTCOMES, UNCONVERGED] if (in_paper["outcome"] == UNCONVERGED).any() else OUTCOMES
     rows = [
         [Cell(f"{PAPERS[paper]}, {variant} variant")]
-        + [Cell(str((own["outcome"] == outcome).sum())) for outcome in outcomes]
+        + [Cell(str((own["outcome"] == outcome).sum())) for outcome in fold_results]
         + [Cell(str(len(own)))]
         for paper, of_paper in in_paper.groupby("paper")
         for variant, own in of_paper.groupby("variant", sort=False)
     ]
     title = "The papers' claims, on their own data sets"
-    return [Table(title, ["claims of", *outcomes, "tests"], rows)] if rows else []
+    return [Table(title, ["claims of", *fold_results, "tests"], rows)] if rows else []
 
 
 def claims_section(claims: pd.DataFrame) -> Section:

@@ -71,7 +71,9 @@ def _figures(evaluation: Evaluation) -> Iterator[Figure]:
         1: finished(evaluation, "isd"),
         2: finished(evaluation, "m3i") or finished(evaluation, "c2b-sc"),
     }
-    results = [(n, r) for n, own in by_figure.items() for r in own if "significance" in r.outcomes[0].arrays]
+    results = [
+        (n, r) for n, own in by_figure.items() for r in own if "significance" in r.fold_results[0].arrays
+    ]
     if data is None or data.images is None or data.boxes is None or not results:
         return
     train = evaluation.splits[0].train
@@ -82,7 +84,7 @@ def _figures(evaluation: Evaluation) -> Iterator[Figure]:
     for number, result in results:
         name = f"figure{number}-{dataset}-{result.method}-{result.variant}.jpg"
         title = f"{marked_label(result)} on {dataset}"
-        draw = partial(_draw, columns, result.outcomes[0].arrays["significance"], title, " ".join(notes))
+        draw = partial(_draw, columns, result.fold_results[0].arrays["significance"], title, " ".join(notes))
         yield plotted(name, inches, draw, title, " ".join([_MEANINGS[number], *notes]))
 
 

@@ -27,9 +27,9 @@ from superbag.experiment.evaluation import (
 from superbag.experiment.leaderboard import (
     UNRESOLVED,
     WORSE,
-    merits_of,
+    leaderboards_of,
     shared_ranks,
-    standings_of,
+    signed_scores,
     unconverged_of,
 )
 from superbag.experiment.significance import RankTest
@@ -98,20 +98,24 @@ def _draw_ruler(axes: Any, critical_difference: float, last_rank: int) -> None:
 
 
 def ranking_section(evaluations: Sequence[Evaluation]) -> Section:
-    standings = standings_of(evaluations)
-    if len(standings) < 2:
+    leaderboards = leaderboards_of(evaluations)
+    if len(leaderboards) < 2:
         return Section("Ranking", [], [])
-    merits, scores = merits_of(standings), methods_by_data_sets(standings)
-    if (ranks := shared_ranks(merits, unconverged_of(standings))).empty:
+    scores, scores = signed_scores(leaderboards), methods_by_data_sets(leaderboards)
+    if (ranks := shared_ranks(scores, unconverged_of(leaderboards))).empty:
         return Section("Ranking", [], [scores])
-    metrics = dict.fromkeys(metric_name(s.metric) for s in standings if s.evaluation.dataset in ranks.columns)
+    metrics = dict.fromkeys(
+        metric_name(s.metric) for s in leaderboards if s.evaluation.dataset in ranks.columns
+    )
     paragraphs = [
         f"Ranks by {' or '.join(metrics)} on {', '.join(ranks.columns)}. Ties share their ranks, and methods "
         "that failed on a set share the last ones there.",
-        *_left_out(merits, ranks, unconverged_of(standings)),
+        *_left_out(scores, ranks, unconverged_of(leaderboards)),
         *caveats(list(ranks.columns)),
     ]
-    kinds = {r.label: _KINDS.get(r.variant, _ONE_FORM) for standing in standings for r in standing.results}
+    kinds = {
+        r.label: _KINDS.get(r.variant, _ONE_FORM) for leaderboard in leaderboards for r in leaderboard.results
+    }
     inches, draw = (8, 1.2 + 0.24 * len(ranks)), partial(_draw_ranking, ranks, kinds)
     caption = "Large dots are means, small dots single data sets."
     dots = plotted("ranking.png", inches, draw, "Mean rank across data sets", caption)
@@ -121,10 +125,10 @@ def ranking_section(evaluations: Sequence[Evaluation]) -> Section:
     )
 
 
-def _left_out(merits: pd.DataFrame, ranks: pd.DataFrame, unconverged: list[tuple[str, str]]) -> list[str]:
+def _left_out(scores: pd.DataFrame, ranks: pd.DataFrame, unconverged: list[tuple[str, str]]) -> list[str]:
     marked = {label for label, _ in unconverged}
-    methods = [label for label in merits.index if label not in ranks.index]
-    datasets = [name for name in merits.columns if name not in ranks.columns]
+    methods = [label for label in scores.index if label not in ranks.index]
+    datasets = [name for name in scores.columns if name not in ranks.columns]
     by_reason = {
         "so that all methods meet the same opponents": datasets + [m for m in methods if m not in marked],
         f"as {UNCONVERGED}": [method for method in methods if method in marked],
@@ -214,7 +218,7 @@ def convergence_section(evaluations: Sequence[Evaluation]) -> Section:
     unconverged: set[tuple[str, str]] = set()
     for evaluation in evaluations:
         for result in finished(evaluation, "isd"):
-            trace = result.outcomes[0].arrays["objective_trace"]
+            trace = result.fold_results[0].arrays["objective_trace"]
             traces.setdefault(result.label, {})[evaluation.dataset] = trace
             if is_unconverged(result):
                 unconverged.add((result.label, evaluation.dataset))

@@ -11,7 +11,7 @@ import pandas as pd
 from superbag.core.bags import Array
 from superbag.core.targets import ClassTargets, per_class
 from superbag.experiment.evaluation import Evaluation, finished
-from superbag.experiment.fitting import Outcome
+from superbag.experiment.fitting import FoldResult
 from superbag.experiment.folds import repeat_numbers
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ def prediction_table(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
     parts: list[pd.DataFrame] = []
     for evaluation in evaluations:
         if evaluation.data is not None:
-            parts += _measured_folds(evaluation) if evaluation.data.is_measured else _folds(evaluation)
+            parts += _measured_folds(evaluation) if evaluation.data.is_regression else _folds(evaluation)
     table = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame(columns=COLUMNS)
     # Not assign, which warns of a table with hundreds of classes.
     return pd.concat([table, pd.Series(FORMAT_VERSION, table.index, name="format_version")], axis=1)
@@ -39,7 +39,7 @@ def _folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
     truth = spelled(targets.values, names)
     is_second_positive = targets.positive is not None and evaluation.sought[0] == targets.classes[1]
     for result in finished(evaluation):
-        for fold, (split, outcome) in enumerate(zip(evaluation.splits, result.outcomes, strict=True)):
+        for fold, (split, outcome) in enumerate(zip(evaluation.splits, result.fold_results, strict=True)):
             known = names if targets.is_matrix else names[targets.values[split.train].any(axis=0)]
             key = result.dataset, result.method, result.variant, repeats[fold], fold
             bags = data.bag_ids[split.test], truth[split.test], spelled(outcome.arrays["predicted"], known)
@@ -54,7 +54,7 @@ def _measured_folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
     targets = data.measurements
     endings = [f"_{name}" for name in targets.target_names] if targets.values.shape[1] > 1 else [""]
     for result in finished(evaluation):
-        for fold, (split, outcome) in enumerate(zip(evaluation.splits, result.outcomes, strict=True)):
+        for fold, (split, outcome) in enumerate(zip(evaluation.splits, result.fold_results, strict=True)):
             key = result.dataset, result.method, result.variant, repeats[fold], fold, data.bag_ids[split.test]
             columns: dict[str, Any] = dict(zip(COLUMNS, key, strict=False))
             figures = {"truth": targets.values[split.test], "predicted": outcome.arrays["values"]}
@@ -65,7 +65,7 @@ def _measured_folds(evaluation: Evaluation) -> Iterator[pd.DataFrame]:
             yield pd.DataFrame(columns)
 
 
-def _figures(outcome: Outcome, names: Array, *, second_first: bool) -> dict[str, Array]:
+def _figures(outcome: FoldResult, names: Array, *, second_first: bool) -> dict[str, Array]:
     """As in `superbag predict`, the positive one of two classes has the first score."""
     scores = per_class(outcome.arrays["decision"])
     columns = {f"score_{names[k]}": scores[:, k] for k in ([1, 0] if second_first else range(len(names)))}

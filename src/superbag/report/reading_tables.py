@@ -147,7 +147,7 @@ def _mean_cell(measure: Callable[[Result], float], readings: list[Result]) -> Ce
 
 def _share_of_top_class(result: Result) -> float:
     shares = []
-    for decision in (outcome.arrays["decision"] for outcome in result.outcomes):
+    for decision in (outcome.arrays["decision"] for outcome in result.fold_results):
         first = decision > 0 if decision.ndim == 1 else decision.argmax(axis=1)
         shares.append(np.bincount(first).max() / len(first))
     return float(np.mean(shares))

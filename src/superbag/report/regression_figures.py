@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from superbag.core.bags import Array, sample
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.experiment.convergence import marked_label
 from superbag.experiment.evaluation import mean_and_std, spread
-from superbag.experiment.leaderboard import CHANCE, Standing
+from superbag.experiment.leaderboard import CHANCE, Leaderboard
 from superbag.experiment.scoring import REGRESSION_METRICS, of_target
 from superbag.report.canvas import plotted
 from superbag.report.comparison import name_cell
@@ -28,41 +28,41 @@ _INCHES = 3.5, 3.5
 _INSIDE, _OUTSIDE, _GUIDE = "#1f66ad", "#c2571a", "#8b949e"
 
 
-def scatter_section(standings: Sequence[Standing]) -> Section:
+def scatter_section(leaderboards: Sequence[Leaderboard]) -> Section:
     blocks: list[Table | Figure] = []
-    for standing in standings:
-        data = standing.evaluation.data
-        if data is not None and data.is_measured and standing.places:
-            blocks += _out_of_fold(standing, data.measurements)
+    for leaderboard in leaderboards:
+        data = leaderboard.evaluation.data
+        if data is not None and data.is_regression and leaderboard.entries:
+            blocks += _out_of_fold(leaderboard, data.measurements)
             if data.measurements.values.shape[1] > 1:
-                blocks.append(_by_target(standing, data.measurements))
+                blocks.append(_by_target(leaderboard, data.measurements))
     return Section(
         "Predicted against measured", [f"Out-of-fold answers of the best methods. {HOW_TO_READ}"], blocks
     )
 
 
-def _out_of_fold(standing: Standing, targets: Measurements) -> Iterator[Figure]:
-    dataset, tested = standing.evaluation.dataset, [split.test for split in standing.evaluation.splits]
-    ranked = [place.result for place in standing.places]
+def _out_of_fold(leaderboard: Leaderboard, targets: ContinuousTargets) -> Iterator[Figure]:
+    dataset, tested = leaderboard.evaluation.dataset, [split.test for split in leaderboard.evaluation.splits]
+    ranked = [entry.result for entry in leaderboard.entries]
     ranked = [result for result in ranked if result.method != CHANCE] or ranked
-    for place, result in enumerate(ranked[: 1 if targets.values.shape[1] > 1 else _MOST_METHODS], 1):
+    for entry, result in enumerate(ranked[: 1 if targets.values.shape[1] > 1 else _MOST_METHODS], 1):
         answers = {
-            name: np.concatenate([outcome.arrays[name] for outcome in result.outcomes])
+            name: np.concatenate([outcome.arrays[name] for outcome in result.fold_results])
             for name in ("values", "intervals")
-            if name in result.outcomes[0].arrays
+            if name in result.fold_results[0].arrays
         }
         figures = scatter_figures(
             targets[np.concatenate(tested)],
             answers["values"],
             answers.get("intervals"),
-            f"{dataset}-{place}",
+            f"{dataset}-{entry}",
             f"{marked_label(result)} on {dataset}",
         )
-        yield from (figure._replace(starts_row=figure.starts_row and place == 1) for figure in figures)
+        yield from (figure._replace(starts_row=figure.starts_row and entry == 1) for figure in figures)
 
 
 def scatter_figures(
-    truth: Measurements, predicted: Array, intervals: Array | None, stem: str, title: str
+    truth: ContinuousTargets, predicted: Array, intervals: Array | None, stem: str, title: str
 ) -> Iterator[Figure]:
     """One for each of the first few targets that some bag has."""
     for column in np.flatnonzero(~np.isnan(truth.values).all(axis=0))[:_MOST_TARGETS]:
@@ -89,17 +89,19 @@ def _draw(measured: Array, predicted: Array, is_outside: Array, target: str, fig
     axes.grid()
 
 
-def _by_target(standing: Standing, targets: Measurements) -> Table:
+def _by_target(leaderboard: Leaderboard, targets: ContinuousTargets) -> Table:
     rows = []
     for number, name in enumerate(targets.target_names, 1):
-        for place in standing.places:
+        for entry in leaderboard.entries:
             figures = {
-                metric: spread(place.result, of_target(number, metric)) for metric in REGRESSION_METRICS
+                metric: spread(entry.result, of_target(number, metric)) for metric in REGRESSION_METRICS
             }
             cells = [
                 Cell("n/a" if np.isnan(own[0]) else mean_and_std(*own, metric))
                 for metric, own in figures.items()
             ]
-            rows.append([Cell(name if place is standing.places[0] else ""), name_cell(place.result), *cells])
+            rows.append(
+                [Cell(name if entry is leaderboard.entries[0] else ""), name_cell(entry.result), *cells]
+            )
     columns = ["target", "method", *map(metric_title, REGRESSION_METRICS)]
-    return Table(f"{standing.evaluation.dataset}, by target", columns, rows, n_labels=2)
+    return Table(f"{leaderboard.evaluation.dataset}, by target", columns, rows, n_labels=2)

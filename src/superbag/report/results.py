@@ -17,7 +17,7 @@ from superbag.experiment.evaluation import (
     protocol_text,
     spread,
 )
-from superbag.experiment.leaderboard import Standing
+from superbag.experiment.leaderboard import Leaderboard
 from superbag.report.comparison import (
     differences_table,
     name_cell,
@@ -51,9 +51,9 @@ def results_section(evaluations: Sequence[Evaluation]) -> Section:
         if (
             are_several
             and evaluation.data is not None
-            and (standing := Standing.of(evaluation)).has_comparison
+            and (leaderboard := Leaderboard.of(evaluation)).has_comparison
         ):
-            tables.append(differences_table(standing)._replace(notes=standing.sentences()))
+            tables.append(differences_table(leaderboard)._replace(notes=leaderboard.sentences()))
         tables.append(_results_table(evaluation))
     return Section("Results", paragraphs, tables)
 
@@ -63,8 +63,8 @@ def _results_table(evaluation: Evaluation) -> Table:
         rows = [[Cell(result.label), status_cell(result)] for result in evaluation.results]
         notes = [evaluation.results[0].reason]
         return Table(f"{evaluation.dataset}: skipped", ["method", "status"], rows, notes)
-    standing = Standing.of(evaluation)
-    ranked = [place.result for place in standing.places]
+    leaderboard = Leaderboard.of(evaluation)
+    ranked = [entry.result for entry in leaderboard.entries]
     columns = {
         "method": [name_cell(result) for result in ranked],
         **{metric_title(metric): score_column(ranked, metric) for metric in metrics_in_order(evaluation)},
@@ -73,12 +73,14 @@ def _results_table(evaluation: Evaluation) -> Table:
     }
     rows = [list(row) for row in zip(*columns.values(), strict=True)]
     blanks = [Cell()] * (len(columns) - 2)
-    rows += [[Cell(result.label), status_cell(result), *blanks] for result in standing.results[len(ranked) :]]
+    rows += [
+        [Cell(result.label), status_cell(result), *blanks] for result in leaderboard.results[len(ranked) :]
+    ]
     notes = [
         _description(evaluation),
         *_notes_on_times(ranked),
         *caveats([evaluation.dataset]),
-        *(note for result in standing.results for note in _problems(result)),
+        *(note for result in leaderboard.results for note in _problems(result)),
     ]
     return Table(evaluation.dataset, list(columns), rows, notes)
 
@@ -98,14 +100,14 @@ def _description(evaluation: Evaluation) -> str:
     assert data is not None
     assert data.y is not None
     classes = f"{data.y.shape[1]} labels" if data.y.ndim == 2 else f"{len(set(data.y.tolist()))} classes"
-    if data.is_measured:
+    if data.is_regression:
         classes = "one target" if data.y.ndim == 1 else f"the means of {data.y.shape[1]} targets"
     scaling = "as inner folds choose" if evaluation.readings else evaluation.protocol.scale
     description = (
         f"{len(data.bags)} bags, {len(data.bags.instances)} instances, {data.bags.n_features} features, "
         f"{classes}; {protocol_text(evaluation)}; scaling: {scaling}."
     )
-    if data.y.ndim == 1 and not data.is_measured and len(sought := evaluation.sought) == 1:
+    if data.y.ndim == 1 and not data.is_regression and len(sought := evaluation.sought) == 1:
         share = np.mean(data.y == sought[0])
         description += f" PR-AUC is that of the class {sought[0]}, which has {share:.1%} of the bags."
     return description
@@ -131,7 +133,7 @@ def _problems(result: Result) -> list[str]:
     if result.status != FINISHED:
         return [f"{result.label}, {result.status}: {result.reason}"]
     return [
-        f"{result.label} warned on {count} of {len(result.outcomes)} fits: {message}"
+        f"{result.label} warned on {count} of {len(result.fold_results)} fits: {message}"
         for message, count in result.warnings.items()
     ]
 

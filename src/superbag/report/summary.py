@@ -13,12 +13,12 @@ from superbag.experiment.evaluation import Evaluation, mean_and_std, metrics_in_
 from superbag.experiment.leaderboard import (
     DIFFERENCE,
     INTERVAL,
-    Place,
-    Standing,
+    Entry,
+    Leaderboard,
     answer,
     difference_texts,
+    leaderboards_of,
     overall_ranks,
-    standings_of,
 )
 from superbag.report.suite import HOW_TO_READ, MEAN_RANK, sources_text, suite_table
 from superbag.reproduction.published import BENCHMARKS, RECORDS, STANDS_FOR, published_on
@@ -27,20 +27,20 @@ from superbag.reproduction.suite import SUITE_METRICS, summarise_suite
 
 def summary_text(evaluations: Sequence[Evaluation]) -> str:
     """For each data set, each method's difference from the best and its scores; then which one wins."""
-    standings = standings_of(evaluations)
+    leaderboards = leaderboards_of(evaluations)
     skipped = [each for each in evaluations if each.data is None and each.results]
     parts = [f"{evaluation.dataset}: skipped. {evaluation.results[0].reason}" for evaluation in skipped]
-    for standing in standings:
-        sentences = answer(standings) if len(standings) == 1 else standing.sentences()
-        parts += [_dataset_text(standing), "\n".join(sentences)]
+    for leaderboard in leaderboards:
+        sentences = answer(leaderboards) if len(leaderboards) == 1 else leaderboard.sentences()
+        parts += [_dataset_text(leaderboard), "\n".join(sentences)]
     parts += [*_benchmark_text(evaluations), *_suite_text(evaluations)]
-    if len(standings) > 1:
-        parts += [_ranks_text(standings), "\n".join(answer(standings))]
+    if len(leaderboards) > 1:
+        parts += [_ranks_text(leaderboards), "\n".join(answer(leaderboards))]
     return "\n\n".join(filter(None, parts))
 
 
-def _dataset_text(standing: Standing) -> str:
-    evaluation = standing.evaluation
+def _dataset_text(leaderboard: Leaderboard) -> str:
+    evaluation = leaderboard.evaluation
     name, data = evaluation.dataset, evaluation.data
     assert data is not None
     title = f"{name}: {len(data.bags)} bags, {protocol_text(evaluation)}"
@@ -50,17 +50,17 @@ def _dataset_text(standing: Standing) -> str:
         )
     notes = [
         f"{result.label}: {message}"
-        for result in standing.results
+        for result in leaderboard.results
         for message in dict.fromkeys([result.reason, *result.warnings])
         if message
     ]
-    scores = _scores(standing)
-    if not standing.has_comparison:
+    scores = _scores(leaderboard)
+    if not leaderboard.has_comparison:
         return "\n".join([title, _aligned(scores), *notes])
     # Two tables, as one would be wider than a terminal.
-    rows = {_name(place.result): _against_best(place, standing.metric) for place in standing.places}
-    comparison = scores[[standing.metric]].join(pd.DataFrame.from_dict(rows, orient="index")).fillna("")
-    further = scores.drop(columns=standing.metric).loc[list(rows)]
+    rows = {_name(entry.result): _against_best(entry, leaderboard.metric) for entry in leaderboard.entries}
+    comparison = scores[[leaderboard.metric]].join(pd.DataFrame.from_dict(rows, orient="index")).fillna("")
+    further = scores.drop(columns=leaderboard.metric).loc[list(rows)]
     return "\n".join([title, _aligned(comparison), "", _aligned(further), *notes])
 
 
@@ -68,20 +68,20 @@ def _name(result: Result) -> str:
     return " ".join(filter(None, [result.label, convergence_mark(result)]))
 
 
-def _against_best(place: Place, metric: str) -> dict[str, str]:
-    difference, interval = difference_texts(place.difference, metric)
-    return {DIFFERENCE: difference, INTERVAL: interval, "verdict": place.full_verdict}
+def _against_best(entry: Entry, metric: str) -> dict[str, str]:
+    difference, interval = difference_texts(entry.difference, metric)
+    return {DIFFERENCE: difference, INTERVAL: interval, "verdict": entry.full_verdict}
 
 
-def _scores(standing: Standing) -> pd.DataFrame:
+def _scores(leaderboard: Leaderboard) -> pd.DataFrame:
     """Mean ± std by method and metric, beside the published figures."""
     published = (
-        published_on(standing.evaluation.dataset)
+        published_on(leaderboard.evaluation.dataset)
         .groupby(["method", "metric"])["mean"]
         .agg(lambda means: " / ".join(f"{m:.3f}" for m in means))
     )
-    metrics, rows = metrics_in_order(standing.evaluation), {}
-    for result in standing.results:
+    metrics, rows = metrics_in_order(leaderboard.evaluation), {}
+    for result in leaderboard.results:
         row = {}
         for metric in metrics:
             mean, std = spread(result, metric)
@@ -111,8 +111,8 @@ def _benchmark_text(evaluations: Sequence[Evaluation]) -> list[str]:
     ]
 
 
-def _ranks_text(standings: Sequence[Standing]) -> str:
-    if (ranks := overall_ranks(standings)).empty:
+def _ranks_text(leaderboards: Sequence[Leaderboard]) -> str:
+    if (ranks := overall_ranks(leaderboards)).empty:
         return ""
     means = ranks.mean(axis=1)
     table = pd.DataFrame({MEAN_RANK: means, "behind the first": means - means.min()})

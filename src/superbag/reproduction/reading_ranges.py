@@ -53,7 +53,7 @@ def _range(cell: Mapping[str, Any], chosen: Result, readings: list[Result]) -> d
         each.variant: spread(each, metric)[0] for each in finished if not reading_of(each).is_departure
     }
     departures = {each.variant: spread(each, metric)[0] for each in finished if reading_of(each).is_departure}
-    times_chosen = Counter(outcome.chosen["reading"] for outcome in chosen.outcomes)
+    times_chosen = Counter(outcome.chosen["reading"] for outcome in chosen.fold_results)
     row = {
         "readings": len(printed),
         "low": min(printed.values()),

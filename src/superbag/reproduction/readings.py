@@ -108,9 +108,9 @@ def chosen_by_inner_folds(result: Result, readings: list[Result]) -> Result:
     candidates = [each for each in printed if each.status == FINISHED]
     if not candidates:
         return replace(result, status=printed[0].status, reason=printed[0].reason)
-    outcomes = []
-    for of_fold in zip(*(each.outcomes for each in candidates), strict=True):
-        best = int(np.argmin([outcome.arrays["inner_error"] for outcome in of_fold]))
+    fold_results = []
+    for of_fold in zip(*(each.fold_results for each in candidates), strict=True):
+        best = int(np.argmin([fold_result.arrays["inner_error"] for fold_result in of_fold]))
         chosen = of_fold[best].chosen | {"reading": candidates[best].variant}
-        outcomes.append(replace(of_fold[best], chosen=chosen))
-    return replace(result, outcomes=outcomes, reused=min(each.reused for each in candidates))
+        fold_results.append(replace(of_fold[best], chosen=chosen))
+    return replace(result, fold_results=fold_results, reused=min(each.reused for each in candidates))

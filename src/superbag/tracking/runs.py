@@ -157,7 +157,7 @@ class TrackedRun:
                 DESCRIPTION: description(problems, self.command),
             }
         )
-        chosen = pd.json_normalize([outcome.chosen for outcome in result.outcomes])
+        chosen = pd.json_normalize([fold_result.chosen for fold_result in result.fold_results])
         self._log_parameters({f"chosen.{name}": values.tolist() for name, values in chosen.items()})
         self.client.set_terminated(self.run_id, "FINISHED" if result.status == FINISHED else "FAILED")
 
@@ -184,7 +184,7 @@ class TrackedRun:
 
 
 def warning_lines(result: Result) -> list[str]:
-    folds = len(result.outcomes)
+    folds = len(result.fold_results)
     return [f"Warned on {count} of {folds} folds: {message}" for message, count in result.warnings.items()]
 
 

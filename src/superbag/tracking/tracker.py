@@ -24,7 +24,7 @@ from superbag.core.bag_data import BagData
 from superbag.experiment.convergence import UNCONVERGED, convergence_mark
 from superbag.experiment.cross_validation import SKIPPED, Result
 from superbag.experiment.evaluation import spread
-from superbag.experiment.leaderboard import Standing
+from superbag.experiment.leaderboard import Leaderboard
 from superbag.experiment.progress import Journal
 from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
 from superbag.tracking import runs
@@ -87,33 +87,37 @@ class Tracker:
             name, {"dataset": result.dataset, "method": result.method, "variant": result.variant}
         )
 
-    def log_standing(self, standing: Standing, *, one_of_several_sets: bool) -> None:
+    def log_leaderboard(self, leaderboard: Leaderboard, *, one_of_several_sets: bool) -> None:
         """Add each method's scores and place to the run in which it was fitted."""
-        client, data = runs.client_of(self.uri), standing.evaluation.data
+        client, data = runs.client_of(self.uri), leaderboard.evaluation.data
         assert data is not None
-        verdicts = {place.result.label: place for place in standing.places}
+        verdicts = {entry.result.label: entry for entry in leaderboard.entries}
         # Where no method finished and converged, none takes the first place.
-        for number, result in enumerate(standing.results, start=int(standing.best is None)):
+        for number, result in enumerate(leaderboard.results, start=int(leaderboard.best is None)):
             if result.status == SKIPPED:
                 continue
             if self._awaits_scores(client, result.run_id):
                 run = runs.TrackedRun(client, result.run_id)
             else:
                 run = self._logged_anew(replace(result, scores=[]), data, one_of_several_sets)
-            run.log_scores(result, standing.metric)
-            tags = {"group": self.group, **_place_tags(number, standing.metric)}
-            if place := verdicts.get(result.label):
-                tags["verdict"] = place.verdict
-                tags["p_value"] = "" if math.isnan(place.p_value) else f"{place.p_value:.3g}"
+            run.log_scores(result, leaderboard.metric)
+            tags = {"group": self.group, **_place_tags(number, leaderboard.metric)}
+            if entry := verdicts.get(result.label):
+                tags["verdict"] = entry.verdict
+                tags["p_value"] = "" if math.isnan(entry.p_value) else f"{entry.p_value:.3g}"
             run.tag(tags)
             # Also as a metric, since MLflow sorts tags as text.
             client.log_metric(run.run_id, PLACE, number + 1)
 
-    def log_overall(self, ranks: pd.DataFrame, standings: Sequence[Standing]) -> None:
+    def log_overall(self, ranks: pd.DataFrame, leaderboards: Sequence[Leaderboard]) -> None:
         """A run per method, with its mean rank and the means of the metrics that it has on every set."""
-        ranked = [standing for standing in standings if standing.evaluation.dataset in ranks.columns]
+        ranked = [
+            leaderboard for leaderboard in leaderboards if leaderboard.evaluation.dataset in ranks.columns
+        ]
         for number, (label, own_ranks) in enumerate(ranks.iterrows()):
-            results = [result for standing in ranked for result in standing.results if result.label == label]
+            results = [
+                result for leaderboard in ranked for result in leaderboard.results if result.label == label
+            ]
             means = {
                 metric: sum(spread(result, metric)[0] for result in results) / len(results)
                 for metric in (*CLASS_METRICS, *MULTI_LABEL_METRICS, *REGRESSION_METRICS)

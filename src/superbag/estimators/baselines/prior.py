@@ -38,7 +38,7 @@ class Prior(BagClassifier):
     def _counts_copies_once(self) -> bool:
         return False  # it learns nothing but how common each class is
 
-    def _shifts_for(self, train: SuperBags) -> Array | None:
+    def _offsets_for(self, train: SuperBags) -> Array | None:
         if train.class_factors is None:
             return None
         weighted = self._frequencies * train.class_factors

@@ -13,7 +13,7 @@ from sklearn.base import RegressorMixin
 
 from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
 from superbag.core.validation import check_bags
@@ -146,7 +146,10 @@ class BagRegressor(RegressorMixin, BagEstimator):
         self.check_parameters()
         bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
         checked = check_bags(bags)
-        targets, weights = Measurements.checked(y, len(checked)), check_weights(sample_weight, len(checked))
+        targets, weights = (
+            ContinuousTargets.checked(y, len(checked)),
+            check_weights(sample_weight, len(checked)),
+        )
         targets[weights > 0].check_vary()
         for finding in targets[weights > 0].lopsided():
             warnings.warn(finding, stacklevel=2)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from superbag.core.bags import Array, Bags
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.training_set import TrainingSet
 
 # Of a standard deviation. In other units a target differs by rounding, which would sway a tree's splits.
@@ -16,7 +16,7 @@ _RESOLUTION = 2.0**-20
 
 
 @dataclass(frozen=True, eq=False)
-class MeasuredBags(TrainingSet[Measurements]):
+class MeasuredBags(TrainingSet[ContinuousTargets]):
     """The training bags that have a value of one target. A regressor's ``_fit`` gets one.
 
     Attributes
@@ -40,13 +40,13 @@ class MeasuredBags(TrainingSet[Measurements]):
         weights = np.where(np.isnan(values), 0, weights)
         origin = values[weights > 0].mean()
         largest = abs(values[weights > 0] - origin).max()  # in this unit, no square overflows
-        targets = Measurements(np.where(weights > 0, values - origin, 0) / largest)
+        targets = ContinuousTargets(np.where(weights > 0, values - origin, 0) / largest)
         train = cls.arrange(bags, targets, groups, weights).with_copies_counted_once()
         mean = np.average(train.target, weights=train.weights)
         spread = np.sqrt(np.average((train.target - mean) ** 2, weights=train.weights))
         standard = np.round((train.target - mean) / spread / _RESOLUTION) * _RESOLUTION
         centre, unit = float(origin + largest * mean), float(largest * spread)
-        return replace(train, y=Measurements(standard), centre=centre, unit=unit)
+        return replace(train, y=ContinuousTargets(standard), centre=centre, unit=unit)
 
     @property
     def target(self) -> Array:

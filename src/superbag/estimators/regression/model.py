@@ -9,7 +9,7 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.continuous_targets import Measurements
+from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.tasks import REGRESSION
@@ -38,8 +38,8 @@ class RegressionModel(BagModel):
         recipe = super()._recipe_from(data)
         return recipe and recipe | {"task": REGRESSION}
 
-    def _targets(self, y: Any, n_bags: int) -> Measurements:
-        return Measurements.checked(y, n_bags)
+    def _targets(self, y: Any, n_bags: int) -> ContinuousTargets:
+        return ContinuousTargets.checked(y, n_bags)
 
     @property
     def _output_names(self) -> list[str]:

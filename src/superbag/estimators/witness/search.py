@@ -385,13 +385,13 @@ class Hunt:
 
     def plan(self, kind: str, sides: Sequence[int]) -> Plan:
         """The space of that kind, the side and the start under which a short search does best."""
-        merits: dict[Plan, float] = {}
+        scores: dict[Plan, float] = {}
         for space in (space for space in self._spaces if space.kind == kind):
             plans = [Plan(space, side, start) for side in sides for start in self._starts.names(space)]
             searches = [self._begin(plan, [self._train.weights])[0] for plan in plans]
             self._run(space, searches, _PILOT_TURNS)
-            merits |= {plan: search.pooling.correlation for plan, search in zip(plans, searches, strict=True)}
-        return max(merits, key=merits.__getitem__)
+            scores |= {plan: search.pooling.correlation for plan, search in zip(plans, searches, strict=True)}
+        return max(scores, key=scores.__getitem__)
 
     def fit(self, plan: Plan, folds: Sequence[Array]) -> InstanceModel:
         """A fit for each of the masks of held-out bags. Each must leave bags with and without the label."""

@@ -10,7 +10,7 @@ from superbag.core.bag_data import BagData
 from superbag.experiment.cross_validation import Result, scored
 from superbag.experiment.evaluation import Evaluation, long_table
 from superbag.experiment.folds import Split, as_trained
-from superbag.experiment.leaderboard import Standing
+from superbag.experiment.leaderboard import Leaderboard
 from superbag.experiment.stage_files import Absent
 from superbag.pipelines.scope import Scope
 from superbag.tracking.tracker import Tracker
@@ -32,5 +32,5 @@ def evaluate(
     splits = as_trained(data, folds)
     results = [scored(result, data, splits, protocol.positive) for result in predictions]
     evaluation = Evaluation.of(scope.dataset, protocol, data, splits, results)
-    tracker.log_standing(Standing.of(evaluation), one_of_several_sets=scope.is_one_of_several)
+    tracker.log_leaderboard(Leaderboard.of(evaluation), one_of_several_sets=scope.is_one_of_several)
     return long_table([evaluation])

@@ -15,7 +15,7 @@ from superbag.core.tasks import CLASSIFICATION
 from superbag.estimators.registry import NO_VARIANT, find_method
 from superbag.estimators.third_party import parameters_of
 from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
-from superbag.experiment.fold_cache import OutcomeStore
+from superbag.experiment.fold_cache import FoldCache
 from superbag.experiment.folds import Study, TrainingFolds, repeat_numbers
 from superbag.experiment.progress import COUNTED, STORED
 from superbag.experiment.protocol import Protocol
@@ -80,7 +80,7 @@ def _train(
         return [replace(result, status=SKIPPED, reason=data.reason)]
     if reason := find_method(method).why_unavailable:
         return [replace(result, status=SKIPPED, reason=reason)]
-    workers, store = Workers(settings.n_jobs, settings.cluster), OutcomeStore(FOLD_CACHE.absolute())
+    workers, store = Workers(settings.n_jobs, settings.cluster), FoldCache(FOLD_CACHE.absolute())
     journal = tracker.journal.about(scope.job(method, variant))
     cross_validation = CrossValidation(workers, settings.time_budget, store, settings.resume, journal)
     scale = fold_scale(method, protocol)
