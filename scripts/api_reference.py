@@ -8,7 +8,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import superbag
+import superbag.metrics
 from superbag.estimators.registry import METHODS, REGRESSORS, find_method
 
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
@@ -20,57 +20,55 @@ INTRODUCTION = """\
 What this page lists is public, as are the commands, the pipelines' names and their parameters. It keeps
 working in later releases. Anything else may change.
 
-Estimators also have scikit-learn's `get_params`, `set_params` and metadata routing. Import paths of earlier
-releases, such as `superbag.bags` and `superbag.baselines.migraph`, work too.
+Estimators also have scikit-learn's `get_params`, `set_params` and metadata routing.
 """
 
-_CLASSIFIERS = [f"{method.module}.{method.class_name}" for method in METHODS.values()]
+_CLASSIFIERS = [method.class_name for method in METHODS.values()]
 _REGRESSORS = {name: find_method(name, "regression") for name in REGRESSORS}
-_METRICS = ["accuracy", "auc", "average_precision", "coverage", "hamming_loss", "one_error", "ranking_loss"]
-_METRICS += ["mae", "r2", "rmse", "spearman"]
-# By section: paths under `superbag`. A class is followed by its public methods.
+# By section. A class is followed by its public methods.
 PUBLIC = {
     "Models": [
         "make_method",
-        "estimators.model.BagModel fit set_cut predict decision_function predict_proba score class_distances "
+        "BagModel fit set_cut predict decision_function predict_proba score class_distances "
         "instance_scores influential_instances prediction_table score_table",
-        "estimators.regression.model.RegressionModel predict_interval score score_table",
+        "RegressionModel predict_interval score score_table",
         "evaluate",
         "save_model",
         "load_model",
-        "tracking.serving.log_model",
+        "log_model",
     ],
     "Data": [
         "read_bags",
-        "datasets.load_dataset",
-        "readers.folders.media.read_media_folder",
-        "features.text.bags_from_documents",
-        "core.bag_data.BagData subset",
-        "core.bags.Bags from_sizes sum mean split",
+        "load_dataset",
+        "read_media_folder",
+        "bags_from_documents",
+        "BagData subset",
+        "Bags from_sizes sum mean split",
         "BagScaler fit transform",
     ],
     "Every classifier": [
         "BagClassifier fit predict decision_function score check_parameters",
-        "estimators.super_bags.SuperBags held_out",
+        "SuperBags held_out",
     ],
     "Classifiers": list(dict.fromkeys(_CLASSIFIERS)),
     "Every regressor": [
         "BagRegressor fit predict predict_interval instance_scores score",
-        "estimators.regression.measured_bags.MeasuredBags",
+        "MeasuredBags",
     ],
-    "Regressors": [f"{method.module}.{method.class_name}" for method in _REGRESSORS.values()],
+    "Regressors": [method.class_name for method in _REGRESSORS.values()],
     "Experiments": [
-        "pipelines.launch.run_pipeline",
-        "pipelines.catalog_datasets.BagsDataset",
-        *(f"metrics.{name}" for name in _METRICS),
+        "run_pipeline",
+        "BagsDataset",
+        *superbag.metrics.__all__,
     ],
     "Errors and warnings": [
-        "core.errors.InputError",
-        "datasets.MissingDataError",
-        "estimators.prototypes.PrototypeWarning",
-        "readers.leaks.LeakWarning",
+        "InputError",
+        "MissingDataError",
+        "PrototypeWarning",
+        "LeakWarning",
     ],
 }
+_PACKAGES = ("superbag", "superbag.estimators", "superbag.metrics", "superbag.datasets")
 _OPTIONAL_METHODS = ("predict_proba", "class_distances", "instance_scores", "influential_instances")
 # These are only handed to a user, and their constructors are not public.
 _HANDED = ("BagModel", "RegressionModel", "SuperBags", "MeasuredBags")
@@ -79,10 +77,9 @@ _LISTS = ("Parameters", "Attributes", "Returns", "Raises")
 _HEADING = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
 
 
-def find(path: str) -> tuple[str, Any]:
+def find(name: str) -> tuple[str, Any]:
     """The shortest module to import it from, and the object."""
-    module, _, name = f"superbag.{path}".rpartition(".")
-    module = "superbag" if name in superbag.__all__ else module
+    module = next(module for module in _PACKAGES if name in import_module(module).__all__)
     return module, getattr(import_module(module), name)
 
 
@@ -122,13 +119,13 @@ def call(item: Any) -> str:
 
 
 def entry(line: str) -> Iterator[str]:
-    path, *methods = line.split()
-    module, item = find(path)
+    name, *methods = line.split()
+    module, item = find(name)
     yield f"### {item.__name__}"
     wrapped = textwrap.fill(call(item), _LINE_LENGTH, subsequent_indent="    ", break_on_hyphens=False)
     shown_call = "" if item.__name__ in _HANDED else f"\n\n{wrapped}"
     yield f"```python\nfrom {module} import {item.__name__}{shown_call}\n```"
-    if path in _CLASSIFIERS:
+    if name in _CLASSIFIERS:
         names = ", ".join(f"`{name}`" for name, method in METHODS.items() if method.load() is item)
         extras = ", ".join(f"`{name}`" for name in _OPTIONAL_METHODS if hasattr(item, name))
         yield f"In `make_method`: {names}." + (f" It also has {extras}." if extras else "")
@@ -144,7 +141,7 @@ def page() -> str:
     contents = ["| Section | Names |", "|---|---|"]
     paragraphs = []
     for title, lines in PUBLIC.items():
-        names = [line.split()[0].rpartition(".")[2] for line in lines]
+        names = [line.split()[0] for line in lines]
         contents.append(f"| {title} | {', '.join(f'[`{name}`](#{name.lower()})' for name in names)} |")
         paragraphs += [f"## {title}", *(paragraph for line in lines for paragraph in entry(line))]
     return "\n\n".join([INTRODUCTION.strip(), "\n".join(contents), *paragraphs]) + "\n"

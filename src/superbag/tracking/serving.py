@@ -28,6 +28,7 @@ _REQUIREMENTS = (
     "mlflow",
     "defusedxml",
     "joblib",
+    "lazy-loader",
     "llvmlite",
     "numba",
     "numpy",

@@ -7,8 +7,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.models import set_model
 from mlflow.pyfunc import PythonModel
 
-from superbag.core.errors import InputError
-from superbag.persistence.model_file import load_model
+from superbag import InputError, load_model  # a logged model keeps these paths for good
 
 
 class ServedModel(PythonModel):
