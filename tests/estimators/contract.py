@@ -33,17 +33,17 @@ def odd_bags(like):
 
 
 def assert_independent_of_batch(model, bags):
-    def answers(batch):
+    def outputs(batch):
         found = {"predict": model.predict(batch)}
         for method in ("decision_function", "predict_interval", "class_distances", "instance_scores"):
             if hasattr(model, method):
                 found[method] = getattr(model, method)(batch)
         return found
 
-    expected, middle = answers(bags), len(bags) // 2
+    expected, middle = outputs(bags), len(bags) // 2
     for odd in odd_bags(bags[0]):
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # the odd bag may overflow
-            beside = answers([*bags[:middle], odd, *bags[middle:]])
+            beside = outputs([*bags[:middle], odd, *bags[middle:]])
         for method, values in beside.items():
             others = np.concatenate([np.ravel(own) for own in [*values[:middle], *values[middle + 1 :]]])
             alone = np.concatenate([np.ravel(own) for own in expected[method]])

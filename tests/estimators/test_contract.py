@@ -39,7 +39,7 @@ def short_searches_may_stop_early(recwarn):
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_it_learns_and_answers_in_the_form_of_y(name, variant, form):
+def test_it_learns_and_predicts_in_the_form_of_y(name, variant, form):
     model, (bags, y) = fitted(name, variant, form), labelled_bags(form, seed=1)
     predicted, scores = model.predict(bags), model.decision_function(bags)
     assert (predicted.shape, predicted.dtype) == (y.shape, y.dtype)
@@ -74,7 +74,7 @@ def test_the_batch_size_changes_nothing(name, variant):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_no_answer_depends_on_the_other_bags(name, variant, dtype):
+def test_no_prediction_depends_on_the_other_bags(name, variant, dtype):
     bags = [bag.astype(dtype) for bag in labelled_bags("multilabel", seed=1, count=8)[0]]
     assert_independent_of_batch(fitted(name, variant, "multilabel"), bags)
 
@@ -112,7 +112,7 @@ def test_awkward_data_just_works(name, variant):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_inputs_are_left_unchanged(name, variant, dtype):
-    # Unlike a list of arrays, Bags pass the gate without being copied.
+    # Unlike a list of arrays, Bags are validated without being copied.
     bags, y = labelled_bags("multilabel", count=18)
     bags = check_bags([bag.astype(dtype) for bag in bags])
     assert check_bags(bags).instances is bags.instances

@@ -52,7 +52,7 @@ def held_out_together(monkeypatch):
 
     watch(Groups, "deal", per_group_and_fold)
     watch(Groups, "shuffle", per_group_and_fold)
-    watch(ridge, "kernel_ridge", lambda _, gram, targets, strengths, rows, judge: rows.groups.sizes)
+    watch(ridge, "kernel_ridge", lambda _, gram, targets, alphas, rows, criterion: rows.groups.sizes)
     watch(b2c, "_nearest_by_class", own_group)
     watch(citation.CitationVote, "_tally", lambda _, vote, distances: set(np.isinf(distances).sum(1)) - {0})
     return sizes

@@ -1,4 +1,4 @@
-"""What groups and copies do to the recommended methods' answers, and what a user is told of them."""
+"""What groups and copies do to the recommended methods' predictions, and what a user is told of them."""
 
 import numpy as np
 import pytest

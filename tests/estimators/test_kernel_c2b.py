@@ -18,8 +18,8 @@ from superbag.solvers.ridge import Rows, feature_ridge, streamed_ridge
 RECOMMENDED = ["kernel-c2b", "auto"]
 
 
-def in_blocks(X, targets, strengths):
-    return streamed_ridge([(X[:7], targets[:7]), (X[7:], targets[7:])], (X, targets), strengths)
+def in_blocks(X, targets, alphas):
+    return streamed_ridge([(X[:7], targets[:7]), (X[7:], targets[7:])], (X, targets), alphas)
 
 
 @pytest.mark.parametrize("solve", [feature_ridge, in_blocks])
@@ -28,10 +28,10 @@ def test_leave_one_out_equals_refitting(solve, features):
     rng = np.random.default_rng(0)
     X, targets = rng.normal(3, size=(20, features)), rng.choice([-1.0, 1.0], (20, 2))
     fit = solve(X.copy(), targets, [0.01, 0.3, 10])
-    reference = linear_model.Ridge(fit.strength * X.var(axis=0).sum())
+    reference = linear_model.Ridge(fit.alpha * X.var(axis=0).sum())
     assert_allclose(fit.held_out, cross_val_predict(reference, X, targets, cv=LeaveOneOut()), atol=1e-8)
     assert_allclose(X @ fit.coefficients + fit.intercepts, reference.fit(X, targets).predict(X), atol=1e-8)
-    losses = [solve(X.copy(), targets, [strength]).loss for strength in (0.01, 0.3, 10)]
+    losses = [solve(X.copy(), targets, [alpha]).loss for alpha in (0.01, 0.3, 10)]
     assert fit.loss == pytest.approx(min(losses))
 
 

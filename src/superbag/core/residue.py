@@ -53,7 +53,7 @@ def residue_columns(bags: Bags, targets: Array | None) -> Array:
 
 
 def _has_few_bits(values: Array) -> bool:
-    """Whether most values but 0 are small multiples of powers of two. Of measurements, hardly any is."""
+    """Whether most values but 0 are small multiples of powers of two. Of real values, hardly any is."""
     multiples = np.frexp(values[values != 0].astype(float))[0] * 2**_FEW_BITS
     return bool(np.mean(np.isclose(multiples, np.round(multiples), rtol=_WRITTEN_PRECISION)) > 0.5)
 

@@ -171,7 +171,7 @@ class TrainingSet(Generic[SomeTargets]):
 
     @cached_property
     def strata(self) -> Array:
-        """(N, S): the classes that have bags, or the ranges of a measurement."""
+        """(N, S): the classes that have bags, or the ranges of a continuous target."""
         return self.y.strata[:, self.y.strata.any(axis=0)]
 
     @cached_property

@@ -66,7 +66,7 @@ def fill(block: Array, norms: Array, offsets: Array, panels: Array, table: Array
 
 
 def try_out(dtype: Any, with_rows: bool) -> None:
-    """Compile the kernel on a tiny problem, and raise if that fails or if its answer is wrong."""
+    """Compile the kernel on a tiny problem, and raise if that fails or if its result is wrong."""
     probes, instance = np.arange(panel_width(dtype), dtype=dtype), np.ones((1, 1), dtype)
     table = np.empty((1, len(probes)), dtype)
     rows = np.empty(table.shape if with_rows else (0, 0), np.int32)

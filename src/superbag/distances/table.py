@@ -49,7 +49,7 @@ def instance_to_bag(instances: Array, bags: BagsLike) -> Array:
 
 
 def nearest_table(probes: Array, bags: Bags, *, probes_are_new: bool = False) -> Array:
-    """:func:`instance_to_bag` for input that has passed the gate.
+    """:func:`instance_to_bag` for input that has been validated.
 
     Both sides are first centred on the model's side, or |s|^2 - 2 s.x + |x|^2 would cancel. That is the
     probes, unless ``probes_are_new``. Centred on new instances, one huge value would spoil every distance.
@@ -105,7 +105,7 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool, probes_are_new: bool)
 
 @cache
 def _fused_kernel(dtype: Any, with_rows: bool) -> ModuleType | None:
-    """The fused kernel, if it builds and answers rightly here. It rests on Numba's and LLVM's internals."""
+    """The fused kernel, if it builds and is correct here. It rests on Numba's and LLVM's internals."""
     try:
         kernel = import_module("superbag.distances.fused_kernel")
         kernel.try_out(dtype, with_rows)

@@ -142,12 +142,12 @@ class Novelty(NamedTuple):
             reference = Reference.of(bags, Y, groups, bags.rows(~is_held_out), n_anchors)
             # One odd anchor moves all of a reference's measures. Bags that both have seen show by how much.
             is_shared = ~is_held_out[aligned]
-            shift = (
+            offset = (
                 np.median(by_final[is_shared] - reference.measures(bags[aligned[is_shared]]), axis=0)
                 if is_shared.any()
                 else 0
             )
-            parts.append(reference.measures(bags[is_held_out]) + shift)
+            parts.append(reference.measures(bags[is_held_out]) + offset)
         measures = np.vstack(parts)
         centres, high = np.quantile(measures, [0.5, 0.95], axis=0)
         units = np.maximum(high - centres, _LEAST_UNIT)

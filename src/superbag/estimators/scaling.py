@@ -33,7 +33,7 @@ def unit_length(instances: Array) -> Array:
 
 
 def _as_numbers(y: Any, n_bags: int) -> Array | None:
-    """Classes or measurements as (N, K) numbers. None for what is neither, which the estimator refuses."""
+    """Classes or continuous targets as (N, K) numbers. None if neither, which the estimator refuses."""
     try:
         values = (y.toarray() if sparse.issparse(y) else np.asarray(y)).reshape(n_bags, -1)
         is_class = values.shape[1] == 1 and len(pd.unique(values[:, 0])) <= _MOST_CLASSES

@@ -17,7 +17,7 @@ from superbag.core.validation import check_bags
 from superbag.core.weights import ClassWeight, class_weights
 from superbag.distances import nearest_table
 
-_NEGLIGIBLE_RATIO = 1.1  # a few stray copies are not worth a shift
+_NEGLIGIBLE_RATIO = 1.1  # a few stray copies are not worth an offset
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,7 +72,7 @@ def check_picture(picture: Picture) -> None:
     with blaming(picture.path):
         limits.check_file_size(picture.path, MAX_PICTURE_BYTES)
         content = picture.path.read_bytes()
-    _cut(picture, content, "boxes")
+    _regions_of(picture, content, "boxes")
 
 
 def _digest(path: Path) -> str:
@@ -81,18 +81,22 @@ def _digest(path: Path) -> str:
         return file_digest(path)
 
 
-def _describe_batch(cut: str | None, pictures: list[Picture]) -> list[Entry]:
+def _describe_batch(region_kind: str | None, pictures: list[Picture]) -> list[Entry]:
     # Workers get the bytes, since a cluster need not share our file system.
-    return Parallel()(delayed(_describe)(picture, picture.path.read_bytes(), cut) for picture in pictures)
+    return Parallel()(
+        delayed(_describe)(picture, picture.path.read_bytes(), region_kind) for picture in pictures
+    )
 
 
-def _describe(picture: Picture, content: bytes, cut: str | None) -> Entry:
-    found = _cut(picture, content, cut)
+def _describe(picture: Picture, content: bytes, region_kind: str | None) -> Entry:
+    found = _regions_of(picture, content, region_kind)
     return _entry(found, np.array([descriptors.describe(region) for region in found]))
 
 
-def _embed_batch(embedder: Embedder, cut: str | None, pictures: list[Picture]) -> list[Entry]:
-    found = Parallel()(delayed(_cut)(picture, picture.path.read_bytes(), cut) for picture in pictures)
+def _embed_batch(embedder: Embedder, region_kind: str | None, pictures: list[Picture]) -> list[Entry]:
+    found = Parallel()(
+        delayed(_regions_of)(picture, picture.path.read_bytes(), region_kind) for picture in pictures
+    )
     vectors = embedder.embed_crops([region.picture for of_one in found for region in of_one])
     return list(map(_entry, found, Bags.from_sizes(vectors, [len(of_one) for of_one in found])))
 
@@ -101,13 +105,13 @@ def _entry(found: list[Region], features: Array) -> Entry:
     return {"features": features, "boxes": np.array([region.box for region in found], dtype=np.int64)}
 
 
-def _cut(picture: Picture, content: bytes, cut: str | None) -> list[Region]:
+def _regions_of(picture: Picture, content: bytes, region_kind: str | None) -> list[Region]:
     opened = open_picture(picture.path, content, picture.size)
-    if cut == "segments":
+    if region_kind == "segments":
         return list(regions.segments(opened))
-    if cut == "tiles":
+    if region_kind == "tiles":
         return list(regions.tiles(opened))
-    if cut == "patches":
+    if region_kind == "patches":
         return [regions.crop(opened, (0, 0, *opened.size))]
     found = []
     for number, (left, top, right, bottom) in enumerate(picture.boxes, start=1):

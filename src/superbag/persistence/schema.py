@@ -41,7 +41,7 @@ from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
 from superbag.estimators.kernel.auto import Auto
 from superbag.estimators.kernel.kernel_c2b import KernelC2B
-from superbag.estimators.kernel.scalings import View
+from superbag.estimators.kernel.scalings import Scaling
 from superbag.estimators.kernel.similarities import Head, SimilarityModel
 from superbag.estimators.model import BagModel
 from superbag.estimators.networks.attention import GatedAttention
@@ -70,7 +70,7 @@ from superbag.estimators.scaling import BagScaler
 from superbag.estimators.threshold import DecisionThreshold
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel, Space
-from superbag.estimators.witness.witness import Committee, Seat, Witness
+from superbag.estimators.witness.witness import Ensemble, Term, Witness
 from superbag.solvers.forest import Forest
 from superbag.solvers.landmark_ridge import LandmarkRidge
 from superbag.solvers.primary_instance import Concept
@@ -144,7 +144,7 @@ _CLASS_TO_BAG = {
     **_CLASSIFIER,
     **_same("thresholds_", "significance_"),
     "class_distance": "_distance",
-    "inner_distances": "_deciders",
+    "inner_distances": "_inner_distances",
     "decision_rule": "_rule",
     "instance_origins": "_origins",
 }
@@ -162,11 +162,11 @@ _AUTO = {
     **_SIMILARITIES,
     "forest": "_forest",
     "forest_weight": "_forest_weight",
-    "witness_models": "_committee",
+    "witness_models": "_ensemble",
     "instances_per_bag": "_size_limit",
 }
 _WITNESS = _CLASSIFIER | {
-    "witness_models": "_committee",
+    "witness_models": "_ensemble",
     "intercepts": "_intercepts",
     "instance_origins": "_origins",
 }
@@ -179,6 +179,7 @@ _INSTANCE_SVMS = _SVMS | {"landmarks": "_landmarks"}
 _NETWORKS = _CLASSIFIER | {"networks": "_networks", "input_centre": "_centre", "input_unit": "_unit"}
 _POOLS = _CLASSIFIER | {"class_pools": "_pools"}
 _VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
+_SCALING = {"view": "scaling"}
 _MODEL = {
     **_same("recipe_", "label_names_", "training_bag_ids_", "cut_"),
     "training_record": "training_record_",
@@ -249,19 +250,19 @@ _PARTS = (
     Stored("novelty", Novelty, _same("reference", "centres", "units", "held_out")),
     Stored("novelty-reference", Reference, _same("scaler", "anchors", "shares")),
     Stored("round", Round, _same("learner", "weight")),
-    Stored("similarity-model", SimilarityModel, _same("view", "anchors", "heads")),
+    Stored("similarity-model", SimilarityModel, _SCALING | _same("anchors", "heads")),
     Stored("training-names", TrainingNames, _same("ids", "groups", "salt", "ids_count_up")),
     Stored("training-record", TrainingRecord, _same("signatures", "weights", "novelty", "score_levels")),
-    Stored("view", View, _same("name", "offset", "divisor", "rotation", "knots")),
-    Stored("witness-committee", Committee, _same("seats", "intercepts")),
+    Stored("view", Scaling, _same("name", "offset", "divisor", "rotation", "knots")),
+    Stored("witness-committee", Ensemble, {"seats": "terms"} | _same("intercepts")),
     Stored(
         "witness-model",
         InstanceModel,
         _same("space", "support", "origins", "coefficients", "intercepts", "counts"),
         _has_sound_counts,
     ),
-    Stored("witness-seat", Seat, _same("model", "column", "weight")),
-    Stored("witness-space", Space, _same("view", "width", "length")),
+    Stored("witness-seat", Term, _same("model", "column", "weight")),
+    Stored("witness-space", Space, _SCALING | _same("width", "length")),
     Stored("weighted-bags", WeightedBags, _same("bags", "weights")),
 )
 _REGRESSION = (
@@ -277,7 +278,7 @@ _REGRESSION = (
     Stored("curves", Curves, _same("concept", "coefficients", "intercept")),
     Stored("mean-kernel", MeanKernel, _same("scaler", "width")),
     Stored("on-part", OnPart, _same("columns", "limit", "predictor")),
-    Stored("primary-instance", PrimaryInstance, _same("view", "concepts")),
+    Stored("primary-instance", PrimaryInstance, _SCALING | _same("concepts")),
     Stored("tanimoto-kernel", TanimotoKernel, _same("columns")),
     Stored("vector-ridge", VectorRidge, _same("kernel", "anchors", "coefficients", "intercept")),
     Stored("network-inputs", Inputs, _same("centre", "unit")),

@@ -53,8 +53,8 @@ class Forest:
         """The forest, and each row's label frequencies under the trees that did not see its group.
 
         Every five trees share a new 5-fold split of the groups, and each leaves one fold out. ``Y`` may
-        hold measurements too, whose means then stand for the frequencies. A split chooses among ``tried``
-        features, and leaves at least ``smallest_leaf`` rows on each side.
+        hold continuous targets too, whose means then stand for the frequencies. A split chooses among
+        ``tried`` features, and leaves at least ``smallest_leaf`` rows on each side.
         """
         X = np.ascontiguousarray(X, dtype=np.float32)
         together = Groups.singletons(len(X)) if groups is None else Groups.named(groups)

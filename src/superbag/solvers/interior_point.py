@@ -459,7 +459,7 @@ def solve_metrics(
             return np.stack([blocks[k].in_features(points[k]) for k in classes])
 
         solution = _minimise(blocks, working, join, max_iter, aim, contested)
-        return _confirmed(solution, blocks, working).judged(tol)
+        return _confirmed(solution, blocks, working).with_convergence(tol)
 
     with _threads(is_large):
         if diagonal:
@@ -531,9 +531,9 @@ def _minimise(
             for_the_gap = _LOW_ENOUGH * tol * lowest / total
             newton.take(min(1, max(for_the_new, for_the_gap)))
             leverages = newton.system.leverages
-    return Solution(join(points), objectives, False, bound, needs_slack, working.contested(excesses)).judged(
-        tol
-    )
+    return Solution(
+        join(points), objectives, False, bound, needs_slack, working.contested(excesses)
+    ).with_convergence(tol)
 
 
 def _mean_product(blocks: Sequence[Block], working: WorkingSet) -> float:

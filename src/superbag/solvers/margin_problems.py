@@ -32,7 +32,7 @@ class Solution(NamedTuple):
         None  # (anchors, K): the triplets that bore on it, as a start for a like problem
     )
 
-    def judged(self, tol: float) -> Solution:
+    def with_convergence(self, tol: float) -> Solution:
         """Converged if its gap is at most ``tol``."""
         return self._replace(converged=bool(self.gap <= tol))
 
@@ -231,7 +231,7 @@ class WeightProblem:
             # The penalty's curvature of 1 bounds what any further step could gain.
             step = np.minimum(result.jac, w - SMALLEST_WEIGHT)
             floor = max(floor, result.fun - (result.jac - step / 2) @ step)
-        return Solution(best.point, best.objectives, False, float(floor)).judged(_CLOSE_ENOUGH)
+        return Solution(best.point, best.objectives, False, float(floor)).with_convergence(_CLOSE_ENOUGH)
 
 
 @compiled(fastmath=True)

@@ -1,4 +1,4 @@
-"""Ridge regression with an intercept, and its exact held-out scores for every strength at once."""
+"""Ridge regression with an intercept, and its exact held-out scores for every penalty ``alpha`` at once."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ _ROUNDING = 1e-6
 
 
 class Ridge(NamedTuple):
-    """``features @ coefficients + intercepts``, at the strength with the lowest held-out loss."""
+    """``features @ coefficients + intercepts``, at the ``alpha`` with the lowest held-out loss."""
 
     coefficients: Array
     intercepts: Array
     held_out: Array
     loss: float
-    strength: float
+    alpha: float
 
 
 class Rows(NamedTuple):
@@ -44,7 +44,7 @@ def squared_hinge(scores: Array, targets: Array, weights: Array | None = None) -
 
 
 def squared_error(scores: Array, targets: Array, weights: Array) -> float:
-    """The loss that chooses for measurements."""
+    """The loss that chooses for continuous targets."""
     return float(np.average(((scores - targets) ** 2).mean(axis=1), weights=weights))
 
 
@@ -56,11 +56,11 @@ def _eigh(matrix: Array) -> tuple[Array, Array]:
 def kernel_ridge(
     gram: Array,
     targets: Array,
-    strengths: Sequence[float],
+    alphas: Sequence[float],
     rows: Rows | None = None,
-    judge: Loss = squared_hinge,
+    criterion: Loss = squared_hinge,
 ) -> Ridge:
-    """Coefficients for the columns of ``gram``. Strengths are in units of the mean eigenvalue.
+    """Coefficients for the columns of ``gram``. ``alphas`` are in units of the mean eigenvalue.
 
     Rows and targets t are multiplied by the roots s of their weights, and G is centred. With
     H = (G + a I)^-1 - ss' / (a s's), where the last term is the free intercept, the dual solution is c = Ht.
@@ -69,9 +69,9 @@ def kernel_ridge(
     weights, groups = rows or Rows.plain(len(gram))
     shares, roots = weights / weights.sum(), np.sqrt(weights)[:, None]
     means = np.einsum("i,ij->j", shares, gram)
-    half_shift = (means - shares @ means / 2).astype(gram.dtype)
-    centred = gram - half_shift
-    centred -= half_shift[:, None]
+    centring = (means - shares @ means / 2).astype(gram.dtype)
+    centred = gram - centring
+    centred -= centring[:, None]
     unit = float(shares @ centred.diagonal())
     if unit <= 1e-6 * float(shares @ gram.diagonal()):  # all bags look alike
         centred, unit = np.zeros_like(centred), 1.0
@@ -82,11 +82,11 @@ def kernel_ridge(
     centred *= roots.T.astype(gram.dtype)
     values, vectors = _eigh(centred)
     values, vectors = values[:-1], vectors[:, :-1]
-    inverses = 1 / (values[:, None] + np.asarray(strengths, dtype=values.dtype))
+    inverses = 1 / (values[:, None] + np.asarray(alphas, dtype=values.dtype))
     rotated, diagonals = vectors.T @ (roots * targets).astype(vectors.dtype), vectors**2 @ inverses
     members = [(each, vectors[each].astype(float)) for each in groups.by_size()]
     fits = []
-    for strength, inverse, diagonal in zip(strengths, inverses.T, diagonals.T, strict=True):
+    for alpha, inverse, diagonal in zip(alphas, inverses.T, diagonals.T, strict=True):
         dual = (vectors @ (rotated * inverse[:, None])).astype(float)
         residuals = dual / diagonal[:, None]
         for each, their_vectors in members:
@@ -94,24 +94,24 @@ def kernel_ridge(
         held_out = targets - residuals / roots
         dual *= roots
         dual = (dual - shares[:, None] * dual.sum(axis=0)) / unit
-        loss = judge(held_out, targets, weights)
-        fits.append(Ridge(dual, shares @ targets - means @ dual, held_out, loss, strength))
+        loss = criterion(held_out, targets, weights)
+        fits.append(Ridge(dual, shares @ targets - means @ dual, held_out, loss, alpha))
     return min(fits, key=lambda fit: fit.loss)
 
 
 def feature_ridge(
     features: Array,
     targets: Array,
-    strengths: Sequence[float],
+    alphas: Sequence[float],
     rows: Rows | None = None,
-    judge: Loss = squared_hinge,
+    criterion: Loss = squared_hinge,
 ) -> Ridge:
     """Coefficients for the columns of ``features``, solved in the dual. Overwrites ``features``."""
     rows = rows or Rows.plain(len(features))
     shares = rows.weights / rows.weights.sum()
     means = np.einsum("i,ij->j", shares, features).astype(features.dtype)
     features -= means
-    dual = kernel_ridge(features @ features.T, targets, strengths, rows, judge)
+    dual = kernel_ridge(features @ features.T, targets, alphas, rows, criterion)
     coefficients = (features.T @ dual.coefficients.astype(features.dtype)).astype(float)
     return dual._replace(coefficients=coefficients, intercepts=shares @ targets - means @ coefficients)
 
@@ -119,9 +119,9 @@ def feature_ridge(
 def streamed_ridge(
     blocks: Iterable[tuple[Array, ...]],
     judged: tuple[Array, Array],
-    strengths: Sequence[float],
+    alphas: Sequence[float],
     rows: Rows | None = None,
-    judge: Loss = squared_hinge,
+    criterion: Loss = squared_hinge,
 ) -> Ridge:
     """The same in the primal, from blocks of (features, targets), or with weights third, that are seen once.
 
@@ -129,16 +129,16 @@ def streamed_ridge(
     computed for it alone. With the hat matrix P, a group's residuals r become solve(I - P[g, g], r[g]).
     """
     weights, groups = rows or Rows.plain(len(judged[0]))
-    shift, truth = judged[0].mean(axis=0), judged[1]  # near the true mean, so that the sums do not cancel
-    scatter, cross, means, target_means, total = _centred_sums(blocks, shift)
+    origin, truth = judged[0].mean(axis=0), judged[1]  # near the true mean, so that the sums do not cancel
+    scatter, cross, means, target_means, total = _centred_sums(blocks, origin)
     unit = float(np.trace(scatter)) / total or 1.0
-    values, vectors = _eigh((scatter / unit).astype(shift.dtype))
+    values, vectors = _eigh((scatter / unit).astype(origin.dtype))
     rotated, roots = vectors.T @ cross, np.sqrt(weights)[:, None]
-    points = (judged[0] - shift - means.astype(shift.dtype)) @ vectors
+    points = (judged[0] - origin - means.astype(origin.dtype)) @ vectors
     with_intercept = roots * np.column_stack([points, np.ones(len(points))])
     fits = []
-    for strength in strengths:
-        inverse = 1 / ((values + strength) * unit)
+    for alpha in alphas:
+        inverse = 1 / ((values + alpha) * unit)
         solution, reach = rotated * inverse[:, None], np.append(inverse, 1 / total)
         fitted = roots * (truth - points @ solution - target_means)
         residuals = fitted / np.maximum(1 - with_intercept**2 @ reach, _LEAST_SLACK)[:, None]
@@ -148,22 +148,22 @@ def streamed_ridge(
             slack = np.maximum(1 - leverages, _LEAST_SLACK)[..., None]
             residuals[each] = axes @ (axes.mT @ fitted[each] / slack)
         held_out, coefficients = truth - residuals / roots, vectors @ solution
-        intercepts = target_means - (shift + means) @ coefficients
-        fits.append(Ridge(coefficients, intercepts, held_out, judge(held_out, truth, weights), strength))
+        intercepts = target_means - (origin + means) @ coefficients
+        fits.append(Ridge(coefficients, intercepts, held_out, criterion(held_out, truth, weights), alpha))
     return min(fits, key=lambda fit: fit.loss)
 
 
 def _centred_sums(
-    blocks: Iterable[tuple[Array, ...]], shift: Array
+    blocks: Iterable[tuple[Array, ...]], origin: Array
 ) -> tuple[Array, Array, Array, Array, float]:
-    """X'WX and X'Wt about the means; the means of X less ``shift``, and of t; and the total weight."""
-    scatter, total = np.zeros((len(shift), len(shift))), 0.0
+    """X'WX and X'Wt about the means; the means of X less ``origin``, and of t; and the total weight."""
+    scatter, total = np.zeros((len(origin), len(origin))), 0.0
     cross: Any = 0.0
     sums, target_sums = [], []
     for features, targets, *given in blocks:
         weights = given[0] if given else np.ones(len(features))
         roots = np.sqrt(weights).astype(features.dtype)[:, None]
-        rooted = features - shift
+        rooted = features - origin
         sums.append(np.einsum("i,ij->j", weights, rooted))
         rooted *= roots
         scatter += rooted.T @ rooted
@@ -176,12 +176,12 @@ def _centred_sums(
 
 
 def held_out_with_columns(
-    features: Array, owners: Array, targets: Array, weights: Array, folds: Array, strength: float
+    features: Array, owners: Array, targets: Array, weights: Array, folds: Array, alpha: float
 ) -> Array:
     """Each row's prediction by a fit that lacked its fold's rows and their columns. Overwrites ``features``.
 
     ``owners`` is the row of each column. A bag is at distance 0 from its own columns, and no new bag
-    is, so the closed form, which keeps them, can promise far more than new bags get. ``strength`` is in
+    is, so the closed form, which keeps them, can promise far more than new bags get. ``alpha`` is in
     units of the mean eigenvalue, as for ``kernel_ridge``.
     """
     features -= np.average(features, axis=0, weights=weights).astype(features.dtype)
@@ -190,18 +190,18 @@ def held_out_with_columns(
         theirs, held = features[:, folds[owners] == fold], folds == fold
         gram = whole - theirs @ theirs.T
         held_out[held] = _predict(
-            gram[np.ix_(~held, ~held)], gram[np.ix_(held, ~held)], targets[~held], weights[~held], strength
+            gram[np.ix_(~held, ~held)], gram[np.ix_(held, ~held)], targets[~held], weights[~held], alpha
         )
     return held_out
 
 
-def _predict(gram: Array, across: Array, targets: Array, weights: Array, strength: float) -> Array:
+def _predict(gram: Array, across: Array, targets: Array, weights: Array, alpha: float) -> Array:
     """From (G + a / weights) c + b = targets, where the c add up to 0."""
     shares = weights / weights.sum()
     unit = shares @ gram.diagonal() - shares @ gram @ shares
     if unit <= _ROUNDING * abs(gram).max():  # all these bags look alike
         return np.tile(shares @ targets, (len(across), 1))
-    system = gram / unit + np.diag(strength / weights)
+    system = gram / unit + np.diag(alpha / weights)
     solved = linalg.lu_solve(linalg.lu_factor(system), np.column_stack([np.ones(len(gram)), targets]))
     intercepts = solved[:, 1:].sum(axis=0) / solved[:, 0].sum()
     return across @ (solved[:, 1:] - solved[:, :1] * intercepts) / unit + intercepts

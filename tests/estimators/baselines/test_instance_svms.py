@@ -10,7 +10,7 @@ from toy import labelled_bags, random_bags
 from superbag import load_model, make_method, save_model
 from superbag.core.bags import Bags
 from superbag.estimators.baselines import instance_svm, landmarks
-from superbag.estimators.baselines.mi_svm_instance import shift_for_bags
+from superbag.estimators.baselines.mi_svm_instance import offset_for_bags
 from superbag.estimators.baselines.miles import MILES
 from superbag.estimators.prototypes import PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
@@ -89,8 +89,8 @@ def test_the_best_row_is_the_first_of_equals(bags, rng):
 
 def test_the_intercept_moves_only_if_bags_are_within_the_margin():
     is_positive, costs = np.array([False, True]), np.ones(2)
-    assert shift_for_bags(np.array([-1.0, 4.0]), is_positive, costs) == 0
-    assert shift_for_bags(np.array([2.0, 3.0]), is_positive, costs) == pytest.approx(-2.5)
+    assert offset_for_bags(np.array([-1.0, 4.0]), is_positive, costs) == 0
+    assert offset_for_bags(np.array([2.0, 3.0]), is_positive, costs) == pytest.approx(-2.5)
 
 
 def witnessed(seed, count=60):

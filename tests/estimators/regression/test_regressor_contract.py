@@ -91,7 +91,7 @@ def test_order_and_batches_change_nothing(name):
 
 @every_regressor
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_no_answer_depends_on_the_other_bags(name, dtype):
+def test_no_prediction_depends_on_the_other_bags(name, dtype):
     assert_independent_of_batch(fitted(name), [bag.astype(dtype) for bag in NEW[:8]])
 
 
@@ -161,7 +161,7 @@ def test_it_comes_back_from_a_file_and_a_pickle(name, tmp_path):
 
 
 @every_regressor
-def test_two_bags_give_an_answer_and_a_warning(name):
+def test_two_bags_give_a_prediction_and_a_warning(name):
     model = regressor(name).fit(BAGS[:2], [1, 2])
     with pytest.warns(UserWarning, match="too few independent bags or groups for a 90% interval"):
         assert np.isfinite(model.predict_interval(NEW)).all()

@@ -73,7 +73,7 @@ def test_a_label_that_all_instances_share_survives_thinning(thinned):
     ],
     ids=["slides", "keywords"],
 )
-def test_auto_puts_its_cut_where_new_bags_need_it(make):
+def test_auto_puts_its_threshold_where_new_bags_need_it(make):
     data = make()
     model = make_method("auto").fit(data.bags[:-60], data.y[:-60])
     assert balanced_accuracy_score(data.y[-60:], model.predict(data.bags[-60:])) > 0.9
@@ -91,7 +91,7 @@ def test_noise_earns_no_confidence(name, shape):
 
 
 @both
-def test_features_far_from_the_origin_keep_their_cut(name):
+def test_features_far_from_the_origin_keep_their_threshold(name):
     (bags, y), (new, truth) = needles(0, size=20), needles(1, size=20)
     assert make_method(name).fit(bags + 1e8, y).score(new + 1e8, truth) > 0.95
 

@@ -8,14 +8,14 @@ from toy import random_bags
 
 from superbag.core.groups import Groups
 from superbag.core.validation import check_bags
-from superbag.estimators.kernel.scalings import View
+from superbag.estimators.kernel.scalings import Scaling
 from superbag.estimators.witness import search
 from superbag.estimators.witness.instance_model import Space, expansions, spaces_for, top_mean, top_rows
-from superbag.estimators.witness.search import Shortlist, _poll, contrast_direction, standard_votes
+from superbag.estimators.witness.search import Candidates, _count_votes, contrast_direction, standard_votes
 
 
 def unscaled(n_features):
-    return View("none", np.zeros(n_features), np.ones(n_features))
+    return Scaling("none", np.zeros(n_features), np.ones(n_features))
 
 
 @pytest.mark.parametrize("count", [1, 3, 24])
@@ -63,10 +63,10 @@ def test_cells_find_most_nearest_bags_of_a_large_set():
     assert np.mean(found.bags[:, 0] == nearest_by_table(bags, groups).argmin(axis=1)) > 0.97
 
 
-def test_a_poll_adds_faded_votes_and_finds_the_first_negative_bag():
+def test_faded_votes_are_added_and_the_first_negative_bag_is_found():
     bags = np.array([[0, 1, 2], [0, 3, 0], [1, 0, 0]])
     distances = np.array([[1, 2, 3], [4, 5, np.inf], [6, np.inf, np.inf]])
-    agreement, clearance = _poll(bags, distances, np.array([1.0, -1, -2, 3]), np.array([1, 0.5, 0.25]))
+    agreement, clearance = _count_votes(bags, distances, np.array([1.0, -1, -2, 3]), np.array([1, 0.5, 0.25]))
     assert agreement.tolist() == [0, 2.5, -1]
     assert clearance.tolist() == [2, 5, 6]
 
@@ -85,14 +85,14 @@ def test_leaving_a_group_out_of_a_search_equals_refitting():
     rng = np.random.default_rng(0)
     bags, groups = check_bags(random_bags(0, count=24, largest=6)), Groups.named(np.arange(24) // 3)
     has_label, weights, start = np.arange(24) % 2 == 1, rng.uniform(0.5, 2, 24), bags.instances[:, 0]
-    shortlist = Shortlist(bags, Space(unscaled(3), 1.0, 0.0), np.arange(len(start)))
-    found = search.Search(bags, groups, has_label, weights, start, np.arange(0, len(start), 5))
-    _, left_out = found._scores(shortlist)
+    candidates = Candidates(bags, Space(unscaled(3), 1.0, 0.0), np.arange(len(start)))
+    found = search.AlternatingRidge(bags, groups, has_label, weights, start, np.arange(0, len(start), 5))
+    _, left_out = found._scores(candidates)
 
     support, group_of = found.support, groups.of[bags.owners]
     kernel = (1 + cdist(bags.instances, bags.instances, "sqeuclidean") / 8) ** -8 + search._BIAS
     own_weights = weights[bags.owners]
-    penalties = search._STRENGTH * own_weights[support].mean() / own_weights
+    penalties = search._ALPHA * own_weights[support].mean() / own_weights
     for group in range(groups.count):
         kept = support[group_of[support] != group]
         system = kernel[np.ix_(kept, kept)] + np.diag(penalties[kept])
@@ -104,7 +104,9 @@ def test_counts_get_one_linear_space_and_unlike_spreads_a_second_radial_one():
     rng = np.random.default_rng(0)
 
     def described(instances):
-        return [(space.kind, space.view.name) for space in spaces_for(check_bags([instances]), "auto", None)]
+        return [
+            (space.kind, space.scaling.name) for space in spaces_for(check_bags([instances]), "auto", None)
+        ]
 
     standard = [("linear", "standard"), ("radial", "standard")]
     assert described(rng.poisson(0.05, (200, 50))) == [("linear", "root")]

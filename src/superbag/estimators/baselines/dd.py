@@ -31,7 +31,7 @@ _START_DISTANCE = 2.0  # between typical instances, under the starting scales
 _WORK = 8e10  # starts x iterations x instances x (features + _OVERHEAD)
 _OVERHEAD = 48  # an instance's exponentials cost as much as this many features
 _CELLS_PER_BATCH = 1_000_000
-_HEAT_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # of the iterations, and of the starts
+_FIRST_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # of the iterations, and of the starts
 
 
 class Found(NamedTuple):
@@ -247,11 +247,12 @@ class DiverseDensity(BagClassifier):
         return starts
 
     def _search(self, search: ConceptSearch, rng: np.random.Generator) -> list[Found]:
-        heat = ceil(_HEAT_SHARE * self.max_iter)
-        final = self.max_iter - heat
-        heats = search.maximise_density(self._starts(search, heat + _FINALISTS_SHARE * final, rng), heat)
-        finalists = [concepts[: ceil(_FINALISTS_SHARE * len(concepts))] for concepts, _ in heats]
-        return search.maximise_density(finalists, final)
+        n_first = ceil(_FIRST_SHARE * self.max_iter)
+        n_further = self.max_iter - n_first
+        starts = self._starts(search, n_first + _FINALISTS_SHARE * n_further, rng)
+        after_first = search.maximise_density(starts, n_first)
+        finalists = [concepts[: ceil(_FINALISTS_SHARE * len(concepts))] for concepts, _ in after_first]
+        return search.maximise_density(finalists, n_further)
 
     @property
     def _weighs_loss(self) -> bool:

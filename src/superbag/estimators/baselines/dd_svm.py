@@ -20,7 +20,7 @@ _SAME_PROTOTYPE = 0.05  # the paper's beta
 class DDSVM(EmbeddingClassifier):
     """A reconstruction of DD-SVM: SVMs on the distances to many maxima of Diverse Density.
 
-    Prototypes are sought for every class, and with a label matrix for the absence of every label too.
+    Prototypes are found for every class, and with a label matrix for the absence of every label too.
     Unlike the paper's one-vs-rest machines, each label's SVM sees the prototypes of all labels.
 
     Parameters

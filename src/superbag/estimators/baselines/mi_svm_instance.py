@@ -60,19 +60,19 @@ class MISVMInstance(InstanceSVM):
             if np.sum(imputed != labels) <= _SETTLED_SHARE * in_positive_bag.sum():
                 break
             labels = imputed
-        weights[-1] += shift_for_bags(best_scores(features, scores), is_positive, costs)
+        weights[-1] += offset_for_bags(best_scores(features, scores), is_positive, costs)
         return weights
 
 
-def shift_for_bags(scores: Array, is_positive: Array, costs: Array) -> float:
+def offset_for_bags(scores: Array, is_positive: Array, costs: Array) -> float:
     """What to add to the bags' scores for the least squared hinge loss; 0 if all are beyond the margin.
 
     An intercept that suits instances lets a few in a hundred be wrong, and so calls every large bag positive.
     """
     signs = np.where(is_positive, 1.0, -1.0)
 
-    def pull(shift: float) -> float:
-        return float(costs @ (signs * np.maximum(1 - signs * (scores + shift), 0)))
+    def pull(offset: float) -> float:
+        return float(costs @ (signs * np.maximum(1 - signs * (scores + offset), 0)))
 
     if pull(0) == 0:
         return 0.0

@@ -43,8 +43,8 @@ class Prior(BagClassifier):
             return None
         weighted = self._frequencies * train.class_factors
         others = 1 - self._frequencies if train.multilabel else weighted.sum() - weighted
-        shifts = weighted / (weighted + others) - self._frequencies
-        return np.diff(shifts) if self._is_binary else shifts
+        offsets = weighted / (weighted + others) - self._frequencies
+        return np.diff(offsets) if self._is_binary else offsets
 
     def _scores(self, bags: Bags) -> Array:
         return np.tile(self._frequencies - 0.5, (len(bags), 1))

@@ -156,18 +156,18 @@ def _logistic(
         return point[: own.size].reshape(own.shape), point[own.size : -1], point[-1] * shared
 
     def objective(point: Array) -> tuple[float, Array]:
-        cross, shift, slope = unpack(point)
-        loss, residual = log_loss(features @ (cross - slope * own) + base + shift, Y, multilabel, weights)
+        cross, offset, slope = unpack(point)
+        loss, residual = log_loss(features @ (cross - slope * own) + base + offset, Y, multilabel, weights)
         pull, shrinkage = features.T @ residual, penalties[:, None] * cross
-        loss += (np.vdot(shrinkage, cross) + _OWN_PENALTY * (slope**2 + shift @ shift)) / 2
+        loss += (np.vdot(shrinkage, cross) + _OWN_PENALTY * (slope**2 + offset @ offset)) / 2
         gradient = [
             (pull + shrinkage).ravel(),
-            residual.sum(axis=0) + _OWN_PENALTY * shift,
+            residual.sum(axis=0) + _OWN_PENALTY * offset,
             [(_OWN_PENALTY * slope - np.trace(pull)) * shared],
         ]
         return loss, np.concatenate(gradient)
 
     steps = int(np.clip(_WORK / (n_bags * own.size), _FEWEST_STEPS, _MOST_STEPS))
     best, loss = descend(objective, np.zeros(own.size + n_classes + 1), maxiter=steps, ftol=_TOLERANCE)
-    cross, shift, slope = unpack(best)
-    return cross - slope * own, base + shift, loss / weights.sum()
+    cross, offset, slope = unpack(best)
+    return cross - slope * own, base + offset, loss / weights.sum()

@@ -109,7 +109,9 @@ class ClassToBag(Explainable):
             distances = training_distances(prototypes, [final], everything)[0]
         self._distance, self._origins = final, prototypes.origins
         # The rule is fitted to the inner models' distances, and would misread the final model's.
-        self._deciders = [replace(model, instances=final.instances) for model in inner if by_inner_models]
+        self._inner_distances = [
+            replace(model, instances=final.instances) for model in inner if by_inner_models
+        ]
         self._rule = None
         if steps.logistic:
             evidence = train.weights / redundancy_of(distances, train.Y, train.groups, train.weights)
@@ -149,8 +151,8 @@ class ClassToBag(Explainable):
         return self._all_classes(self._in_batches(lambda batch: self._distance(batch), bags), np.inf)
 
     def _scores(self, bags: Bags) -> Array:
-        if self._rule is not None and self._deciders:
-            return self._rule(mean_distance(self._deciders, bags))
+        if self._rule is not None and self._inner_distances:
+            return self._rule(mean_distance(self._inner_distances, bags))
         return self._scores_at(self._distance(bags))
 
     def _scores_at(self, distances: Array) -> Array:

@@ -90,11 +90,11 @@ class MarginStage:
         roles = np.where(counts > 0, self.prototypes.train.Y[anchors], IGNORED).astype(np.int8)
         return roles, np.ones(counts.shape) if self.variant == "paper" else 1 / np.maximum(counts, 1)
 
-    def _judged(self, solution: Solution, *, is_whole: bool) -> Solution:
+    def _with_convergence(self, solution: Solution, *, is_whole: bool) -> Solution:
         """A bound says nothing of the printed problem if some of its margins were left out."""
         if self.calibrated:
             return solution
-        return (solution if is_whole else solution._replace(bound=0.0)).judged(self.tol)
+        return (solution if is_whole else solution._replace(bound=0.0)).with_convergence(self.tol)
 
 
 def along_grid(grid: list[float], solve: Callable[[float], Solution]) -> list[Solution]:
@@ -170,7 +170,7 @@ class MetricStage(MarginStage):
             while len(rounds) < self.n_rounds:
                 rounds.append(solve_round(rounds[-1].point, C / share))
             last = rounds[-1]._replace(needs_slack=any(each.needs_slack for each in rounds))
-            return self._judged(last, is_whole=share == 1 and len(anchors) == fitting.sum())
+            return self._with_convergence(last, is_whole=share == 1 and len(anchors) == fitting.sum())
 
         # Solved eagerly, so that one fold's moments live at a time.
         solutions = along_grid(grid, solve)
@@ -271,7 +271,7 @@ class WeightStage(MarginStage):
         )
         is_whole = len(anchors) == fitting.sum()
         solutions = along_grid(
-            grid, lambda C: self._judged(self._solve(problem, C, steps), is_whole=is_whole)
+            grid, lambda C: self._with_convergence(self._solve(problem, C, steps), is_whole=is_whole)
         )
         return (_weighted(start, solution.point, solution) for solution in solutions)
 

@@ -9,12 +9,12 @@ import numpy as np
 from superbag.core.bags import Array, Bags
 from superbag.core.pooling import pool_with_shape
 from superbag.core.weights import ClassWeight
-from superbag.estimators.kernel.kernel_c2b import STRENGTHS, WIDTHS, SimilarityClassifier
+from superbag.estimators.kernel.kernel_c2b import ALPHAS, WIDTHS, SimilarityClassifier
 from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
 from superbag.estimators.kernel.thinning import size_limit, thinned_rows
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.super_bags import SuperBags
-from superbag.estimators.witness.witness import Committee, Member, combined, described, fit_members
+from superbag.estimators.witness.witness import Ensemble, Learner, combined, described, fit_learners
 from superbag.solvers.forest import Forest
 
 _TREES = 300
@@ -48,7 +48,7 @@ class Auto(SimilarityClassifier):
     ['a', 'b']
     """
 
-    _committee: Committee | None
+    _ensemble: Ensemble | None
     _size_limit: int | None
 
     def __init__(
@@ -67,29 +67,29 @@ class Auto(SimilarityClassifier):
         self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        members = fit_members(train, self.scale, self.blocks, rng) if _may_hide_witnesses(train) else []
-        search, found = self._search_similarities(train, members, rng)
+        learners = fit_learners(train, self.scale, self.blocks, rng) if _may_hide_witnesses(train) else []
+        search, found = self._search_similarities(train, learners, rng)
         weights = train.weights if train.is_weighted else None
         self._forest, votes = Forest.grow(
             pool_with_shape(train.bags), train.targets, _TREES, rng, groups=train.groups.of, weights=weights
         )
-        others = [2 * votes - 1, *(member.held_out for member in members)]
-        shares = self._blend(search, found, others, (len(found), 1, len(members)) if members else ())
+        others = [2 * votes - 1, *(learner.held_out for learner in learners)]
+        shares = self._blend(search, found, others, (len(found), 1, len(learners)) if learners else ())
         self._forest_weight = float(shares[0])
         self.best_params_["trees"] = {"weight": round(self._forest_weight, 3)}
-        self.best_params_ |= described(members, shares[1:])
-        self._committee = None
-        if members:
-            self._committee = combined(members, shares[1:], keeps_idle=self._size_limit is not None)
-            self._origins = np.vstack([self._origins, self._committee.origins])
+        self.best_params_ |= described(learners, shares[1:])
+        self._ensemble = None
+        if learners:
+            self._ensemble = combined(learners, shares[1:], keeps_unweighted=self._size_limit is not None)
+            self._origins = np.vstack([self._origins, self._ensemble.origins])
 
     def _search_similarities(
-        self, train: SuperBags, members: Sequence[Member], rng: np.random.Generator
+        self, train: SuperBags, learners: Sequence[Learner], rng: np.random.Generator
     ) -> tuple[KernelSearch, list[Candidate]]:
         """The best model of each scaling and form, on bags that the witness models have thinned."""
         salience, self._size_limit = None, None
-        if members:
-            salience = np.max([member.salience for member in members], axis=0)
+        if learners:
+            salience = np.max([learner.salience for learner in learners], axis=0)
             if limit := size_limit(train.bags):
                 rows = thinned_rows(train.bags, salience, limit)
                 train, salience = train.thinned(rows), salience[rows]
@@ -98,43 +98,43 @@ class Auto(SimilarityClassifier):
         prototypes = Prototypes.within(
             train, self.memory_budget, rng, streamed=streamed, tapered=True, salience=salience
         )
-        search, views = self._plan(prototypes, WIDTHS, STRENGTHS, rng)
-        return search, search.contenders(views)
+        search, scalings = self._plan(prototypes, WIDTHS, ALPHAS, rng)
+        return search, search.candidates_to_blend(scalings)
 
     @property
     def _takes_long_batches(self) -> bool:
         return self._size_limit is not None  # thinned bags are small, and share the setting up of tables
 
-    def _witnessed(self, bags: Bags) -> tuple[Array | float, Bags]:
+    def _witness_scores_and_thinned(self, bags: Bags) -> tuple[Array | float, Bags]:
         """The witness models' scores, and the bags as the similarity models take them."""
-        if self._committee is None:
+        if self._ensemble is None:
             return 0.0, bags
-        scores, salience = self._committee.assess(bags)
+        scores, salience = self._ensemble.scores_and_salience(bags)
         if self._size_limit is None or bags.sizes.max() <= self._size_limit:
             return scores, bags
         return scores, bags.keeping(thinned_rows(bags, salience, self._size_limit))
 
     def _scores(self, bags: Bags) -> Array:
-        by_witnesses, thinned = self._witnessed(bags)
+        by_witnesses, thinned = self._witness_scores_and_thinned(bags)
         by_trees = self._forest_weight * (2 * self._forest(pool_with_shape(bags)) - 1)
         return super()._scores(thinned) + by_trees + by_witnesses
 
     @property
     def _scores_instances_slowly(self) -> bool:
-        return self._size_limit is None or self._committee is None or self._committee.is_idle
+        return self._size_limit is None or self._ensemble is None or self._ensemble.has_no_weight
 
     def _instance_scores(self, bags: Bags) -> Array:
-        if self._committee is None or self._scores_instances_slowly:
+        if self._ensemble is None or self._scores_instances_slowly:
             return super()._instance_scores(bags)
         # The other learners have seen no bag like a lone instance, and would take seconds for each bag.
-        return self._committee.assess(bags.singly())[0]
+        return self._ensemble.scores_and_salience(bags.singly())[0]
 
     def _influence(self, bags: Bags, k: int) -> Array:
         column, sign = self._column_and_sign(k)
-        by_similarity = super()._influence(self._witnessed(bags)[1], k)
-        if self._committee is None:
+        by_similarity = super()._influence(self._witness_scores_and_thinned(bags)[1], k)
+        if self._ensemble is None:
             return by_similarity
-        return np.hstack([by_similarity, sign * self._committee.influence(bags, column)])
+        return np.hstack([by_similarity, sign * self._ensemble.influence(bags, column)])
 
 
 def _may_hide_witnesses(train: SuperBags) -> bool:

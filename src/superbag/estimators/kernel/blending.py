@@ -11,7 +11,7 @@ from superbag.core.bags import Array
 from superbag.solvers.logistic import descend, log_loss
 from superbag.solvers.ridge import Rows
 
-_TOWARD_EQUAL, _TOWARD_ZERO, _SHIFT_PENALTY = 1.0, 0.1, 10.0
+_TOWARD_EQUAL, _TOWARD_ZERO, _OFFSET_PENALTY = 1.0, 0.1, 10.0
 _CHANCE_GAIN = 3.0  # the log-likelihood that the best of many tuned learners may gain on pure noise
 _LEAST_SHARE_OF_GAIN, _MOST_EXPLAINED = 0.25, 0.95
 _LEAST_TRUST = 0.1  # keeps the ranking
@@ -21,18 +21,18 @@ LEAST_WEIGHT = 1e-3  # of a learner that is kept for its explanations
 def calibrated_blend(
     held_out: Sequence[Array], Y: Array, independent: bool, rows: Rows
 ) -> tuple[Array, Array]:
-    """A weight per learner and a shift per label: :func:`blend`, then :func:`tempered`.
+    """A weight per learner and an offset per label: :func:`blend`, then :func:`tempered`.
 
     A learner far behind the best is left out. Shrinking its weight toward the others' would blunt them.
     """
     evidence = rows.weights / rows.groups.redundancy(np.mean(held_out, axis=0), Y, rows.weights)
     gains = np.array([_linear_gain(scores, Y, evidence) for scores in held_out]) + _CHANCE_GAIN
-    contends = gains >= _LEAST_SHARE_OF_GAIN * gains.max()
-    problem = list(compress(held_out, contends)), Y, independent, evidence
+    is_kept = gains >= _LEAST_SHARE_OF_GAIN * gains.max()
+    problem = list(compress(held_out, is_kept)), Y, independent, evidence
     weights = np.zeros(len(held_out))
-    bold_weights, bold_shift = blend(*problem)
-    weights[contends], shift = tempered(bold_weights, bold_shift, *problem)
-    return weights, shift
+    raw_weights, raw_offset = blend(*problem)
+    weights[is_kept], offset = tempered(raw_weights, raw_offset, *problem)
+    return weights, offset
 
 
 def blend_by_family(
@@ -48,8 +48,8 @@ def blend_by_family(
         weights = calibrated_blend(list(family), Y, independent, rows)[0]
         shares.append(weights / weights.sum() if weights.any() else np.full(len(family), 1 / len(family)))
     joint = [np.tensordot(share, family, 1) for share, family in zip(shares, families, strict=True)]
-    weights, shift = calibrated_blend(joint, Y, independent, rows)
-    return np.concatenate(shares) * np.repeat(weights, family_sizes), shift
+    weights, offset = calibrated_blend(joint, Y, independent, rows)
+    return np.concatenate(shares) * np.repeat(weights, family_sizes), offset
 
 
 def _linear_gain(scores: Array, Y: Array, evidence: Array) -> float:
@@ -67,7 +67,7 @@ def _linear_gain(scores: Array, Y: Array, evidence: Array) -> float:
 def blend(
     held_out: Sequence[Array], Y: Array, independent: bool, evidence: Array | None = None
 ) -> tuple[Array, float]:
-    """Non-negative weights and a shift that turn the learners' scores into logits, by the least log loss.
+    """Non-negative weights and an offset that turn the learners' scores into logits, by the least log loss.
 
     All labels share them, so that a rare label is calibrated by the common ones. ``independent`` labels
     get a sigmoid each; otherwise the classes share a softmax. The weights are shrunk toward each other.
@@ -76,10 +76,11 @@ def blend(
     scores, count = np.array(held_out, dtype=float), len(held_out)
 
     def objective(point: Array) -> tuple[float, Array]:
-        weights, shift = point[:-1], point[-1]
-        loss, residual = log_loss(np.tensordot(weights, scores, 1) + shift, Y, independent, evidence)
+        weights, offset = point[:-1], point[-1]
+        loss, residual = log_loss(np.tensordot(weights, scores, 1) + offset, Y, independent, evidence)
         pull = np.append(
-            _TOWARD_EQUAL * (weights - weights.mean()) + _TOWARD_ZERO * weights.sum(), _SHIFT_PENALTY * shift
+            _TOWARD_EQUAL * (weights - weights.mean()) + _TOWARD_ZERO * weights.sum(),
+            _OFFSET_PENALTY * offset,
         )
         gradient = np.append(np.tensordot(scores, residual, 2), residual.sum()) + pull
         return (loss + pull @ point / 2) / len(Y), gradient / len(Y)
@@ -90,18 +91,18 @@ def blend(
 
 
 def tempered(
-    weights: Array, shift: float, held_out: Sequence[Array], Y: Array, independent: bool, evidence: Array
+    weights: Array, offset: float, held_out: Sequence[Array], Y: Array, independent: bool, evidence: Array
 ) -> tuple[Array, Array]:
     """The blend, drawn back to the class frequencies if it beats them by little more than chance does.
 
     The learners were tuned and weighed on these same scores, which flatters them where bags are few.
     """
     base = _base_logits(Y, independent, evidence)
-    logits = np.tensordot(weights, np.array(held_out), 1) + shift
+    logits = np.tensordot(weights, np.array(held_out), 1) + offset
     base_loss = log_loss(np.broadcast_to(base, Y.shape), Y, independent, evidence)[0]
     gain = base_loss - log_loss(logits, Y, independent, evidence)[0]
     trust = trust_in(gain)
-    return trust * weights, trust * shift + (1 - trust) * base
+    return trust * weights, trust * offset + (1 - trust) * base
 
 
 def trust_in(gain: float) -> float:

@@ -19,13 +19,13 @@ from superbag.estimators.kernel.kernel_search import (
     described,
     similarity_models,
 )
-from superbag.estimators.kernel.scalings import View, views_for
+from superbag.estimators.kernel.scalings import Scaling, scalings_for
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.scaling import SCALES
 from superbag.estimators.super_bags import SuperBags
 
 WIDTHS = (0.125, 0.25, 0.5, 1.0, 2.0)
-STRENGTHS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+ALPHAS = (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 
 class SimilarityClassifier(CalibratedClassifier):
@@ -40,12 +40,12 @@ class SimilarityClassifier(CalibratedClassifier):
         self,
         prototypes: Prototypes,
         widths: Sequence[float],
-        strengths: Sequence[float],
+        alphas: Sequence[float],
         rng: np.random.Generator,
-    ) -> tuple[KernelSearch, list[View]]:
+    ) -> tuple[KernelSearch, list[Scaling]]:
         self._origins = prototypes.origins
-        views = views_for(self.scale, prototypes.train.bags, self.blocks)
-        return KernelSearch.plan(prototypes, widths, strengths, rng), views
+        scalings = scalings_for(self.scale, prototypes.train.bags, self.blocks)
+        return KernelSearch.plan(prototypes, widths, alphas, rng), scalings
 
     def _blend(
         self,
@@ -55,15 +55,15 @@ class SimilarityClassifier(CalibratedClassifier):
         family_sizes: Sequence[int] = (),
     ) -> Array:
         """Keep the candidates that earn a weight. Returns the weights of the ``others``."""
-        found = [search.finish(candidate) for candidate in found]
+        found = [search.refit(candidate) for candidate in found]
         held_out = [candidate.ridge.held_out for candidate in found] + [
             scores[search.judged] for scores in others
         ]
-        weights, shift = self._calibrate(search.prototypes.train, search.judged, held_out, family_sizes)
+        weights, offset = self._calibrate(search.prototypes.train, search.judged, held_out, family_sizes)
         # Explanations need a similarity model, so the best one always stays.
         weights[np.argmin([candidate.ridge.loss for candidate in found])] += LEAST_WEIGHT
         kept = [(weight, candidate) for weight, candidate in zip(weights, found, strict=False) if weight > 0]
-        self._intercepts = shift + np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
+        self._intercepts = offset + np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
         self._models = similarity_models(kept)
         self.best_params_ |= described(kept)
         return weights[len(found) :]
@@ -84,7 +84,7 @@ class KernelC2B(SimilarityClassifier):
     """Ridge regression on exp(-E / width), where E is the distance from each training instance to a bag.
 
     It is a close relative of MILES and MInD.
-    Scaling, width and ridge strength are chosen by leaving out each group in closed form, without refitting.
+    Scaling, width and ridge penalty are chosen by leaving out each group in closed form, without refitting.
 
     Parameters
     ----------
@@ -97,7 +97,7 @@ class KernelC2B(SimilarityClassifier):
         In units of the median distance. The search starts at the middle of a list, and walks on while
         the loss falls.
     alpha : float or list of float
-        The ridge strength, in units of the mean eigenvalue.
+        The ridge penalty, in units of the mean eigenvalue.
     blocks : sequence of int, optional
         As for :class:`BagScaler`.
     memory_budget : float, default=1.0
@@ -135,7 +135,7 @@ class KernelC2B(SimilarityClassifier):
         *,
         scale: str = "auto",
         width: float | Sequence[float] = WIDTHS,
-        alpha: float | Sequence[float] = STRENGTHS,
+        alpha: float | Sequence[float] = ALPHAS,
         blocks: Sequence[int] | None = None,
         memory_budget: float = 1.0,
         random_state: int | None = 0,
@@ -154,5 +154,5 @@ class KernelC2B(SimilarityClassifier):
         prototypes = Prototypes.within(
             train, self.memory_budget, rng, streamed=len(train.bags) > MOST_DUAL_BAGS
         )
-        search, views = self._plan(prototypes, as_grid(self.width), as_grid(self.alpha), rng)
-        self._blend(search, search.best_of_each_form(views, self.form))
+        search, scalings = self._plan(prototypes, as_grid(self.width), as_grid(self.alpha), rng)
+        self._blend(search, search.best_of_each_form(scalings, self.form))

@@ -1,4 +1,4 @@
-"""Fitting similarity models, with scaling, width and ridge strength chosen by leaving out each group."""
+"""Fitting similarity models, with scaling, width and ridge penalty chosen by leaving out each group."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.groups import Groups
 from superbag.core.resources import thread_map
 from superbag.distances import typical_distance
-from superbag.estimators.kernel.scalings import View
+from superbag.estimators.kernel.scalings import Scaling
 from superbag.estimators.kernel.similarities import Comparison, Head, SimilarityModel
 from superbag.estimators.prototypes import Prototypes
 from superbag.solvers.ridge import (
@@ -36,7 +36,7 @@ _FORMS = ("plain", "symmetric", "pooled")
 
 
 class Candidate(NamedTuple):
-    view: View
+    scaling: Scaling
     anchors: Bags
     form: str
     width: float  # in units of the median distance
@@ -47,22 +47,22 @@ class Candidate(NamedTuple):
 def similarity_models(kept: Sequence[tuple[float, Candidate]]) -> list[SimilarityModel]:
     """The weighted sum of candidates, without their intercepts: a model for each scaling."""
     models = []
-    for view, anchors in {c.view: c.anchors for _, c in kept}.items():
+    for scaling, anchors in {c.scaling: c.anchors for _, c in kept}.items():
         heads = [
             Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
             for weight, c in kept
-            if c.view is view
+            if c.scaling is scaling
         ]
-        models.append(SimilarityModel(view, anchors, tuple(heads)))
+        models.append(SimilarityModel(scaling, anchors, tuple(heads)))
     return models
 
 
 def described(kept: Sequence[tuple[float, Candidate]]) -> dict[str, dict[str, float]]:
     """For ``best_params_``."""
     return {
-        f"{c.form}/{c.view.name}": {
+        f"{c.form}/{c.scaling.name}": {
             "width": c.width,
-            "alpha": c.ridge.strength,
+            "alpha": c.ridge.alpha,
             "weight": round(float(weight), 3),
         }
         for weight, c in kept
@@ -75,30 +75,30 @@ class KernelSearch:
 
     prototypes: Prototypes
     widths: Sequence[float]
-    strengths: Sequence[float]
+    alphas: Sequence[float]
     sampled: Array  # the bags that a search uses
-    targets: Array  # (N, K): -1 and 1 for classes, or measurements
-    judge: Loss
+    targets: Array  # (N, K): -1 and 1 for classes, or continuous targets
+    criterion: Loss
 
     @classmethod
     def plan(
         cls,
         prototypes: Prototypes,
         widths: Sequence[float],
-        strengths: Sequence[float],
+        alphas: Sequence[float],
         rng: np.random.Generator,
-        measurements: Array | None = None,
+        continuous_targets: Array | None = None,
     ) -> KernelSearch:
-        """For the training set's classes, unless (N, K) ``measurements`` are given."""
+        """For the training set's classes, unless (N, K) ``continuous_targets`` are given."""
         groups = prototypes.train.groups
         count = len(groups.of)
         units = groups if _are_small(groups) else Groups.singletons(count)
         sampled = units.sample(_JUDGED_BAGS if count > 1.25 * _JUDGED_BAGS else count, rng)
         if groups[sampled].count == 1:  # one group is nearly everything, and something must be held out
             sampled = np.union1d(sampled, np.flatnonzero(groups.of != groups.of[sampled[0]]))
-        if measurements is not None:
-            return cls(prototypes, widths, strengths, sampled, measurements, squared_error)
-        return cls(prototypes, widths, strengths, sampled, 2.0 * prototypes.train.targets - 1, squared_hinge)
+        if continuous_targets is not None:
+            return cls(prototypes, widths, alphas, sampled, continuous_targets, squared_error)
+        return cls(prototypes, widths, alphas, sampled, 2.0 * prototypes.train.targets - 1, squared_hinge)
 
     def rows(self, chosen: Array) -> Rows:
         train = self.prototypes.train
@@ -110,7 +110,7 @@ class KernelSearch:
 
     @property
     def judged(self) -> Array:
-        """The bags that a finished candidate has held-out scores for."""
+        """The bags that a refitted candidate has held-out scores for."""
         return np.arange(len(self.targets)) if self.is_dual else self.sampled
 
     @property
@@ -118,20 +118,20 @@ class KernelSearch:
         """The symmetric and pooled forms compare bags with bags, so they need every instance."""
         return self.is_dual and self.prototypes.is_complete
 
-    def best_per_form(self, views: Sequence[View], forms: Sequence[str]) -> list[Candidate]:
-        """For each scaling and form, the width and strength with the lowest held-out loss."""
+    def best_per_form(self, scalings: Sequence[Scaling], forms: Sequence[str]) -> list[Candidate]:
+        """For each scaling and form, the width and alpha with the lowest held-out loss."""
         return [
             found
-            for per_view in thread_map(lambda view: list(self._search(view, forms)), views)
-            for found in per_view
+            for of_scaling in thread_map(lambda scaling: list(self._search(scaling, forms)), scalings)
+            for found in of_scaling
         ]
 
-    def _search(self, view: View, forms: Sequence[str]) -> Iterator[Candidate]:
-        comparison = self._compare(view, self.sampled)
+    def _search(self, scaling: Scaling, forms: Sequence[str]) -> Iterator[Candidate]:
+        comparison = self._compare(scaling, self.sampled)
         for form in forms:
             unit = typical_distance(comparison.pooled_distances if form == "pooled" else comparison.table)
             width, ridge = self._descend(comparison, form, unit)
-            yield Candidate(view, comparison.anchors, form, width, unit, ridge)
+            yield Candidate(scaling, comparison.anchors, form, width, unit, ridge)
 
     def _descend(self, comparison: Comparison, form: str, unit: float) -> tuple[float, Ridge]:
         """Walk from the middle width while the loss falls: each step costs an eigendecomposition."""
@@ -147,16 +147,16 @@ class KernelSearch:
                 best += step
         return widths[best], fit(best)
 
-    def _compare(self, view: View, chosen: Array) -> Comparison:
-        bags = _scaled(view, self.prototypes.train.bags[chosen])
+    def _compare(self, scaling: Scaling, chosen: Array) -> Comparison:
+        bags = _scaled(scaling, self.prototypes.train.bags[chosen])
         if self.keeps_whole_bags:
             return Comparison(bags, bags)
         sizes = np.unique(self.prototypes.owners, return_counts=True)[1]
-        return Comparison(bags, _scaled(view, Bags.from_sizes(self.prototypes.instances, sizes)))
+        return Comparison(bags, _scaled(scaling, Bags.from_sizes(self.prototypes.instances, sizes)))
 
     def _fit(self, comparison: Comparison, form: str, width: float, chosen: Array) -> Ridge:
         features = comparison.features(form, width)
-        problem = self.targets[chosen], self.strengths, self.rows(chosen), self.judge
+        problem = self.targets[chosen], self.alphas, self.rows(chosen), self.criterion
         if form == "pooled":
             return kernel_ridge(features, *problem)
         roots = self._weigh_columns(features, self._sources(comparison, form, chosen))
@@ -174,52 +174,52 @@ class KernelSearch:
         features *= roots.astype(features.dtype)
         return roots
 
-    def as_if_new(self, finished: Sequence[Candidate], folds: Array) -> list[Array]:
+    def cross_validated(self, refitted: Sequence[Candidate], folds: Array) -> list[Array]:
         """The candidates' held-out scores, from inner ``folds`` whose bags are no anchors either.
 
         The pooled form needs none, being a true kernel; nor does a large set, of which few bags are anchors.
         """
-        held_out = {id(candidate): candidate.ridge.held_out for candidate in finished}
-        flattered = [candidate for candidate in finished if candidate.form != "pooled" and self.is_dual]
+        held_out = {id(candidate): candidate.ridge.held_out for candidate in refitted}
+        optimistic = [candidate for candidate in refitted if candidate.form != "pooled" and self.is_dual]
 
-        def refit(view: View) -> None:
-            comparison = self._compare(view, self.judged)
-            for c in (c for c in flattered if c.view is view):
+        def fit_folds(scaling: Scaling) -> None:
+            comparison = self._compare(scaling, self.judged)
+            for c in (c for c in optimistic if c.scaling is scaling):
                 features = comparison.features(c.form, c.width * c.unit)
                 self._weigh_columns(features, sources := self._sources(comparison, c.form, self.judged))
-                problem = self.targets, self.prototypes.train.weights, folds, c.ridge.strength
+                problem = self.targets, self.prototypes.train.weights, folds, c.ridge.alpha
                 held_out[id(c)] = held_out_with_columns(features, sources, *problem)
 
-        thread_map(refit, dict.fromkeys(candidate.view for candidate in flattered))
+        thread_map(fit_folds, dict.fromkeys(candidate.scaling for candidate in optimistic))
         return list(held_out.values())
 
-    def best_of_each_form(self, views: Sequence[View], form: str) -> list[Candidate]:
+    def best_of_each_form(self, scalings: Sequence[Scaling], form: str) -> list[Candidate]:
         """For kernel C2B's parameter ``form``, which may be "both"."""
         forms = ["plain", "symmetric"] if form == "both" else [form]
         forms = forms if self.keeps_whole_bags else ["plain"]
-        found = sorted(self.best_per_form(views, forms), key=lambda candidate: candidate.ridge.loss)
+        found = sorted(self.best_per_form(scalings, forms), key=lambda candidate: candidate.ridge.loss)
         return [next(c for c in found if c.form == form) for form in forms]
 
-    def contenders(self, views: Sequence[View]) -> list[Candidate]:
+    def candidates_to_blend(self, scalings: Sequence[Scaling]) -> list[Candidate]:
         """For ``auto``: every scaling and form; of a large set, the best few."""
-        found = self.best_per_form(views, _FORMS if self.keeps_whole_bags else ["plain"])
+        found = self.best_per_form(scalings, _FORMS if self.keeps_whole_bags else ["plain"])
         if len(self.sampled) < len(self.targets):
             return sorted(found, key=lambda candidate: candidate.ridge.loss)[:_REFITTED]
         return found
 
-    def finish(self, found: Candidate) -> Candidate:
+    def refit(self, found: Candidate) -> Candidate:
         """Fit a candidate on all the bags."""
         if len(self.sampled) == len(self.targets):
             return found
         width = found.width * found.unit
         if self.is_dual:
-            comparison = self._compare(found.view, self.judged)
+            comparison = self._compare(found.scaling, self.judged)
             return found._replace(
                 anchors=comparison.anchors, ridge=self._fit(comparison, found.form, width, self.judged)
             )
 
         def features_of(bags: Bags) -> Array:
-            return Comparison(_scaled(found.view, bags), found.anchors).features("plain", width)
+            return Comparison(_scaled(found.scaling, bags), found.anchors).features("plain", width)
 
         return found._replace(ridge=self.streamed(features_of, found.ridge, self.prototypes.train.bags))
 
@@ -230,9 +230,9 @@ class KernelSearch:
         blocks = ((features_of(bags[span]), self.targets[span], train.weights[span]) for span in spans)
         judged = features_of(bags[self.judged]), self.targets[self.judged]
         if _are_small(train.groups):
-            return streamed_ridge(blocks, judged, self.strengths, self.rows(self.judged), self.judge)
+            return streamed_ridge(blocks, judged, self.alphas, self.rows(self.judged), self.criterion)
         # The sample holds only part of each group, so the honest scores are those of the search.
-        final = streamed_ridge(blocks, judged, [searched.strength])
+        final = streamed_ridge(blocks, judged, [searched.alpha])
         return final._replace(held_out=searched.held_out, loss=searched.loss)
 
 
@@ -241,5 +241,5 @@ def _are_small(groups: Groups) -> bool:
     return bool(groups.sizes.max() <= _JUDGED_BAGS / _FEWEST_JUDGED_GROUPS)
 
 
-def _scaled(view: View, bags: Bags) -> Bags:
-    return bags.with_instances(view(bags.instances).astype(np.float32, copy=False))
+def _scaled(scaling: Scaling, bags: Bags) -> Bags:
+    return bags.with_instances(scaling(bags.instances).astype(np.float32, copy=False))

@@ -10,14 +10,14 @@ import numpy as np
 from superbag.core.bags import Array, Bags, sample
 from superbag.estimators.scaling import BagScaler, unit_length
 
-VIEWS = ("whitened", "minmax", "root-l2", "rank", "whitened-rank")
+_SCALINGS = ("whitened", "minmax", "root-l2", "rank", "whitened-rank")
 _ROWS, _KNOTS = 20_000, 65
 _SHRINKAGE = 0.5  # of the mean variance, added to every direction before whitening
 _WIDEST_WHITENED = 1024
 
 
 @dataclass(frozen=True, eq=False)
-class View:
+class Scaling:
     """A fitted scaling: one of :class:`BagScaler`'s, or one of four more.
 
     "whitened" standardises, then evens out the strong directions of the covariance. "root-l2" takes
@@ -32,7 +32,7 @@ class View:
     knots: Array | None = None  # (d, 2, m): values of each feature, and their quantiles
 
     @classmethod
-    def fit(cls, name: str, bags: Bags, blocks: Sequence[int] | None) -> View:
+    def fit(cls, name: str, bags: Bags, blocks: Sequence[int] | None) -> Scaling:
         rows = bags.instances[sample(len(bags.instances), _ROWS)]
         knots = _quantile_knots(rows) if name.endswith("rank") else None
         if knots is not None:
@@ -50,7 +50,7 @@ class View:
         return cls(name, scaler.offset_, scaler.divisor_, rotation, knots)
 
     @classmethod
-    def in_one_unit(cls, name: str, rows: Array, *, centred: bool) -> View:
+    def in_one_unit(cls, name: str, rows: Array, *, centred: bool) -> Scaling:
         """All features divided by one number, which keeps their proportions and makes float32 safe."""
         offset = rows.mean(axis=0, dtype=float) if centred else np.zeros(rows.shape[1])
         return cls(name, offset, np.full(len(offset), float(np.ptp(rows, axis=0).max()) or 1.0))
@@ -71,8 +71,8 @@ class View:
         return scaled if self.rotation is None else scaled @ self.rotation.astype(dtype)
 
 
-def views_for(scale: str, bags: Bags, blocks: Sequence[int] | None) -> list[View]:
-    return [View.fit(name, bags, blocks) for name in (VIEWS if scale == "auto" else [scale])]
+def scalings_for(scale: str, bags: Bags, blocks: Sequence[int] | None) -> list[Scaling]:
+    return [Scaling.fit(name, bags, blocks) for name in (_SCALINGS if scale == "auto" else [scale])]
 
 
 def _signed_roots(instances: Array) -> Array:

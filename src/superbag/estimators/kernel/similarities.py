@@ -11,7 +11,7 @@ import numpy as np
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.pooling import pool
 from superbag.distances import nearest_table, typical_distance
-from superbag.estimators.kernel.scalings import View
+from superbag.estimators.kernel.scalings import Scaling
 
 _CELLS_PER_PASS = 2**24
 
@@ -75,13 +75,13 @@ class Head(NamedTuple):
 class SimilarityModel:
     """The sum of the heads that share a scaling, and so share its tables."""
 
-    view: View
+    scaling: Scaling
     anchors: Bags
     heads: tuple[Head, ...]
 
     def _compare(self, bags: Bags) -> Comparison:
         # Rounded as the training bags were: far from the origin, the rounding can exceed their spread.
-        points = self.view.in_float32(bags.instances).astype(bags.instances.dtype, copy=False)
+        points = self.scaling.in_float32(bags.instances).astype(bags.instances.dtype, copy=False)
         return Comparison(bags.with_instances(points), self.anchors)
 
     def __call__(self, bags: Bags) -> Array:

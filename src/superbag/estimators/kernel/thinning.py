@@ -17,8 +17,8 @@ def size_limit(bags: Bags) -> int | None:
     affordable = np.sqrt(_WORK / (bags.n_features + _OVERHEAD))
     sizes = np.sort(bags.sizes)
     # With each size in turn as the limit: the instances of smaller bags, and how many bags share the rest.
-    smaller, n_cut = np.cumsum(sizes) - sizes, np.arange(len(sizes), 0, -1)
-    limit = max(int(np.max((affordable - smaller) / n_cut)), _SMALLEST_LIMIT)
+    smaller, n_larger = np.cumsum(sizes) - sizes, np.arange(len(sizes), 0, -1)
+    limit = max(int(np.max((affordable - smaller) / n_larger)), _SMALLEST_LIMIT)
     return limit if limit < sizes[-1] else None
 
 

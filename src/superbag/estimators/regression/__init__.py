@@ -1,1 +1,1 @@
-"""The estimators that predict how much."""
+"""The estimators that predict continuous targets."""

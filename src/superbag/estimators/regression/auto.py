@@ -18,11 +18,11 @@ from superbag.distances import typical_distance
 from superbag.distances.table import gaussian, in_float64, squared_distances
 from superbag.estimators.kernel.kernel_c2b import SimilarityClassifier
 from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, KernelSearch
-from superbag.estimators.kernel.scalings import View, views_for
+from superbag.estimators.kernel.scalings import Scaling, scalings_for
 from superbag.estimators.kernel.thinning import evenly_thinned, size_limit
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.regression.base import INNER_FOLDS, BagRegressor, Fit, Predictor
-from superbag.estimators.regression.kernel_c2b import REGRESSION_STRENGTHS, REGRESSION_WIDTHS, stacked
+from superbag.estimators.regression.kernel_c2b import REGRESSION_ALPHAS, REGRESSION_WIDTHS, stacked
 from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.estimators.regression.pooled_trees import PooledForest
 from superbag.estimators.regression.stacking import WeightedSum
@@ -41,7 +41,7 @@ _MOST_VALUES = 2**19  # that one step of a fit reads; a larger set is fitted on 
 _FEWEST_PER_BAG, _FEWEST_BAGS = 4, 200
 _FEW_BAGS, _FOLDS_OF_FEW_BAGS = 200, 10  # among few bags, a fifth of them decides whether the point is found
 _KNOTS = np.arange(-3.0, 4)  # standard deviations
-_STRENGTHS, _MOST_BAGS_OF_CURVES = (0.001, 0.01, 0.1, 1.0, 10.0), 1000
+_ALPHAS, _MOST_BAGS_OF_CURVES = (0.001, 0.01, 0.1, 1.0, 10.0), 1000
 _FARTHEST = 8.0  # standard deviations; beyond, a square would make a wild prediction of one odd value
 _TREES = 300
 
@@ -114,7 +114,7 @@ def fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) ->
     """With the best of kernels that share their vectors, on the targets and held-out bags of ``search``."""
     chosen = search.judged
     anchors = kernels[0].vectors(bags if search.is_dual else bags[chosen])
-    problem = search.targets[chosen], search.strengths, search.rows(chosen), search.judge
+    problem = search.targets[chosen], search.alphas, search.rows(chosen), search.criterion
     fits = [(kernel, kernel_ridge(kernel(anchors, anchors), *problem)) for kernel in kernels]
     kernel, ridge = min(fits, key=lambda fit: fit[1].loss)
     if not search.is_dual:
@@ -131,17 +131,17 @@ def fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) ->
     held_out = np.full(len(bags), np.nan)
     held_out[chosen] = ridge.held_out[:, 0]
     predictor = VectorRidge(kernel, anchors, ridge.coefficients[:, 0], float(ridge.intercepts[0]))
-    return Fit(predictor, held_out, {"alpha": ridge.strength})
+    return Fit(predictor, held_out, {"alpha": ridge.alpha})
 
 
 class PrimaryInstance(NamedTuple):
     """A sum of concepts, or of their curves, on standardised instances."""
 
-    view: View
+    scaling: Scaling
     concepts: WeightedSum
 
     def __call__(self, bags: Bags) -> Array:
-        return self.concepts(_standardised(self.view, bags))
+        return self.concepts(_standardised(self.scaling, bags))
 
 
 class Curves(NamedTuple):
@@ -156,7 +156,7 @@ class Curves(NamedTuple):
         """By ridge regression, in which the features that the concept leans on bend most freely."""
         relevance = np.hypot(concept.linear, concept.quadratic)
         units = np.repeat(np.sqrt(relevance / (relevance.max() or 1)), len(_KNOTS))
-        ridge = feature_ridge(_bumps(concept, bags) * units, target[:, None], _STRENGTHS, rows, squared_error)
+        ridge = feature_ridge(_bumps(concept, bags) * units, target[:, None], _ALPHAS, rows, squared_error)
         return cls(concept, ridge.coefficients[:, 0] * units, float(ridge.intercepts[0]))
 
     def __call__(self, bags: Bags) -> Array:
@@ -172,18 +172,18 @@ def _bumps(concept: Concept, bags: Bags) -> Array:
 def fit_primary_instance(train: MeasuredBags, rng: np.random.Generator) -> dict[str, Fit]:
     """Two learners, each the mean of the inner folds' fits: a concept, and curves on what it picks.
 
-    A concept is diverse density for measurements (Amar, Dooly, Goldman and Zhang, 2001). Each fold chooses
-    by itself whether nearness to it raises or lowers the target.
+    A concept is diverse density for continuous targets (Amar, Dooly, Goldman and Zhang, 2001). Each fold
+    chooses by itself whether nearness to it raises or lowers the target.
     """
     n_folds = _FOLDS_OF_FEW_BAGS if len(train.bags) <= _FEW_BAGS else INNER_FOLDS
-    view, folds = View.fit("standard", train.bags, None), train.held_out(n_folds, rng)
-    bags, luck = _standardised(view, train.bags), rng.random(len(train.bags.instances))
+    scaling, folds = Scaling.fit("standard", train.bags, None), train.held_out(n_folds, rng)
+    bags, first_priority = _standardised(scaling, train.bags), rng.random(len(train.bags.instances))
     most_bags = max(_MOST_VALUES // (_FEWEST_PER_BAG * bags.n_features), _FEWEST_BAGS)
 
     def fit(held: Array) -> tuple[Predictor, Predictor]:
         rest = np.flatnonzero(~held)
         some, few = rest[sample(len(rest), most_bags)], rest[sample(len(rest), _MOST_BAGS_OF_CURVES)]
-        problem = bags[some], train.weights[some], luck[bags.rows(some)]
+        problem = bags[some], train.weights[some], first_priority[bags.rows(some)]
         fits = {sign: _anneal(sign * train.target[some], *problem) for sign in (1.0, -1.0)}
         sign = min(fits, key=lambda sign: fits[sign][1])
         concept, groups = fits[sign][0], train.groups[few]
@@ -196,21 +196,21 @@ def fit_primary_instance(train: MeasuredBags, rng: np.random.Generator) -> dict[
         for held, predictor in zip(folds, predictors, strict=True):
             held_out[held] = predictor(bags[held])
         mean = WeightedSum(0.0, [1 / len(folds)] * len(folds), list(predictors))
-        return Fit(PrimaryInstance(view, mean), held_out)
+        return Fit(PrimaryInstance(scaling, mean), held_out)
 
     concepts, curves = zip(*thread_map(fit, folds), strict=True)
     return {"primary instance": mean_of(concepts), "primary curves": mean_of(curves)}
 
 
-def _standardised(view: View, bags: Bags) -> Bags:
-    points = view(bags.instances)
+def _standardised(scaling: Scaling, bags: Bags) -> Bags:
+    points = scaling(bags.instances)
     return bags.with_instances(points.clip(-_FARTHEST, _FARTHEST, out=points))
 
 
-def _anneal(target: Array, bags: Bags, weights: Array, luck: Array) -> tuple[Concept, float]:
-    """From no concept, through falling temperatures. ``luck`` picks the first instances of large bags."""
+def _anneal(target: Array, bags: Bags, weights: Array, first_priority: Array) -> tuple[Concept, float]:
+    """From no concept, through falling temperatures. ``first_priority`` picks among many instances."""
     per_bag = max(_MOST_VALUES // (len(bags) * bags.n_features), _FEWEST_PER_BAG)
-    point, priority = np.zeros(2 * bags.n_features + 3), luck
+    point, priority = np.zeros(2 * bags.n_features + 3), first_priority
     places = np.arange(len(priority)) - bags.offsets[bags.owners]
     for temperature in TEMPERATURES:
         likeliest = bags.keeping(np.sort(np.lexsort((-priority, bags.owners))[places < per_bag]))
@@ -287,8 +287,10 @@ class AutoRegressor(BagRegressor):
         thinned = replace(train, bags=_reduced(narrow.bags, None, limit))
         streamed = len(train.bags) > MOST_DUAL_BAGS
         prototypes = Prototypes.within(thinned, self.memory_budget, rng, streamed=streamed, tapered=True)
-        search = KernelSearch.plan(prototypes, REGRESSION_WIDTHS, REGRESSION_STRENGTHS, rng, train.y.values)
-        found = search.contenders(views_for(self.scale, thinned.bags, None if is_mixed else self.blocks))
+        search = KernelSearch.plan(prototypes, REGRESSION_WIDTHS, REGRESSION_ALPHAS, rng, train.y.values)
+        found = search.candidates_to_blend(
+            scalings_for(self.scale, thinned.bags, None if is_mixed else self.blocks)
+        )
         on_narrow = {
             **fit_primary_instance(narrow, rng),
             "mean instance": fit_vector_ridge([*MeanKernel.candidates(narrow.bags)], narrow.bags, search),

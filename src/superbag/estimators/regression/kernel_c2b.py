@@ -1,4 +1,4 @@
-"""Kernel C2B for measurements: the same ridge regression, chosen by its squared error."""
+"""Kernel C2B for continuous targets: the same ridge regression, chosen by its squared error."""
 
 from __future__ import annotations
 
@@ -16,15 +16,15 @@ from superbag.estimators.kernel.kernel_search import (
     described,
     similarity_models,
 )
-from superbag.estimators.kernel.scalings import views_for
+from superbag.estimators.kernel.scalings import scalings_for
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.regression.base import BagRegressor, Fit, Predictor
 from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.estimators.regression.stacking import WeightedSum, stack
 
-# Wider and weaker than a classifier's: a measurement may be a smooth function with little noise.
+# Wider and weaker than a classifier's: a continuous target may be a smooth function with little noise.
 REGRESSION_WIDTHS = (*WIDTHS, 4.0, 8.0)
-REGRESSION_STRENGTHS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+REGRESSION_ALPHAS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _FOLDS = 10
 
 
@@ -40,8 +40,8 @@ def stacked(
     ``as_seen`` makes the candidates take whole bags, if the search saw only a part of them.
     """
     train, judged = search.prototypes.train, search.judged
-    found = [search.finish(candidate) for candidate in found]
-    columns = search.as_if_new(found, train.groups.deal(train.strata, _FOLDS, rng))
+    found = [search.refit(candidate) for candidate in found]
+    columns = search.cross_validated(found, train.groups.deal(train.strata, _FOLDS, rng))
     columns += [fit.held_out[judged] for fit in others.values()]
     held_out = np.full(len(train.bags), np.nan)
     weights, held_out[judged] = stack(
@@ -63,7 +63,7 @@ def stacked(
 class KernelC2BRegressor(BagRegressor):
     """Ridge regression on exp(-E / width), where E is the distance from each training instance to a bag.
 
-    Scaling, width and ridge strength are chosen by leaving out each group in closed form, without refitting.
+    Scaling, width and ridge penalty are chosen by leaving out each group in closed form, without refitting.
 
     Parameters
     ----------
@@ -89,7 +89,7 @@ class KernelC2BRegressor(BagRegressor):
         *,
         scale: str = "auto",
         width: float | Sequence[float] = REGRESSION_WIDTHS,
-        alpha: float | Sequence[float] = REGRESSION_STRENGTHS,
+        alpha: float | Sequence[float] = REGRESSION_ALPHAS,
         blocks: Sequence[int] | None = None,
         memory_budget: float = 1.0,
         random_state: int | None = 0,
@@ -107,5 +107,5 @@ class KernelC2BRegressor(BagRegressor):
             train, self.memory_budget, rng, streamed=len(train.bags) > MOST_DUAL_BAGS
         )
         search = KernelSearch.plan(prototypes, as_grid(self.width), as_grid(self.alpha), rng, train.y.values)
-        found = search.best_of_each_form(views_for(self.scale, train.bags, self.blocks), self.form)
+        found = search.best_of_each_form(scalings_for(self.scale, train.bags, self.blocks), self.form)
         return stacked(search, found, {}, rng)

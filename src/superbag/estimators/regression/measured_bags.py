@@ -24,7 +24,7 @@ class MeasuredBags(TrainingSet[ContinuousTargets]):
     bags : Bags
         Sorted by content.
     target : array of shape (N,)
-        In standard units: a bag's measurement is ``centre + unit * target``.
+        In standard units: a bag's value is ``centre + unit * target``.
     weights : array of shape (N,)
         How much each bag counts in a loss: about 1 for an ordinary bag.
     groups : Groups

@@ -11,7 +11,7 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.compiling import compiled
 from superbag.core.resources import thread_map
 from superbag.distances.table import instance_spacing
-from superbag.estimators.kernel.scalings import View
+from superbag.estimators.kernel.scalings import Scaling
 
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 2000
 _WIDTH = 0.35  # of the median squared distance between instances
@@ -30,17 +30,17 @@ class Space:
     The linear kernel sees an instance's length as one more feature: x.z + (|x| - length)(|z| - length).
     """
 
-    view: View
+    scaling: Scaling
     width: float | None
     length: float
 
     @classmethod
-    def linear(cls, view: View, rows: Array) -> Space:
-        return cls(view, None, float(np.linalg.norm(view(rows), axis=1).mean()))
+    def linear(cls, scaling: Scaling, rows: Array) -> Space:
+        return cls(scaling, None, float(np.linalg.norm(scaling(rows), axis=1).mean()))
 
     @classmethod
-    def radial(cls, view: View, rows: Array) -> Space:
-        return cls(view, _WIDTH * instance_spacing(_one_bag(view(rows))), 0.0)
+    def radial(cls, scaling: Scaling, rows: Array) -> Space:
+        return cls(scaling, _WIDTH * instance_spacing(_one_bag(scaling(rows))), 0.0)
 
     @property
     def kind(self) -> str:
@@ -48,7 +48,7 @@ class Space:
 
     def place(self, instances: Array) -> Array:
         """Instances as the points that the kernel compares."""
-        points = self.view(instances)
+        points = self.scaling(instances)
         if self.width is not None:
             return points
         return np.column_stack([points, np.sqrt(np.vecdot(points, points)) - self.length])
@@ -94,13 +94,13 @@ def spaces_for(bags: Bags, scale: str, blocks: Sequence[int] | None) -> list[Spa
     rows = bags.instances[sample(len(bags.instances), most_rows)]
     if scale == "auto" and rows.min() >= 0 and np.mean(rows == 0) >= _ZEROS_OF_COUNTS:
         # Standardising would make the rarest words the loudest, and distances between counts say little.
-        return [Space.linear(View.in_one_unit("root", np.sqrt(rows), centred=False), rows)]
-    view = View.fit("standard" if scale == "auto" else scale, _one_bag(rows), blocks)
-    spaces = [Space.linear(view, rows), Space.radial(view, rows)]
-    spreads = view.divisor[np.ptp(rows, axis=0) > 0]
+        return [Space.linear(Scaling.in_one_unit("root", np.sqrt(rows), centred=False), rows)]
+    scaling = Scaling.fit("standard" if scale == "auto" else scale, _one_bag(rows), blocks)
+    spaces = [Space.linear(scaling, rows), Space.radial(scaling, rows)]
+    spreads = scaling.divisor[np.ptp(rows, axis=0) > 0]
     if scale == "auto" and len(spreads) and spreads.max() > _ALIKE_SPREADS * spreads.min():
         # Embeddings and principal components share a unit, and their larger spreads matter more.
-        spaces.append(Space.radial(View.in_one_unit("centred", rows, centred=True), rows))
+        spaces.append(Space.radial(Scaling.in_one_unit("centred", rows, centred=True), rows))
     return spaces
 
 

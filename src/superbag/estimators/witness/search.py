@@ -1,4 +1,4 @@
-"""Finding one label's witnesses: first guesses, turns of fitting and choosing, and which search to run."""
+"""Finding one label's witnesses: first guesses, rounds of fitting and choosing, and which search to run."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from superbag.core.pooling import pool
 from superbag.core.resources import single_threaded_blas, thread_map
 from superbag.distances import nearest_table
 from superbag.distances.table import squared_distances
-from superbag.estimators.kernel.scalings import View
+from superbag.estimators.kernel.scalings import Scaling
 from superbag.estimators.super_bags import SuperBags
 from superbag.estimators.witness.instance_model import (
     MOST_POOLED,
@@ -29,7 +29,7 @@ from superbag.estimators.witness.instance_model import (
 
 _MOST_NEIGHBOURS, _BAGS_PER_NEIGHBOUR = 32, 3
 _CELL_SIZE, _MOST_CELLS, _MOST_COMPARED = 800, 1024, 3200
-_ROWS_PER_CENTRE, _CENTRE_ROUNDS = 20, 4
+_ROWS_PER_CENTRE, _LLOYD_ITERATIONS = 20, 4
 _ROWS_PER_PASS = 2048
 _NOVELTY_FLOOR = 0.2  # of the usual distance: a copy in a negative bag counts against, but not endlessly
 _CONTRAST_POWER = 4  # leaves little of the many features that differ by chance
@@ -37,17 +37,17 @@ _SEED_SHARE, _FEWEST_SEEDS, _MOST_SEEDS = 0.2, 8, 64
 _MOST_WITNESSES, _MOST_PER_BAG = 256, 8
 _NEW_NEGATIVES_SHARE, _FEWEST_NEW_NEGATIVES, _MOST_NEW_NEGATIVES = 0.5, 16, 64
 _CONFIDENCE_POWER, _LEAST_CONFIDENCE = 4, 0.03
-_STRENGTH, _BIAS = 0.15, 0.1  # of the kernel's mean diagonal
+_ALPHA, _BIAS = 0.15, 0.1  # of the kernel's mean diagonal
 _COUNTS = (1, 3, 8, MOST_POOLED)
 _LEAST_CORRELATION = 0.05  # keeps the ranking of a fit that seems to have found nothing
-_PILOT_TURNS = (3,)
-_TURNS = (2, 3, 3)  # before each number of turns, all instances are scored and shortlisted anew
+_PILOT_ROUNDS = (3,)
+_ROUNDS = (2, 3, 3)  # before each number of rounds, all instances are scored and candidates chosen anew
 _BACKGROUND_PER_BAG, _MOST_BACKGROUND = 2, 400
-_SHORTLISTED, _FEWEST_PER_BAG, _MOST_SHORTLISTED_PER_BAG = 4000, 3, 24
+_MOST_CANDIDATES, _FEWEST_PER_BAG, _MOST_CANDIDATES_PER_BAG = 4000, 3, 24
 
 
-class Shortlist:
-    """Some ``rows`` of the instances, rising, with at least one of every bag."""
+class Candidates:
+    """The instances that a fit may choose from: rising ``rows``, with at least one of every bag."""
 
     def __init__(self, bags: Bags, space: Space, rows: Array) -> None:
         self.rows = rows
@@ -62,7 +62,7 @@ class Shortlist:
         return np.searchsorted(self.rows, rows)
 
     def columns(self, rows: Array) -> Array:
-        """(len(rows), len(self.rows)): the kernel between some of the shortlist and all of it."""
+        """(len(rows), len(self.rows)): the kernel between some of the candidates and all of them."""
         if new := [row for row in rows.tolist() if row not in self._columns]:
             self._columns.update(
                 zip(new, self._kernel(self._points[self.positions(np.array(new))]), strict=True)
@@ -77,7 +77,7 @@ class Neighbours(NamedTuple):
     distances: Array
 
 
-def nearest_bags(bags: Bags, groups: Groups, view: View, rng: np.random.Generator) -> Neighbours:
+def nearest_bags(bags: Bags, groups: Groups, scaling: Scaling, rng: np.random.Generator) -> Neighbours:
     """The smallest entries of each column of the instance-to-bag table (Eq. 2), without making the table.
 
     Instances are sorted into cells by k-means. Each meets only those for which its cell is the nearest or
@@ -85,21 +85,21 @@ def nearest_bags(bags: Bags, groups: Groups, view: View, rng: np.random.Generato
     """
     shape = len(bags.instances), int(np.clip(len(bags) // _BAGS_PER_NEIGHBOUR, 1, _MOST_NEIGHBOURS))
     found = Neighbours(np.zeros(shape, np.min_scalar_type(len(bags))), np.full(shape, np.inf, np.float32))
-    own, second = _two_nearest_cells(bags.instances, view, rng)
+    own, second = _two_nearest_cells(bags.instances, scaling, rng)
 
-    def search(cell: int) -> None:
+    def fill(cell: int) -> None:
         members, compared = np.flatnonzero(own == cell), np.flatnonzero((own == cell) | (second == cell))
         compared = compared[sample(len(compared), _MOST_COMPARED)]
         present, sizes = np.unique(bags.owners[compared], return_counts=True)
-        parts = Bags.from_sizes(view.in_float32(bags.instances[compared]), sizes)
+        parts = Bags.from_sizes(scaling.in_float32(bags.instances[compared]), sizes)
         for rows in np.array_split(members, -(-len(members) // _ROWS_PER_PASS)):
-            table = np.ascontiguousarray(nearest_table(view.in_float32(bags.instances[rows]), parts).T)
+            table = np.ascontiguousarray(nearest_table(scaling.in_float32(bags.instances[rows]), parts).T)
             table[groups.of[bags.owners[rows], None] == groups.of[present]] = np.inf
             nearest = _smallest(table, shape[1])
             found.bags[rows, : nearest.shape[1]] = present[nearest]
             found.distances[rows, : nearest.shape[1]] = np.take_along_axis(table, nearest, axis=1)
 
-    thread_map(search, np.unique(own))
+    thread_map(fill, np.unique(own))
     return found
 
 
@@ -111,13 +111,13 @@ def _smallest(table: Array, count: int) -> Array:
     return keys[:, :count].astype(np.uint32)
 
 
-def _two_nearest_cells(instances: Array, view: View, rng: np.random.Generator) -> tuple[Array, Array]:
+def _two_nearest_cells(instances: Array, scaling: Scaling, rng: np.random.Generator) -> tuple[Array, Array]:
     if len(instances) <= _MOST_COMPARED:
         return np.zeros(len(instances), int), np.zeros(len(instances), int)
-    centres = _centres(instances, view, min(len(instances) // _CELL_SIZE, _MOST_CELLS), rng)
+    centres = _centres(instances, scaling, min(len(instances) // _CELL_SIZE, _MOST_CELLS), rng)
 
     def two_nearest(start: int) -> Array:
-        distances = squared_distances(view.in_float32(instances[start : start + _ROWS_PER_PASS]), centres)
+        distances = squared_distances(scaling.in_float32(instances[start : start + _ROWS_PER_PASS]), centres)
         nearest = distances.argmin(axis=1)
         distances[np.arange(len(nearest)), nearest] = np.inf
         return np.stack([nearest, distances.argmin(axis=1)])
@@ -126,11 +126,11 @@ def _two_nearest_cells(instances: Array, view: View, rng: np.random.Generator) -
     return own.astype(np.int16), second.astype(np.int16)
 
 
-def _centres(instances: Array, view: View, count: int, rng: np.random.Generator) -> Array:
+def _centres(instances: Array, scaling: Scaling, count: int, rng: np.random.Generator) -> Array:
     """A few rounds of Lloyd's algorithm on a sample."""
-    points = view.in_float32(instances[sample(len(instances), count * _ROWS_PER_CENTRE, rng)])
+    points = scaling.in_float32(instances[sample(len(instances), count * _ROWS_PER_CENTRE, rng)])
     centres = points[sample(len(points), count, rng)]
-    for _ in range(_CENTRE_ROUNDS):
+    for _ in range(_LLOYD_ITERATIONS):
         cell_of = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
         shares = (1 / np.bincount(cell_of)[cell_of]).astype(np.float32)
         centres = sparse.csr_array((shares, (cell_of, np.arange(len(points))))) @ points
@@ -143,24 +143,24 @@ class Starts:
     def __init__(self, bags: Bags, groups: Groups, spaces: Sequence[Space], rng: np.random.Generator) -> None:
         self._instances = bags.instances
         _, self._lowest, self._highest = np.split(pool(bags), 3, axis=1)
-        radial_views = [space.view for space in spaces if space.kind == "radial"]
-        self._neighbours = {view: nearest_bags(bags, groups, view, rng) for view in radial_views}
+        radial_scalings = [space.scaling for space in spaces if space.kind == "radial"]
+        self._neighbours = {scaling: nearest_bags(bags, groups, scaling, rng) for scaling in radial_scalings}
 
     def names(self, space: Space) -> list[str]:
-        by_neighbours = ["neighbours"] if space.view in self._neighbours else []
+        by_neighbours = ["neighbours"] if space.scaling in self._neighbours else []
         return by_neighbours + (["contrast", "length"] if space.kind == "linear" else [])
 
     def scores(self, name: str, space: Space, votes: Sequence[Array]) -> Sequence[Array]:
         """For each set of :func:`standard_votes`, a score per instance."""
         if name == "neighbours":
-            return [neighbourhood_evidence(self._neighbours[space.view], each) for each in votes]
+            return [neighbourhood_evidence(self._neighbours[space.scaling], each) for each in votes]
         if name == "length":
             return [in_passes(lambda part: space.points(part)[:, -1].copy(), self._instances)] * len(votes)
-        extremes = space.view(self._lowest), space.view(self._highest)
+        extremes = space.scaling(self._lowest), space.scaling(self._highest)
         directions = np.column_stack([contrast_direction(*extremes, each) for each in votes]).astype(
             np.float32
         )
-        return list(in_passes(lambda part: space.view.in_float32(part) @ directions, self._instances).T)
+        return list(in_passes(lambda part: space.scaling.in_float32(part) @ directions, self._instances).T)
 
 
 def standard_votes(has_label: Array, weights: Array) -> Array:
@@ -180,14 +180,14 @@ def neighbourhood_evidence(neighbours: Neighbours, votes: Array) -> Array:
     near = neighbours.distances[:, count // 4]
     near = near[np.isfinite(near) & (near > 0)]
     usual = float(np.median(near)) if len(near) else 1.0
-    agreement, clearance = _poll(
+    agreement, clearance = _count_votes(
         neighbours.bags, neighbours.distances, votes, fading / np.linalg.norm(fading)
     )
     return agreement + np.log(clearance / usual + _NOVELTY_FLOOR)
 
 
 @compiled()
-def _poll(bags: Array, distances: Array, votes: Array, fading: Array) -> tuple[Array, Array]:
+def _count_votes(bags: Array, distances: Array, votes: Array, fading: Array) -> tuple[Array, Array]:
     """The faded votes; and the distance of the first negative bag, or else of the last neighbour."""
     agreement, clearance = np.zeros(len(bags), np.float32), np.zeros(len(bags), np.float32)
     for row in range(len(bags)):
@@ -223,8 +223,8 @@ class Pooling(NamedTuple):
     intercept: float
 
 
-class Search:
-    """Kernel ridge regression of 1 on the witnesses and of 0 on hard negatives, both chosen anew in turns.
+class AlternatingRidge:
+    """Kernel ridge regression of 1 on the witnesses and of 0 on hard negatives, chosen anew in each round.
 
     A bag's witnesses are chosen by the fit that leaves its group out. A wrong witness can then not vote for
     itself, which is what holds MI-SVM in its first guess. Bags of weight 0 take no part.
@@ -260,7 +260,7 @@ class Search:
         weights = self._weights[self._bags.owners[self.support]]
         weights = weights * np.append(self._confidence, np.ones(len(self._negatives))) / weights.mean()
         self._bias = _BIAS * unit
-        system = gram.astype(float) + self._bias + np.diag(_STRENGTH * unit / weights)
+        system = gram.astype(float) + self._bias + np.diag(_ALPHA * unit / weights)
         self._inverse = _inverse(system)
         self.coefficients = self._inverse[:, : len(self._witnesses)].sum(axis=1)
 
@@ -268,21 +268,21 @@ class Search:
     def intercept(self) -> float:
         return self._bias * float(self.coefficients.sum())
 
-    def improve(self, shortlist: Shortlist, n_turns: int) -> None:
-        """Choose witnesses and negatives from the shortlist ``n_turns`` times, and judge the last fit."""
-        fitted, left_out = self._scores(shortlist)
-        for _ in range(n_turns):
-            self._choose_witnesses(left_out, shortlist)
-            self._choose_negatives(fitted, shortlist)
-            fitted, left_out = self._scores(shortlist)
-        self.pooling = self._best_pooling(left_out, shortlist.offsets)
+    def improve(self, candidates: Candidates, n_rounds: int) -> None:
+        """Choose witnesses and negatives from the candidates ``n_rounds`` times, and judge the last fit."""
+        fitted, left_out = self._scores(candidates)
+        for _ in range(n_rounds):
+            self._choose_witnesses(left_out, candidates)
+            self._choose_negatives(fitted, candidates)
+            fitted, left_out = self._scores(candidates)
+        self.pooling = self._best_pooling(left_out, candidates.offsets)
 
-    def _scores(self, shortlist: Shortlist) -> tuple[Array, Array]:
-        """Fit, and score the shortlist: by that fit, and by the fit without each instance's own group."""
-        columns = shortlist.columns(self.support)
-        self.fit(columns[:, shortlist.positions(self.support)])
+    def _scores(self, candidates: Candidates) -> tuple[Array, Array]:
+        """Fit, and score the candidates: by that fit, and by the fit without each instance's own group."""
+        columns = candidates.columns(self.support)
+        self.fit(columns[:, candidates.positions(self.support)])
         fitted = self.coefficients.astype(np.float32) @ columns + self.intercept
-        return fitted, fitted - self._own_parts(columns, self._groups.of[shortlist.owners])
+        return fitted, fitted - self._own_parts(columns, self._groups.of[candidates.owners])
 
     def _own_parts(self, columns: Array, group_of: Array) -> Array:
         """What each instance's score owes to its own group g.
@@ -317,9 +317,9 @@ class Search:
             found.append(Pooling(correlation, count, slope, float(target_mean - slope * (shares @ scores))))
         return max(found, key=lambda pooling: pooling.correlation)
 
-    def _choose_witnesses(self, left_out: Array, shortlist: Shortlist) -> None:
+    def _choose_witnesses(self, left_out: Array, candidates: Candidates) -> None:
         """An instance of a positive bag is trusted by the share of negative bags whose best it beats."""
-        best = top_rows(left_out, shortlist.offsets, _MOST_PER_BAG)
+        best = top_rows(left_out, candidates.offsets, _MOST_PER_BAG)
         rivals = np.sort(left_out[best[self._is_negative, 0]])
         places = best[self._is_positive]
         ranks = np.nonzero(places >= 0)[1]
@@ -329,17 +329,17 @@ class Search:
         kept = _highest(np.arange(len(places)), confidence, _MOST_WITNESSES)
         kept = kept[confidence[kept] > _LEAST_CONFIDENCE]
         if len(kept):
-            self._witnesses, self._confidence = shortlist.rows[places[kept]], confidence[kept]
+            self._witnesses, self._confidence = candidates.rows[places[kept]], confidence[kept]
 
-    def _choose_negatives(self, fitted: Array, shortlist: Shortlist) -> None:
-        """Each turn takes on the hardest instances that are not among the negatives yet."""
-        places = shortlist.positions(self._negatives)
-        if shortlist.is_complete:  # the easy ones can go, since any that turns hard again will be seen
+    def _choose_negatives(self, fitted: Array, candidates: Candidates) -> None:
+        """Each round takes on the hardest instances that are not among the negatives yet."""
+        places = candidates.positions(self._negatives)
+        if candidates.is_complete:  # the easy ones can go, since any that turns hard again will be seen
             self._negatives = self._negatives[fitted[places] > 0]
         fitted[places] = -np.inf
-        best = top_rows(fitted, shortlist.offsets, 1)[self._is_negative, 0]
+        best = top_rows(fitted, candidates.offsets, 1)[self._is_negative, 0]
         self._negatives = np.union1d(
-            self._negatives, shortlist.rows[_highest(best, fitted[best], self._n_new)]
+            self._negatives, candidates.rows[_highest(best, fitted[best], self._n_new)]
         )
 
 
@@ -366,96 +366,96 @@ def _own_products(changes: Array, columns: Array, group_of: Array) -> Array:
 
 
 class Plan(NamedTuple):
-    """The witnesses of column ``side`` of the labels are sought in ``space``, from the guess ``start``."""
+    """The witnesses of column ``side`` are searched for in ``space``, from the first guess ``start``."""
 
     space: Space
     side: int
     start: str
 
 
-class Hunt:
-    """Searches in one training set."""
+class WitnessSearch:
+    """The search in one training set: ``plan`` chooses how to search, and ``fit`` carries that out."""
 
     def __init__(self, train: SuperBags, spaces: Sequence[Space], rng: np.random.Generator) -> None:
         self._train, self._bags, self._spaces = train, train.bags, spaces
         self._starts = Starts(train.bags, train.groups, spaces, rng)
         n_background = min(_BACKGROUND_PER_BAG * len(train.bags), _MOST_BACKGROUND)
         self._background = sample(len(train.bags.instances), n_background, rng)
-        self._whole_lists: dict[Space, Shortlist] = {}
+        self._all_instances: dict[Space, Candidates] = {}
 
     def plan(self, kind: str, sides: Sequence[int]) -> Plan:
         """The space of that kind, the side and the start under which a short search does best."""
         scores: dict[Plan, float] = {}
         for space in (space for space in self._spaces if space.kind == kind):
             plans = [Plan(space, side, start) for side in sides for start in self._starts.names(space)]
-            searches = [self._begin(plan, [self._train.weights])[0] for plan in plans]
-            self._run(space, searches, _PILOT_TURNS)
-            scores |= {plan: search.pooling.correlation for plan, search in zip(plans, searches, strict=True)}
+            ridges = [self._begin(plan, [self._train.weights])[0] for plan in plans]
+            self._run(space, ridges, _PILOT_ROUNDS)
+            scores |= {plan: ridge.pooling.correlation for plan, ridge in zip(plans, ridges, strict=True)}
         return max(scores, key=scores.__getitem__)
 
     def fit(self, plan: Plan, folds: Sequence[Array]) -> InstanceModel:
         """A fit for each of the masks of held-out bags. Each must leave bags with and without the label."""
         train = self._train
-        searches = self._begin(plan, [train.weights * ~held for held in folds])
-        self._run(plan.space, searches, _TURNS)
-        rows, coefficients = _side_by_side(searches)
-        _, counts, slopes, intercepts = np.array([search.pooling for search in searches]).T
+        ridges = self._begin(plan, [train.weights * ~held for held in folds])
+        self._run(plan.space, ridges, _ROUNDS)
+        rows, coefficients = _side_by_side(ridges)
+        _, counts, slopes, intercepts = np.array([ridge.pooling for ridge in ridges]).T
         return InstanceModel(
             plan.space,
             plan.space.points(self._bags.instances[rows]),
             train.origins(rows),
             coefficients * slopes,
-            intercepts + slopes * [search.intercept for search in searches],
+            intercepts + slopes * [ridge.intercept for ridge in ridges],
             counts.astype(int),
         )
 
-    def _begin(self, plan: Plan, weightings: Sequence[Array]) -> list[Search]:
+    def _begin(self, plan: Plan, weightings: Sequence[Array]) -> list[AlternatingRidge]:
         has_label = self._train.Y[:, plan.side]
         votes = [standard_votes(has_label, weights) for weights in weightings]
         return [
-            Search(self._bags, self._train.groups, has_label, weights, start, self._background)
+            AlternatingRidge(self._bags, self._train.groups, has_label, weights, start, self._background)
             for weights, start in zip(
                 weightings, self._starts.scores(plan.start, plan.space, votes), strict=True
             )
         ]
 
-    def _run(self, space: Space, searches: Sequence[Search], turns: Sequence[int]) -> None:
-        if len(self._bags.instances) <= _SHORTLISTED:
-            if space not in self._whole_lists:
-                self._whole_lists = {
-                    space: Shortlist(self._bags, space, np.arange(len(self._bags.instances)))
+    def _run(self, space: Space, ridges: Sequence[AlternatingRidge], rounds: Sequence[int]) -> None:
+        if len(self._bags.instances) <= _MOST_CANDIDATES:
+            if space not in self._all_instances:
+                self._all_instances = {
+                    space: Candidates(self._bags, space, np.arange(len(self._bags.instances)))
                 }
             with single_threaded_blas():
-                for search in searches:
-                    search.improve(self._whole_lists[space], sum(turns))
+                for ridge in ridges:
+                    ridge.improve(self._all_instances[space], sum(rounds))
             return
-        for search in searches:
-            points = space.points(self._bags.instances[search.support])
-            search.fit(space.kernel_with(points)(points))
-        for n_turns in turns:
-            self._rescore_and_improve(space, searches, n_turns)
+        for ridge in ridges:
+            points = space.points(self._bags.instances[ridge.support])
+            ridge.fit(space.kernel_with(points)(points))
+        for n_rounds in rounds:
+            self._rescore_and_improve(space, ridges, n_rounds)
 
-    def _rescore_and_improve(self, space: Space, searches: Sequence[Search], n_turns: int) -> None:
-        """One pass over all instances serves all the searches, whose supports overlap."""
+    def _rescore_and_improve(self, space: Space, ridges: Sequence[AlternatingRidge], n_rounds: int) -> None:
+        """One pass over all instances serves all the fits, whose supports overlap."""
         bags = self._bags
-        rows, coefficients = _side_by_side(searches)
+        rows, coefficients = _side_by_side(ridges)
         scores = expansions(
             space, space.points(bags.instances[rows]), coefficients, bags.instances, np.float32
         )
-        per_bag = int(np.clip(_SHORTLISTED // len(bags), _FEWEST_PER_BAG, _MOST_SHORTLISTED_PER_BAG))
+        per_bag = int(np.clip(_MOST_CANDIDATES // len(bags), _FEWEST_PER_BAG, _MOST_CANDIDATES_PER_BAG))
 
         def improve(number: int) -> None:
             best = top_rows(scores[:, number], bags.offsets, per_bag)
-            shortlist = Shortlist(bags, space, np.union1d(best[best >= 0], searches[number].support))
-            searches[number].improve(shortlist, n_turns)
+            candidates = Candidates(bags, space, np.union1d(best[best >= 0], ridges[number].support))
+            ridges[number].improve(candidates, n_rounds)
 
-        thread_map(improve, range(len(searches)))
+        thread_map(improve, range(len(ridges)))
 
 
-def _side_by_side(searches: Sequence[Search]) -> tuple[Array, Array]:
-    """The rows that any of the searches rests on, and a column of coefficients for each search."""
-    rows = np.unique(np.concatenate([search.support for search in searches]))
-    coefficients = np.zeros((len(rows), len(searches)))
-    for column, search in enumerate(searches):
-        coefficients[np.searchsorted(rows, search.support), column] = search.coefficients
+def _side_by_side(ridges: Sequence[AlternatingRidge]) -> tuple[Array, Array]:
+    """The rows that any of the fits rests on, and a column of coefficients for each fit."""
+    rows = np.unique(np.concatenate([ridge.support for ridge in ridges]))
+    coefficients = np.zeros((len(rows), len(ridges)))
+    for column, ridge in enumerate(ridges):
+        coefficients[np.searchsorted(rows, ridge.support), column] = ridge.coefficients
     return rows, coefficients

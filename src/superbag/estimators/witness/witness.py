@@ -16,14 +16,14 @@ from superbag.estimators.kernel.blending import LEAST_WEIGHT
 from superbag.estimators.scaling import SCALES
 from superbag.estimators.super_bags import SuperBags
 from superbag.estimators.witness.instance_model import InstanceModel, spaces_for
-from superbag.estimators.witness.search import Hunt
+from superbag.estimators.witness.search import WitnessSearch
 from superbag.solvers.ridge import squared_hinge
 
 _FOLDS = 5
 _MOST_BAGS, _FEWEST_PER_LABEL = 2000, 250
 
 
-class Seat(NamedTuple):
+class Term(NamedTuple):
     """A model whose score, times ``weight``, is added to one column of the scores.
 
     The weight is negative where the witnesses mark the first of two classes.
@@ -35,84 +35,89 @@ class Seat(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Committee:
+class Ensemble:
     """A weighted sum of instance models."""
 
-    seats: tuple[Seat, ...]
+    terms: tuple[Term, ...]
     intercepts: Array
 
-    def assess(self, bags: Bags) -> tuple[Array, Array]:
+    def scores_and_salience(self, bags: Bags) -> tuple[Array, Array]:
         """The bags' (N, K) scores; and each instance's salience, its highest evidence for any label."""
         scores, salience = np.tile(self.intercepts, (len(bags), 1)), np.full(len(bags.instances), -np.inf)
-        for model, column, weight in self.seats:
+        for model, column, weight in self.terms:
             evidence = model.evidence(bags.instances)
             scores[:, column] += weight * model.pooled(evidence, bags).mean(axis=1)
             salience = np.maximum(salience, evidence.mean(axis=1))
         return scores, salience
 
     @property
-    def is_idle(self) -> bool:
-        return all(seat.weight == 0 for seat in self.seats)
+    def has_no_weight(self) -> bool:
+        return all(term.weight == 0 for term in self.terms)
 
     @property
     def origins(self) -> Array:
         """(S, 2): where the models' support instances stood in the training bags. Some are repeated."""
-        return np.vstack([np.empty((0, 2), int), *(seat.model.origins for seat in self.seats)])
+        return np.vstack([np.empty((0, 2), int), *(term.model.origins for term in self.terms)])
 
     def influence(self, bags: Bags, column: int) -> Array:
         """(N, S): each support instance's part in one column of the scores."""
         parts = [
-            seat.weight * seat.model.influence(bags)
-            if seat.column == column
-            else np.zeros((len(bags), len(seat.model.origins)))
-            for seat in self.seats
+            term.weight * term.model.influence(bags)
+            if term.column == column
+            else np.zeros((len(bags), len(term.model.origins)))
+            for term in self.terms
         ]
         return np.hstack([np.empty((len(bags), 0)), *parts])
 
 
-class Member(NamedTuple):
+class Learner(NamedTuple):
     """One kind of instance model for every label. The arrays come from fits that lacked the bag's group."""
 
     kind: str
-    committee: Committee
+    ensemble: Ensemble
     held_out: Array  # (N, K)
     salience: Array  # (T,)
     choices: list[dict[str, Any]]
 
 
-def fit_members(
+def fit_learners(
     train: SuperBags, scale: str, blocks: Sequence[int] | None, rng: np.random.Generator
-) -> list[Member]:
-    """A linear member and, unless the features are counts, a radial one."""
+) -> list[Learner]:
+    """A linear learner and, unless the features are counts, a radial one."""
     spaces = spaces_for(train.bags, scale, blocks)
     folds, searched = train.held_out(_FOLDS, rng), _searched_bags(train, rng)
-    hunt = Hunt(train if searched.all() else train.subset(searched), spaces, rng)
-    return [_member(train, hunt, kind, folds, searched) for kind in sorted({space.kind for space in spaces})]
+    search = WitnessSearch(train if searched.all() else train.subset(searched), spaces, rng)
+    return [
+        _fit_learner(train, search, kind, folds, searched)
+        for kind in sorted({space.kind for space in spaces})
+    ]
 
 
-def _member(train: SuperBags, hunt: Hunt, kind: str, folds: Sequence[Array], searched: Array) -> Member:
+def _fit_learner(
+    train: SuperBags, search: WitnessSearch, kind: str, folds: Sequence[Array], searched: Array
+) -> Learner:
     bags, is_two_classes = train.bags, train.targets.shape[1] < train.Y.shape[1]
     held_out, salience = np.zeros(train.targets.shape), np.full(len(bags.instances), -np.inf, np.float32)
-    seats, choices = [], []
+    terms, choices = [], []
     for column, has_label in enumerate(train.targets.T):
         usable = [held for held in folds if len(np.unique(has_label[searched & ~held])) == 2]
         if not usable:
             continue
         # Of two classes, either may be the one that has witnesses.
-        plan = hunt.plan(kind, (1, 0) if is_two_classes else (column,))
-        model = hunt.fit(plan, [held[searched] for held in usable])
+        plan = search.plan(kind, (1, 0) if is_two_classes else (column,))
+        model = search.fit(plan, [held[searched] for held in usable])
         sign = -1.0 if is_two_classes and plan.side == 0 else 1.0
         evidence = model.evidence(bags.instances)
         held_out[:, column] = np.average(2.0 * has_label - 1, weights=train.weights)
         for held, scores, values in zip(usable, model.pooled(evidence, bags).T, evidence.T, strict=True):
             held_out[held, column] = sign * scores[held]
             np.maximum(salience, values, out=salience, where=held[bags.owners])
-        seats.append(Seat(model, column, sign))
+        terms.append(Term(model, column, sign))
         label = train.classes[train.seen].tolist()[plan.side]
-        choices.append({"label": label, "scale": plan.space.view.name, "start": plan.start})
+        choices.append({"label": label, "scale": plan.space.scaling.name, "start": plan.start})
     # A search flatters its own bags, so new ones score lower than its line expects.
     intercepts = np.average(2.0 * train.targets - 1 - held_out, axis=0, weights=train.weights)
-    return Member(kind, Committee(tuple(seats), intercepts), held_out + intercepts, salience, choices)
+    return Learner(kind, Ensemble(tuple(terms), intercepts), held_out + intercepts, salience, choices)
 
 
 def _searched_bags(train: SuperBags, rng: np.random.Generator) -> Array:
@@ -120,29 +125,29 @@ def _searched_bags(train: SuperBags, rng: np.random.Generator) -> Array:
     priority = rng.permutation(len(train.bags))
     searched = priority < _MOST_BAGS
     for has_label in train.Y.T:
-        members = np.flatnonzero(has_label)
-        searched[members[np.argsort(priority[members])[:_FEWEST_PER_LABEL]]] = True
+        having = np.flatnonzero(has_label)
+        searched[having[np.argsort(priority[having])[:_FEWEST_PER_LABEL]]] = True
     return searched
 
 
-def combined(members: Sequence[Member], weights: Array, *, keeps_idle: bool = False) -> Committee:
-    """The members' weighted sum. Those of weight 0 stay only if ``keeps_idle``, for their salience."""
-    weighted = [(member.committee, float(weight)) for member, weight in zip(members, weights, strict=True)]
-    seats = [
-        seat._replace(weight=weight * seat.weight)
-        for committee, weight in weighted
-        for seat in committee.seats
-        if weight > 0 or keeps_idle
+def combined(learners: Sequence[Learner], weights: Array, *, keeps_unweighted: bool = False) -> Ensemble:
+    """The learners' weighted sum. Those of weight 0 stay only if ``keeps_unweighted``, for their salience."""
+    weighted = [(learner.ensemble, float(weight)) for learner, weight in zip(learners, weights, strict=True)]
+    terms = [
+        term._replace(weight=weight * term.weight)
+        for ensemble, weight in weighted
+        for term in ensemble.terms
+        if weight > 0 or keeps_unweighted
     ]
-    intercepts = np.sum([weight * committee.intercepts for committee, weight in weighted], axis=0)
-    return Committee(tuple(seats), intercepts)
+    intercepts = np.sum([weight * ensemble.intercepts for ensemble, weight in weighted], axis=0)
+    return Ensemble(tuple(terms), intercepts)
 
 
-def described(members: Sequence[Member], weights: Array) -> dict[str, Any]:
-    """The entries of ``best_params_`` for the members that earned a weight."""
+def described(learners: Sequence[Learner], weights: Array) -> dict[str, Any]:
+    """The entries of ``best_params_`` for the learners that earned a weight."""
     return {
-        f"witness/{member.kind}": {"weight": round(float(weight), 3), "searches": member.choices}
-        for member, weight in zip(members, weights, strict=True)
+        f"witness/{learner.kind}": {"weight": round(float(weight), 3), "searches": learner.choices}
+        for learner, weight in zip(learners, weights, strict=True)
         if weight > 0
     }
 
@@ -151,7 +156,7 @@ class Witness(CalibratedClassifier):
     """Find the few instances that give a bag its label, learn their look, and score a bag by its best.
 
     A first guess comes from the instances whose nearest bags share a label. Kernel ridge regression then
-    tells them from the best instances of the other bags, and both sets are chosen anew, in turns. Choosing
+    tells them from the best instances of the other bags, and both sets are chosen anew, alternately. Choosing
     uses the labels, so all this is done on five inner folds, whose fits are averaged. Their held-out scores
     weigh a linear and a radial model, and calibrate ``predict_proba``. Either of two classes may be the one
     with witnesses.
@@ -196,19 +201,19 @@ class Witness(CalibratedClassifier):
         self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        members = fit_members(train, self.scale, self.blocks, rng)
-        held_out = [member.held_out for member in members]
+        learners = fit_learners(train, self.scale, self.blocks, rng)
+        held_out = [learner.held_out for learner in learners]
         weights, self._intercepts = self._calibrate(train, np.arange(len(train.bags)), held_out)
         # Instance scores need a model, so the best one always stays.
         losses = [squared_hinge(scores, 2.0 * train.targets - 1, train.weights) for scores in held_out]
         weights[np.argmin(losses)] += LEAST_WEIGHT
-        self._committee = combined(members, weights)
-        self._origins = self._committee.origins
-        self.best_params_ |= described(members, weights)
+        self._ensemble = combined(learners, weights)
+        self._origins = self._ensemble.origins
+        self.best_params_ |= described(learners, weights)
 
     def _scores(self, bags: Bags) -> Array:
-        return self._intercepts + self._committee.assess(bags)[0]
+        return self._intercepts + self._ensemble.scores_and_salience(bags)[0]
 
     def _influence(self, bags: Bags, k: int) -> Array:
         column, sign = self._column_and_sign(k)
-        return sign * self._committee.influence(bags, column)
+        return sign * self._ensemble.influence(bags, column)
