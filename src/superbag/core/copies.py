@@ -86,6 +86,38 @@ def originals(bags: Bags, groups: Groups) -> Array:
     return _jittered_from(bags, groups)[copies.firsts[copies.of]]
 
 
+def without_copies(bags: Bags, groups: Groups) -> Bags:
+    """One bag of each set of exact copies, and of near copies within a group."""
+    kept = exact_copies(bags).firsts
+    if not groups.are_single_bags:
+        # By content, so that the order of the input does not decide which copy stays.
+        kept = kept[np.argsort(bags.sum(content_keys(bags.instances))[kept], kind="stable")]
+        kept = kept[np.unique(_jittered_from(bags[kept], groups[kept]))]
+        kept = np.sort(kept[np.unique(copies_in_group(bags[kept], groups[kept])[1])])
+    return bags if len(kept) == len(bags) else bags[kept]
+
+
+def copies_in_group(bags: Bags, groups: Groups) -> tuple[Array, Array]:
+    """How many bags of its own group are nearly the same as each bag, itself included; and the first."""
+    counts, firsts = np.ones(len(bags)), np.arange(len(bags))
+    for members, alike in _alike_in_groups(bags, groups):
+        counts[members], firsts[members] = alike.sum(axis=1), members[alike.argmax(axis=1)]
+    return counts, firsts
+
+
+def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]]:
+    """For each small group with bags that are nearly the same: its bags, and which pairs those are."""
+    if groups.are_single_bags or groups.count == 1:
+        return
+    pooled = _summaries(bags)
+    reach = _ALIKE * np.median(pdist(pooled[groups.firsts[sample(groups.count, _EXAMINED_BAGS)]]))
+    for of_one_size in groups.by_size():
+        for members in of_one_size if of_one_size.shape[1] <= _LARGEST_GROUP_OF_COPIES else ():
+            distances = pdist(pooled[members])
+            if (distances <= reach).any():
+                yield members, squareform(distances) <= reach
+
+
 def _jittered_from(bags: Bags, groups: Groups) -> Array:
     """For each bag, the one of its group that it is a jittered copy of, or else itself."""
     standing_for, alike_groups = np.arange(len(bags)), list(_alike_in_groups(bags, groups))
@@ -136,38 +168,6 @@ def _moves(bags: Bags, original: int, others: Array, spread: Array) -> tuple[Arr
     within[np.arange(len(compared)), compared] = np.sqrt(2 * np.isfinite(spread).sum())
     moves = np.array([distances_to(other).min(axis=1).mean() for other in others])
     return moves, within.min(axis=1).mean()
-
-
-def copies_in_group(bags: Bags, groups: Groups) -> tuple[Array, Array]:
-    """How many bags of its own group are nearly the same as each bag, itself included; and the first."""
-    counts, firsts = np.ones(len(bags)), np.arange(len(bags))
-    for members, alike in _alike_in_groups(bags, groups):
-        counts[members], firsts[members] = alike.sum(axis=1), members[alike.argmax(axis=1)]
-    return counts, firsts
-
-
-def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]]:
-    """For each small group with bags that are nearly the same: its bags, and which pairs those are."""
-    if groups.are_single_bags or groups.count == 1:
-        return
-    pooled = _summaries(bags)
-    reach = _ALIKE * np.median(pdist(pooled[groups.firsts[sample(groups.count, _EXAMINED_BAGS)]]))
-    for of_one_size in groups.by_size():
-        for members in of_one_size if of_one_size.shape[1] <= _LARGEST_GROUP_OF_COPIES else ():
-            distances = pdist(pooled[members])
-            if (distances <= reach).any():
-                yield members, squareform(distances) <= reach
-
-
-def without_copies(bags: Bags, groups: Groups) -> Bags:
-    """One bag of each set of exact copies, and of near copies within a group."""
-    kept = exact_copies(bags).firsts
-    if not groups.are_single_bags:
-        # By content, so that the order of the input does not decide which copy stays.
-        kept = kept[np.argsort(bags.sum(content_keys(bags.instances))[kept], kind="stable")]
-        kept = kept[np.unique(_jittered_from(bags[kept], groups[kept]))]
-        kept = np.sort(kept[np.unique(copies_in_group(bags[kept], groups[kept])[1])])
-    return bags if len(kept) == len(bags) else bags[kept]
 
 
 class _Gap(NamedTuple):

@@ -33,6 +33,15 @@ _ORDERS = np.arange(1, 4)
 _DISC_INERTIA = 2 / ((_ORDERS + 2) * np.pi ** (_ORDERS / 2))
 
 
+def describe(region: Region) -> Array:
+    """The 272 float32 features of a region, in the order of ``FEATURE_NAMES``."""
+    pixels = np.array(region.picture)
+    mask = np.ones(pixels.shape[:2], bool) if region.mask is None else np.ascontiguousarray(region.mask)
+    luv = to_luv(pixels)
+    groups = [correlogram(pixels, mask), colour_moments(luv, mask), texture(luv[0], mask), inertia(mask)]
+    return np.concatenate([[region.share], *groups], dtype=np.float32)
+
+
 def correlogram(pixels: Array, mask: Array) -> Array:
     """For each distance and colour, the chance that a pixel so far from one of that colour has it too.
 
@@ -76,15 +85,6 @@ def _count_pairs(colours: Array) -> tuple[Array, Array]:
             same[ring, centres[index]] += equal[index]
             pairs[ring, centres[index]] += inside[index]
     return same, pairs
-
-
-def describe(region: Region) -> Array:
-    """The 272 float32 features of a region, in the order of ``FEATURE_NAMES``."""
-    pixels = np.array(region.picture)
-    mask = np.ones(pixels.shape[:2], bool) if region.mask is None else np.ascontiguousarray(region.mask)
-    luv = to_luv(pixels)
-    groups = [correlogram(pixels, mask), colour_moments(luv, mask), texture(luv[0], mask), inertia(mask)]
-    return np.concatenate([[region.share], *groups], dtype=np.float32)
 
 
 @compiled(fastmath=True)

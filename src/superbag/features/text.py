@@ -33,34 +33,6 @@ _DOCUMENTS_PER_BATCH = 128
 _NAME_LENGTH = 200
 
 
-@dataclass(frozen=True)
-class Passage:
-    text: str
-    stems: list[str]
-    start: int = 0  # where it stands in the text of the whole document
-
-
-def cut_passages(document: str) -> list[Passage]:
-    """The whole document, then windows of 50 words every 25, counted after stop words are removed."""
-    text = " ".join(unicodedata.normalize("NFKC", document).split())
-    words = [word for word in _WORD.finditer(text) if word[0].lower() not in ENGLISH_STOP_WORDS]
-    stems = [_stem(word[0].lower()) for word in words]
-    passages = [Passage(text, stems)]
-    for first in range(0, max(len(words) - _WINDOW + _STEP, 1), _STEP):
-        last = first + _WINDOW
-        start = words[first].start() if first else 0
-        stop = words[last - 1].end() if last < len(words) else len(text)
-        passages.append(Passage(text[start:stop], stems[first:last], start))
-    return passages
-
-
-@lru_cache(maxsize=2**17)
-def _stem(word: str) -> str:
-    return snowballstemmer.stemmer("porter").stemWord(
-        word
-    )  # a stemmer has state, so threads cannot share one
-
-
 def bags_from_documents(
     texts: Sequence[str],
     bag_ids: Sequence[str] | Array,
@@ -125,6 +97,34 @@ def _check_documents(texts: Sequence[str], bag_ids: Array) -> None:
     for bag_id, text in zip(bag_ids.tolist(), texts, strict=True):
         if not isinstance(text, str) or not text.strip():
             raise InputError(f"Document {bag_id!r} holds no text.")
+
+
+@dataclass(frozen=True)
+class Passage:
+    text: str
+    stems: list[str]
+    start: int = 0  # where it stands in the text of the whole document
+
+
+def cut_passages(document: str) -> list[Passage]:
+    """The whole document, then windows of 50 words every 25, counted after stop words are removed."""
+    text = " ".join(unicodedata.normalize("NFKC", document).split())
+    words = [word for word in _WORD.finditer(text) if word[0].lower() not in ENGLISH_STOP_WORDS]
+    stems = [_stem(word[0].lower()) for word in words]
+    passages = [Passage(text, stems)]
+    for first in range(0, max(len(words) - _WINDOW + _STEP, 1), _STEP):
+        last = first + _WINDOW
+        start = words[first].start() if first else 0
+        stop = words[last - 1].end() if last < len(words) else len(text)
+        passages.append(Passage(text[start:stop], stems[first:last], start))
+    return passages
+
+
+@lru_cache(maxsize=2**17)
+def _stem(word: str) -> str:
+    return snowballstemmer.stemmer("porter").stemWord(
+        word
+    )  # a stemmer has state, so threads cannot share one
 
 
 def _names(passages: list[Passage]) -> list[str]:

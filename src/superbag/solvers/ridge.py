@@ -48,11 +48,6 @@ def squared_error(scores: Array, targets: Array, weights: Array) -> float:
     return float(np.average(((scores - targets) ** 2).mean(axis=1), weights=weights))
 
 
-def _eigh(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = linalg.eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
-    return np.maximum(values, 0), vectors
-
-
 def kernel_ridge(
     gram: Array,
     targets: Array,
@@ -173,6 +168,11 @@ def _centred_sums(
     means, target_means = np.sum(sums, axis=0) / total, np.sum(target_sums, axis=0) / total
     scatter -= total * np.outer(means, means)
     return scatter, cross - total * np.outer(means, target_means), means, target_means, total
+
+
+def _eigh(matrix: Array) -> tuple[Array, Array]:
+    values, vectors = linalg.eigh(matrix, driver="evd", overwrite_a=True, check_finite=False)
+    return np.maximum(values, 0), vectors
 
 
 def held_out_with_columns(

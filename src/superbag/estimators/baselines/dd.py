@@ -34,165 +34,6 @@ _CELLS_PER_BATCH = 1_000_000
 _FIRST_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # of the iterations, and of the starts
 
 
-class Found(NamedTuple):
-    """One label's concepts, best first."""
-
-    concepts: Array
-    losses: Array
-
-
-def halves(concepts: Array) -> tuple[Array, Array]:
-    """The points and the scales."""
-    width = concepts.shape[1] // 2
-    return concepts[:, :width], concepts[:, width:]
-
-
-def expand(instances: Array) -> Array:
-    """Rows (x^2, x, 1), in which every concept's distance is linear."""
-    return np.hstack([instances**2, instances, np.ones((len(instances), 1), instances.dtype)])
-
-
-def concept_distances(expanded: Array, concepts: Array) -> Array:
-    """(instances, concepts): the distances e."""
-    points, scales = halves(concepts)
-    weights = scales**2
-    constants = np.vecdot(weights, points**2)[:, None]
-    return expanded @ np.hstack([weights, -2 * weights * points, constants]).T
-
-
-@compiled()
-def bag_minima(distances: Array, offsets: Array) -> Array:
-    """(bags, concepts): the distance of each bag's nearest instance."""
-    minima = np.full((len(offsets) - 1, distances.shape[1]), np.inf, distances.dtype)
-    for bag in range(len(minima)):
-        least = minima[bag]
-        for row in range(offsets[bag], offsets[bag + 1]):
-            for column in range(len(least)):
-                least[column] = min(least[column], distances[row, column])
-    return minima
-
-
-@compiled()
-def _bag_sums(values: Array, offsets: Array) -> Array:
-    """``Bags.sum``, without building a sparse matrix at every step of the search."""
-    sums = np.zeros((len(offsets) - 1, values.shape[1]), values.dtype)
-    for bag, total in enumerate(sums):
-        for row in values[offsets[bag] : offsets[bag + 1]]:
-            for column in range(len(total)):
-                total[column] += row[column]
-    return sums
-
-
-def log_misses(distances: Array, bags: Bags, shifts: Array) -> tuple[Array, Array]:
-    """Each instance's probability and each bag's log P(none belongs), at distances less ``shifts``."""
-    exponents = np.repeat(shifts, bags.sizes, axis=0)
-    exponents -= distances
-    probabilities = np.exp(np.clip(exponents, -45, -NEAREST, out=exponents), out=exponents)
-    return probabilities, _bag_sums(np.log1p(-probabilities), bags.offsets)
-
-
-def far_shifts(distances: Array, bags: Bags) -> Array:
-    """What to take off a distant bag's distances, and off its log probability, so that neither underflows."""
-    return np.maximum(bag_minima(distances, bags.offsets) - _FAR, 0)
-
-
-def noisy_or_loss(
-    expanded: Array, bags: Bags, concepts: Array, positive: Array, weights: Array | None = None
-) -> tuple[Array, Array]:
-    """Each concept's negative log Diverse Density, and its gradient. ``positive`` is (bags, concepts)."""
-    distances = concept_distances(expanded, concepts)
-    shifts = far_shifts(distances, bags) * positive
-    probabilities, misses = log_misses(distances, bags, shifts)
-    hits = -np.expm1(misses)
-    counts = 1 if weights is None else weights[:, None]
-    losses = (np.where(positive, shifts - np.log(hits), -misses) * counts).sum(axis=0, dtype=float)
-    slopes = np.where(positive, np.exp(np.maximum(misses, -20)) / hits, -1) * counts
-    slopes = np.repeat(slopes, bags.sizes, axis=0)
-    slopes *= probabilities
-    slopes /= 1 - probabilities
-    points, scales = halves(concepts)
-    moments = slopes.T @ expanded
-    (squares, sums), totals = halves(moments[:, :-1]), moments[:, -1:]
-    pull = totals * points - sums
-    return losses, 2 * np.hstack([scales**2 * pull, scales * (squares + points * (pull - sums))])
-
-
-@dataclass(frozen=True, eq=False)
-class Frame:
-    """Coordinates without the constant features, in which a feature typically has unit variance."""
-
-    columns: Array
-    centre: Array
-    unit: float
-
-    @classmethod
-    def of(cls, bags: Bags) -> Self:
-        varies = np.ptp(bags.instances, axis=0) > 0
-        columns = np.flatnonzero(varies) if varies.any() else np.arange(1)
-        unit = np.sqrt(instance_spacing(bags) / (2 * len(columns)))
-        return cls(columns, bags.instances.mean(axis=0, dtype=float)[columns], float(unit))
-
-    def place(self, bags: Bags) -> Array:
-        return (bags.instances.take(self.columns, axis=1) - self.centre) / self.unit
-
-    def distances(self, bags: Bags, concepts: Array) -> Array:
-        return concept_distances(expand(self.place(bags)), concepts.astype(float))
-
-
-class ConceptSearch:
-    """Training bags in a :class:`Frame`, and the search for each label's concepts among them."""
-
-    def __init__(self, bags: Bags, Y: Array, weights: Array | None = None) -> None:
-        self.frame = Frame.of(bags)
-        self.bags = bags.with_instances(self.frame.place(bags).astype(np.float32))
-        self.expanded = expand(self.bags.instances)
-        self.Y = Y
-        self.weights = np.ones(len(Y), np.float32) if weights is None else weights.astype(np.float32)
-
-    def starts(self, wanted: int, iterations: float, rng: np.random.Generator) -> list[Array]:
-        """For each label, concepts at random instances of its positive bags.
-
-        A label gets fewer than ``wanted``, but at least two, if ``iterations`` from each would exceed its
-        share of a fixed amount of work.
-        """
-        count, width = self.bags.instances.shape
-        affordable = int(_WORK / (self.Y.shape[1] * iterations * count * (width + _OVERHEAD)))
-        # Weighted sampling without replacement, so that a large bag does not supply all the starts.
-        order = np.argsort(rng.exponential(size=count) * self.bags.sizes[self.bags.owners])
-        rows = (
-            order[label[self.bags.owners[order]]][: min(wanted, max(2, affordable))] for label in self.Y.T
-        )
-        scale = np.sqrt(_START_DISTANCE / (2 * width))
-        return [
-            np.pad(self.bags.instances[each], ((0, 0), (0, width)), constant_values=scale) for each in rows
-        ]
-
-    def run(self, climb: Climb, starts: list[Array]) -> list[Found]:
-        """Climb from every label's starts, in batches that mix the labels."""
-        labels = np.repeat(np.arange(len(starts)), [len(each) for each in starts])
-        stacked, size = np.vstack(starts), max(32, _CELLS_PER_BATCH // len(self.expanded))
-        batches = np.array_split(np.arange(len(stacked)), 1 + len(stacked) // (size + 1))
-        results = thread_map(lambda batch: climb(stacked[batch], self.Y[:, labels[batch]]), batches)
-        concepts, losses = map(np.concatenate, zip(*results, strict=True))
-        order = np.argsort(losses, kind="stable")
-        ranked = (order[labels[order] == label] for label in range(len(starts)))
-        return [Found(concepts[rows], losses[rows]) for rows in ranked]
-
-    def maximise_density(self, starts: list[Array], max_iter: int) -> list[Found]:
-        """Raise the Diverse Density from each start by L-BFGS."""
-
-        def climb(batch: Array, positive: Array) -> tuple[Array, Array]:
-            def objective(concepts: Array, which: Array) -> tuple[Array, Array]:
-                with np.errstate(over="ignore", invalid="ignore"):  # the line search rejects such a step
-                    return noisy_or_loss(
-                        self.expanded, self.bags, concepts, positive.take(which, axis=1), self.weights
-                    )
-
-            return minimise(objective, batch, max_iter=max_iter, tol=1e-4, first_step=0.1)[:2]
-
-        return self.run(climb, starts)
-
-
 class DiverseDensity(BagClassifier):
     """Diverse Density with feature scales, one-vs-rest.
 
@@ -266,8 +107,167 @@ class DiverseDensity(BagClassifier):
         return log_odds(self._frame.distances(bags, self._concepts), bags)
 
 
+class Found(NamedTuple):
+    """One label's concepts, best first."""
+
+    concepts: Array
+    losses: Array
+
+
+class ConceptSearch:
+    """Training bags in a :class:`Frame`, and the search for each label's concepts among them."""
+
+    def __init__(self, bags: Bags, Y: Array, weights: Array | None = None) -> None:
+        self.frame = Frame.of(bags)
+        self.bags = bags.with_instances(self.frame.place(bags).astype(np.float32))
+        self.expanded = expand(self.bags.instances)
+        self.Y = Y
+        self.weights = np.ones(len(Y), np.float32) if weights is None else weights.astype(np.float32)
+
+    def starts(self, wanted: int, iterations: float, rng: np.random.Generator) -> list[Array]:
+        """For each label, concepts at random instances of its positive bags.
+
+        A label gets fewer than ``wanted``, but at least two, if ``iterations`` from each would exceed its
+        share of a fixed amount of work.
+        """
+        count, width = self.bags.instances.shape
+        affordable = int(_WORK / (self.Y.shape[1] * iterations * count * (width + _OVERHEAD)))
+        # Weighted sampling without replacement, so that a large bag does not supply all the starts.
+        order = np.argsort(rng.exponential(size=count) * self.bags.sizes[self.bags.owners])
+        rows = (
+            order[label[self.bags.owners[order]]][: min(wanted, max(2, affordable))] for label in self.Y.T
+        )
+        scale = np.sqrt(_START_DISTANCE / (2 * width))
+        return [
+            np.pad(self.bags.instances[each], ((0, 0), (0, width)), constant_values=scale) for each in rows
+        ]
+
+    def run(self, climb: Climb, starts: list[Array]) -> list[Found]:
+        """Climb from every label's starts, in batches that mix the labels."""
+        labels = np.repeat(np.arange(len(starts)), [len(each) for each in starts])
+        stacked, size = np.vstack(starts), max(32, _CELLS_PER_BATCH // len(self.expanded))
+        batches = np.array_split(np.arange(len(stacked)), 1 + len(stacked) // (size + 1))
+        results = thread_map(lambda batch: climb(stacked[batch], self.Y[:, labels[batch]]), batches)
+        concepts, losses = map(np.concatenate, zip(*results, strict=True))
+        order = np.argsort(losses, kind="stable")
+        ranked = (order[labels[order] == label] for label in range(len(starts)))
+        return [Found(concepts[rows], losses[rows]) for rows in ranked]
+
+    def maximise_density(self, starts: list[Array], max_iter: int) -> list[Found]:
+        """Raise the Diverse Density from each start by L-BFGS."""
+
+        def climb(batch: Array, positive: Array) -> tuple[Array, Array]:
+            def objective(concepts: Array, which: Array) -> tuple[Array, Array]:
+                with np.errstate(over="ignore", invalid="ignore"):  # the line search rejects such a step
+                    return noisy_or_loss(
+                        self.expanded, self.bags, concepts, positive.take(which, axis=1), self.weights
+                    )
+
+            return minimise(objective, batch, max_iter=max_iter, tol=1e-4, first_step=0.1)[:2]
+
+        return self.run(climb, starts)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Coordinates without the constant features, in which a feature typically has unit variance."""
+
+    columns: Array
+    centre: Array
+    unit: float
+
+    @classmethod
+    def of(cls, bags: Bags) -> Self:
+        varies = np.ptp(bags.instances, axis=0) > 0
+        columns = np.flatnonzero(varies) if varies.any() else np.arange(1)
+        unit = np.sqrt(instance_spacing(bags) / (2 * len(columns)))
+        return cls(columns, bags.instances.mean(axis=0, dtype=float)[columns], float(unit))
+
+    def place(self, bags: Bags) -> Array:
+        return (bags.instances.take(self.columns, axis=1) - self.centre) / self.unit
+
+    def distances(self, bags: Bags, concepts: Array) -> Array:
+        return concept_distances(expand(self.place(bags)), concepts.astype(float))
+
+
+def noisy_or_loss(
+    expanded: Array, bags: Bags, concepts: Array, positive: Array, weights: Array | None = None
+) -> tuple[Array, Array]:
+    """Each concept's negative log Diverse Density, and its gradient. ``positive`` is (bags, concepts)."""
+    distances = concept_distances(expanded, concepts)
+    shifts = far_shifts(distances, bags) * positive
+    probabilities, misses = log_misses(distances, bags, shifts)
+    hits = -np.expm1(misses)
+    counts = 1 if weights is None else weights[:, None]
+    losses = (np.where(positive, shifts - np.log(hits), -misses) * counts).sum(axis=0, dtype=float)
+    slopes = np.where(positive, np.exp(np.maximum(misses, -20)) / hits, -1) * counts
+    slopes = np.repeat(slopes, bags.sizes, axis=0)
+    slopes *= probabilities
+    slopes /= 1 - probabilities
+    points, scales = halves(concepts)
+    moments = slopes.T @ expanded
+    (squares, sums), totals = halves(moments[:, :-1]), moments[:, -1:]
+    pull = totals * points - sums
+    return losses, 2 * np.hstack([scales**2 * pull, scales * (squares + points * (pull - sums))])
+
+
 def log_odds(distances: Array, bags: Bags) -> Array:
     """The logit of each bag's noisy-or probability, from its instances' distances."""
     shifts = far_shifts(distances, bags)
     _, misses = log_misses(distances, bags, shifts)
     return np.log(-np.expm1(misses)) - shifts - misses
+
+
+def halves(concepts: Array) -> tuple[Array, Array]:
+    """The points and the scales."""
+    width = concepts.shape[1] // 2
+    return concepts[:, :width], concepts[:, width:]
+
+
+def expand(instances: Array) -> Array:
+    """Rows (x^2, x, 1), in which every concept's distance is linear."""
+    return np.hstack([instances**2, instances, np.ones((len(instances), 1), instances.dtype)])
+
+
+def concept_distances(expanded: Array, concepts: Array) -> Array:
+    """(instances, concepts): the distances e."""
+    points, scales = halves(concepts)
+    weights = scales**2
+    constants = np.vecdot(weights, points**2)[:, None]
+    return expanded @ np.hstack([weights, -2 * weights * points, constants]).T
+
+
+@compiled()
+def bag_minima(distances: Array, offsets: Array) -> Array:
+    """(bags, concepts): the distance of each bag's nearest instance."""
+    minima = np.full((len(offsets) - 1, distances.shape[1]), np.inf, distances.dtype)
+    for bag in range(len(minima)):
+        least = minima[bag]
+        for row in range(offsets[bag], offsets[bag + 1]):
+            for column in range(len(least)):
+                least[column] = min(least[column], distances[row, column])
+    return minima
+
+
+@compiled()
+def _bag_sums(values: Array, offsets: Array) -> Array:
+    """``Bags.sum``, without building a sparse matrix at every step of the search."""
+    sums = np.zeros((len(offsets) - 1, values.shape[1]), values.dtype)
+    for bag, total in enumerate(sums):
+        for row in values[offsets[bag] : offsets[bag + 1]]:
+            for column in range(len(total)):
+                total[column] += row[column]
+    return sums
+
+
+def log_misses(distances: Array, bags: Bags, shifts: Array) -> tuple[Array, Array]:
+    """Each instance's probability and each bag's log P(none belongs), at distances less ``shifts``."""
+    exponents = np.repeat(shifts, bags.sizes, axis=0)
+    exponents -= distances
+    probabilities = np.exp(np.clip(exponents, -45, -NEAREST, out=exponents), out=exponents)
+    return probabilities, _bag_sums(np.log1p(-probabilities), bags.offsets)
+
+
+def far_shifts(distances: Array, bags: Bags) -> Array:
+    """What to take off a distant bag's distances, and off its log probability, so that neither underflows."""
+    return np.maximum(bag_minima(distances, bags.offsets) - _FAR, 0)

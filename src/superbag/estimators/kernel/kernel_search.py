@@ -44,31 +44,6 @@ class Candidate(NamedTuple):
     ridge: Ridge
 
 
-def similarity_models(kept: Sequence[tuple[float, Candidate]]) -> list[SimilarityModel]:
-    """The weighted sum of candidates, without their intercepts: a model for each scaling."""
-    models = []
-    for scaling, anchors in {c.scaling: c.anchors for _, c in kept}.items():
-        heads = [
-            Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
-            for weight, c in kept
-            if c.scaling is scaling
-        ]
-        models.append(SimilarityModel(scaling, anchors, tuple(heads)))
-    return models
-
-
-def described(kept: Sequence[tuple[float, Candidate]]) -> dict[str, dict[str, float]]:
-    """For ``best_params_``."""
-    return {
-        f"{c.form}/{c.scaling.name}": {
-            "width": c.width,
-            "alpha": c.ridge.alpha,
-            "weight": round(float(weight), 3),
-        }
-        for weight, c in kept
-    }
-
-
 @dataclass(frozen=True, eq=False)
 class KernelSearch:
     """Large sets are searched on a sample of their bags; only the winners are fitted on all of them."""
@@ -234,6 +209,31 @@ class KernelSearch:
         # The sample holds only part of each group, so the honest scores are those of the search.
         final = streamed_ridge(blocks, judged, [searched.alpha])
         return final._replace(held_out=searched.held_out, loss=searched.loss)
+
+
+def similarity_models(kept: Sequence[tuple[float, Candidate]]) -> list[SimilarityModel]:
+    """The weighted sum of candidates, without their intercepts: a model for each scaling."""
+    models = []
+    for scaling, anchors in {c.scaling: c.anchors for _, c in kept}.items():
+        heads = [
+            Head(c.form, c.width * c.unit, weight * c.ridge.coefficients)
+            for weight, c in kept
+            if c.scaling is scaling
+        ]
+        models.append(SimilarityModel(scaling, anchors, tuple(heads)))
+    return models
+
+
+def described(kept: Sequence[tuple[float, Candidate]]) -> dict[str, dict[str, float]]:
+    """For ``best_params_``."""
+    return {
+        f"{c.form}/{c.scaling.name}": {
+            "width": c.width,
+            "alpha": c.ridge.alpha,
+            "weight": round(float(weight), 3),
+        }
+        for weight, c in kept
+    }
 
 
 def _are_small(groups: Groups) -> bool:

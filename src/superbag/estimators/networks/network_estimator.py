@@ -31,24 +31,6 @@ def _are_layer_sizes(value: object) -> bool:
     return isinstance(value, list | tuple) and len(value) > 0 and all(map(at_least(1).holds, value))
 
 
-class Inputs(NamedTuple):
-    """Centred, and in one unit for all features: the step size suits any scaling, and none is undone."""
-
-    centre: Array
-    unit: float
-
-    @classmethod
-    def of(cls, bags: Bags) -> Inputs:
-        centre = bags.instances.mean(axis=0, dtype=float)
-        return cls(centre, _spread(bags, centre))
-
-    def __call__(self, bags: Bags, dtype: type = np.float64) -> Bags:
-        inputs: Array = np.empty(bags.instances.shape, dtype)
-        np.subtract(bags.instances, self.centre, out=inputs)
-        inputs /= self.unit
-        return bags.with_instances(inputs)
-
-
 class NetworkEstimator(BagEstimator):
     """Each restart holds out another inner fold to stop on."""
 
@@ -114,27 +96,6 @@ class NetworkEstimator(BagEstimator):
         return Network.random([n_features, *self.hidden], n_outputs, n_attention, rng)
 
 
-def _require_torch(method: str) -> None:
-    try:
-        import torch  # noqa: F401
-    except ImportError as error:
-        raise InputError(
-            f"Fitting {method} needs torch: install superbag with its extra, 'superbag[deep]'."
-        ) from error
-
-
-def _spread(bags: Bags, centre: Array) -> float:
-    """The root of the features' mean variance, or 1 if all are constant."""
-    parts = (bags[span].instances - centre for span in bags.spans(_MOST_INSTANCES_PER_BATCH))
-    return float(np.sqrt(sum(np.vdot(part, part) for part in parts) / bags.instances.size)) or 1.0
-
-
-def _batch_size_for(bags: Bags) -> int:
-    wanted = np.clip(len(bags) // _BATCHES_PER_EPOCH, _FEWEST_BAGS_PER_BATCH, _MOST_BAGS_PER_BATCH)
-    affordable = max(_MOST_INSTANCES_PER_BATCH // bags.sizes.mean(), 1)
-    return int(min(wanted, affordable))
-
-
 class NetworkClassifier(InstanceScoring, NetworkEstimator):
     """Base class of ``mi-net`` and ``attention``."""
 
@@ -197,3 +158,42 @@ class NetworkClassifier(InstanceScoring, NetworkEstimator):
     def _instance_scores(self, bags: Bags) -> Array:
         inputs = Inputs(self._centre, self._unit)(bags)
         return np.mean([network.instance_scores(inputs) for network in self._networks], axis=0)
+
+
+class Inputs(NamedTuple):
+    """Centred, and in one unit for all features: the step size suits any scaling, and none is undone."""
+
+    centre: Array
+    unit: float
+
+    @classmethod
+    def of(cls, bags: Bags) -> Inputs:
+        centre = bags.instances.mean(axis=0, dtype=float)
+        return cls(centre, _spread(bags, centre))
+
+    def __call__(self, bags: Bags, dtype: type = np.float64) -> Bags:
+        inputs: Array = np.empty(bags.instances.shape, dtype)
+        np.subtract(bags.instances, self.centre, out=inputs)
+        inputs /= self.unit
+        return bags.with_instances(inputs)
+
+
+def _spread(bags: Bags, centre: Array) -> float:
+    """The root of the features' mean variance, or 1 if all are constant."""
+    parts = (bags[span].instances - centre for span in bags.spans(_MOST_INSTANCES_PER_BATCH))
+    return float(np.sqrt(sum(np.vdot(part, part) for part in parts) / bags.instances.size)) or 1.0
+
+
+def _require_torch(method: str) -> None:
+    try:
+        import torch  # noqa: F401
+    except ImportError as error:
+        raise InputError(
+            f"Fitting {method} needs torch: install superbag with its extra, 'superbag[deep]'."
+        ) from error
+
+
+def _batch_size_for(bags: Bags) -> int:
+    wanted = np.clip(len(bags) // _BATCHES_PER_EPOCH, _FEWEST_BAGS_PER_BATCH, _MOST_BAGS_PER_BATCH)
+    affordable = max(_MOST_INSTANCES_PER_BATCH // bags.sizes.mean(), 1)
+    return int(min(wanted, affordable))

@@ -46,196 +46,6 @@ _FARTHEST = 8.0  # standard deviations; beyond, a square would make a wild predi
 _TREES = 300
 
 
-class Kernel(Protocol):
-    def vectors(self, bags: Bags) -> Array: ...
-
-    def __call__(self, vectors: Array, anchors: Array) -> Array: ...
-
-
-class MeanKernel(NamedTuple):
-    """A Gaussian on standardised means. It suits a target that every instance adds to."""
-
-    scaler: BagScaler
-    width: float
-
-    @classmethod
-    def candidates(cls, bags: Bags) -> list[MeanKernel]:
-        scaler = BagScaler("standard").fit([bags.mean(bags.instances)])
-        vectors = cls(scaler, 1.0).vectors(bags[sample(len(bags), _EXAMINED_BAGS)])
-        unit = typical_distance(squared_distances(vectors, vectors))
-        return [cls(scaler, width * unit) for width in _WIDTHS]
-
-    def vectors(self, bags: Bags) -> Array:
-        return in_float64(self.scaler.transform([bags.mean(bags.instances)])).instances
-
-    def __call__(self, vectors: Array, anchors: Array) -> Array:
-        return gaussian(squared_distances(vectors, anchors), self.width)
-
-
-class TanimotoKernel(NamedTuple):
-    """sum(min(a, b)) / sum(max(a, b)), on the roots of counts (Ralaivola et al., 2005)."""
-
-    columns: Array
-
-    def vectors(self, bags: Bags) -> Array:
-        counts = np.maximum.reduceat(bags.instances[:, self.columns], bags.offsets[:-1])
-        return np.sqrt(counts.clip(0), dtype=np.float32)
-
-    def __call__(self, vectors: Array, anchors: Array) -> Array:
-        by_column, shared = np.ascontiguousarray(anchors.T), np.empty((len(vectors), len(anchors)))
-        for row, vector in enumerate(vectors):
-            present = np.flatnonzero(vector)  # few, in a fingerprint
-            shared[row] = np.minimum(by_column[present], vector[present, None]).sum(axis=0, dtype=float)
-        either = vectors.sum(axis=1, dtype=float)[:, None] + anchors.sum(axis=1, dtype=float) - shared
-        return np.divide(shared, either, out=np.ones_like(shared), where=either > 0)
-
-
-def fingerprint_columns(bags: Bags) -> Array:
-    """Many columns of counts in which nearly every bag's instances agree; or none."""
-    examined = [bags[bag] for bag in sample(len(bags), _EXAMINED_BAGS)]
-    lowest, highest = (np.array([end(bag, axis=0) for bag in examined]) for end in (np.min, np.max))
-    columns = np.flatnonzero(((lowest >= 0) & (lowest % 1 == 0) & (highest % 1 == 0)).all(axis=0))
-    is_uniform = (lowest == highest)[:, columns].all(axis=1)
-    is_fingerprint = len(columns) >= _SHORTEST_FINGERPRINT and is_uniform.mean() >= _SHARE_OF_UNIFORM_BAGS
-    return columns if is_fingerprint else columns[:0]
-
-
-class VectorRidge(NamedTuple):
-    kernel: Kernel
-    anchors: Array
-    coefficients: Array
-    intercept: float
-
-    def __call__(self, bags: Bags) -> Array:
-        return self.kernel(self.kernel.vectors(bags), self.anchors) @ self.coefficients + self.intercept
-
-
-def fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) -> Fit:
-    """With the best of kernels that share their vectors, on the targets and held-out bags of ``search``."""
-    chosen = search.judged
-    anchors = kernels[0].vectors(bags if search.is_dual else bags[chosen])
-    problem = search.targets[chosen], search.alphas, search.rows(chosen), search.criterion
-    fits = [(kernel, kernel_ridge(kernel(anchors, anchors), *problem)) for kernel in kernels]
-    kernel, ridge = min(fits, key=lambda fit: fit[1].loss)
-    if not search.is_dual:
-        # Nyström's features. An anchor is fitted better than a new bag is, so none is of a judged group.
-        groups = search.prototypes.train.groups.of
-        others = np.flatnonzero(~np.isin(groups, groups[chosen]))
-        others = others if len(others) >= len(chosen) else np.arange(len(bags))  # the groups are large
-        anchors = kernel.vectors(bags[others[sample(len(others), _MOST_ANCHORS)]])
-        values, axes = linalg.eigh(kernel(anchors, anchors))
-        is_kept = values > _LEAST_EIGENVALUE * values[-1]
-        basis = axes[:, is_kept] / np.sqrt(values[is_kept])
-        ridge = search.streamed(lambda part: kernel(kernel.vectors(part), anchors) @ basis, ridge, bags)
-        ridge = ridge._replace(coefficients=basis @ ridge.coefficients)
-    held_out = np.full(len(bags), np.nan)
-    held_out[chosen] = ridge.held_out[:, 0]
-    predictor = VectorRidge(kernel, anchors, ridge.coefficients[:, 0], float(ridge.intercepts[0]))
-    return Fit(predictor, held_out, {"alpha": ridge.alpha})
-
-
-class PrimaryInstance(NamedTuple):
-    """A sum of concepts, or of their curves, on standardised instances."""
-
-    scaling: Scaling
-    concepts: WeightedSum
-
-    def __call__(self, bags: Bags) -> Array:
-        return self.concepts(_standardised(self.scaling, bags))
-
-
-class Curves(NamedTuple):
-    """A smooth curve for each feature of the instance that a concept picks, added up."""
-
-    concept: Concept
-    coefficients: Array
-    intercept: float
-
-    @classmethod
-    def fit(cls, concept: Concept, bags: Bags, target: Array, rows: Rows) -> Curves:
-        """By ridge regression, in which the features that the concept leans on bend most freely."""
-        relevance = np.hypot(concept.linear, concept.quadratic)
-        units = np.repeat(np.sqrt(relevance / (relevance.max() or 1)), len(_KNOTS))
-        ridge = feature_ridge(_bumps(concept, bags) * units, target[:, None], _ALPHAS, rows, squared_error)
-        return cls(concept, ridge.coefficients[:, 0] * units, float(ridge.intercepts[0]))
-
-    def __call__(self, bags: Bags) -> Array:
-        return _bumps(self.concept, bags) @ self.coefficients + self.intercept
-
-
-def _bumps(concept: Concept, bags: Bags) -> Array:
-    """(N, 7 d): a Gaussian at each knot, of each feature of each bag's best instance."""
-    best = np.lexsort((-concept.energies(bags.instances), bags.owners))[bags.offsets[:-1]]
-    return np.exp(-((bags.instances[best, :, None] - _KNOTS) ** 2) / 2).reshape(len(bags), -1)
-
-
-def fit_primary_instance(train: MeasuredBags, rng: np.random.Generator) -> dict[str, Fit]:
-    """Two learners, each the mean of the inner folds' fits: a concept, and curves on what it picks.
-
-    A concept is diverse density for continuous targets (Amar, Dooly, Goldman and Zhang, 2001). Each fold
-    chooses by itself whether nearness to it raises or lowers the target.
-    """
-    n_folds = _FOLDS_OF_FEW_BAGS if len(train.bags) <= _FEW_BAGS else INNER_FOLDS
-    scaling, folds = Scaling.fit("standard", train.bags, None), train.held_out(n_folds, rng)
-    bags, first_priority = _standardised(scaling, train.bags), rng.random(len(train.bags.instances))
-    most_bags = max(_MOST_VALUES // (_FEWEST_PER_BAG * bags.n_features), _FEWEST_BAGS)
-
-    def fit(held: Array) -> tuple[Predictor, Predictor]:
-        rest = np.flatnonzero(~held)
-        some, few = rest[sample(len(rest), most_bags)], rest[sample(len(rest), _MOST_BAGS_OF_CURVES)]
-        problem = bags[some], train.weights[some], first_priority[bags.rows(some)]
-        fits = {sign: _anneal(sign * train.target[some], *problem) for sign in (1.0, -1.0)}
-        sign = min(fits, key=lambda sign: fits[sign][1])
-        concept, groups = fits[sign][0], train.groups[few]
-        rows = Rows(train.weights[few], groups if groups.count > 1 else Groups.singletons(len(few)))
-        signed = WeightedSum(0.0, [sign], [concept])
-        return signed, Curves.fit(concept, bags[few], train.target[few], rows) if len(few) > 1 else signed
-
-    def mean_of(predictors: Sequence[Predictor]) -> Fit:
-        held_out = np.empty(len(bags))
-        for held, predictor in zip(folds, predictors, strict=True):
-            held_out[held] = predictor(bags[held])
-        mean = WeightedSum(0.0, [1 / len(folds)] * len(folds), list(predictors))
-        return Fit(PrimaryInstance(scaling, mean), held_out)
-
-    concepts, curves = zip(*thread_map(fit, folds), strict=True)
-    return {"primary instance": mean_of(concepts), "primary curves": mean_of(curves)}
-
-
-def _standardised(scaling: Scaling, bags: Bags) -> Bags:
-    points = scaling(bags.instances)
-    return bags.with_instances(points.clip(-_FARTHEST, _FARTHEST, out=points))
-
-
-def _anneal(target: Array, bags: Bags, weights: Array, first_priority: Array) -> tuple[Concept, float]:
-    """From no concept, through falling temperatures. ``first_priority`` picks among many instances."""
-    per_bag = max(_MOST_VALUES // (len(bags) * bags.n_features), _FEWEST_PER_BAG)
-    point, priority = np.zeros(2 * bags.n_features + 3), first_priority
-    places = np.arange(len(priority)) - bags.offsets[bags.owners]
-    for temperature in TEMPERATURES:
-        likeliest = bags.keeping(np.sort(np.lexsort((-priority, bags.owners))[places < per_bag]))
-        precise = likeliest.with_instances(likeliest.instances.astype(float))
-        point, value = ConceptProblem(precise, target, weights, _PENALTY).improve(point, temperature)
-        priority = Concept.of(point).energies(bags.instances)
-    return Concept.of(point), value
-
-
-def _reduced(bags: Bags, columns: Array | None, limit: int | None) -> Bags:
-    bags = bags if columns is None else bags.with_instances(np.ascontiguousarray(bags.instances[:, columns]))
-    return bags if limit is None else evenly_thinned(bags, limit)
-
-
-class OnPart(NamedTuple):
-    """A predictor that sees only some ``columns``, and at most ``limit`` instances of a bag. None is all."""
-
-    columns: Array | None
-    limit: int | None
-    predictor: Predictor
-
-    def __call__(self, bags: Bags) -> Array:
-        return self.predictor(_reduced(bags, self.columns, self.limit))
-
-
 class AutoRegressor(BagRegressor):
     """Stack kernel C2B under five scalings, two models of the deciding instance, and three of whole bags.
 
@@ -303,3 +113,193 @@ class AutoRegressor(BagRegressor):
         if len(fingerprint):
             others["fingerprint"] = fit_vector_ridge([TanimotoKernel(fingerprint)], train.bags, search)
         return stacked(search, found, others, rng, partial(OnPart, columns, limit))
+
+
+class OnPart(NamedTuple):
+    """A predictor that sees only some ``columns``, and at most ``limit`` instances of a bag. None is all."""
+
+    columns: Array | None
+    limit: int | None
+    predictor: Predictor
+
+    def __call__(self, bags: Bags) -> Array:
+        return self.predictor(_reduced(bags, self.columns, self.limit))
+
+
+def _reduced(bags: Bags, columns: Array | None, limit: int | None) -> Bags:
+    bags = bags if columns is None else bags.with_instances(np.ascontiguousarray(bags.instances[:, columns]))
+    return bags if limit is None else evenly_thinned(bags, limit)
+
+
+def fit_primary_instance(train: MeasuredBags, rng: np.random.Generator) -> dict[str, Fit]:
+    """Two learners, each the mean of the inner folds' fits: a concept, and curves on what it picks.
+
+    A concept is diverse density for continuous targets (Amar, Dooly, Goldman and Zhang, 2001). Each fold
+    chooses by itself whether nearness to it raises or lowers the target.
+    """
+    n_folds = _FOLDS_OF_FEW_BAGS if len(train.bags) <= _FEW_BAGS else INNER_FOLDS
+    scaling, folds = Scaling.fit("standard", train.bags, None), train.held_out(n_folds, rng)
+    bags, first_priority = _standardised(scaling, train.bags), rng.random(len(train.bags.instances))
+    most_bags = max(_MOST_VALUES // (_FEWEST_PER_BAG * bags.n_features), _FEWEST_BAGS)
+
+    def fit(held: Array) -> tuple[Predictor, Predictor]:
+        rest = np.flatnonzero(~held)
+        some, few = rest[sample(len(rest), most_bags)], rest[sample(len(rest), _MOST_BAGS_OF_CURVES)]
+        problem = bags[some], train.weights[some], first_priority[bags.rows(some)]
+        fits = {sign: _anneal(sign * train.target[some], *problem) for sign in (1.0, -1.0)}
+        sign = min(fits, key=lambda sign: fits[sign][1])
+        concept, groups = fits[sign][0], train.groups[few]
+        rows = Rows(train.weights[few], groups if groups.count > 1 else Groups.singletons(len(few)))
+        signed = WeightedSum(0.0, [sign], [concept])
+        return signed, Curves.fit(concept, bags[few], train.target[few], rows) if len(few) > 1 else signed
+
+    def mean_of(predictors: Sequence[Predictor]) -> Fit:
+        held_out = np.empty(len(bags))
+        for held, predictor in zip(folds, predictors, strict=True):
+            held_out[held] = predictor(bags[held])
+        mean = WeightedSum(0.0, [1 / len(folds)] * len(folds), list(predictors))
+        return Fit(PrimaryInstance(scaling, mean), held_out)
+
+    concepts, curves = zip(*thread_map(fit, folds), strict=True)
+    return {"primary instance": mean_of(concepts), "primary curves": mean_of(curves)}
+
+
+def _anneal(target: Array, bags: Bags, weights: Array, first_priority: Array) -> tuple[Concept, float]:
+    """From no concept, through falling temperatures. ``first_priority`` picks among many instances."""
+    per_bag = max(_MOST_VALUES // (len(bags) * bags.n_features), _FEWEST_PER_BAG)
+    point, priority = np.zeros(2 * bags.n_features + 3), first_priority
+    places = np.arange(len(priority)) - bags.offsets[bags.owners]
+    for temperature in TEMPERATURES:
+        likeliest = bags.keeping(np.sort(np.lexsort((-priority, bags.owners))[places < per_bag]))
+        precise = likeliest.with_instances(likeliest.instances.astype(float))
+        point, value = ConceptProblem(precise, target, weights, _PENALTY).improve(point, temperature)
+        priority = Concept.of(point).energies(bags.instances)
+    return Concept.of(point), value
+
+
+class PrimaryInstance(NamedTuple):
+    """A sum of concepts, or of their curves, on standardised instances."""
+
+    scaling: Scaling
+    concepts: WeightedSum
+
+    def __call__(self, bags: Bags) -> Array:
+        return self.concepts(_standardised(self.scaling, bags))
+
+
+def _standardised(scaling: Scaling, bags: Bags) -> Bags:
+    points = scaling(bags.instances)
+    return bags.with_instances(points.clip(-_FARTHEST, _FARTHEST, out=points))
+
+
+class Curves(NamedTuple):
+    """A smooth curve for each feature of the instance that a concept picks, added up."""
+
+    concept: Concept
+    coefficients: Array
+    intercept: float
+
+    @classmethod
+    def fit(cls, concept: Concept, bags: Bags, target: Array, rows: Rows) -> Curves:
+        """By ridge regression, in which the features that the concept leans on bend most freely."""
+        relevance = np.hypot(concept.linear, concept.quadratic)
+        units = np.repeat(np.sqrt(relevance / (relevance.max() or 1)), len(_KNOTS))
+        ridge = feature_ridge(_bumps(concept, bags) * units, target[:, None], _ALPHAS, rows, squared_error)
+        return cls(concept, ridge.coefficients[:, 0] * units, float(ridge.intercepts[0]))
+
+    def __call__(self, bags: Bags) -> Array:
+        return _bumps(self.concept, bags) @ self.coefficients + self.intercept
+
+
+def _bumps(concept: Concept, bags: Bags) -> Array:
+    """(N, 7 d): a Gaussian at each knot, of each feature of each bag's best instance."""
+    best = np.lexsort((-concept.energies(bags.instances), bags.owners))[bags.offsets[:-1]]
+    return np.exp(-((bags.instances[best, :, None] - _KNOTS) ** 2) / 2).reshape(len(bags), -1)
+
+
+def fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) -> Fit:
+    """With the best of kernels that share their vectors, on the targets and held-out bags of ``search``."""
+    chosen = search.judged
+    anchors = kernels[0].vectors(bags if search.is_dual else bags[chosen])
+    problem = search.targets[chosen], search.alphas, search.rows(chosen), search.criterion
+    fits = [(kernel, kernel_ridge(kernel(anchors, anchors), *problem)) for kernel in kernels]
+    kernel, ridge = min(fits, key=lambda fit: fit[1].loss)
+    if not search.is_dual:
+        # Nyström's features. An anchor is fitted better than a new bag is, so none is of a judged group.
+        groups = search.prototypes.train.groups.of
+        others = np.flatnonzero(~np.isin(groups, groups[chosen]))
+        others = others if len(others) >= len(chosen) else np.arange(len(bags))  # the groups are large
+        anchors = kernel.vectors(bags[others[sample(len(others), _MOST_ANCHORS)]])
+        values, axes = linalg.eigh(kernel(anchors, anchors))
+        is_kept = values > _LEAST_EIGENVALUE * values[-1]
+        basis = axes[:, is_kept] / np.sqrt(values[is_kept])
+        ridge = search.streamed(lambda part: kernel(kernel.vectors(part), anchors) @ basis, ridge, bags)
+        ridge = ridge._replace(coefficients=basis @ ridge.coefficients)
+    held_out = np.full(len(bags), np.nan)
+    held_out[chosen] = ridge.held_out[:, 0]
+    predictor = VectorRidge(kernel, anchors, ridge.coefficients[:, 0], float(ridge.intercepts[0]))
+    return Fit(predictor, held_out, {"alpha": ridge.alpha})
+
+
+class VectorRidge(NamedTuple):
+    kernel: Kernel
+    anchors: Array
+    coefficients: Array
+    intercept: float
+
+    def __call__(self, bags: Bags) -> Array:
+        return self.kernel(self.kernel.vectors(bags), self.anchors) @ self.coefficients + self.intercept
+
+
+class Kernel(Protocol):
+    def vectors(self, bags: Bags) -> Array: ...
+
+    def __call__(self, vectors: Array, anchors: Array) -> Array: ...
+
+
+class MeanKernel(NamedTuple):
+    """A Gaussian on standardised means. It suits a target that every instance adds to."""
+
+    scaler: BagScaler
+    width: float
+
+    @classmethod
+    def candidates(cls, bags: Bags) -> list[MeanKernel]:
+        scaler = BagScaler("standard").fit([bags.mean(bags.instances)])
+        vectors = cls(scaler, 1.0).vectors(bags[sample(len(bags), _EXAMINED_BAGS)])
+        unit = typical_distance(squared_distances(vectors, vectors))
+        return [cls(scaler, width * unit) for width in _WIDTHS]
+
+    def vectors(self, bags: Bags) -> Array:
+        return in_float64(self.scaler.transform([bags.mean(bags.instances)])).instances
+
+    def __call__(self, vectors: Array, anchors: Array) -> Array:
+        return gaussian(squared_distances(vectors, anchors), self.width)
+
+
+class TanimotoKernel(NamedTuple):
+    """sum(min(a, b)) / sum(max(a, b)), on the roots of counts (Ralaivola et al., 2005)."""
+
+    columns: Array
+
+    def vectors(self, bags: Bags) -> Array:
+        counts = np.maximum.reduceat(bags.instances[:, self.columns], bags.offsets[:-1])
+        return np.sqrt(counts.clip(0), dtype=np.float32)
+
+    def __call__(self, vectors: Array, anchors: Array) -> Array:
+        by_column, shared = np.ascontiguousarray(anchors.T), np.empty((len(vectors), len(anchors)))
+        for row, vector in enumerate(vectors):
+            present = np.flatnonzero(vector)  # few, in a fingerprint
+            shared[row] = np.minimum(by_column[present], vector[present, None]).sum(axis=0, dtype=float)
+        either = vectors.sum(axis=1, dtype=float)[:, None] + anchors.sum(axis=1, dtype=float) - shared
+        return np.divide(shared, either, out=np.ones_like(shared), where=either > 0)
+
+
+def fingerprint_columns(bags: Bags) -> Array:
+    """Many columns of counts in which nearly every bag's instances agree; or none."""
+    examined = [bags[bag] for bag in sample(len(bags), _EXAMINED_BAGS)]
+    lowest, highest = (np.array([end(bag, axis=0) for bag in examined]) for end in (np.min, np.max))
+    columns = np.flatnonzero(((lowest >= 0) & (lowest % 1 == 0) & (highest % 1 == 0)).all(axis=0))
+    is_uniform = (lowest == highest)[:, columns].all(axis=1)
+    is_fingerprint = len(columns) >= _SHORTEST_FINGERPRINT and is_uniform.mean() >= _SHARE_OF_UNIFORM_BAGS
+    return columns if is_fingerprint else columns[:0]

@@ -23,6 +23,38 @@ _CELLS_PER_PASS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 64, 4096
 
 
 @dataclass(frozen=True, eq=False)
+class InstanceModel:
+    """The F fits of one label in one space, one for each inner fold. They share their ``support``.
+
+    Fit j gives an instance the evidence sum_s coefficients[s, j] k(x, s) + intercepts[j], and a bag the mean
+    of its ``counts[j]`` highest. The bag's score is the mean over the fits.
+    """
+
+    space: Space
+    support: Array
+    origins: Array  # (S, 2): each support instance's training bag, and its place there
+    coefficients: Array
+    intercepts: Array
+    counts: Array
+
+    def evidence(self, instances: Array) -> Array:
+        """(T, F)."""
+        found = expansions(self.space, self.support, self.coefficients, instances, instances.dtype.type)
+        return found + self.intercepts.astype(found.dtype)
+
+    def pooled(self, evidence: Array, bags: Bags) -> Array:
+        """(N, F): each fit's score of each bag."""
+        fits = zip(evidence.T, self.counts, strict=True)
+        return np.column_stack([top_mean(values, bags.offsets, int(count)) for values, count in fits])
+
+    def influence(self, bags: Bags) -> Array:
+        """(N, S): each support instance's part of the score of each bag's best instance."""
+        best = top_rows(self.evidence(bags.instances).mean(axis=1), bags.offsets, 1)[:, 0]
+        similarities = self.space.kernel_with(self.support)(self.space.place(bags.instances[best]))
+        return similarities * self.coefficients.mean(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
 class Space:
     """The radial kernel (1 + |x - z|^2 / (8 width))^-8, or without a width a linear one.
 
@@ -149,35 +181,3 @@ def top_mean(values: Array, offsets: Array, count: int) -> Array:
     """The mean of each bag's ``count`` highest values, or of all that it has."""
     rows = top_rows(values, offsets, count)
     return np.mean(values[rows], axis=1, where=rows >= 0, dtype=float)
-
-
-@dataclass(frozen=True, eq=False)
-class InstanceModel:
-    """The F fits of one label in one space, one for each inner fold. They share their ``support``.
-
-    Fit j gives an instance the evidence sum_s coefficients[s, j] k(x, s) + intercepts[j], and a bag the mean
-    of its ``counts[j]`` highest. The bag's score is the mean over the fits.
-    """
-
-    space: Space
-    support: Array
-    origins: Array  # (S, 2): each support instance's training bag, and its place there
-    coefficients: Array
-    intercepts: Array
-    counts: Array
-
-    def evidence(self, instances: Array) -> Array:
-        """(T, F)."""
-        found = expansions(self.space, self.support, self.coefficients, instances, instances.dtype.type)
-        return found + self.intercepts.astype(found.dtype)
-
-    def pooled(self, evidence: Array, bags: Bags) -> Array:
-        """(N, F): each fit's score of each bag."""
-        fits = zip(evidence.T, self.counts, strict=True)
-        return np.column_stack([top_mean(values, bags.offsets, int(count)) for values, count in fits])
-
-    def influence(self, bags: Bags) -> Array:
-        """(N, S): each support instance's part of the score of each bag's best instance."""
-        best = top_rows(self.evidence(bags.instances).mean(axis=1), bags.offsets, 1)[:, 0]
-        similarities = self.space.kernel_with(self.support)(self.space.place(bags.instances[best]))
-        return similarities * self.coefficients.mean(axis=1)

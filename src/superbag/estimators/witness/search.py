@@ -46,172 +46,100 @@ _BACKGROUND_PER_BAG, _MOST_BACKGROUND = 2, 400
 _MOST_CANDIDATES, _FEWEST_PER_BAG, _MOST_CANDIDATES_PER_BAG = 4000, 3, 24
 
 
-class Candidates:
-    """The instances that a fit may choose from: rising ``rows``, with at least one of every bag."""
+class Plan(NamedTuple):
+    """The witnesses of column ``side`` are searched for in ``space``, from the first guess ``start``."""
 
-    def __init__(self, bags: Bags, space: Space, rows: Array) -> None:
-        self.rows = rows
-        self.is_complete = len(rows) == len(bags.instances)
-        self.owners = bags.owners[rows]
-        self.offsets = np.searchsorted(rows, bags.offsets)
-        self._points = space.points(bags.instances[rows])
-        self._kernel = space.kernel_with(self._points)
-        self._columns: dict[int, Array] = {}
-
-    def positions(self, rows: Array) -> Array:
-        return np.searchsorted(self.rows, rows)
-
-    def columns(self, rows: Array) -> Array:
-        """(len(rows), len(self.rows)): the kernel between some of the candidates and all of them."""
-        if new := [row for row in rows.tolist() if row not in self._columns]:
-            self._columns.update(
-                zip(new, self._kernel(self._points[self.positions(np.array(new))]), strict=True)
-            )
-        return np.array([self._columns[row] for row in rows.tolist()])
+    space: Space
+    side: int
+    start: str
 
 
-class Neighbours(NamedTuple):
-    """Two (T, k) arrays, nearest first. An infinite distance marks a place that no bag fills."""
+class WitnessSearch:
+    """The search in one training set: ``plan`` chooses how to search, and ``fit`` carries that out."""
 
-    bags: Array
-    distances: Array
+    def __init__(self, train: SuperBags, spaces: Sequence[Space], rng: np.random.Generator) -> None:
+        self._train, self._bags, self._spaces = train, train.bags, spaces
+        self._starts = Starts(train.bags, train.groups, spaces, rng)
+        n_background = min(_BACKGROUND_PER_BAG * len(train.bags), _MOST_BACKGROUND)
+        self._background = sample(len(train.bags.instances), n_background, rng)
+        self._all_instances: dict[Space, Candidates] = {}
 
+    def plan(self, kind: str, sides: Sequence[int]) -> Plan:
+        """The space of that kind, the side and the start under which a short search does best."""
+        scores: dict[Plan, float] = {}
+        for space in (space for space in self._spaces if space.kind == kind):
+            plans = [Plan(space, side, start) for side in sides for start in self._starts.names(space)]
+            ridges = [self._begin(plan, [self._train.weights])[0] for plan in plans]
+            self._run(space, ridges, _PILOT_ROUNDS)
+            scores |= {plan: ridge.pooling.correlation for plan, ridge in zip(plans, ridges, strict=True)}
+        return max(scores, key=scores.__getitem__)
 
-def nearest_bags(bags: Bags, groups: Groups, scaling: Scaling, rng: np.random.Generator) -> Neighbours:
-    """The smallest entries of each column of the instance-to-bag table (Eq. 2), without making the table.
-
-    Instances are sorted into cells by k-means. Each meets only those for which its cell is the nearest or
-    the next, so the time grows with the instances and not with their square. A single cell is exact.
-    """
-    shape = len(bags.instances), int(np.clip(len(bags) // _BAGS_PER_NEIGHBOUR, 1, _MOST_NEIGHBOURS))
-    found = Neighbours(np.zeros(shape, np.min_scalar_type(len(bags))), np.full(shape, np.inf, np.float32))
-    own, second = _two_nearest_cells(bags.instances, scaling, rng)
-
-    def fill(cell: int) -> None:
-        members, compared = np.flatnonzero(own == cell), np.flatnonzero((own == cell) | (second == cell))
-        compared = compared[sample(len(compared), _MOST_COMPARED)]
-        present, sizes = np.unique(bags.owners[compared], return_counts=True)
-        parts = Bags.from_sizes(scaling.in_float32(bags.instances[compared]), sizes)
-        for rows in np.array_split(members, -(-len(members) // _ROWS_PER_PASS)):
-            table = np.ascontiguousarray(nearest_table(scaling.in_float32(bags.instances[rows]), parts).T)
-            table[groups.of[bags.owners[rows], None] == groups.of[present]] = np.inf
-            nearest = _smallest(table, shape[1])
-            found.bags[rows, : nearest.shape[1]] = present[nearest]
-            found.distances[rows, : nearest.shape[1]] = np.take_along_axis(table, nearest, axis=1)
-
-    thread_map(fill, np.unique(own))
-    return found
-
-
-def _smallest(table: Array, count: int) -> Array:
-    """The columns of each row's smallest entries, in rising order. Entries must not be negative."""
-    # Such floats sort as their bits do, and sorting whole numbers is several times faster than argsort.
-    keys = np.abs(table).view(np.uint32).astype(np.uint64) << 32 | np.arange(table.shape[1], dtype=np.uint64)
-    keys.sort(axis=1)
-    return keys[:, :count].astype(np.uint32)
-
-
-def _two_nearest_cells(instances: Array, scaling: Scaling, rng: np.random.Generator) -> tuple[Array, Array]:
-    if len(instances) <= _MOST_COMPARED:
-        return np.zeros(len(instances), int), np.zeros(len(instances), int)
-    centres = _centres(instances, scaling, min(len(instances) // _CELL_SIZE, _MOST_CELLS), rng)
-
-    def two_nearest(start: int) -> Array:
-        distances = squared_distances(scaling.in_float32(instances[start : start + _ROWS_PER_PASS]), centres)
-        nearest = distances.argmin(axis=1)
-        distances[np.arange(len(nearest)), nearest] = np.inf
-        return np.stack([nearest, distances.argmin(axis=1)])
-
-    own, second = np.hstack(thread_map(two_nearest, range(0, len(instances), _ROWS_PER_PASS)))
-    return own.astype(np.int16), second.astype(np.int16)
-
-
-def _centres(instances: Array, scaling: Scaling, count: int, rng: np.random.Generator) -> Array:
-    """A few rounds of Lloyd's algorithm on a sample."""
-    points = scaling.in_float32(instances[sample(len(instances), count * _ROWS_PER_CENTRE, rng)])
-    centres = points[sample(len(points), count, rng)]
-    for _ in range(_LLOYD_ITERATIONS):
-        cell_of = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
-        shares = (1 / np.bincount(cell_of)[cell_of]).astype(np.float32)
-        centres = sparse.csr_array((shares, (cell_of, np.arange(len(points))))) @ points
-    return centres
-
-
-class Starts:
-    """What the guesses need and labels do not change, computed once for all labels and folds."""
-
-    def __init__(self, bags: Bags, groups: Groups, spaces: Sequence[Space], rng: np.random.Generator) -> None:
-        self._instances = bags.instances
-        _, self._lowest, self._highest = np.split(pool(bags), 3, axis=1)
-        radial_scalings = [space.scaling for space in spaces if space.kind == "radial"]
-        self._neighbours = {scaling: nearest_bags(bags, groups, scaling, rng) for scaling in radial_scalings}
-
-    def names(self, space: Space) -> list[str]:
-        by_neighbours = ["neighbours"] if space.scaling in self._neighbours else []
-        return by_neighbours + (["contrast", "length"] if space.kind == "linear" else [])
-
-    def scores(self, name: str, space: Space, votes: Sequence[Array]) -> Sequence[Array]:
-        """For each set of :func:`standard_votes`, a score per instance."""
-        if name == "neighbours":
-            return [neighbourhood_evidence(self._neighbours[space.scaling], each) for each in votes]
-        if name == "length":
-            return [in_passes(lambda part: space.points(part)[:, -1].copy(), self._instances)] * len(votes)
-        extremes = space.scaling(self._lowest), space.scaling(self._highest)
-        directions = np.column_stack([contrast_direction(*extremes, each) for each in votes]).astype(
-            np.float32
+    def fit(self, plan: Plan, folds: Sequence[Array]) -> InstanceModel:
+        """A fit for each of the masks of held-out bags. Each must leave bags with and without the label."""
+        train = self._train
+        ridges = self._begin(plan, [train.weights * ~held for held in folds])
+        self._run(plan.space, ridges, _ROUNDS)
+        rows, coefficients = _side_by_side(ridges)
+        _, counts, slopes, intercepts = np.array([ridge.pooling for ridge in ridges]).T
+        return InstanceModel(
+            plan.space,
+            plan.space.points(self._bags.instances[rows]),
+            train.origins(rows),
+            coefficients * slopes,
+            intercepts + slopes * [ridge.intercept for ridge in ridges],
+            counts.astype(int),
         )
-        return list(in_passes(lambda part: space.scaling.in_float32(part) @ directions, self._instances).T)
+
+    def _begin(self, plan: Plan, weightings: Sequence[Array]) -> list[AlternatingRidge]:
+        has_label = self._train.Y[:, plan.side]
+        votes = [standard_votes(has_label, weights) for weights in weightings]
+        return [
+            AlternatingRidge(self._bags, self._train.groups, has_label, weights, start, self._background)
+            for weights, start in zip(
+                weightings, self._starts.scores(plan.start, plan.space, votes), strict=True
+            )
+        ]
+
+    def _run(self, space: Space, ridges: Sequence[AlternatingRidge], rounds: Sequence[int]) -> None:
+        if len(self._bags.instances) <= _MOST_CANDIDATES:
+            if space not in self._all_instances:
+                self._all_instances = {
+                    space: Candidates(self._bags, space, np.arange(len(self._bags.instances)))
+                }
+            with single_threaded_blas():
+                for ridge in ridges:
+                    ridge.improve(self._all_instances[space], sum(rounds))
+            return
+        for ridge in ridges:
+            points = space.points(self._bags.instances[ridge.support])
+            ridge.fit(space.kernel_with(points)(points))
+        for n_rounds in rounds:
+            self._rescore_and_improve(space, ridges, n_rounds)
+
+    def _rescore_and_improve(self, space: Space, ridges: Sequence[AlternatingRidge], n_rounds: int) -> None:
+        """One pass over all instances serves all the fits, whose supports overlap."""
+        bags = self._bags
+        rows, coefficients = _side_by_side(ridges)
+        scores = expansions(
+            space, space.points(bags.instances[rows]), coefficients, bags.instances, np.float32
+        )
+        per_bag = int(np.clip(_MOST_CANDIDATES // len(bags), _FEWEST_PER_BAG, _MOST_CANDIDATES_PER_BAG))
+
+        def improve(number: int) -> None:
+            best = top_rows(scores[:, number], bags.offsets, per_bag)
+            candidates = Candidates(bags, space, np.union1d(best[best >= 0], ridges[number].support))
+            ridges[number].improve(candidates, n_rounds)
+
+        thread_map(improve, range(len(ridges)))
 
 
-def standard_votes(has_label: Array, weights: Array) -> Array:
-    """The labels with mean 0 and variance 1, times the weights. A bag of weight 0 has no say."""
-    share = np.average(has_label, weights=weights)
-    return weights * (has_label - share) / np.sqrt(share * (1 - share))
-
-
-def neighbourhood_evidence(neighbours: Neighbours, votes: Array) -> Array:
-    """High for an instance whose nearest bags have the label, and that is far from every bag without it.
-
-    The first part is a sum of votes, which fade with their rank, in units of its spread under chance. The
-    second is the logarithm of the distance to the nearest negative bag.
-    """
-    count = neighbours.bags.shape[1]
-    fading = np.exp(-2 * np.arange(count) / count)
-    near = neighbours.distances[:, count // 4]
-    near = near[np.isfinite(near) & (near > 0)]
-    usual = float(np.median(near)) if len(near) else 1.0
-    agreement, clearance = _count_votes(
-        neighbours.bags, neighbours.distances, votes, fading / np.linalg.norm(fading)
-    )
-    return agreement + np.log(clearance / usual + _NOVELTY_FLOOR)
-
-
-@compiled()
-def _count_votes(bags: Array, distances: Array, votes: Array, fading: Array) -> tuple[Array, Array]:
-    """The faded votes; and the distance of the first negative bag, or else of the last neighbour."""
-    agreement, clearance = np.zeros(len(bags), np.float32), np.zeros(len(bags), np.float32)
-    for row in range(len(bags)):
-        for rank in range(len(fading) - 1, -1, -1):
-            if distances[row, rank] < np.inf:
-                agreement[row] += fading[rank] * votes[bags[row, rank]]
-                if votes[bags[row, rank]] < 0 or clearance[row] == 0:
-                    clearance[row] = distances[row, rank]
-    return agreement, clearance
-
-
-def contrast_direction(lowest: Array, highest: Array, votes: Array) -> Array:
-    """A weight per feature: large where positive bags reach higher, or lower, than the others do.
-
-    ``lowest`` and ``highest`` are (N, d). It finds a few keywords among thousands, which distances cannot.
-    """
-    voters = votes != 0
-
-    def excess(extremes: Array) -> Array:
-        spread = extremes[voters].std(axis=0)
-        covariance = votes[voters] @ (extremes[voters] - extremes[voters].mean(axis=0)) / voters.sum()
-        return np.maximum(covariance / np.where(spread > 0, spread, np.inf), 0) ** _CONTRAST_POWER
-
-    return excess(highest) - excess(-lowest)
+def _side_by_side(ridges: Sequence[AlternatingRidge]) -> tuple[Array, Array]:
+    """The rows that any of the fits rests on, and a column of coefficients for each fit."""
+    rows = np.unique(np.concatenate([ridge.support for ridge in ridges]))
+    coefficients = np.zeros((len(rows), len(ridges)))
+    for column, ridge in enumerate(ridges):
+        coefficients[np.searchsorted(rows, ridge.support), column] = ridge.coefficients
+    return rows, coefficients
 
 
 class Pooling(NamedTuple):
@@ -343,6 +271,30 @@ class AlternatingRidge:
         )
 
 
+class Candidates:
+    """The instances that a fit may choose from: rising ``rows``, with at least one of every bag."""
+
+    def __init__(self, bags: Bags, space: Space, rows: Array) -> None:
+        self.rows = rows
+        self.is_complete = len(rows) == len(bags.instances)
+        self.owners = bags.owners[rows]
+        self.offsets = np.searchsorted(rows, bags.offsets)
+        self._points = space.points(bags.instances[rows])
+        self._kernel = space.kernel_with(self._points)
+        self._columns: dict[int, Array] = {}
+
+    def positions(self, rows: Array) -> Array:
+        return np.searchsorted(self.rows, rows)
+
+    def columns(self, rows: Array) -> Array:
+        """(len(rows), len(self.rows)): the kernel between some of the candidates and all of them."""
+        if new := [row for row in rows.tolist() if row not in self._columns]:
+            self._columns.update(
+                zip(new, self._kernel(self._points[self.positions(np.array(new))]), strict=True)
+            )
+        return np.array([self._columns[row] for row in rows.tolist()])
+
+
 def _highest(items: Array, values: Array, count: int) -> Array:
     return items[np.argsort(-values, kind="stable")[:count]]
 
@@ -365,97 +317,145 @@ def _own_products(changes: Array, columns: Array, group_of: Array) -> Array:
     return products
 
 
-class Plan(NamedTuple):
-    """The witnesses of column ``side`` are searched for in ``space``, from the first guess ``start``."""
+class Starts:
+    """What the guesses need and labels do not change, computed once for all labels and folds."""
 
-    space: Space
-    side: int
-    start: str
+    def __init__(self, bags: Bags, groups: Groups, spaces: Sequence[Space], rng: np.random.Generator) -> None:
+        self._instances = bags.instances
+        _, self._lowest, self._highest = np.split(pool(bags), 3, axis=1)
+        radial_scalings = [space.scaling for space in spaces if space.kind == "radial"]
+        self._neighbours = {scaling: nearest_bags(bags, groups, scaling, rng) for scaling in radial_scalings}
 
+    def names(self, space: Space) -> list[str]:
+        by_neighbours = ["neighbours"] if space.scaling in self._neighbours else []
+        return by_neighbours + (["contrast", "length"] if space.kind == "linear" else [])
 
-class WitnessSearch:
-    """The search in one training set: ``plan`` chooses how to search, and ``fit`` carries that out."""
-
-    def __init__(self, train: SuperBags, spaces: Sequence[Space], rng: np.random.Generator) -> None:
-        self._train, self._bags, self._spaces = train, train.bags, spaces
-        self._starts = Starts(train.bags, train.groups, spaces, rng)
-        n_background = min(_BACKGROUND_PER_BAG * len(train.bags), _MOST_BACKGROUND)
-        self._background = sample(len(train.bags.instances), n_background, rng)
-        self._all_instances: dict[Space, Candidates] = {}
-
-    def plan(self, kind: str, sides: Sequence[int]) -> Plan:
-        """The space of that kind, the side and the start under which a short search does best."""
-        scores: dict[Plan, float] = {}
-        for space in (space for space in self._spaces if space.kind == kind):
-            plans = [Plan(space, side, start) for side in sides for start in self._starts.names(space)]
-            ridges = [self._begin(plan, [self._train.weights])[0] for plan in plans]
-            self._run(space, ridges, _PILOT_ROUNDS)
-            scores |= {plan: ridge.pooling.correlation for plan, ridge in zip(plans, ridges, strict=True)}
-        return max(scores, key=scores.__getitem__)
-
-    def fit(self, plan: Plan, folds: Sequence[Array]) -> InstanceModel:
-        """A fit for each of the masks of held-out bags. Each must leave bags with and without the label."""
-        train = self._train
-        ridges = self._begin(plan, [train.weights * ~held for held in folds])
-        self._run(plan.space, ridges, _ROUNDS)
-        rows, coefficients = _side_by_side(ridges)
-        _, counts, slopes, intercepts = np.array([ridge.pooling for ridge in ridges]).T
-        return InstanceModel(
-            plan.space,
-            plan.space.points(self._bags.instances[rows]),
-            train.origins(rows),
-            coefficients * slopes,
-            intercepts + slopes * [ridge.intercept for ridge in ridges],
-            counts.astype(int),
+    def scores(self, name: str, space: Space, votes: Sequence[Array]) -> Sequence[Array]:
+        """For each set of :func:`standard_votes`, a score per instance."""
+        if name == "neighbours":
+            return [neighbourhood_evidence(self._neighbours[space.scaling], each) for each in votes]
+        if name == "length":
+            return [in_passes(lambda part: space.points(part)[:, -1].copy(), self._instances)] * len(votes)
+        extremes = space.scaling(self._lowest), space.scaling(self._highest)
+        directions = np.column_stack([contrast_direction(*extremes, each) for each in votes]).astype(
+            np.float32
         )
-
-    def _begin(self, plan: Plan, weightings: Sequence[Array]) -> list[AlternatingRidge]:
-        has_label = self._train.Y[:, plan.side]
-        votes = [standard_votes(has_label, weights) for weights in weightings]
-        return [
-            AlternatingRidge(self._bags, self._train.groups, has_label, weights, start, self._background)
-            for weights, start in zip(
-                weightings, self._starts.scores(plan.start, plan.space, votes), strict=True
-            )
-        ]
-
-    def _run(self, space: Space, ridges: Sequence[AlternatingRidge], rounds: Sequence[int]) -> None:
-        if len(self._bags.instances) <= _MOST_CANDIDATES:
-            if space not in self._all_instances:
-                self._all_instances = {
-                    space: Candidates(self._bags, space, np.arange(len(self._bags.instances)))
-                }
-            with single_threaded_blas():
-                for ridge in ridges:
-                    ridge.improve(self._all_instances[space], sum(rounds))
-            return
-        for ridge in ridges:
-            points = space.points(self._bags.instances[ridge.support])
-            ridge.fit(space.kernel_with(points)(points))
-        for n_rounds in rounds:
-            self._rescore_and_improve(space, ridges, n_rounds)
-
-    def _rescore_and_improve(self, space: Space, ridges: Sequence[AlternatingRidge], n_rounds: int) -> None:
-        """One pass over all instances serves all the fits, whose supports overlap."""
-        bags = self._bags
-        rows, coefficients = _side_by_side(ridges)
-        scores = expansions(
-            space, space.points(bags.instances[rows]), coefficients, bags.instances, np.float32
-        )
-        per_bag = int(np.clip(_MOST_CANDIDATES // len(bags), _FEWEST_PER_BAG, _MOST_CANDIDATES_PER_BAG))
-
-        def improve(number: int) -> None:
-            best = top_rows(scores[:, number], bags.offsets, per_bag)
-            candidates = Candidates(bags, space, np.union1d(best[best >= 0], ridges[number].support))
-            ridges[number].improve(candidates, n_rounds)
-
-        thread_map(improve, range(len(ridges)))
+        return list(in_passes(lambda part: space.scaling.in_float32(part) @ directions, self._instances).T)
 
 
-def _side_by_side(ridges: Sequence[AlternatingRidge]) -> tuple[Array, Array]:
-    """The rows that any of the fits rests on, and a column of coefficients for each fit."""
-    rows = np.unique(np.concatenate([ridge.support for ridge in ridges]))
-    coefficients = np.zeros((len(rows), len(ridges)))
-    for column, ridge in enumerate(ridges):
-        coefficients[np.searchsorted(rows, ridge.support), column] = ridge.coefficients
-    return rows, coefficients
+def standard_votes(has_label: Array, weights: Array) -> Array:
+    """The labels with mean 0 and variance 1, times the weights. A bag of weight 0 has no say."""
+    share = np.average(has_label, weights=weights)
+    return weights * (has_label - share) / np.sqrt(share * (1 - share))
+
+
+def contrast_direction(lowest: Array, highest: Array, votes: Array) -> Array:
+    """A weight per feature: large where positive bags reach higher, or lower, than the others do.
+
+    ``lowest`` and ``highest`` are (N, d). It finds a few keywords among thousands, which distances cannot.
+    """
+    voters = votes != 0
+
+    def excess(extremes: Array) -> Array:
+        spread = extremes[voters].std(axis=0)
+        covariance = votes[voters] @ (extremes[voters] - extremes[voters].mean(axis=0)) / voters.sum()
+        return np.maximum(covariance / np.where(spread > 0, spread, np.inf), 0) ** _CONTRAST_POWER
+
+    return excess(highest) - excess(-lowest)
+
+
+def neighbourhood_evidence(neighbours: Neighbours, votes: Array) -> Array:
+    """High for an instance whose nearest bags have the label, and that is far from every bag without it.
+
+    The first part is a sum of votes, which fade with their rank, in units of its spread under chance. The
+    second is the logarithm of the distance to the nearest negative bag.
+    """
+    count = neighbours.bags.shape[1]
+    fading = np.exp(-2 * np.arange(count) / count)
+    near = neighbours.distances[:, count // 4]
+    near = near[np.isfinite(near) & (near > 0)]
+    usual = float(np.median(near)) if len(near) else 1.0
+    agreement, clearance = _count_votes(
+        neighbours.bags, neighbours.distances, votes, fading / np.linalg.norm(fading)
+    )
+    return agreement + np.log(clearance / usual + _NOVELTY_FLOOR)
+
+
+@compiled()
+def _count_votes(bags: Array, distances: Array, votes: Array, fading: Array) -> tuple[Array, Array]:
+    """The faded votes; and the distance of the first negative bag, or else of the last neighbour."""
+    agreement, clearance = np.zeros(len(bags), np.float32), np.zeros(len(bags), np.float32)
+    for row in range(len(bags)):
+        for rank in range(len(fading) - 1, -1, -1):
+            if distances[row, rank] < np.inf:
+                agreement[row] += fading[rank] * votes[bags[row, rank]]
+                if votes[bags[row, rank]] < 0 or clearance[row] == 0:
+                    clearance[row] = distances[row, rank]
+    return agreement, clearance
+
+
+class Neighbours(NamedTuple):
+    """Two (T, k) arrays, nearest first. An infinite distance marks a place that no bag fills."""
+
+    bags: Array
+    distances: Array
+
+
+def nearest_bags(bags: Bags, groups: Groups, scaling: Scaling, rng: np.random.Generator) -> Neighbours:
+    """The smallest entries of each column of the instance-to-bag table (Eq. 2), without making the table.
+
+    Instances are sorted into cells by k-means. Each meets only those for which its cell is the nearest or
+    the next, so the time grows with the instances and not with their square. A single cell is exact.
+    """
+    shape = len(bags.instances), int(np.clip(len(bags) // _BAGS_PER_NEIGHBOUR, 1, _MOST_NEIGHBOURS))
+    found = Neighbours(np.zeros(shape, np.min_scalar_type(len(bags))), np.full(shape, np.inf, np.float32))
+    own, second = _two_nearest_cells(bags.instances, scaling, rng)
+
+    def fill(cell: int) -> None:
+        members, compared = np.flatnonzero(own == cell), np.flatnonzero((own == cell) | (second == cell))
+        compared = compared[sample(len(compared), _MOST_COMPARED)]
+        present, sizes = np.unique(bags.owners[compared], return_counts=True)
+        parts = Bags.from_sizes(scaling.in_float32(bags.instances[compared]), sizes)
+        for rows in np.array_split(members, -(-len(members) // _ROWS_PER_PASS)):
+            table = np.ascontiguousarray(nearest_table(scaling.in_float32(bags.instances[rows]), parts).T)
+            table[groups.of[bags.owners[rows], None] == groups.of[present]] = np.inf
+            nearest = _smallest(table, shape[1])
+            found.bags[rows, : nearest.shape[1]] = present[nearest]
+            found.distances[rows, : nearest.shape[1]] = np.take_along_axis(table, nearest, axis=1)
+
+    thread_map(fill, np.unique(own))
+    return found
+
+
+def _smallest(table: Array, count: int) -> Array:
+    """The columns of each row's smallest entries, in rising order. Entries must not be negative."""
+    # Such floats sort as their bits do, and sorting whole numbers is several times faster than argsort.
+    keys = np.abs(table).view(np.uint32).astype(np.uint64) << 32 | np.arange(table.shape[1], dtype=np.uint64)
+    keys.sort(axis=1)
+    return keys[:, :count].astype(np.uint32)
+
+
+def _two_nearest_cells(instances: Array, scaling: Scaling, rng: np.random.Generator) -> tuple[Array, Array]:
+    if len(instances) <= _MOST_COMPARED:
+        return np.zeros(len(instances), int), np.zeros(len(instances), int)
+    centres = _centres(instances, scaling, min(len(instances) // _CELL_SIZE, _MOST_CELLS), rng)
+
+    def two_nearest(start: int) -> Array:
+        distances = squared_distances(scaling.in_float32(instances[start : start + _ROWS_PER_PASS]), centres)
+        nearest = distances.argmin(axis=1)
+        distances[np.arange(len(nearest)), nearest] = np.inf
+        return np.stack([nearest, distances.argmin(axis=1)])
+
+    own, second = np.hstack(thread_map(two_nearest, range(0, len(instances), _ROWS_PER_PASS)))
+    return own.astype(np.int16), second.astype(np.int16)
+
+
+def _centres(instances: Array, scaling: Scaling, count: int, rng: np.random.Generator) -> Array:
+    """A few rounds of Lloyd's algorithm on a sample."""
+    points = scaling.in_float32(instances[sample(len(instances), count * _ROWS_PER_CENTRE, rng)])
+    centres = points[sample(len(points), count, rng)]
+    for _ in range(_LLOYD_ITERATIONS):
+        cell_of = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
+        shares = (1 / np.bincount(cell_of)[cell_of]).astype(np.float32)
+        centres = sparse.csr_array((shares, (cell_of, np.arange(len(points))))) @ points
+    return centres
