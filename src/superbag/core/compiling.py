@@ -1,4 +1,8 @@
-"""Numba's compiler, with a cache on disk that may be unwritable or damaged."""
+"""Numba's compiler, with a cache on disk that may be unwritable or damaged.
+
+Numba's public ``cache=True`` raises on a damaged index, and loads damaged machine code unchecked. It has no
+hook for either, so this module subclasses its cache.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Bags that repeat each other, exactly or nearly. A copy left in training flatters a held-out bag's score."""
+"""Bags that repeat each other, exactly or nearly. A copy left in training flatters a held-out bag's score.
+
+``with_copies_joined`` and ``with_near_copies_joined`` put the copies of a bag into one group, so that they
+are held out together. ``originals``, ``without_copies`` and ``copies_in_group`` let them count only once.
+"""
 
 from __future__ import annotations
 
@@ -16,23 +20,28 @@ from superbag.core.bags import Array, Bags, content_keys, sample
 from superbag.core.groups import Groups
 from superbag.core.pooling import pool
 
+STRAY_SHARE = 0.03  # so few copies cannot flatter a score
 _FEWEST_DISTINCT_BAGS = 10  # below this, bags that repeat are the values of a category, not copies
+_ROUNDING = 64  # last digits: noise in proportion to a constant feature's computed spread moves a few
+_UPPER_QUARTILE = 0.75
+
+# Samples and passes that bound the work.
+_EXAMINED_BAGS, _ROWS_FOR_SPREAD, _COMPARED_INSTANCES = 256, 5000, 32
+_CELLS_PER_PASS = 2**23
+
+# Near copies within a group.
 _LARGEST_GROUP_OF_COPIES = 64  # a larger group is a site, whose bags may be alike by chance
 _ALIKE = 0.4  # of the median distance between bags
 _JITTER = 1 / 4  # how far an instance moves in a copy, at most, over the distance to the next one of its bag
-_COMPARED_INSTANCES = 32
-_ROUNDING = 64  # last digits: noise in proportion to a constant feature's computed spread moves a few
-_UPPER_QUARTILE = 0.75
-_EXAMINED_BAGS, _ROWS_FOR_SPREAD = 256, 5000
-_CELLS_PER_PASS = 2**23
-_MOST_UNPAIRED_COPIES = 24  # a larger set may be a kind of bag, unless its instances pair off
+
+# Near copies in different groups.
 _GAP = 1 / 3  # a near copy's distance, at most, over that of the nearest bag that is none
 _SLIGHT_GAP, _PAIRED = 3 / 4, 1 / 2  # the same, for a copy whose instances are that much nearer than others
-_FEWEST_PAIRS, _FEWEST_PAIRED_VALUES = 3, 16  # smaller bags pair off by chance
 _ORDINARY = 1 / 4  # that bag's distance, at least, over the median: among few features any bag has near ones
-_TELLING_SHARE = 1 / 4  # of some class's bags
-_FEWEST_SETS = 5
-STRAY_SHARE = 0.03  # so few copies cannot flatter a score
+_MOST_UNPAIRED_COPIES = 24  # a larger set may be a kind of bag, unless its instances pair off
+_FEWEST_PAIRS, _FEWEST_PAIRED_VALUES = 3, 16  # smaller bags pair off by chance
+_TELLING_SHARE = 1 / 4  # of some class's bags: with so many clear gaps, they are not chance
+_FEWEST_SETS = 5  # of near copies, for any groups to be joined
 
 
 def exact_copies(bags: Bags) -> Groups:
@@ -58,20 +67,20 @@ def are_categories(n_distinct: int, n_bags: int) -> bool:
 
 def with_copies_joined(groups: Groups, bags: Bags) -> Groups:
     """``groups``, merged wherever two of them hold the same bag."""
-    return joined_by(groups, exact_copies(bags))
+    return _joined_by(groups, exact_copies(bags))
 
 
-def joined_by(groups: Groups, copies: Groups) -> Groups:
+def _joined_by(groups: Groups, copies: Groups) -> Groups:
     """``groups``, merged wherever a set of ``copies`` lies in two of them."""
     if copies.are_single_bags:
         return groups
-    joined = linked(groups.count + copies.count, groups.of, groups.count + copies.of)[groups.of]
+    joined = _linked(groups.count + copies.count, groups.of, groups.count + copies.of)[groups.of]
     # A bag that most patients have, such as a blank tile, would chain them all into one group.
     is_chained = joined.sizes.max() > max(len(groups.of) / 2, groups.sizes.max() + copies.sizes.max())
     return groups if is_chained else joined
 
 
-def linked(count: int, firsts: Array, seconds: Array) -> Groups:
+def _linked(count: int, firsts: Array, seconds: Array) -> Groups:
     """Groups of ``count`` items, in which each of ``firsts`` is with the matching one of ``seconds``."""
     links = sparse.coo_array((np.ones(len(firsts)), (firsts, seconds)), (count, count))
     return Groups.named(connected_components(links, directed=False)[1])
@@ -208,7 +217,7 @@ def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given:
         return groups
     copies += confirmed(_gaps(pooled, groups, np.delete(np.arange(len(bags)), examined)))
     firsts = np.repeat([gap.bag for gap in copies], [len(gap.before) for gap in copies])
-    return joined_by(groups, linked(len(bags), firsts, np.concatenate([gap.before for gap in copies])))
+    return _joined_by(groups, _linked(len(bags), firsts, np.concatenate([gap.before for gap in copies])))
 
 
 def _are_of_few_kinds(bags: Bags) -> bool:

@@ -17,7 +17,7 @@ from superbag.core.files import blaming, decoding
 from superbag.features.regions import Box
 
 Element: TypeAlias = Any
-MAX_JSON_BYTES = 1024 * limits.MIB
+_MAX_JSON_BYTES = 1024 * limits.MIB
 _KEYS = ("images", "annotations", "categories")
 
 
@@ -104,7 +104,7 @@ def read_coco(path: Path) -> list[Annotation] | None:
     A box that is absent or has no area becomes one that lies outside every picture.
     """
     with blaming(path):
-        limits.check_file_size(path, MAX_JSON_BYTES)
+        limits.check_file_size(path, _MAX_JSON_BYTES)
         content = path.read_bytes()
         if b'"images"' not in content:
             return None

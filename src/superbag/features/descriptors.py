@@ -9,26 +9,33 @@ from superbag.core.bags import Array
 from superbag.core.compiling import compiled
 from superbag.features.regions import Region
 
-N_COLOURS = 64
-DISTANCES = (1, 3, 5, 7)
-_MARGIN = max(DISTANCES)
-_OUTSIDE = N_COLOURS
+# The correlogram.
+_N_COLOURS = 64
+_DISTANCES = (1, 3, 5, 7)  # pixels
+_MARGIN = max(_DISTANCES)
+_OUTSIDE = _N_COLOURS  # the colour of the pixels beyond the region
+
 _GROUPS = (
     ["size"],
-    [f"correlogram_d{distance}_c{colour}" for distance in DISTANCES for colour in range(N_COLOURS)],
+    [f"correlogram_d{distance}_c{colour}" for distance in _DISTANCES for colour in range(_N_COLOURS)],
     [f"{moment}_{channel}" for moment in ("mean", "std", "skew") for channel in "LUV"],
     [f"texture_{band}" for band in ("horizontal", "vertical", "diagonal")],
     [f"inertia_{order}" for order in (1, 2, 3)],
 )
 FEATURE_NAMES = tuple(name for group in _GROUPS for name in group)
 BLOCKS = tuple(len(group) for group in _GROUPS)
+
+# From sRGB to CIE L*u*v*.
 _LEVELS = np.arange(256) / 255
 _LINEAR_LIGHT = np.where(_LEVELS > 0.04045, ((_LEVELS + 0.055) / 1.055) ** 2.4, _LEVELS / 12.92)
 _WHITE_U, _WHITE_V = np.array([4 * 0.95047, 9]) / (0.95047 + 15 + 3 * 1.08883)  # D65
-# The transform is linear, so one matrix takes a block's 16 pixels to its 3 x 4 detail coefficients.
+
+# The wavelet transform is linear, so one matrix takes a block's 16 pixels to its 3 x 4 details.
 _DETAILS = np.hstack(
     [band.reshape(16, 4) for band in pywt.dwt2(np.eye(16).reshape(16, 4, 4), "db2", "periodization")[1]]
 )
+
+# Shape: the orders of inertia, and what a disc has of each.
 _ORDERS = np.arange(1, 4)
 _DISC_INERTIA = 2 / ((_ORDERS + 2) * np.pi ** (_ORDERS / 2))
 
@@ -48,7 +55,7 @@ def correlogram(pixels: Array, mask: Array) -> Array:
     Distance is the chessboard's, and only pairs inside the mask count. Absent colours give 0.
     """
     same, pairs = _count_pairs(_quantise(pixels, mask))
-    return (same / np.maximum(pairs, 1))[:, :N_COLOURS].ravel()
+    return (same / np.maximum(pairs, 1))[:, :_N_COLOURS].ravel()
 
 
 @compiled()
@@ -70,9 +77,9 @@ def _count_pairs(colours: Array) -> tuple[Array, Array]:
     flat = colours.ravel()
     first = _MARGIN * stride + _MARGIN
     centres = flat[first : len(flat) - first]
-    same = np.zeros((len(DISTANCES), N_COLOURS + 1), np.int64)
+    same = np.zeros((len(_DISTANCES), _N_COLOURS + 1), np.int64)
     pairs = np.zeros_like(same)
-    for ring, distance in enumerate(DISTANCES):
+    for ring, distance in enumerate(_DISTANCES):
         # A ring has at most 56 pixels, so byte counters suffice and the inner loop vectorises.
         equal, inside = np.zeros_like(centres), np.zeros_like(centres)
         for down in range(-distance, distance + 1):

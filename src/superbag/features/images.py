@@ -21,7 +21,7 @@ from superbag.features.pictures import PictureError, open_picture
 from superbag.features.recipe import Recipe
 from superbag.features.regions import Box, Region
 
-MAX_PICTURE_BYTES = 1024 * limits.MIB
+_MAX_PICTURE_BYTES = 1024 * limits.MIB
 _PICTURES_PER_WORKER = 32
 _RESIDUE = 1e-10  # the texture of a flat region is 0, but for rounding that differs between processors
 
@@ -70,14 +70,14 @@ def bags_from_pictures(pictures: Sequence[Picture], bag_ids: Sequence[str], reci
 def check_picture(picture: Picture) -> None:
     """Raise what describing it would, at less cost."""
     with blaming(picture.path):
-        limits.check_file_size(picture.path, MAX_PICTURE_BYTES)
+        limits.check_file_size(picture.path, _MAX_PICTURE_BYTES)
         content = picture.path.read_bytes()
     _regions_of(picture, content, "boxes")
 
 
 def _digest(path: Path) -> str:
     with blaming(path):
-        limits.check_file_size(path, MAX_PICTURE_BYTES)
+        limits.check_file_size(path, _MAX_PICTURE_BYTES)
         return file_digest(path)
 
 

@@ -14,7 +14,7 @@ from superbag.core.errors import InputError
 PICTURE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".ppm", ".pgm"}
 )
-MAX_PIXELS = 160_000_000
+_MAX_PIXELS = 160_000_000
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP", "PPM")
 _SIZE_TOLERANCE = 1  # pixels; tools round a scaled size either way
 
@@ -41,13 +41,13 @@ def open_picture(
             stored = Image.open(
                 io.BytesIO(path.read_bytes() if content is None else content), formats=_FORMATS
             )
-            if stored.width * stored.height > MAX_PIXELS:
+            if stored.width * stored.height > _MAX_PIXELS:
                 raise Image.DecompressionBombError
             upright = ImageOps.exif_transpose(stored)
         picture = _to_rgb(stored if _fits(stored, size) and not _fits(upright, size) else upright)
     except Image.DecompressionBombError as error:
         raise PictureError(
-            f"{path} has more than {MAX_PIXELS:,} pixels. Scale it down or cut it up."
+            f"{path} has more than {_MAX_PIXELS:,} pixels. Scale it down or cut it up."
         ) from error
     except UnidentifiedImageError as error:
         raise PictureError(

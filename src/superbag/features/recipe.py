@@ -18,14 +18,14 @@ from superbag.features.embeddings import Embedder, fingerprint
 
 # Raise this whenever extraction gives other numbers. A model's recipe goes on getting those of its version.
 # Version 1 kept the rounding residue of flat pictures, and passed over an encoder's own preprocessing.
-VERSION = 2
+_VERSION = 2
 
 
 class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     kind: Literal["pictures", "documents", "molecules"]
-    version: int = VERSION
+    version: int = _VERSION
     regions: Literal["boxes", "segments", "tiles", "patches"] | None = None
     vocabulary: tuple[str, ...] | None = None
     embedding: str | None = None
@@ -64,10 +64,10 @@ def settle_recipe(
         raise InputError(
             f"These are {kind}, but the model was trained on {stored.get('kind', 'other data')}."
         )
-    if stored.get("version") not in range(1, VERSION + 1):
+    if stored.get("version") not in range(1, _VERSION + 1):
         raise InputError(
             f"The model's features are of version {stored.get('version')}, and this superbag makes those up "
-            f"to version {VERSION}. Upgrade superbag, or train the model again."
+            f"to version {_VERSION}. Upgrade superbag, or train the model again."
         )
     trained = _parse(stored)
     if regions not in (None, trained.regions):

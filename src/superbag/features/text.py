@@ -1,4 +1,4 @@
-"""Documents as bags: an instance per passage."""
+"""Documents as bags: an instance per passage, whose features are counts of stems or an embedding."""
 
 from __future__ import annotations
 
@@ -22,15 +22,13 @@ from superbag.core.errors import InputError
 from superbag.core.resources import require_memory
 from superbag.core.targets import check_labels
 from superbag.features.cache import Entry, cached_map
-from superbag.features.embeddings import Embedder
 from superbag.features.recipe import Recipe, settle_recipe
 
-_WINDOW = 50
-_STEP = 25
+_WINDOW, _STEP = 50, 25  # words of a passage, and from its start to that of the next
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"  # Chinese and Japanese, where each character counts as a word
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W\d_{_UNSPACED}]{{2,}}")
 _DOCUMENTS_PER_BATCH = 128
-_NAME_LENGTH = 200
+_NAME_LENGTH = 200  # characters of a passage that name its instance
 
 
 def bags_from_documents(
@@ -70,7 +68,7 @@ def bags_from_documents(
     documents = [cut_passages(text) for text in texts]
     refit = None
     if settled.embedding is not None:
-        bags = _embed(documents, settled.embedder, settled)
+        bags = _embed(documents, settled)
     elif settled.vocabulary:
         bags = StemCounts.of(documents, settled.vocabulary).select(np.arange(len(settled.vocabulary)))
     else:
@@ -122,14 +120,16 @@ def cut_passages(document: str) -> list[Passage]:
 
 @lru_cache(maxsize=2**17)
 def _stem(word: str) -> str:
-    return snowballstemmer.stemmer("porter").stemWord(
-        word
-    )  # a stemmer has state, so threads cannot share one
+    # A stemmer has state, so threads cannot share one.
+    return snowballstemmer.stemmer("porter").stemWord(word)
 
 
 def _names(passages: list[Passage]) -> list[str]:
-    texts = [passage.text for passage in passages[1:]]
-    return ["whole document", *(text[:_NAME_LENGTH] + "..." * (len(text) > _NAME_LENGTH) for text in texts)]
+    return ["whole document", *(_shortened(passage.text) for passage in passages[1:])]
+
+
+def _shortened(text: str) -> str:
+    return f"{text[:_NAME_LENGTH]}..." if len(text) > _NAME_LENGTH else text
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,9 @@ class VocabularyRefit:
         return VocabularyRefit(counts, self.n_words)
 
 
-def _embed(documents: list[list[Passage]], embedder: Embedder, recipe: Recipe) -> Bags:
+def _embed(documents: list[list[Passage]], recipe: Recipe) -> Bags:
+    embedder = recipe.embedder
+
     def compute(batch: list[list[Passage]]) -> list[Entry]:
         vectors = embedder.embed_passages([passage.text for passages in batch for passage in passages])
         return [{"features": bag} for bag in Bags.from_sizes(vectors, list(map(len, batch)))]

@@ -1,9 +1,10 @@
-"""One class's variables in M3I Eq. 7 or Eq. 10, as the interior-point method sees them.
-
-Squares are symmetric, so every product takes half of what the pairs x v' of ``FullMoments`` would.
+"""One class's variables in M3I Eq. 7 or Eq. 10, as the interior-point method sees them: a ``Block``.
 
 In both problems a class's distances are linear in its variables, and only the triplets join the classes.
 A bag's *pull* on a class is the sum of the multipliers that want it farther, less those that want it nearer.
+
+A full metric's block holds the bags' moments as ``OuterProducts``, which are sums of squares uu'. Squares are
+symmetric, so every product takes half of what the pairs x v' of ``FullMoments`` would.
 """
 
 from __future__ import annotations
@@ -20,15 +21,17 @@ from superbag.core.resources import require_memory
 from superbag.solvers.cones import Orthant, Semidefinite, Step
 from superbag.solvers.moments import DiagonalMoments, FullMoments, NeighbourMoments
 
-_SUMMING_COST = 12  # of adding up a pair of terms, in features
-_TERMS_PER_BLOCK = 160  # their products with all other terms stay in the cache
 # Eq. 7 charges nothing for a direction in which a class's own bags do not vary, so many metrics tie. This
 # share of each feature's moment over all bags is added to the charge, which picks a small one.
-TIE_BREAK = 1e-7
+_TIE_BREAK = 1e-7
 _UNSEEN = 1e-12  # relative variance of a direction in which no bag differs from the super-bag
 # In margins. At the prior, unlike super-bags' sums are so far apart that levelling them takes ten steps.
 _FIRST_DISTANCE = 300.0
 _GRAM_ROUNDING = 8  # in units of the last digit; added to its diagonal, this keeps a Gram matrix definite
+
+# The Gram matrix of outer products.
+_SUMMING_COST = 12  # of adding up a pair of terms, in features
+_TERMS_PER_BLOCK = 160  # their products with all other terms stay in the cache
 
 
 class Floor(NamedTuple):
@@ -39,6 +42,8 @@ class Floor(NamedTuple):
 
 
 class Block(Protocol):
+    """What the method asks of a class."""
+
     @property
     def cone(self) -> Orthant | Semidefinite: ...
 
@@ -129,7 +134,7 @@ class DiagonalBlock(_TableBlock):
         totals = diagonals.sum(axis=0)
         self._seen = _varies(totals, moments)
         table = diagonals[:, self._seen]
-        self._charge = np.maximum(own @ table, 0) + TIE_BREAK * totals[self._seen]
+        self._charge = np.maximum(own @ table, 0) + _TIE_BREAK * totals[self._seen]
         super().__init__(table, Orthant(product / self._charge, self._charge))
 
     def _slope(self) -> Array:
@@ -220,9 +225,9 @@ def _whitened_charge(moments: FullMoments, own: Array) -> tuple[Array, Array]:
     units = np.divide(1, np.sqrt(sizes), out=np.zeros_like(sizes), where=_varies(sizes, moments))
     variances, axes = np.linalg.eigh(total * np.outer(units, units))
     span = units[:, None] * axes[:, variances > _UNSEEN * variances.max()]
-    charge = moments.total(own) + TIE_BREAK * np.diag(sizes)
+    charge = moments.total(own) + _TIE_BREAK * np.diag(sizes)
     charges, axes = np.linalg.eigh(span.T @ charge @ span)
-    return span @ axes / np.sqrt(np.maximum(charges, TIE_BREAK)), charge
+    return span @ axes / np.sqrt(np.maximum(charges, _TIE_BREAK)), charge
 
 
 # NumPy would first copy a float32 table to float64.

@@ -1,5 +1,9 @@
 """M3I Eq. 7 and Eq. 10 solved to a proven gap, by an interior-point method on a working set of triplets.
 
+The paper's distances are sums, often 100,000 times the margin of 1. That stalls L-BFGS far from the optimum,
+while Newton steps are indifferent to scale. ``solve_weights`` and ``solve_metrics`` are the entries, and both
+run ``_minimise``. See Nocedal and Wright, Algorithm 16.4.
+
 At the optimum most margins are either met, with a multiplier of 0, or missed, with a multiplier of C. Only
 the few in doubt enter the Newton system. An *anchor* is a bag with one of its own classes, so a triplet is
 an anchor and a rival class.
@@ -7,11 +11,6 @@ an anchor and a rival class.
 A triplet joins two classes, so the plain system is one dense matrix with a row per triplet. With each
 anchor's own distance as an unknown, it falls apart into a small matrix per class and one with a row per
 anchor (a Schur complement).
-
-See Nocedal and Wright, Algorithm 16.4.
-
-The paper's distances are sums, often 100,000 times the margin of 1. That stalls L-BFGS far from the optimum,
-while Newton steps are indifferent to scale.
 """
 
 from __future__ import annotations
@@ -38,9 +37,38 @@ from superbag.solvers.margin_problems import (
 )
 from superbag.solvers.moments import NeighbourMoments
 
-_BARELY = 0.1  # in margins
+# The size of a problem, and the precision that it is solved to.
+_FEW_TRIPLETS_WORK = 1e9  # multiply-adds of a step on all triplets
+# From these on, arithmetic outweighs the interpreter: features of Eq. 7, and cells in the table of Eq. 10.
+_MANY_FEATURES, _MANY_CELLS = 128, 2_000_000
+_EXACT, _ROUGH = 1e-7, 0.01  # gaps
+_FINEST_IN_FLOAT32 = 1e-3  # gap
+_AIM_IN_FLOAT32 = 0.98  # of the wanted gap, which leaves room for the rounding of the objective
+
+# The first product of each variable and its multiplier, over C. From a small one, the multipliers of the
+# missed margins take many steps to grow to C, unless those margins are known from the start.
+_FIRST_WEIGHT_PRODUCT, _FIRST_METRIC_PRODUCT, _FIRST_INFORMED_PRODUCT = 10.0, 4.0, 0.5
+
+# The phases of a solve, by the sum of the products in units of the wanted gap.
+_LOOKING_AHEAD = 50.0  # below it, a triplet comes in one step before its margin would be crossed
+_EXPECTING = 15.0  # above it, the triplets that a like problem contested stay
+_SETTLING = 3.0  # below it no triplet leaves, since each that does disturbs the dual bound
+_NEAR_THE_END = 1.2  # below it, that bound is computed
+_LOW_ENOUGH = 0.5  # the products are not driven below it
+_SURELY_FEASIBLE = 0.999  # of a class's largest feasible share of the multipliers, in that bound
+
+# The working set.
+_BARELY = 0.1  # a triplet whose margin passes 1 by less is contested
 # A triplet that bears less on the Newton step leaves. With fewer triplets, steps are cheaper but shorter.
 _LEAST_LEVERAGE, _LEAST_LEVERAGE_IF_LARGE = 0.04, 0.1
+_STEEPEST_FALL, _STEEPEST_RISE = 0.3, 1.5  # factors by which a distance is expected to change in a step
+
+# A Newton step.
+_TO_BOUNDARY = 0.9  # the share of the longest feasible step that is taken
+# A step leaves this share of the products while the share _MANY_NEW of the working triplets is new.
+_CENTRING_WHEN_NEW, _MANY_NEW = 0.1, 0.05
+
+# Its linear system.
 # An anchor's own distance gives way by this share of its triplets' softness. Held rigidly, it would make the
 # matrices singular where bags are copies, or outnumber the free variables.
 _OWN_SOFTNESS = 0.03
@@ -48,26 +76,6 @@ _MOST_REFINEMENTS = 10
 _ALLOWED_ERROR = 0.1  # in a margin, relative to its distance from 1
 _SMALL_TRIANGLE = 64  # rows
 _ROUNDINGS = 1e-13, 1e-5, 1e-3  # relative; the least that makes a matrix definite is added to its diagonal
-_TO_BOUNDARY = 0.9
-_FEW_TRIPLETS_WORK = 1e9  # multiply-adds of a step on all triplets
-_EXACT, _ROUGH = 1e-7, 0.01  # gaps
-_FINEST_IN_FLOAT32 = 1e-3  # gap
-_AIM_IN_FLOAT32 = 0.98  # of the wanted gap, which leaves room for the rounding of the objective
-# The first product of each variable and its multiplier, over C. From a small one, the multipliers of the
-# missed margins take many steps to grow to C, unless those margins are known from the start.
-_FIRST_WEIGHT_PRODUCT, _FIRST_METRIC_PRODUCT, _FIRST_INFORMED_PRODUCT = 10.0, 4.0, 0.5
-# A step leaves this share of the products while the share _MANY_NEW of the working triplets is new.
-_CENTRING_WHEN_NEW, _MANY_NEW = 0.1, 0.05
-# Sums of the products, in units of the wanted gap.
-_LOOKING_AHEAD = 50.0  # below it, a triplet comes in one step before its margin would be crossed
-_EXPECTING = 15.0  # above it, the triplets that a like problem contested stay
-_SETTLING = 3.0  # below it no triplet leaves, since each that does disturbs the dual bound
-_NEAR_THE_END = 1.2  # below it, that bound is computed
-_LOW_ENOUGH = 0.5  # they are not driven below it
-_STEEPEST_FALL, _STEEPEST_RISE = 0.3, 1.5  # factors by which a distance is expected to change in a step
-_SURELY_FEASIBLE = 0.999  # of a class's largest feasible share of the multipliers
-# From these on, arithmetic outweighs the interpreter: features of Eq. 7, and cells in the table of Eq. 10.
-_MANY_FEATURES, _MANY_CELLS = 128, 2_000_000
 
 
 def solve_weights(problem: WeightProblem, C: float, max_iter: int, tol: float = _EXACT) -> Solution:
@@ -80,7 +88,7 @@ def solve_weights(problem: WeightProblem, C: float, max_iter: int, tol: float = 
 
     is_large = problem.table.size >= _MANY_CELLS
     with _threads(is_large):
-        working = WorkingSet(problem.roles, C * problem.costs, is_large=is_large)
+        working = _WorkingSet(problem.roles, C * problem.costs, is_large=is_large)
         return _minimise(blocks, working, join, max_iter, tol)
 
 
@@ -111,7 +119,7 @@ def solve_metrics(
 
     def solve_full(dtype: type, aim: float) -> Solution:
         blocks = thread_map(lambda k: MetricBlock(moments[k], owns[k], product, dtype), classes)
-        working = WorkingSet(roles, costs, is_large=is_large)
+        working = _WorkingSet(roles, costs, is_large=is_large)
 
         def join(points: list[Array]) -> Array:
             return np.stack([blocks[k].in_features(points[k]) for k in classes])
@@ -122,7 +130,7 @@ def solve_metrics(
     with _threads(is_large):
         if diagonal:
             blocks = [DiagonalBlock(moments[k], owns[k], product) for k in classes]
-            working = WorkingSet(roles, costs, is_large=is_large)
+            working = _WorkingSet(roles, costs, is_large=is_large)
             return _minimise(blocks, working, np.stack, max_iter, tol, contested)
         # With more bags than a metric has entries, the Newton system is too near singular for float32.
         if tol < _FINEST_IN_FLOAT32 or len(roles) > d * (d + 1) / 2:
@@ -138,7 +146,7 @@ def _threads(is_large: bool) -> AbstractContextManager[None]:
     return own_threads(thread_count() if is_large else 1)
 
 
-def _confirmed(solution: Solution, blocks: Sequence[MetricBlock], working: WorkingSet) -> Solution:
+def _confirmed(solution: Solution, blocks: Sequence[MetricBlock], working: _WorkingSet) -> Solution:
     """With its last objective computed anew, in float64."""
     evaluated = thread_map(lambda k: blocks[k].evaluate(solution.point[k]), range(len(blocks)))
     penalties, distances = zip(*evaluated, strict=True)
@@ -150,7 +158,7 @@ def _confirmed(solution: Solution, blocks: Sequence[MetricBlock], working: Worki
 
 def _minimise(
     blocks: Sequence[Block],
-    working: WorkingSet,
+    working: _WorkingSet,
     join: Callable[..., Array],
     max_iter: int,
     tol: float,
@@ -168,7 +176,7 @@ def _minimise(
             if not objectives or objective < objectives[-1]:
                 points, lowest, needs_slack = [block.point() for block in blocks], objective, slack > 0
             objectives.append(lowest)
-            total, count = total_products(blocks, working)
+            total, count = _total_products(blocks, working)
             wanted_gap = max(tol, _ROUGH) * lowest
             if total < _NEAR_THE_END * wanted_gap or not steps_left:
                 bound = max(bound, _dual_bound(blocks, working, (1 - tol) * lowest))
@@ -181,31 +189,30 @@ def _minimise(
             looks_ahead = total < _LOOKING_AHEAD * wanted_gap
             ahead = working.excesses(_extrapolated(earlier, distances)) if looks_ahead else excesses
             n_new, earlier = working.admit(excesses, ahead, _mean_product(blocks, working)), distances
-            total, count = total_products(blocks, working)
+            total, count = _total_products(blocks, working)
             if not count:  # the bags are all alike, and every triplet is settled
                 continue
-            newton = NewtonStep(blocks, working, excesses)
+            newton = _NewtonStep(blocks, working, excesses)
             for_the_new = _CENTRING_WHEN_NEW * min(1, n_new / (_MANY_NEW * max(len(working), 1)))
             for_the_gap = _LOW_ENOUGH * tol * lowest / total
             newton.take(min(1, max(for_the_new, for_the_gap)))
             leverages = newton.system.leverages
-    return Solution(
-        join(points), objectives, False, bound, needs_slack, working.contested(excesses)
-    ).with_convergence(tol)
+    solution = Solution(join(points), objectives, False, bound, needs_slack, working.contested(excesses))
+    return solution.with_convergence(tol)
 
 
-def total_products(blocks: Sequence[Block], working: WorkingSet) -> tuple[float, int]:
+def _total_products(blocks: Sequence[Block], working: _WorkingSet) -> tuple[float, int]:
     """The sum of the products of variables and multipliers, and their number."""
     cones = _cones(blocks, working)
     return sum(cone.total_product() for cone in cones), sum(map(len, cones))
 
 
-def _cones(blocks: Sequence[Block], working: WorkingSet) -> list[Orthant | Semidefinite]:
+def _cones(blocks: Sequence[Block], working: _WorkingSet) -> list[Orthant | Semidefinite]:
     return [*(block.cone for block in blocks), working.cone]
 
 
-def _mean_product(blocks: Sequence[Block], working: WorkingSet) -> float:
-    total, count = total_products(blocks, working)
+def _mean_product(blocks: Sequence[Block], working: _WorkingSet) -> float:
+    total, count = _total_products(blocks, working)
     return total / count if count else 1.0
 
 
@@ -217,7 +224,7 @@ def _extrapolated(earlier: Array | None, distances: Array) -> Array:
     return distances * np.clip(factors, _STEEPEST_FALL, _STEEPEST_RISE)
 
 
-def _dual_bound(blocks: Sequence[Block], working: WorkingSet, enough: float) -> float:
+def _dual_bound(blocks: Sequence[Block], working: _WorkingSet, enough: float) -> float:
     """No point has a lower objective, whichever triplets are being worked on.
 
     Scaling all multipliers down makes them feasible. That costs dearly for the sake of a class that adds
@@ -231,7 +238,7 @@ def _dual_bound(blocks: Sequence[Block], working: WorkingSet, enough: float) -> 
     return bound
 
 
-def _bound_from(blocks: Sequence[Block], working: WorkingSet, multipliers: Array) -> tuple[float, Array]:
+def _bound_from(blocks: Sequence[Block], working: _WorkingSet, multipliers: Array) -> tuple[float, Array]:
     """The bound, and the share of ``multipliers`` that each class allows."""
     pulls = working.pulls(multipliers)
     floors = thread_map(lambda k: blocks[k].floor(pulls[k]), range(len(blocks)))
@@ -239,7 +246,7 @@ def _bound_from(blocks: Sequence[Block], working: WorkingSet, multipliers: Array
     return float(shares.min() * multipliers.sum() + sum(floor.value for floor in floors)), shares
 
 
-class WorkingSet:
+class _WorkingSet:
     """The triplets in doubt, and which of the others count as missed.
 
     Attributes
@@ -361,18 +368,18 @@ class _Direction(NamedTuple):
     longest: Lengths
 
 
-class NewtonStep:
+class _NewtonStep:
     """The problem linearised at the present point, where the margins pass 1 by ``excesses``."""
 
-    def __init__(self, blocks: Sequence[Block], working: WorkingSet, excesses: Array) -> None:
+    def __init__(self, blocks: Sequence[Block], working: _WorkingSet, excesses: Array) -> None:
         self._blocks, self._working, self._excesses = blocks, working, excesses
         self._cones, self._classes = _cones(blocks, working), range(len(blocks))
         pulls = working.pulls(working.multipliers())
-        self.system = TripletSystem(working, lambda k, bags: blocks[k].linearise(bags, pulls[k]))
+        self.system = _TripletSystem(working, lambda k, bags: blocks[k].linearise(bags, pulls[k]))
 
     def take(self, least_centring: float) -> None:
         """Move every variable, aiming to leave at least the share ``least_centring`` of the products."""
-        total, count = total_products(self._blocks, self._working)
+        total, count = _total_products(self._blocks, self._working)
         predictor = self._direction([cone.change_toward(0.0) for cone in self._cones])
         predicted = list(zip(self._cones, predictor.steps, strict=True))
         reachable = sum(cone.total_product_after(step, predictor.longest) for cone, step in predicted)
@@ -403,7 +410,7 @@ class _Rows(NamedTuple):
     bag_of_row: Array  # places in ``bags``
 
 
-class TripletSystem:
+class _TripletSystem:
     """Finds the changes of the multipliers that move the working margins as wanted.
 
     ``linearise(k, bags)`` gives how a pull on each of these bags moves class k's distance to each.
@@ -414,7 +421,7 @@ class TripletSystem:
         Roughly how much each triplet bears on the solution, from 0 to 1.
     """
 
-    def __init__(self, working: WorkingSet, linearise: Callable[[int, Array], Array]) -> None:
+    def __init__(self, working: _WorkingSet, linearise: Callable[[int, Array], Array]) -> None:
         anchors, self._anchor_of = np.unique(working.anchors, return_inverse=True)
         self._rows = [_rows_of(k, working, anchors, self._anchor_of) for k in range(working.shape[1])]
         self._softness = softness = working.softness()
@@ -512,7 +519,7 @@ class _ClassSystem:
         return _add_by_row(total, places, inverse, self._bag_of_row, self._shares, self._stiffness)
 
 
-def _rows_of(k: int, working: WorkingSet, anchors: Array, anchor_of: Array) -> _Rows:
+def _rows_of(k: int, working: _WorkingSet, anchors: Array, anchor_of: Array) -> _Rows:
     against, own = np.flatnonzero(working.rivals == k), np.flatnonzero(working.anchor_classes[anchors] == k)
     numbers = np.concatenate([anchor_of[against], own])
     order = np.argsort(numbers)

@@ -1,4 +1,7 @@
-"""M3I's margin problems: the triplets of Eq. 6, the metrics of Eq. 7 and the coefficients of Eq. 10."""
+"""M3I's margin problems: the metrics of Eq. 7 and the coefficients of Eq. 10, on the triplets of Eq. 6.
+
+Each problem's ``solve`` runs L-BFGS on a hinge with a rounded corner. ``interior_point`` solves them exactly.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +19,15 @@ from superbag.core.resources import GIB, thread_map
 from superbag.solvers.lbfgs import Gradients, minimise
 from superbag.solvers.moments import Moments
 
-POSITIVE, NEGATIVE, IGNORED = 1, 0, -1
-_WORTH_THREADS = 5_000_000
+POSITIVE, NEGATIVE, IGNORED = 1, 0, -1  # the roles that a class can have for a bag
 SMALLEST_WEIGHT = 1e-12  # Eq. 10 asks for w > 0
-_CLOSE_ENOUGH = 0.01
+_CLOSE_ENOUGH = 0.01  # the gap at which L-BFGS-B has converged
+_WORTH_THREADS = 5_000_000  # entries of the metrics, times bags
+_LBFGS_BYTES_PER_ENTRY = 20 * 4  # about twenty copies of the metrics in float32
+
+# The rounding of the hinge's corner. Each of these numbers of iterations affords one more stage.
+_ITERATIONS_FOR_STAGES = (100, 300, 1000)
+_FIRST_SMOOTHING, _SMOOTHING_FACTOR = 0.5, 0.08
 
 
 class Solution(NamedTuple):
@@ -28,9 +36,8 @@ class Solution(NamedTuple):
     converged: bool
     bound: float = 0.0  # no point has a lower objective
     needs_slack: bool = True  # if not, the point is as good at any higher C
-    contested: Array | None = (
-        None  # (anchors, K): the triplets that bore on it, as a start for a like problem
-    )
+    # (anchors, K): the triplets that bore on it, as a start for a like problem.
+    contested: Array | None = None
 
     def with_convergence(self, tol: float) -> Solution:
         """Converged if its gap is at most ``tol``."""
@@ -95,7 +102,7 @@ class MetricProblem:
         # Each L_k is optimised in units of its starting size, which differs by class in the summed distance.
         sizes = np.sqrt((start**2).sum(axis=tuple(range(1, start.ndim)), keepdims=True))
         sizes[sizes == 0] = 1
-        best = BestPoint(start)
+        best = _BestPoint(start)
 
         def evaluate(smoothing: float, points: Array, _: Array) -> tuple[Array, Gradients]:
             transforms = points.reshape(start.shape) * sizes
@@ -105,7 +112,7 @@ class MetricProblem:
             return np.array([rounded / unit]), lambda: (gradient() * (sizes / unit)).reshape(1, -1)
 
         points = (start / sizes).reshape(1, -1)
-        for smoothing, steps in smoothing_schedule(max_iter):
+        for smoothing, steps in _smoothing_schedule(max_iter):
             first_step = 0.2 * np.sqrt(len(start))
             points, _, converged = minimise(
                 partial(evaluate, smoothing), points, max_iter=steps, tol=1e-6, first_step=first_step
@@ -114,8 +121,8 @@ class MetricProblem:
 
 
 def is_too_large_for_full_metrics(n_classes: int, n_features: int, budget: float) -> bool:
-    """Whether L-BFGS's state, about twenty copies of the K matrices in float32, exceeds ``budget`` GiB."""
-    return 20 * 4 * n_classes * n_features**2 > budget * GIB
+    """Whether L-BFGS's state for K full matrices exceeds ``budget`` GiB."""
+    return _LBFGS_BYTES_PER_ENTRY * n_classes * n_features**2 > budget * GIB
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,14 +164,14 @@ class WeightProblem:
         It also ends when it stalls, so converged means provably within 1% of the optimum.
         """
         w = np.ones(self.table.shape[1])
-        best, floor = BestPoint(w), 0.0
+        best, floor = _BestPoint(w), 0.0
 
         def evaluate(point: Array, smoothing: float) -> tuple[float, Array]:
             exact, rounded, gradient = self.objective(point, C, smoothing)
             best.offer(point, exact)
             return rounded, gradient
 
-        for smoothing, steps in smoothing_schedule(max_iter):
+        for smoothing, steps in _smoothing_schedule(max_iter):
             options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-9, "gtol": 1e-9, "maxls": 50}
             bounds = Bounds(SMALLEST_WEIGHT, np.inf)
             result = minimize(evaluate, w, (smoothing,), "L-BFGS-B", jac=True, bounds=bounds, options=options)
@@ -190,7 +197,7 @@ def _slack(
             for j in range(len(row)):
                 total += row[j] * weights[j]
             distances[k] = total
-        bag_exact, bag_rounded = bag_hinge(distances, roles[bag], smoothing, slopes)
+        bag_exact, bag_rounded = _bag_hinge(distances, roles[bag], smoothing, slopes)
         exact += costs[bag] * bag_exact
         rounded += costs[bag] * bag_rounded
         for k in range(len(distances)):
@@ -204,11 +211,11 @@ def _slack(
 
 @compiled()
 def hinge(distances: Array, roles: Array, smoothing: float, bag_weights: Array) -> tuple[float, float, Array]:
-    """The weighted sum of :func:`bag_hinge` over the bags, without an N x K x K array."""
+    """The weighted sum of :func:`_bag_hinge` over the bags, without an N x K x K array."""
     exact = rounded = 0.0
     slopes = np.empty(distances.shape)
     for bag in range(len(distances)):
-        bag_exact, bag_rounded = bag_hinge(distances[bag], roles[bag], smoothing, slopes[bag])
+        bag_exact, bag_rounded = _bag_hinge(distances[bag], roles[bag], smoothing, slopes[bag])
         exact += bag_weights[bag] * bag_exact
         rounded += bag_weights[bag] * bag_rounded
         slopes[bag] *= bag_weights[bag]
@@ -216,7 +223,7 @@ def hinge(distances: Array, roles: Array, smoothing: float, bag_weights: Array) 
 
 
 @compiled(fastmath=True)
-def bag_hinge(distances: Array, roles: Array, smoothing: float, slopes: Array) -> tuple[float, float]:
+def _bag_hinge(distances: Array, roles: Array, smoothing: float, slopes: Array) -> tuple[float, float]:
     """One bag's sum over (p, n) of max(0, 1 + D_p - D_n): exact, and with the corner rounded.
 
     The corner is a parabola over ``smoothing``. Writes the rounded sum's gradient to ``slopes``.
@@ -240,13 +247,13 @@ def triplets_per_bag(roles: Array) -> Array:
     return (roles == POSITIVE).sum(axis=1) * (roles == NEGATIVE).sum(axis=1)
 
 
-def smoothing_schedule(max_iter: int) -> list[tuple[float, int]]:
+def _smoothing_schedule(max_iter: int) -> list[tuple[float, int]]:
     """(smoothing, iterations) stages. A sharper corner pays only when there are iterations to spare."""
-    n_stages = int(np.searchsorted([100, 300, 1000], max_iter, side="right")) + 1
-    return [(0.5 * 0.08**stage, max_iter // n_stages) for stage in range(n_stages)]
+    n_stages = int(np.searchsorted(_ITERATIONS_FOR_STAGES, max_iter, side="right")) + 1
+    return [(_FIRST_SMOOTHING * _SMOOTHING_FACTOR**stage, max_iter // n_stages) for stage in range(n_stages)]
 
 
-class BestPoint:
+class _BestPoint:
     """Keeps the point with the lowest exact objective while a solver works on the rounded one."""
 
     def __init__(self, start: Array) -> None:

@@ -1,4 +1,8 @@
-"""Ridge regression with an intercept, and its exact held-out scores for every penalty ``alpha`` at once."""
+"""Ridge regression with an intercept, and its exact held-out scores for every penalty ``alpha`` at once.
+
+``kernel_ridge`` and ``feature_ridge`` solve the dual, and ``streamed_ridge`` the primal. Each leaves out one
+group at a time in closed form. ``held_out_with_columns`` refits, for features that come from the rows.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +18,7 @@ from superbag.core.groups import Groups
 Loss: TypeAlias = Callable[[Array, Array, Array], float]  # of held-out scores, targets and weights
 _LIFT = 4  # makes an eigenvalue of 4N, where the others add up to N
 _LEAST_SLACK = 1e-6  # of one less a leverage, which rounding could take to 0
-_ROUNDING = 1e-6
+_ROUNDING = 1e-6  # the share of a Gram matrix that centring leaves of rows that are all alike
 
 
 class Ridge(NamedTuple):
@@ -68,7 +72,7 @@ def kernel_ridge(
     centred = gram - centring
     centred -= centring[:, None]
     unit = float(shares @ centred.diagonal())
-    if unit <= 1e-6 * float(shares @ gram.diagonal()):  # all bags look alike
+    if unit <= _ROUNDING * float(shares @ gram.diagonal()):  # all bags look alike
         centred, unit = np.zeros_like(centred), 1.0
     # Lifting the intercept's direction far above the rest takes it out of H without a subtraction.
     centred /= unit

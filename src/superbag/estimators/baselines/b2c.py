@@ -1,4 +1,7 @@
-"""B2C: the bag-to-class distance, known as naive Bayes nearest neighbour."""
+"""B2C: the bag-to-class distance, known as naive Bayes nearest neighbour.
+
+``ClassPools`` finds an instance's neighbour in each class, for B2C-M too.
+"""
 
 from __future__ import annotations
 
@@ -17,11 +20,13 @@ from superbag.distances.table import instance_spacing
 from superbag.estimators.base import BagClassifier
 from superbag.estimators.super_bags import SuperBags
 
-_TIE = 1e-7  # of the typical distance
+_REACHES = (1.0, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0)  # times the distance of a bag's nearest label
 _CELLS_PER_PASS = 10_000_000
-_SMOOTHING = 0.5  # bags, added to each count
-_REACHES = (1.0, 1.01, 1.02, 1.05, 1.1, 1.2, 1.5, 2.0)
+
+# Ties: between instances, and between classes, which naive Bayes breaks.
+_TIE = 1e-7  # of the typical distance
 _TIE_BREAK = 1e-12  # of a bag's largest distance, per unit of log-odds
+_SMOOTHING = 0.5  # bags, added to each count
 
 
 class B2C(BagClassifier):

@@ -1,4 +1,7 @@
-"""The vote of references and citers on the squared minimal Hausdorff distance, also after a learned map."""
+"""The vote of references and citers on the squared minimal Hausdorff distance.
+
+Citation-kNN is ``CitationVote`` alone. DM and MildML vote after a learned map, as ``ProjectedCitation``.
+"""
 
 from __future__ import annotations
 

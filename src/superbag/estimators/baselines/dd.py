@@ -2,6 +2,8 @@
 
 A concept is a point t and a scale s per feature, held side by side in one row. An instance x is at
 distance e = sum_f s_f^2 (x_f - t_f)^2 from it, and belongs to it with probability exp(-e).
+
+``ConceptSearch`` and the distances serve EM-DD and DD-SVM too.
 """
 
 from __future__ import annotations
@@ -25,13 +27,17 @@ from superbag.solvers.lbfgs import minimise
 
 # (starting concepts, the (N, starts) labels that each is to explain) -> (concepts, their losses)
 Climb: TypeAlias = Callable[[Array, Array], tuple[Array, Array]]
+
+# Distances e.
 NEAREST = 1e-4  # a start may repeat an instance of a negative bag, whose loss would be infinite
 _FAR = 15.0  # beyond it a bag's probability is the sum of its instances', to rounding
 _START_DISTANCE = 2.0  # between typical instances, under the starting scales
+
+# The work of a search.
 _WORK = 8e10  # starts x iterations x instances x (features + _OVERHEAD)
 _OVERHEAD = 48  # an instance's exponentials cost as much as this many features
 _CELLS_PER_BATCH = 1_000_000
-_FIRST_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # of the iterations, and of the starts
+_FIRST_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # after this share of the iterations, this share of starts goes on
 
 
 class DiverseDensity(BagClassifier):
@@ -195,8 +201,8 @@ def noisy_or_loss(
 ) -> tuple[Array, Array]:
     """Each concept's negative log Diverse Density, and its gradient. ``positive`` is (bags, concepts)."""
     distances = concept_distances(expanded, concepts)
-    shifts = far_shifts(distances, bags) * positive
-    probabilities, misses = log_misses(distances, bags, shifts)
+    shifts = _far_shifts(distances, bags) * positive
+    probabilities, misses = _log_misses(distances, bags, shifts)
     hits = -np.expm1(misses)
     counts = 1 if weights is None else weights[:, None]
     losses = (np.where(positive, shifts - np.log(hits), -misses) * counts).sum(axis=0, dtype=float)
@@ -213,8 +219,8 @@ def noisy_or_loss(
 
 def log_odds(distances: Array, bags: Bags) -> Array:
     """The logit of each bag's noisy-or probability, from its instances' distances."""
-    shifts = far_shifts(distances, bags)
-    _, misses = log_misses(distances, bags, shifts)
+    shifts = _far_shifts(distances, bags)
+    _, misses = _log_misses(distances, bags, shifts)
     return np.log(-np.expm1(misses)) - shifts - misses
 
 
@@ -260,7 +266,7 @@ def _bag_sums(values: Array, offsets: Array) -> Array:
     return sums
 
 
-def log_misses(distances: Array, bags: Bags, shifts: Array) -> tuple[Array, Array]:
+def _log_misses(distances: Array, bags: Bags, shifts: Array) -> tuple[Array, Array]:
     """Each instance's probability and each bag's log P(none belongs), at distances less ``shifts``."""
     exponents = np.repeat(shifts, bags.sizes, axis=0)
     exponents -= distances
@@ -268,6 +274,6 @@ def log_misses(distances: Array, bags: Bags, shifts: Array) -> tuple[Array, Arra
     return probabilities, _bag_sums(np.log1p(-probabilities), bags.offsets)
 
 
-def far_shifts(distances: Array, bags: Bags) -> Array:
+def _far_shifts(distances: Array, bags: Bags) -> Array:
     """What to take off a distant bag's distances, and off its log probability, so that neither underflows."""
     return np.maximum(bag_minima(distances, bags.offsets) - _FAR, 0)

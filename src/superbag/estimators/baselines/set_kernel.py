@@ -33,7 +33,7 @@ class WeightedBags(NamedTuple):
             yield self.bags.instances[rows], slice(owners[0], owners[-1] + 1), adder
 
 
-def set_kernels(first: WeightedBags, second: WeightedBags, widths: Sequence[float]) -> Array:
+def _set_kernels(first: WeightedBags, second: WeightedBags, widths: Sequence[float]) -> Array:
     """(widths, first, second): the sum of w_a w_b exp(-|a - b|^2 / width) over each two bags' instances."""
     kernels = np.zeros((len(widths), len(first.bags), len(second.bags)))
     is_symmetric, second_tiles = first is second, list(second.tiles())
@@ -49,7 +49,7 @@ def set_kernels(first: WeightedBags, second: WeightedBags, widths: Sequence[floa
     return kernels
 
 
-def own_kernels(weighted: WeightedBags, width: float) -> Array:
+def _own_kernels(weighted: WeightedBags, width: float) -> Array:
     """Each bag's kernel with itself. One at a time, or a huge value in one would round the others away."""
     own = []
     for instances, weights in zip(weighted.bags, weighted.bags.split(weighted.weights), strict=True):
@@ -57,7 +57,7 @@ def own_kernels(weighted: WeightedBags, width: float) -> Array:
             own.append(weights @ gaussian(squared_distances(instances, instances), width) @ weights)
         else:
             alone = WeightedBags(Bags.from_sizes(instances, [len(instances)]), weights)
-            own.append(set_kernels(alone, alone, [width]).item())
+            own.append(_set_kernels(alone, alone, [width]).item())
     return np.array(own)
 
 
@@ -92,7 +92,7 @@ class SetKernelClassifier(KernelClassifier):
         widths, unit = as_grid(self.width), instance_spacing(train.bags)
         require_memory(8 * (len(widths) + 2) * len(train.bags) ** 2, f"{type(self).__name__}'s set kernel")
         self._train = self._weighted(train.bags)
-        kernels = set_kernels(self._train, self._train, [width * unit for width in widths])
+        kernels = _set_kernels(self._train, self._train, [width * unit for width in widths])
         lengths = np.ones(kernels.shape[:2])
         if self._normalised:
             lengths = np.sqrt(kernels.diagonal(axis1=1, axis2=2))
@@ -103,7 +103,7 @@ class SetKernelClassifier(KernelClassifier):
 
     def _scores(self, bags: Bags) -> Array:
         weighted = self._weighted(bags)
-        kernel = set_kernels(weighted, self._train, [self._width])[0] / self._lengths
+        kernel = _set_kernels(weighted, self._train, [self._width])[0] / self._lengths
         if self._normalised:
-            kernel /= np.sqrt(own_kernels(weighted, self._width))[:, None]
+            kernel /= np.sqrt(_own_kernels(weighted, self._width))[:, None]
         return self._machines.scores(kernel)

@@ -1,4 +1,7 @@
-"""M3I's two learning stages: from training bags to Eq. 7 and Eq. 10, and on to a class distance."""
+"""M3I's two learning stages: ``MetricStage`` for Eq. 7, and ``WeightStage`` for Eq. 10.
+
+Each states its problem on the training bags, picks a solver, and turns the solution into a class distance.
+"""
 
 from __future__ import annotations
 
@@ -33,26 +36,32 @@ from superbag.solvers.moments import (
     class_to_bag_moments,
 )
 
-NEWTON_STEPS = 100
-_FEWEST_ANCHORS = 32
-# Past these, one Newton step takes seconds. They count a bag's labels, and those times the classes.
+_FEWEST_ANCHORS = 32  # bags whose margins count, whatever the memory budget
+
+# Newton steps, which reach the optimum.
+_NEWTON_STEPS = 100
+# Past these, one step takes seconds. They count a bag's labels, and those times the classes.
 _MOST_LABELS, _MOST_TRIPLETS = 4000, 200_000
-_METRIC_BUDGET = 3e9  # multiply-adds that L-BFGS may spend by default, which make its time predictable
+_NEWTON_STEP_BUDGET = 1e11  # multiply-adds; past it "fast" takes L-BFGS
+_FACTORINGS_PER_STEP = 10  # what a step spends on a class's d x d matrices, in products of two
+_FEW_TRIPLETS_TOL = 1e-6  # their last digits cost next to nothing
+
+# L-BFGS. It may spend so many multiply-adds by default, which makes its time predictable.
+_METRIC_BUDGET, _WEIGHT_BUDGET = 3e9, 2e8
 _FEWEST_METRIC_STEPS, _MOST_METRIC_STEPS, _CALIBRATED_METRIC_STEPS = 8, 1000, 6
+_FEWEST_WEIGHT_STEPS, _MOST_WEIGHT_STEPS, _CALIBRATED_WEIGHT_STEPS = 40, 4000, 40
 _NEIGHBOUR_COST = 50  # per feature: what finding a pair's neighbours adds to each step
 _RIVALS = 6  # on a budget, a large problem compares each bag with about this many of its false classes
-_NEWTON_STEP_BUDGET = 1e11  # multiply-adds; past it "fast" takes L-BFGS
-_FACTORINGS_PER_STEP = 10  # what a Newton step spends on a class's d x d matrices, in products of two
+
+_MOST_FLOAT64_CELLS = 10**6  # a larger table of Eq. 10 is bound by memory traffic, which float32 halves
+
 # (the metrics under which neighbours are found, or None for Euclidean ones; C) -> solution
 _Round = Callable[[Array | None, float], Solution]
-_WEIGHT_BUDGET = 2e8  # multiply-adds that L-BFGS may spend by default, which make its time predictable
-_FEWEST_WEIGHT_STEPS, _MOST_WEIGHT_STEPS, _CALIBRATED_WEIGHT_STEPS = 40, 4000, 40
-_FEW_TRIPLETS_TOL = 1e-6  # their last digits cost next to nothing
 
 
 @dataclass(frozen=True, eq=False)
-class MarginStage:
-    """The fields are those of :class:`M3I`."""
+class _MarginStage:
+    """What both stages share. The fields are the parameters of :class:`M3I`."""
 
     prototypes: Prototypes
     variant: str
@@ -119,7 +128,7 @@ class _Margins(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class MetricStage(MarginStage):
+class MetricStage(_MarginStage):
     """Eq. 7, with all weights at their prior."""
 
     metric: str
@@ -131,7 +140,8 @@ class MetricStage(MarginStage):
         diagonal = self.metric == "diagonal" or (
             self.metric == "auto" and is_too_large_for_full_metrics(n_classes, d, self.memory_budget)
         )
-        newton_work = n_classes * d**2 * (len(bags.instances) + _FACTORINGS_PER_STEP * d * (not diagonal))
+        factorings = 0 if diagonal else _FACTORINGS_PER_STEP
+        newton_work = n_classes * d**2 * (len(bags.instances) + factorings * d)
         is_exact = self._aims_at_optimum(is_affordable=newton_work <= _NEWTON_STEP_BUDGET)
         # The cost of one L-BFGS step for each (bag, class) pair, in multiply-adds and in floats held.
         cost, floats = (d, d) if diagonal else (2 * bags.sizes.mean() * d * d, 2 * bags.sizes.mean() * d)
@@ -157,7 +167,7 @@ class MetricStage(MarginStage):
         if self.solver == "cvxpy":
             solve_round = _by_cvxpy(margins)
         elif is_exact:
-            solve_round = _by_newton_steps(margins, self.max_iter or NEWTON_STEPS, self.tol)
+            solve_round = _by_newton_steps(margins, self.max_iter or _NEWTON_STEPS, self.tol)
         else:
             work = (roles != IGNORED).sum() * cost + (0 if diagonal else 2 * n_classes * d**3)
             affordable = int(np.clip(_METRIC_BUDGET / work, _FEWEST_METRIC_STEPS, _MOST_METRIC_STEPS))
@@ -258,7 +268,7 @@ def _by_cvxpy(margins: _Margins) -> _Round:
 
 
 @dataclass(frozen=True, eq=False)
-class WeightStage(MarginStage):
+class WeightStage(_MarginStage):
     """Eq. 10, with the metrics fixed."""
 
     def __call__(self, fitting: Array, start: ClassDistance, grid: list[float]) -> Iterator[Learned]:
@@ -282,17 +292,17 @@ class WeightStage(MarginStage):
             return convex.solve_weights(problem, C)
         if not self.calibrated and interior_point.has_few_triplets(problem):
             tol = min(self.tol, _FEW_TRIPLETS_TOL)
-            return interior_point.solve_weights(problem, C, self.max_iter or NEWTON_STEPS, tol)
+            return interior_point.solve_weights(problem, C, self.max_iter or _NEWTON_STEPS, tol)
         if self._aims_at_optimum():
-            return interior_point.solve_weights(problem, C, self.max_iter or NEWTON_STEPS, self.tol)
+            return interior_point.solve_weights(problem, C, self.max_iter or _NEWTON_STEPS, self.tol)
         return problem.solve(C, self.max_iter or steps)
 
     def _problem(self, distance: ClassDistance, anchors: Array) -> WeightProblem:
         """The calibrated table has one more column per class, for its bias."""
         counts = (distance.weights > 0).sum(axis=0)
         edges = np.concatenate([[0], np.cumsum(counts + self.calibrated)])
-        # Large tables are bound by memory traffic, which float32 halves.
-        table = np.zeros((len(anchors), edges[-1]), np.float32 if len(anchors) * edges[-1] > 10**6 else float)
+        is_large = len(anchors) * edges[-1] > _MOST_FLOAT64_CELLS
+        table = np.zeros((len(anchors), edges[-1]), np.float32 if is_large else float)
         elementary = distance.elementary_by_class(self.prototypes.train.bags[anchors])
 
         def fill(k: int) -> None:

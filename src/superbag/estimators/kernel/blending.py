@@ -11,9 +11,10 @@ from superbag.core.bags import Array
 from superbag.solvers.logistic import descend, log_loss
 from superbag.solvers.ridge import Rows
 
-_TOWARD_EQUAL, _TOWARD_ZERO, _OFFSET_PENALTY = 1.0, 0.1, 10.0
+_TOWARD_EQUAL, _TOWARD_ZERO, _OFFSET_PENALTY = 1.0, 0.1, 10.0  # penalties on the weights, and on the offset
 _CHANCE_GAIN = 3.0  # the log-likelihood that the best of many tuned learners may gain on pure noise
-_LEAST_SHARE_OF_GAIN, _MOST_EXPLAINED = 0.25, 0.95
+_LEAST_SHARE_OF_GAIN = 0.25  # of the best learner's; one that gains less is left out
+_MOST_EXPLAINED = 0.95  # of the labels' variance; a perfect learner's gain would be infinite
 _LEAST_TRUST = 0.1  # keeps the ranking
 LEAST_WEIGHT = 1e-3  # of a learner that is kept for its explanations
 
@@ -21,7 +22,7 @@ LEAST_WEIGHT = 1e-3  # of a learner that is kept for its explanations
 def calibrated_blend(
     held_out: Sequence[Array], Y: Array, independent: bool, rows: Rows
 ) -> tuple[Array, Array]:
-    """A weight per learner and an offset per label: :func:`blend`, then :func:`tempered`.
+    """A weight per learner and an offset per label: :func:`blend`, then :func:`_tempered`.
 
     A learner far behind the best is left out. Shrinking its weight toward the others' would blunt them.
     """
@@ -31,7 +32,7 @@ def calibrated_blend(
     problem = list(compress(held_out, is_kept)), Y, independent, evidence
     weights = np.zeros(len(held_out))
     raw_weights, raw_offset = blend(*problem)
-    weights[is_kept], offset = tempered(raw_weights, raw_offset, *problem)
+    weights[is_kept], offset = _tempered(raw_weights, raw_offset, *problem)
     return weights, offset
 
 
@@ -90,7 +91,7 @@ def blend(
     return point[:-1], float(point[-1])
 
 
-def tempered(
+def _tempered(
     weights: Array, offset: float, held_out: Sequence[Array], Y: Array, independent: bool, evidence: Array
 ) -> tuple[Array, Array]:
     """The blend, drawn back to the class frequencies if it beats them by little more than chance does.

@@ -29,13 +29,16 @@ from superbag.solvers.ridge import (
 )
 
 MOST_DUAL_BAGS = 5000  # past this, the N x N eigendecomposition gives way to the primal
-_JUDGED_BAGS, _FEWEST_JUDGED_GROUPS = 2000, 10
+_JUDGED_BAGS, _FEWEST_JUDGED_GROUPS = 2000, 10  # of the sample on which a large set is searched
+_LEAST_EXCESS = 1.25  # a set with fewer than this many times those bags is searched whole
 _BAGS_PER_BLOCK = 4096
 _REFITTED = 3  # how many candidates a large set fits on all its bags
 _FORMS = ("plain", "symmetric", "pooled")
 
 
 class Candidate(NamedTuple):
+    """The best ridge regression of one scaling and form."""
+
     scaling: Scaling
     anchors: Bags
     form: str
@@ -68,7 +71,7 @@ class KernelSearch:
         groups = prototypes.train.groups
         count = len(groups.of)
         units = groups if _are_small(groups) else Groups.singletons(count)
-        sampled = units.sample(_JUDGED_BAGS if count > 1.25 * _JUDGED_BAGS else count, rng)
+        sampled = units.sample(_JUDGED_BAGS if count > _LEAST_EXCESS * _JUDGED_BAGS else count, rng)
         if groups[sampled].count == 1:  # one group is nearly everything, and something must be held out
             sampled = np.union1d(sampled, np.flatnonzero(groups.of != groups.of[sampled[0]]))
         if continuous_targets is not None:
@@ -225,7 +228,7 @@ def similarity_models(kept: Sequence[tuple[float, Candidate]]) -> list[Similarit
 
 
 def described(kept: Sequence[tuple[float, Candidate]]) -> dict[str, dict[str, float]]:
-    """For ``best_params_``."""
+    """The entries of ``best_params_`` for the candidates that earned a weight."""
     return {
         f"{c.form}/{c.scaling.name}": {
             "width": c.width,
@@ -242,4 +245,4 @@ def _are_small(groups: Groups) -> bool:
 
 
 def _scaled(scaling: Scaling, bags: Bags) -> Bags:
-    return bags.with_instances(scaling(bags.instances).astype(np.float32, copy=False))
+    return bags.with_instances(scaling.in_float32(bags.instances))

@@ -11,15 +11,11 @@ import numpy as np
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.pooling import pool
 from superbag.distances import nearest_table, typical_distance
+from superbag.distances.table import gaussian
 from superbag.estimators.kernel.scalings import Scaling
 
 _CELLS_PER_PASS = 2**24
-
-
-def decay(table: Array, width: float) -> Array:
-    """``exp(-table / width)``, floored where products would turn subnormal, which is slow."""
-    exponents = table * table.dtype.type(-1 / width)
-    return np.exp(np.maximum(exponents, -30, out=exponents), out=exponents)
+_TYPICAL_BAGS = 64  # training bags whose mean features an explanation starts from
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +39,8 @@ class Comparison:
     def features(self, form: str, width: float) -> Array:
         """A row per bag. A column is an anchor instance ("plain") or an anchor bag (the other forms)."""
         if form == "pooled":
-            return decay(self.pooled_distances, width)
-        similarities = decay(self.table, width)
+            return gaussian(self.pooled_distances, width)
+        similarities = gaussian(self.table, width)
         if form == "plain":
             similarities /= np.sqrt(self.anchors.sizes, dtype=similarities.dtype)[self.anchors.owners]
             return similarities
@@ -59,7 +55,7 @@ class Comparison:
             probes, owners = self.bags.instances[start : start + step], self.bags.owners[start : start + step]
             part = Bags.from_sizes(probes, np.bincount(owners - owners[0]))
             table = nearest_table(probes, self.anchors, probes_are_new=True)
-            totals[owners[0] : owners[-1] + 1] += part.sum(decay(table, width).T)
+            totals[owners[0] : owners[-1] + 1] += part.sum(gaussian(table, width).T)
         return totals / self.bags.sizes[:, None].astype(totals.dtype)
 
 
@@ -96,16 +92,15 @@ class SimilarityModel:
         An anchor bag's part goes to its instances by how much more similar than usual they are.
         """
         comparison = self._compare(bags)
-        typical = Comparison(self.anchors[sample(len(self.anchors), 64)], self.anchors)
+        typical = Comparison(self.anchors[sample(len(self.anchors), _TYPICAL_BAGS)], self.anchors)
         total = np.zeros(comparison.table.shape)
         for form, width, weights in self.heads:
-            parts = (comparison.features(form, width) - typical.features(form, width).mean(axis=0)) * weights[
-                :, column
-            ]
+            above_typical = comparison.features(form, width) - typical.features(form, width).mean(axis=0)
+            parts = above_typical * weights[:, column]
             if form != "plain":
                 reach = width if form == "symmetric" else typical_distance(typical.table)
                 excess = np.maximum(
-                    decay(comparison.table, reach) - decay(typical.table, reach).mean(axis=0), 1e-9
+                    gaussian(comparison.table, reach) - gaussian(typical.table, reach).mean(axis=0), 1e-9
                 )
                 parts = (parts / self.anchors.sum(excess.T).T)[:, self.anchors.owners] * excess
             total += parts

@@ -1,4 +1,8 @@
-"""The recommended regressor: complementary learners, weighed by their held-out predictions."""
+"""The recommended regressor: complementary learners, weighed by their held-out predictions.
+
+Two kinds of learner serve only it, and follow it here: models of a bag's primary instance, and kernel ridge
+regression on one vector per bag.
+"""
 
 from __future__ import annotations
 
@@ -30,20 +34,25 @@ from superbag.estimators.scaling import BagScaler
 from superbag.solvers.primary_instance import TEMPERATURES, Concept, ConceptProblem
 from superbag.solvers.ridge import Rows, feature_ridge, kernel_ridge, squared_error
 
-_SHORTEST_FINGERPRINT = 64
-_SHARE_OF_UNIFORM_BAGS = 0.9
-_EXAMINED_BAGS = 500
-_WIDTHS = (1.0, 4.0, 32.0)  # in units of the median squared distance; the widest is nearly linear
-_MOST_ANCHORS = 3000
-_LEAST_EIGENVALUE = 1e-7  # of the largest
+_TREES = 300
+
+# The primary instance.
 _PENALTY = 1.0
 _MOST_VALUES = 2**19  # that one step of a fit reads; a larger set is fitted on its likeliest instances
-_FEWEST_PER_BAG, _FEWEST_BAGS = 4, 200
+_FEWEST_PER_BAG, _FEWEST_BAGS = 4, 200  # instances and bags that a step reads in any case
 _FEW_BAGS, _FOLDS_OF_FEW_BAGS = 200, 10  # among few bags, a fifth of them decides whether the point is found
+_FARTHEST = 8.0  # standard deviations; beyond, a square would make a wild prediction of one odd value
+
+# The curves on its features.
 _KNOTS = np.arange(-3.0, 4)  # standard deviations
 _ALPHAS, _MOST_BAGS_OF_CURVES = (0.001, 0.01, 0.1, 1.0, 10.0), 1000
-_FARTHEST = 8.0  # standard deviations; beyond, a square would make a wild prediction of one odd value
-_TREES = 300
+
+# Kernels on one vector per bag.
+_WIDTHS = (1.0, 4.0, 32.0)  # in units of the median squared distance; the widest is nearly linear
+_EXAMINED_BAGS = 500  # for that median, and for finding a fingerprint
+_SHORTEST_FINGERPRINT, _SHARE_OF_UNIFORM_BAGS = 64, 0.9
+_MOST_ANCHORS = 3000  # of a large set
+_LEAST_EIGENVALUE = 1e-7  # of the largest, in the kernel among those anchors
 
 
 class AutoRegressor(BagRegressor):
@@ -102,8 +111,8 @@ class AutoRegressor(BagRegressor):
             scalings_for(self.scale, thinned.bags, None if is_mixed else self.blocks)
         )
         on_narrow = {
-            **fit_primary_instance(narrow, rng),
-            "mean instance": fit_vector_ridge([*MeanKernel.candidates(narrow.bags)], narrow.bags, search),
+            **_fit_primary_instance(narrow, rng),
+            "mean instance": _fit_vector_ridge([*MeanKernel.candidates(narrow.bags)], narrow.bags, search),
         }
         others = {
             name: fit._replace(predictor=OnPart(columns, None, fit.predictor))
@@ -111,7 +120,7 @@ class AutoRegressor(BagRegressor):
         }
         others["trees"] = PooledForest.fit(train, _TREES, rng, sees_shape=True)
         if len(fingerprint):
-            others["fingerprint"] = fit_vector_ridge([TanimotoKernel(fingerprint)], train.bags, search)
+            others["fingerprint"] = _fit_vector_ridge([TanimotoKernel(fingerprint)], train.bags, search)
         return stacked(search, found, others, rng, partial(OnPart, columns, limit))
 
 
@@ -131,7 +140,7 @@ def _reduced(bags: Bags, columns: Array | None, limit: int | None) -> Bags:
     return bags if limit is None else evenly_thinned(bags, limit)
 
 
-def fit_primary_instance(train: MeasuredBags, rng: np.random.Generator) -> dict[str, Fit]:
+def _fit_primary_instance(train: MeasuredBags, rng: np.random.Generator) -> dict[str, Fit]:
     """Two learners, each the mean of the inner folds' fits: a concept, and curves on what it picks.
 
     A concept is diverse density for continuous targets (Amar, Dooly, Goldman and Zhang, 2001). Each fold
@@ -217,7 +226,7 @@ def _bumps(concept: Concept, bags: Bags) -> Array:
     return np.exp(-((bags.instances[best, :, None] - _KNOTS) ** 2) / 2).reshape(len(bags), -1)
 
 
-def fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) -> Fit:
+def _fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) -> Fit:
     """With the best of kernels that share their vectors, on the targets and held-out bags of ``search``."""
     chosen = search.judged
     anchors = kernels[0].vectors(bags if search.is_dual else bags[chosen])
@@ -242,6 +251,8 @@ def fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) ->
 
 
 class VectorRidge(NamedTuple):
+    """Kernel ridge regression, on the vectors ``anchors`` of some training bags."""
+
     kernel: Kernel
     anchors: Array
     coefficients: Array
@@ -252,6 +263,8 @@ class VectorRidge(NamedTuple):
 
 
 class Kernel(Protocol):
+    """A kernel between bags that compares one vector of each."""
+
     def vectors(self, bags: Bags) -> Array: ...
 
     def __call__(self, vectors: Array, anchors: Array) -> Array: ...

@@ -13,13 +13,18 @@ from superbag.core.resources import thread_map
 from superbag.distances.table import instance_spacing
 from superbag.estimators.kernel.scalings import Scaling
 
-_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 2000
+MOST_POOLED = 24  # instances whose mean is a bag's score
+
+# The radial kernel.
 _WIDTH = 0.35  # of the median squared distance between instances
 _FARTHEST = 30.0  # the kernel is 1e-12 there; far smaller products turn subnormal, which is slow
+
+# Which spaces are tried, judging by a sample of the instances.
+_SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 2000
 _ZEROS_OF_COUNTS = 0.8  # the least share of zeros at which features that are never negative count as counts
 _ALIKE_SPREADS = 3.0  # within this ratio, standardising hardly changes who is whose neighbour
-MOST_POOLED = 24  # instances whose mean is a bag's score
-_CELLS_PER_PASS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 64, 4096
+
+_CELLS_PER_PASS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 64, 4096  # of a part that fits in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +43,7 @@ class InstanceModel:
     counts: Array
 
     def evidence(self, instances: Array) -> Array:
-        """(T, F)."""
+        """(T, F): each fit's score of each instance."""
         found = expansions(self.space, self.support, self.coefficients, instances, instances.dtype.type)
         return found + self.intercepts.astype(found.dtype)
 

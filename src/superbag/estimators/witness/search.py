@@ -1,4 +1,8 @@
-"""Finding one label's witnesses: first guesses, rounds of fitting and choosing, and which search to run."""
+"""Finding the witnesses of one label.
+
+``WitnessSearch`` is the entry. It takes a first guess at the witnesses from ``_Starts``, and has an
+``AlternatingRidge`` improve on it. One of the guesses needs each instance's ``nearest_bags``.
+"""
 
 from __future__ import annotations
 
@@ -27,23 +31,30 @@ from superbag.estimators.witness.instance_model import (
     top_rows,
 )
 
+# The search: rounds of choosing and fitting. Before each entry, all instances are scored for new candidates.
+_PILOT_ROUNDS, _ROUNDS = (3,), (2, 3, 3)
+_MOST_CANDIDATES, _FEWEST_CANDIDATES_PER_BAG, _MOST_CANDIDATES_PER_BAG = 4000, 3, 24
+_BACKGROUND_PER_BAG, _MOST_BACKGROUND = 2, 400  # random instances, of which the negative ones start every fit
+
+# One fit. The shares are of its positive bags, and of its negative ones.
+_SEED_SHARE, _FEWEST_SEEDS, _MOST_SEEDS = 0.2, 8, 64  # the first witnesses
+_NEW_NEGATIVES_SHARE, _FEWEST_NEW_NEGATIVES, _MOST_NEW_NEGATIVES = 0.5, 16, 64  # in each round
+_MOST_WITNESSES, _MOST_WITNESSES_PER_BAG = 256, 8
+_CONFIDENCE_POWER, _LEAST_CONFIDENCE = 4, 0.03
+_ALPHA, _BIAS = 0.15, 0.1  # of the kernel's mean diagonal
+_POOLED_COUNTS = (1, 3, 8, MOST_POOLED)
+_LEAST_CORRELATION = 0.05  # keeps the ranking of a fit that seems to have found nothing
+_LEAST_SPREAD = 1e-5  # of the bags' scores; what is left of equal scores is rounding
+
+# The first guesses.
+_CONTRAST_POWER = 4  # leaves little of the many features that differ by chance
+_NOVELTY_FLOOR = 0.2  # of the usual distance: a copy in a negative bag counts against, but not endlessly
+
+# The nearest bags, and the cells of k-means in which they are looked for.
 _MOST_NEIGHBOURS, _BAGS_PER_NEIGHBOUR = 32, 3
 _CELL_SIZE, _MOST_CELLS, _MOST_COMPARED = 800, 1024, 3200
 _ROWS_PER_CENTRE, _LLOYD_ITERATIONS = 20, 4
 _ROWS_PER_PASS = 2048
-_NOVELTY_FLOOR = 0.2  # of the usual distance: a copy in a negative bag counts against, but not endlessly
-_CONTRAST_POWER = 4  # leaves little of the many features that differ by chance
-_SEED_SHARE, _FEWEST_SEEDS, _MOST_SEEDS = 0.2, 8, 64
-_MOST_WITNESSES, _MOST_PER_BAG = 256, 8
-_NEW_NEGATIVES_SHARE, _FEWEST_NEW_NEGATIVES, _MOST_NEW_NEGATIVES = 0.5, 16, 64
-_CONFIDENCE_POWER, _LEAST_CONFIDENCE = 4, 0.03
-_ALPHA, _BIAS = 0.15, 0.1  # of the kernel's mean diagonal
-_COUNTS = (1, 3, 8, MOST_POOLED)
-_LEAST_CORRELATION = 0.05  # keeps the ranking of a fit that seems to have found nothing
-_PILOT_ROUNDS = (3,)
-_ROUNDS = (2, 3, 3)  # before each number of rounds, all instances are scored and candidates chosen anew
-_BACKGROUND_PER_BAG, _MOST_BACKGROUND = 2, 400
-_MOST_CANDIDATES, _FEWEST_PER_BAG, _MOST_CANDIDATES_PER_BAG = 4000, 3, 24
 
 
 class Plan(NamedTuple):
@@ -59,7 +70,7 @@ class WitnessSearch:
 
     def __init__(self, train: SuperBags, spaces: Sequence[Space], rng: np.random.Generator) -> None:
         self._train, self._bags, self._spaces = train, train.bags, spaces
-        self._starts = Starts(train.bags, train.groups, spaces, rng)
+        self._starts = _Starts(train.bags, train.groups, spaces, rng)
         n_background = min(_BACKGROUND_PER_BAG * len(train.bags), _MOST_BACKGROUND)
         self._background = sample(len(train.bags.instances), n_background, rng)
         self._all_instances: dict[Space, Candidates] = {}
@@ -123,7 +134,9 @@ class WitnessSearch:
         scores = expansions(
             space, space.points(bags.instances[rows]), coefficients, bags.instances, np.float32
         )
-        per_bag = int(np.clip(_MOST_CANDIDATES // len(bags), _FEWEST_PER_BAG, _MOST_CANDIDATES_PER_BAG))
+        per_bag = int(
+            np.clip(_MOST_CANDIDATES // len(bags), _FEWEST_CANDIDATES_PER_BAG, _MOST_CANDIDATES_PER_BAG)
+        )
 
         def improve(number: int) -> None:
             best = top_rows(scores[:, number], bags.offsets, per_bag)
@@ -142,7 +155,7 @@ def _side_by_side(ridges: Sequence[AlternatingRidge]) -> tuple[Array, Array]:
     return rows, coefficients
 
 
-class Pooling(NamedTuple):
+class _Pooling(NamedTuple):
     """``slope * (the mean of a bag's n_pooled highest values) + intercept`` predicts labels of -1 and 1."""
 
     correlation: float
@@ -175,7 +188,7 @@ class AlternatingRidge:
         )
         rivals = _highest(best[self._is_negative], start[best[self._is_negative]], self._n_new)
         self._negatives = np.union1d(rivals, background[self._is_negative[bags.owners[background]]])
-        self.pooling = Pooling(0.0, 1, 0.0, 0.0)
+        self.pooling = _Pooling(0.0, 1, 0.0, 0.0)
 
     @property
     def support(self) -> Array:
@@ -229,25 +242,25 @@ class AlternatingRidge:
             + self._bias * changes.sum(axis=1)[group_of]
         )
 
-    def _best_pooling(self, left_out: Array, offsets: Array) -> Pooling:
+    def _best_pooling(self, left_out: Array, offsets: Array) -> _Pooling:
         shares = self._weights / self._weights.sum()
         targets = 2.0 * self._has_label - 1
         target_mean = shares @ targets
         target_spread = np.sqrt(1 - target_mean**2)
         found = []
-        for count in _COUNTS:
+        for count in _POOLED_COUNTS:
             scores = top_mean(left_out, offsets, count)
             centred = scores - shares @ scores
             spread = np.sqrt(shares @ centred**2)
-            spread = spread if spread > 1e-5 else np.inf  # what is left of equal scores is rounding
+            spread = spread if spread > _LEAST_SPREAD else np.inf
             correlation = float(shares @ (centred * targets) / (spread * target_spread))
             slope = float(max(correlation, _LEAST_CORRELATION) * target_spread / spread)
-            found.append(Pooling(correlation, count, slope, float(target_mean - slope * (shares @ scores))))
+            found.append(_Pooling(correlation, count, slope, float(target_mean - slope * (shares @ scores))))
         return max(found, key=lambda pooling: pooling.correlation)
 
     def _choose_witnesses(self, left_out: Array, candidates: Candidates) -> None:
         """An instance of a positive bag is trusted by the share of negative bags whose best it beats."""
-        best = top_rows(left_out, candidates.offsets, _MOST_PER_BAG)
+        best = top_rows(left_out, candidates.offsets, _MOST_WITNESSES_PER_BAG)
         rivals = np.sort(left_out[best[self._is_negative, 0]])
         places = best[self._is_positive]
         ranks = np.nonzero(places >= 0)[1]
@@ -317,8 +330,8 @@ def _own_products(changes: Array, columns: Array, group_of: Array) -> Array:
     return products
 
 
-class Starts:
-    """What the guesses need and labels do not change, computed once for all labels and folds."""
+class _Starts:
+    """First guesses at the witnesses. What labels do not change is computed once for all labels and folds."""
 
     def __init__(self, bags: Bags, groups: Groups, spaces: Sequence[Space], rng: np.random.Generator) -> None:
         self._instances = bags.instances
@@ -333,7 +346,7 @@ class Starts:
     def scores(self, name: str, space: Space, votes: Sequence[Array]) -> Sequence[Array]:
         """For each set of :func:`standard_votes`, a score per instance."""
         if name == "neighbours":
-            return [neighbourhood_evidence(self._neighbours[space.scaling], each) for each in votes]
+            return [_neighbourhood_evidence(self._neighbours[space.scaling], each) for each in votes]
         if name == "length":
             return [in_passes(lambda part: space.points(part)[:, -1].copy(), self._instances)] * len(votes)
         extremes = space.scaling(self._lowest), space.scaling(self._highest)
@@ -364,7 +377,7 @@ def contrast_direction(lowest: Array, highest: Array, votes: Array) -> Array:
     return excess(highest) - excess(-lowest)
 
 
-def neighbourhood_evidence(neighbours: Neighbours, votes: Array) -> Array:
+def _neighbourhood_evidence(neighbours: Neighbours, votes: Array) -> Array:
     """High for an instance whose nearest bags have the label, and that is far from every bag without it.
 
     The first part is a sum of votes, which fade with their rank, in units of its spread under chance. The

@@ -1,4 +1,7 @@
-"""The classifier for labels that a few instances of a large bag decide."""
+"""The classifier for labels that a few instances of a large bag decide.
+
+``fit_learners`` and ``combined`` do its work, and give ``auto`` its witness models too.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ from superbag.estimators.witness.search import WitnessSearch
 from superbag.solvers.ridge import squared_hinge
 
 _FOLDS = 5
-_MOST_BAGS, _FEWEST_PER_LABEL = 2000, 250
+_MOST_BAGS, _FEWEST_PER_LABEL = 2000, 250  # of the sample on which a large set is searched
 
 
 class Witness(CalibratedClassifier):

@@ -18,12 +18,14 @@ from superbag.features.chemistry.descriptors import describe
 from superbag.features.chemistry.structures import Molecule, Parent, with_coordinates
 from superbag.features.recipe import Recipe
 
-MOST_CONFORMERS = 8
+_MOLECULES_PER_WORKER = 16
+
+# Embedding conformers.
+_MOST_CONFORMERS = 8
 _SEED = 2011
 _SAME_SHAPE = 0.5  # ångströms of RMS distance; a conformer that is nearer to an earlier one is dropped
 _TRIES = 20  # for each conformer. A limit on time would make the result depend on the machine.
 _LARGE = 80  # heavy atoms, as in a peptide: one conformer takes seconds, and eight would say no more
-_MOLECULES_PER_WORKER = 16
 
 
 class Shapes(NamedTuple):
@@ -87,7 +89,7 @@ def embedded(smiles: str) -> tuple[list[Molecule], bool]:
             continue
         if not is_large:
             several = Chem.Mol(molecule)
-            if rdDistGeom.EmbedMultipleConfs(several, MOST_CONFORMERS, _settings(strategy)):
+            if rdDistGeom.EmbedMultipleConfs(several, _MOST_CONFORMERS, _settings(strategy)):
                 molecule = several
         heavy = Chem.RemoveHs(molecule)
         conformers = [Chem.Mol(heavy, confId=conformer.GetId()) for conformer in heavy.GetConformers()]

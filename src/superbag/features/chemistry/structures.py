@@ -12,7 +12,7 @@ from superbag.core.errors import InputError
 
 Molecule: TypeAlias = Any  # RDKit's Mol
 
-NO_RING = "no ring"  # the scaffold of all molecules that have none
+_NO_RING = "no ring"  # the scaffold of all molecules that have none
 _MOST_ATOMS = 250  # embedding takes seconds at 150, and its time grows with the cube
 _LONGEST_SHOWN = 60
 _CARBON = 6
@@ -107,7 +107,7 @@ def scaffold_of(smiles: str) -> str:
     >>> scaffold_of("CC(=O)Oc1ccccc1C(=O)O"), scaffold_of("CCO")
     ('c1ccccc1', 'no ring')
     """
-    return MurckoScaffold.MurckoScaffoldSmiles(smiles) or NO_RING
+    return MurckoScaffold.MurckoScaffoldSmiles(smiles) or _NO_RING
 
 
 def _parsed(text: str) -> Molecule:
