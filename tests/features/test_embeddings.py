@@ -8,7 +8,8 @@ import pytest
 from features.samples import write_voc
 
 from superbag.core.errors import InputError
-from superbag.features.embeddings import Embedder
+from superbag.features import recipe
+from superbag.features.embeddings import Embedder, fingerprint
 from superbag.features.text import bags_from_documents
 from superbag.readers.folders.media import read_media_folder
 
@@ -132,3 +133,16 @@ def test_a_recipe_holds_no_path_and_asks_for_the_folder_on_another_computer(mode
     monkeypatch.setenv("SUPERBAG_CACHE", str(tmp_path))
     with pytest.raises(InputError, match="Give its folder with embedding="):
         bags_from_documents(["oil"], ["a"], None, recipe=trained.recipe)
+
+
+def test_a_stored_recipe_hashes_its_encoder_once(tmp_path, monkeypatch):
+    (tmp_path / "config.json").write_text("{}")
+    trained, hashed = recipe.settle_recipe("documents", None, embedding=tmp_path), []
+
+    def watched(name):
+        hashed.append(name)
+        return fingerprint(name)
+
+    monkeypatch.setattr(recipe, "fingerprint", watched)
+    assert recipe.settle_recipe("documents", trained.as_json()) == trained
+    assert len(hashed) == 1

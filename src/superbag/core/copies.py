@@ -118,7 +118,7 @@ def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]
     """For each small group with bags that are nearly the same: its bags, and which pairs those are."""
     if groups.are_single_bags or groups.count == 1:
         return
-    pooled = _summaries(bags)
+    pooled = _summaries(bags, _spread(bags))
     reach = _ALIKE * np.median(pdist(pooled[groups.firsts[sample(groups.count, _EXAMINED_BAGS)]]))
     for of_one_size in groups.by_size():
         for members in of_one_size if of_one_size.shape[1] <= _LARGEST_GROUP_OF_COPIES else ():
@@ -198,7 +198,8 @@ def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given:
     """
     if len(bags) < 2 * _FEWEST_SETS or _are_of_few_kinds(bags):
         return groups
-    pooled, examined = _summaries(bags), sample(len(bags), _EXAMINED_BAGS)
+    spread = _spread(bags)
+    pooled, examined = _summaries(bags, spread), sample(len(bags), _EXAMINED_BAGS)
     gaps = list(_gaps(pooled, groups, examined))
     # A tight class is one such set too, so there must be more sets than classes.
     fewest_sets = max(_FEWEST_SETS, Y.shape[1] + 1)
@@ -207,7 +208,7 @@ def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given:
     clear = [gap for gap in gaps if gap.is_clear and not were_given]
     twinned = Y[[gap.bag for gap in clear]].sum(axis=0)
     is_telling = (twinned >= _TELLING_SHARE * Y[examined].sum(axis=0)) & (twinned >= 2 * _FEWEST_SETS)
-    are_common, spread = is_telling.any() and _count_sets(clear) >= fewest_sets, _spread(bags)
+    are_common = is_telling.any() and _count_sets(clear) >= fewest_sets
 
     def confirmed(candidates: Iterable[_Gap]) -> list[_Gap]:
         return [gap for gap in candidates if (are_common and gap.is_clear) or _pair_off(bags, gap, spread)]
@@ -257,14 +258,14 @@ def _gaps(pooled: Array, groups: Groups, asked: Array) -> Iterator[_Gap]:
                 yield _Gap(int(bag), nearest[: last + 1], int(nearest[last + 1]), bool(is_clear))
 
 
-def _summaries(bags: Bags) -> Array:
-    """Pooled bags, centred, in units of each feature's spread among instances.
+def _summaries(bags: Bags, spread: Array) -> Array:
+    """Pooled bags, centred, in units of each feature's ``spread`` among instances.
 
     Their own spread would magnify noise: the minimum of a sparse feature hardly varies.
     """
     pooled = pool(bags)
     centred = (pooled - pooled.mean(axis=0, dtype=float)).reshape(len(bags), -1, bags.n_features)
-    return (centred / _spread(bags)).reshape(len(bags), -1).astype(np.float32)
+    return (centred / spread).reshape(len(bags), -1).astype(np.float32)
 
 
 def _spread(bags: Bags) -> Array:

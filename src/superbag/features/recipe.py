@@ -72,7 +72,8 @@ def settle_recipe(
     trained = _parse(stored)
     if regions not in (None, trained.regions):
         raise InputError(f"regions={regions!r}, but the model was trained with regions={trained.regions!r}.")
-    recipe = _parse({**stored, **_embedding_fields(embedding or _last_place_of(trained))})
+    encoder = _embedding_fields(embedding) if embedding else _embedding_fields_of(trained)
+    recipe = _parse({**stored, **encoder})
     if recipe.embedding_fingerprint != trained.embedding_fingerprint:
         raise InputError(
             f"{recipe.embedding} does not hold the embedding that the model was trained with"
@@ -98,13 +99,13 @@ def _note_on(digest: str) -> Path:
     return cache_folder() / "encoders" / hashlib.sha256(digest.encode()).hexdigest()
 
 
-def _last_place_of(trained: Recipe) -> str | None:
-    """Where the encoder was last read from, if it is still there; or else what the recipe calls it."""
+def _embedding_fields_of(trained: Recipe) -> dict[str, str]:
+    """Its encoder where it was last read from, if it is still there; or else by the name in the recipe."""
     with suppress(OSError):
         place = os.fsdecode(_note_on(str(trained.embedding_fingerprint)).read_bytes())
-        if fingerprint(place) == trained.embedding_fingerprint:
-            return place
-    return trained.embedding
+        if (digest := fingerprint(place)) == trained.embedding_fingerprint:
+            return {"embedding": str(Path(place).resolve()), "embedding_fingerprint": digest}
+    return _embedding_fields(trained.embedding)
 
 
 def _parse(fields: Mapping[str, Any]) -> Recipe:
