@@ -96,11 +96,11 @@ def test_a_fit_without_torch_names_the_extra(name, monkeypatch):
 
 
 def test_a_fit_keeps_to_our_threads_and_leaves_torch_as_it_was(monkeypatch):
-    threads_used = set()
+    threads_used, bag_logits = set(), torch_training.bag_logits
 
     def watched(*arguments):
         threads_used.add(torch.get_num_threads())
-        return torch_training.bag_logits(*arguments)
+        return bag_logits(*arguments)
 
     monkeypatch.setattr(torch_training, "bag_logits", watched)
     original, state = torch.get_num_threads(), torch.get_rng_state()
