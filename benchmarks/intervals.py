@@ -12,12 +12,11 @@ import pandas as pd
 from joblib import Parallel, delayed
 from scipy.special import softmax
 
-from superbag.assessment.bootstrap import class_metrics, class_scorer, label_metrics, label_scorer
-from superbag.assessment.regression import regression_metrics
-from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.groups import Groups
-from superbag.metrics.regression import errors_by_target
-from superbag.report.class_figures import Answers
+from superbag.metrics.base import Predictions
+from superbag.tasks.base import Scored
+from superbag.tasks.classification import Binary, Multiclass, Multilabel
+from superbag.tasks.regression import Regression
 
 COHORTS, LARGE, PATIENTS = 1000, 100_000, (10, 20, 50, 200)
 PATIENT_NOISE, SLIDE_NOISE = 0.9, 0.45
@@ -29,7 +28,7 @@ def noise(patients, n_columns, draw):
 
 
 def classes(patients, rng, shares, signal, missed=0):
-    """The figures of the slides, and the function that gives their intervals."""
+    """The slides' classes, and a model's predictions of them."""
     y = np.searchsorted(np.cumsum(shares), (patients + 0.5) / (patients[-1] + 1))
     truth = y[:, None] == np.arange(len(shares))
     looks_like = np.where((rng.random(patients[-1] + 1) < missed)[patients], 0, y)
@@ -38,27 +37,24 @@ def classes(patients, rng, shares, signal, missed=0):
     )
     scores -= scores.mean(axis=1, keepdims=True)
     predicted = scores == scores.max(axis=1, keepdims=True)
-    every_class = np.ones(len(shares), bool)
-    answers = Answers(truth, predicted, scores, softmax(signal / 2 * scores, axis=1), every_class)
-    is_sought = np.array([False, True]) if len(shares) == 2 else every_class
-    return class_scorer(answers, is_sought), partial(class_metrics, answers, is_sought)
+    names, numbers = tuple(map(str, range(len(shares)))), np.arange(len(shares))
+    task = (
+        Binary(names, positive=1, classes=numbers) if len(shares) == 2 else Multiclass(names, classes=numbers)
+    )
+    return Scored(task, truth, Predictions(predicted, scores, softmax(signal / 2 * scores, axis=1)))
 
 
 def labels(patients, rng):
     truth = (rng.random((patients[-1] + 1, 4)) < [0.5, 0.4, 0.3, 0.2])[patients]
     scores = 2 * (truth - 0.5) + noise(patients, 4, rng.normal)
-    answers = Answers(truth, scores > 0, scores, None, np.ones(4, bool))
-    return label_scorer(answers), partial(label_metrics, answers)
+    return Scored(Multilabel(tuple("abcd"), classes=np.arange(4)), truth, Predictions(scores > 0, scores))
 
 
 def measurements(patients, rng, degrees_of_freedom):
     values = 1.5 * rng.normal(size=(patients[-1] + 1, 1))[patients]
     truth = values + noise(patients, 1, partial(rng.standard_t, degrees_of_freedom))
     intervals = np.stack([values - 1.8, values + 1.8], axis=-1)
-    return (
-        lambda weights: errors_by_target(truth, values, intervals, weights)[0],
-        partial(regression_metrics, ContinuousTargets(truth), values, intervals),
-    )
+    return Scored(Regression(("y",)), truth, Predictions(values, intervals=intervals))
 
 
 # A model, and the fewest and most slides of a patient.
@@ -83,14 +79,15 @@ def coverage(kind, n_patients):
         return np.repeat(np.arange(count), rng.integers(fewest, most + 1, count))
 
     everyone = patients_of_slides(LARGE)
-    true_values = pd.DataFrame(model(everyone, rng)[0](np.ones((1, len(everyone))))).iloc[0]
+    large = model(everyone, rng)
+    true_values = pd.Series(large.values(large.task.metrics))
     true_values = true_values.drop("interval_width", errors="ignore")  # it is the same for every bag
     hits, widths = [], []
     for _ in range(COHORTS):
         patients = patients_of_slides(n_patients)
-        table = (
-            model(patients, rng)[1](Groups.named(patients), rng).set_index("metric").loc[true_values.index]
-        )
+        task, truth, predictions = model(patients, rng)
+        table = task.bootstrap(truth, predictions, Groups.named(patients), rng)
+        table = table.set_index("metric").loc[true_values.index]
         hits.append(((table["low"] <= true_values) & (true_values <= table["high"]))[table["value"].notna()])
         widths.append((table["high"] - table["low"]).get("auc", np.nan))
     return {**pd.DataFrame(hits).astype(float).mean(), "width of AUC": np.mean(widths)}

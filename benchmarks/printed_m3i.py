@@ -14,19 +14,22 @@ from pathlib import Path
 # It uses only what every release has. A first run on a few images loads the compiled code.
 TIMER = """
 import sys, time, warnings
+from superbag.experiment.scoring import scored
 from superbag import M3I
 from superbag.datasets import load_dataset
-from superbag.experiment.cross_validation import CrossValidation, Result
-from superbag.experiment.folds import Study, split_bags
+from superbag.experiment.cross_validation import Runner, cross_validate, Result
+from superbag.experiment.folds import scaled_folds, split_bags
 from superbag.experiment.workers import Workers
 
 def run(data, folds, **parameters):
-    study = Study.build(data, split_bags(data, folds=5, repeats=1, seed=0)[:folds], ["standard"])
+    splits = split_bags(data, folds=5, repeats=1, seed=0)[:folds]
+    scaled = scaled_folds(data, splits, "standard")
     start, scores = time.perf_counter(), []
     for learn in ("metric", "weights", "both"):
         estimator = M3I("paper", learn=learn, **parameters)
-        result = CrossValidation(Workers(-1))(Result("voc", learn, "paper"), estimator, study, "standard")
-        assert all(outcome.arrays["converged"] for outcome in result.outcomes), result.warnings
+        result = cross_validate(Result("voc", learn, "paper"), estimator, scaled, Runner(Workers(-1)))
+        result = scored(result, data, splits)
+        assert all(fold.arrays["converged"] for fold in result.fold_results), result.warnings
         scores.append(sum(fold["average_precision"] for fold in result.scores) / folds)
     return time.perf_counter() - start, *scores
 

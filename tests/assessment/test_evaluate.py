@@ -3,14 +3,14 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from scoring import class_task, label_task
 from sklearn import metrics as sk
 
 from superbag import KernelC2B, evaluate, load_model, make_method, metrics, save_model
-from superbag.assessment.bootstrap import class_scorer, label_scorer
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.validation import check_bags
-from superbag.report.class_figures import Answers
+from superbag.metrics.base import Predictions
 
 pytestmark = pytest.mark.filterwarnings("error")
 NAMES = np.array(["normal", "tumour"])
@@ -36,10 +36,10 @@ def test_a_draws_metrics_are_those_of_its_repeated_bags(n_classes):
     rng, one_hot = np.random.default_rng(n_classes), np.eye(n_classes, dtype=bool)
     y, scores = rng.integers(n_classes, size=80), rng.integers(4, size=(80, n_classes)).astype(float)
     probabilities, predicted = rng.dirichlet(np.ones(n_classes), 80), rng.integers(n_classes, size=80)
-    sought = [1] if n_classes == 2 else list(range(n_classes))
-    answers = Answers(one_hot[y], one_hot[predicted], scores, probabilities, np.ones(n_classes, bool))
+    positive = [1] if n_classes == 2 else list(range(n_classes))
+    task, predictions = class_task(n_classes), Predictions(one_hot[predicted], scores, probabilities)
     counts = rng.multinomial(80, np.full(80, 1 / 80), size=3)
-    found = pd.DataFrame(class_scorer(answers, one_hot[sought].any(axis=0))(counts.astype(float)))
+    found = pd.DataFrame(task.score(one_hot[y], predictions, task.metrics, counts.astype(float)))
     for row, rows in zip(
         found.to_dict("records"), (np.repeat(np.arange(80), each) for each in counts), strict=True
     ):
@@ -48,12 +48,12 @@ def test_a_draws_metrics_are_those_of_its_repeated_bags(n_classes):
             {
                 "accuracy": sk.accuracy_score(true, called),
                 "balanced_accuracy": sk.balanced_accuracy_score(true, called),
-                "auc": np.mean([sk.roc_auc_score(true == k, scores[rows, k]) for k in sought]),
-                "pr_auc": np.mean([sk.average_precision_score(true == k, scores[rows, k]) for k in sought]),
+                "auc": np.mean([sk.roc_auc_score(true == k, scores[rows, k]) for k in positive]),
+                "pr_auc": np.mean([sk.average_precision_score(true == k, scores[rows, k]) for k in positive]),
                 "mcc": sk.matthews_corrcoef(true, called),
-                "sensitivity": np.mean([sk.recall_score(true == k, called == k) for k in sought]),
-                "specificity": np.mean([sk.recall_score(true != k, called != k) for k in sought]),
-                "brier": sum(sk.brier_score_loss(true == k, probabilities[rows, k]) for k in sought),
+                "sensitivity": np.mean([sk.recall_score(true == k, called == k) for k in positive]),
+                "specificity": np.mean([sk.recall_score(true != k, called != k) for k in positive]),
+                "brier": sum(sk.brier_score_loss(true == k, probabilities[rows, k]) for k in positive),
             }
         )
 
@@ -63,7 +63,8 @@ def test_and_so_are_the_multi_label_metrics():
     Y, predicted, scores = rng.random((50, 4)) < 0.4, rng.random((50, 4)) < 0.4, rng.integers(3, size=(50, 4))
     counts = rng.multinomial(50, np.full(50, 1 / 50))
     rows = np.repeat(np.arange(50), counts)
-    found = label_scorer(Answers(Y, predicted, scores, None, np.ones(4, bool)))(counts[None].astype(float))
+    task = label_task(4)
+    found = task.score(Y, Predictions(predicted, scores), task.metrics, counts[None].astype(float))
     assert len(found) == 6
     for name, (value,) in found.items():
         given = predicted if name == "hamming_loss" else scores

@@ -10,7 +10,7 @@ from superbag import KernelC2B, evaluate, load_model, make_method, read_bags, sa
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.validation import check_bags
-from superbag.experiment.scoring import sought_classes
+from superbag.tasks import task_of
 
 BAGS, Y = labelled_bags("multilabel")
 NEW, NEW_Y = labelled_bags("multilabel", seed=1)
@@ -125,7 +125,7 @@ def test_the_positive_class_goes_by_its_name_though_it_is_the_commoner(positive,
     model = make_method("prior").fit(BAGS[:12], y)
     assert model.positive_class_ == positive
     assert list(model.prediction_table(NEW))[1:3] == [f"score_{positive}", f"score_{other}"]
-    assert sought_classes(BagData(check_bags(BAGS[:12]), y, np.arange(12))).tolist() == [positive]
+    assert task_of(BagData(check_bags(BAGS[:12]), y, np.arange(12))).positive_name == str(positive)
 
 
 def test_else_it_is_the_rarer_and_the_model_keeps_it(tmp_path):

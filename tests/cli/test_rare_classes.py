@@ -9,8 +9,8 @@ from sklearn.metrics import recall_score, roc_auc_score
 from toy import patients, rare_class
 
 from superbag import load_model, make_method, read_bags
+from superbag.assessment.held_out import held_out_splits
 from superbag.core import training_set
-from superbag.experiment.holding_out import held_out_splits
 
 TRAIN = ("train", "bags.csv", "-o", "model", "--method", "kernel-c2b")
 PREDICT = ("predict", "model", "bags.csv", "-o", "out.csv")

@@ -1,9 +1,12 @@
 import numpy as np
 import pytest
 from sklearn import metrics as reference
+from sklearn.metrics import balanced_accuracy_score, matthews_corrcoef, roc_auc_score
 
 from superbag import metrics
 from superbag.core.errors import InputError
+from superbag.metrics.base import Predictions
+from superbag.metrics.classes import AUC, BALANCED_ACCURACY, MCC, PR_AUC
 
 RANKING = [metrics.one_error, metrics.coverage, metrics.ranking_loss, metrics.average_precision]
 
@@ -55,3 +58,20 @@ def test_bad_input_is_refused(Y, scores, message):
 def test_hamming_loss_refuses_scores():
     with pytest.raises(InputError, match="predictions must hold 0 and 1"):
         metrics.hamming_loss([[1, 0]], [[0.9, 0.1]])
+
+
+def test_a_bag_of_a_class_that_the_model_lacks_counts_as_a_mistake():
+    rng, one_hot = np.random.default_rng(0), np.eye(3, dtype=bool)
+    y, predicted, scores = rng.choice(3, 80, p=[0.7, 0.2, 0.1]), rng.choice(2, 80), rng.normal(size=(80, 2))
+    predictions = Predictions(one_hot[predicted, :2], scores).widened(np.array([True, True, False]))
+    assert BALANCED_ACCURACY.value(one_hot[y], predictions) == pytest.approx(
+        balanced_accuracy_score(y, predicted)
+    )
+    assert MCC.value(one_hot[y], predictions) == pytest.approx(matthews_corrcoef(y, predicted))
+    assert AUC.value(one_hot[y], predictions) == pytest.approx(roc_auc_score(one_hot[y, :2], scores))
+
+
+@pytest.mark.parametrize("metric", [AUC, BALANCED_ACCURACY, MCC, PR_AUC], ids=lambda metric: metric.name)
+def test_bags_of_one_class_do_not_define_it(metric):
+    truth = np.tile([True, False], (4, 1))
+    assert np.isnan(metric.value(truth, Predictions(truth, truth - 0.5)))

@@ -7,7 +7,7 @@ from superbag.datasets import DATASETS
 from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.contents import PIPELINES
 from superbag.pipelines.launch import default_conf
-from superbag.reproduction.published import methods_published_on
+from superbag.reproduction.published import published_on
 
 
 def configured(**changes):
@@ -51,10 +51,10 @@ def test_later_layers_win():
     assert configured().protocol_for("records", "musk1").folds == 10
     protocol = configured(protocol={"folds": 3}, methods="isd, dd").protocol_for("records", "musk1")
     assert (protocol.folds, protocol.repeats) == (3, 5)
-    assert protocol.selection("musk1") == [("isd", "paper"), ("isd", "calibrated"), ("dd", "default")]
+    assert protocol.selection() == [("isd", "paper"), ("isd", "calibrated"), ("dd", "default")]
 
 
 @pytest.mark.parametrize("dataset", PIPELINES["reproduce"])
 def test_reproduce_runs_every_method_that_a_paper_lists(dataset):
-    selected = {method for method, _ in configured().protocol_for("reproduce", dataset).selection(dataset)}
-    assert {"c2b"} < methods_published_on(dataset) <= selected
+    selected = {method for method, _ in configured().protocol_for("reproduce", dataset).selection()}
+    assert {"c2b"} < set(published_on(dataset)["method"]) <= selected

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from numba.core.event import Listener, install_listener
 from numpy.testing import assert_allclose, assert_array_equal
+from scoring import Folded
 from toy import labelled_bags
 
 import superbag
@@ -22,10 +23,10 @@ from superbag.core.validation import check_bags
 from superbag.estimators.baselines.prior import Prior
 from superbag.estimators.class_to_bag.m3i_stages import MetricStage
 from superbag.experiment import code_record, stopwatch, workers
-from superbag.experiment.cross_validation import CrossValidation, Result
+from superbag.experiment.cross_validation import Result
 from superbag.experiment.fitting import fit_fold
 from superbag.experiment.fold_cache import FoldCache
-from superbag.experiment.folds import Study, split_bags
+from superbag.experiment.folds import split_bags
 from superbag.experiment.scoring import top_instance_precision
 from superbag.features import cache
 
@@ -35,12 +36,12 @@ def toy_data(seed=0):
     return BagData(check_bags(bags), y, np.arange(30).astype(str))
 
 
-def study_of(data):
-    return Study.build(data, split_bags(data, folds=3, repeats=1, seed=0), ["standard"])
+def folded_of(data):
+    return Folded.of(data, "standard")
 
 
-def run(estimator, study, **options):
-    return CrossValidation(**options)(Result("toy", "c2b", "calibrated"), estimator, study, "standard")
+def run(estimator, folded, **options):
+    return folded.run(Result("toy", "c2b", "calibrated"), estimator, **options)
 
 
 def test_folds_are_shuffled_stratified_and_test_each_bag_once_a_repeat():
@@ -64,31 +65,31 @@ def test_a_group_stays_in_one_fold():
 
 @pytest.mark.parametrize("name", ["isd", "m3i"])
 def test_a_fold_equals_the_library_fitted_on_its_training_bags_alone(name):
-    study = study_of(data := toy_data())
-    run(M3I(learn="metric"), study)  # leaves its metrics for m3i
-    result = run(make_method(name)["estimator"], study)
-    for (train, test), outcome, scores in zip(study.splits, result.fold_results, result.scores, strict=True):
+    folded = folded_of(data := toy_data())
+    run(M3I(learn="metric"), folded)  # leaves its metrics for m3i
+    result = run(make_method(name)["estimator"], folded)
+    for (train, test), outcome, scores in zip(folded.splits, result.fold_results, result.scores, strict=True):
         model = make_method(name).fit(data.bags[train], data.y[train])
         assert_allclose(outcome.arrays["decision"], model.decision_function(data.bags[test]), atol=1e-6)
         assert scores["accuracy"] == model.score(data.bags[test], data.y[test])
 
 
 def test_a_fold_is_reused_only_if_data_parameters_and_code_are_unchanged(tmp_path, monkeypatch):
-    options, study = {"store": FoldCache(tmp_path), "resume": True}, study_of(toy_data())
-    first, second = run(C2B(), study, **options), run(C2B(), study, **options)
+    options, folded = {"cache": FoldCache(tmp_path), "resume": True}, folded_of(toy_data())
+    first, second = run(C2B(), folded, **options), run(C2B(), folded, **options)
     assert (first.reused, second.reused) == (0, 3)
     assert second.scores == first.scores
     next(tmp_path.iterdir()).write_bytes(b"")
-    assert run(C2B(), study, **options).reused == 2
-    assert run(C2B(cv=3), study, **options).reused == 0
-    assert run(C2B(), study_of(toy_data(seed=1)), **options).reused == 0
+    assert run(C2B(), folded, **options).reused == 2
+    assert run(C2B(cv=3), folded, **options).reused == 0
+    assert run(C2B(), folded_of(toy_data(seed=1)), **options).reused == 0
     monkeypatch.setattr(code_record, "OUR_CODE", "edited")
-    assert run(C2B(), study, **options).reused == 0
+    assert run(C2B(), folded, **options).reused == 0
 
 
 def test_a_stored_fold_with_any_byte_flipped_is_whole_or_is_run_again(tmp_path):
-    options, study = {"store": FoldCache(tmp_path), "resume": True}, study_of(toy_data())
-    first = run(C2B(), study, **options)
+    options, folded = {"cache": FoldCache(tmp_path), "resume": True}, folded_of(toy_data())
+    first = run(C2B(), folded, **options)
     path = next(tmp_path.iterdir())
     content, whole = path.read_bytes(), FoldCache.load(path)
     for position in range(len(content)):
@@ -96,7 +97,7 @@ def test_a_stored_fold_with_any_byte_flipped_is_whole_or_is_run_again(tmp_path):
         if (found := FoldCache.load(path)) is not None:  # such as a byte of the archive's dates
             np.testing.assert_equal(vars(found), vars(whole))
     path.write_bytes(content[:100] + bytes([content[100] ^ 1]) + content[101:])
-    again = run(C2B(), study, **options)
+    again = run(C2B(), folded, **options)
     assert (again.status, again.reused) == ("finished", 2)
     assert [fold["auc"] for fold in again.scores] == [fold["auc"] for fold in first.scores]
 
@@ -148,8 +149,8 @@ def test_the_times_leave_out_compiling(in_thread, monkeypatch):
             pass
 
     monkeypatch.setattr(Prior, "_fit", after_compiling(Prior._fit))
-    monkeypatch.setattr(Prior, "predict", after_compiling(Prior.predict))
-    outcome = fit_fold(Prior(), study_of(toy_data()).folds["standard"][0], explain=False, time_budget=None)
+    monkeypatch.setattr(Prior, "_scores", after_compiling(Prior._scores))
+    outcome = fit_fold(Prior(), folded_of(toy_data()).folds[0], scores_instances=False, time_budget=None)
     assert clock.seconds > 200
     assert (outcome.fit_seconds, outcome.predict_seconds) == (1, 1)
 
@@ -182,9 +183,9 @@ def test_folds_that_take_turns_do_not_count_their_waiting(monkeypatch):
 
 
 def test_isd_has_a_verdict_without_a_gap_and_calibrated_m3i_has_neither():
-    fold = study_of(toy_data()).folds["standard"][0]
+    fold = folded_of(toy_data()).folds[0]
     isd, m3i = (
-        fit_fold(model, fold, explain=False, time_budget=None).arrays
+        fit_fold(model, fold, scores_instances=False, time_budget=None).arrays
         for model in (ISD(gamma=1.0, cv=2, max_iter=1), M3I(learn="weights", cv=2, max_iter=1))
     )
     assert not isd["converged"]
@@ -193,17 +194,17 @@ def test_isd_has_a_verdict_without_a_gap_and_calibrated_m3i_has_neither():
 
 
 def test_groups_and_weights_reach_each_fold_and_its_key(tmp_path):
-    options = {"store": FoldCache(tmp_path), "resume": True}
+    options = {"cache": FoldCache(tmp_path), "resume": True}
     data = replace(toy_data(), groups=np.arange(30) // 2, sample_weight=np.arange(30) % 4)
-    study = study_of(data)
-    result = run(C2B(), study, **options)
-    for (train, test), outcome in zip(study.splits, result.fold_results, strict=True):
+    folded = folded_of(data)
+    result = run(C2B(), folded, **options)
+    for (train, test), outcome in zip(folded.splits, result.fold_results, strict=True):
         model = make_method("c2b").fit(
             data.bags[train], data.y[train], data.groups[train], data.sample_weight[train]
         )
         assert_allclose(outcome.arrays["decision"], model.decision_function(data.bags[test]), atol=1e-6)
     for change in ({"groups": None}, {"sample_weight": data.sample_weight**2}):
-        changed = Study.build(replace(data, **change), study.splits, ["standard"])
+        changed = Folded.of(replace(data, **change), "standard", folded.splits)
         assert run(C2B(), changed, **options).reused == 0
 
 
@@ -216,31 +217,31 @@ def test_copies_stay_in_one_fold_on_request():
 
 
 def test_m3i_reuses_the_metrics_of_c2b_m(monkeypatch):
-    study = study_of(toy_data())
-    assert not run(M3I(learn="metric"), study).reused_work
-    assert not run(make_method("prior")["estimator"], study).reused_work
+    folded = folded_of(toy_data())
+    assert not run(M3I(learn="metric"), folded).reused_work
+    assert not run(make_method("prior")["estimator"], folded).reused_work
     monkeypatch.setattr(MetricStage, "__call__", lambda *_: 1 / 0)
-    assert run(M3I(), study).reused_work
-    assert run(M3I(metric_C=3), study).status == "failed"
+    assert run(M3I(), folded).reused_work
+    assert run(M3I(metric_C=3), folded).status == "failed"
 
 
 def test_workers_get_the_results_that_their_method_can_use_and_no_others():
-    study, on_two = study_of(toy_data()), {"workers": workers.Workers(2)}
-    assert not run(M3I(learn="metric"), study, **on_two).reused_work
-    assert not run(ISD(), study, **on_two).reused_work
-    assert run(M3I(), study, **on_two).reused_work
-    assert run(ISD(project=True), study, **on_two).reused_work
-    fold = study.folds["standard"][0]
+    folded, on_two = folded_of(toy_data()), {"workers": workers.Workers(2)}
+    assert not run(M3I(learn="metric"), folded, **on_two).reused_work
+    assert not run(ISD(), folded, **on_two).reused_work
+    assert run(M3I(), folded, **on_two).reused_work
+    assert run(ISD(project=True), folded, **on_two).reused_work
+    fold = folded.folds[0]
     of_m3i, of_isd = fold.shared.by_family.values()
     assert of_m3i.keys().isdisjoint(of_isd)
     assert not pickle.loads(pickle.dumps(fold)).shared.by_family
 
 
 def test_on_workers_too_isd_with_the_mean_reuses_the_regressions_of_the_sum():
-    study, on_two = study_of(toy_data()), {"workers": workers.Workers(2)}
-    assert not run(ISD(variant="paper"), study, **on_two).reused_work
-    assert run(ISD(variant="normalised"), study, **on_two).reused_work
-    assert not run(ISD(variant="calibrated"), study, **on_two).reused_work
+    folded, on_two = folded_of(toy_data()), {"workers": workers.Workers(2)}
+    assert not run(ISD(variant="paper"), folded, **on_two).reused_work
+    assert run(ISD(variant="normalised"), folded, **on_two).reused_work
+    assert not run(ISD(variant="calibrated"), folded, **on_two).reused_work
 
 
 @pytest.mark.parametrize(
@@ -250,7 +251,7 @@ def test_on_workers_too_isd_with_the_mean_reuses_the_regressions_of_the_sum():
 def test_a_method_that_fails_or_overruns_is_recorded(fit, status, reason, monkeypatch):
     monkeypatch.setattr(C2B, "_fit", fit)
     monkeypatch.setattr(C2B, "decision_function", lambda *_: np.zeros((10, 3)))
-    result = run(C2B(), study_of(toy_data()), time_budget=0.1)
+    result = run(C2B(), folded_of(toy_data()), time_budget=0.1)
     assert (result.status, result.scores) == (status, [])
     assert reason in result.reason
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scoring import Folded
 from sklearn.base import BaseEstimator
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -17,9 +18,8 @@ from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.validation import check_bags
 from superbag.estimators.registry import NO_VARIANT, make_estimator
-from superbag.experiment.cross_validation import CrossValidation, Result
+from superbag.experiment.cross_validation import Result
 from superbag.experiment.fold_cache import FoldCache
-from superbag.experiment.folds import Study, split_bags
 
 MINE = """
 import numpy as np
@@ -38,15 +38,15 @@ class Model:
 """
 
 
-def study_of(form="binary", **fields):
+def folded_of(form="binary", **fields):
     bags, y = labelled_bags(form, count=36)
     data = replace(BagData(check_bags(bags), y, np.arange(36).astype(str)), **fields)
-    return Study.build(data, split_bags(data, folds=3, repeats=1, seed=0), ["none"])
+    return Folded.of(data, "none")
 
 
-def run(estimator, study=None, **options):
+def run(estimator, folded=None, **options):
     result = Result("toy", "mine", NO_VARIANT)
-    return CrossValidation(**options)(result, estimator, study or study_of(), "none")
+    return (folded or folded_of()).run(result, estimator, **options)
 
 
 def pooled(bags):
@@ -86,7 +86,7 @@ def her_files(tmp_path, monkeypatch):
     ],
 )
 def test_editing_any_file_that_ran_runs_the_folds_again(file, text, accuracy, her_files, tmp_path):
-    options = {"store": FoldCache(tmp_path / "folds"), "resume": True}
+    options = {"cache": FoldCache(tmp_path / "folds"), "resume": True}
     assert run(her_files(), **options).scores[0]["accuracy"] == 1
     Path("notes.py").write_text("UNUSED = True")
     assert run(her_files(), **options).reused == 3
@@ -96,7 +96,7 @@ def test_editing_any_file_that_ran_runs_the_folds_again(file, text, accuracy, he
 
 
 def test_folds_of_code_that_was_edited_after_its_import_are_not_taken_for_the_new_code(her_files, tmp_path):
-    options, estimator = {"store": FoldCache(tmp_path / "folds"), "resume": True}, her_files()
+    options, estimator = {"cache": FoldCache(tmp_path / "folds"), "resume": True}, her_files()
     run(estimator, **options)
     Path("helper.py").write_text("SIGN = -1")
     run(estimator, **options)
@@ -105,15 +105,15 @@ def test_folds_of_code_that_was_edited_after_its_import_are_not_taken_for_the_ne
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_scikit_learn_pipeline_runs_and_its_inner_parameters_key_the_folds(form, tmp_path):
-    options = {"store": FoldCache(tmp_path), "resume": True}
+    options = {"cache": FoldCache(tmp_path), "resume": True}
 
     def forest(n_trees, pooling=pooled):
         return make_pipeline(FunctionTransformer(pooling), RandomForestClassifier(n_trees, random_state=0))
 
-    results = [run(forest(n_trees), study_of(form), **options) for n_trees in (9, 9, 10)]
+    results = [run(forest(n_trees), folded_of(form), **options) for n_trees in (9, 9, 10)]
     assert [result.reused for result in results] == [0, 3, 0]
     assert results[0].scores[0]["average_precision" if form == "multilabel" else "accuracy"] > 0.9
-    unhashable = [run(forest(9, lambda bags: pooled(bags)), study_of(form), **options) for _ in range(2)]
+    unhashable = [run(forest(9, lambda bags: pooled(bags)), folded_of(form), **options) for _ in range(2)]
     assert [(result.status, result.reused) for result in unhashable] == [("finished", 0)] * 2
 
 
@@ -164,9 +164,9 @@ def test_an_estimator_that_writes_to_its_input_harms_no_other():
                 bag[:] = 0
             y[:] = y[0]
 
-    study = study_of()
-    assert run(Careless(), study).status == "finished"
-    assert run(Pooled(), study).scores[0]["accuracy"] == 1
+    folded = folded_of()
+    assert run(Careless(), folded).status == "finished"
+    assert run(Pooled(), folded).scores[0]["accuracy"] == 1
 
 
 def test_groups_reach_a_fit_that_takes_them_and_any_other_is_warned():
@@ -175,9 +175,9 @@ def test_groups_reach_a_fit_that_takes_them_and_any_other_is_warned():
             self.best_params_ = {"sizes": np.unique(np.unique(groups, return_counts=True)[1])}
             super().fit(bags, y)
 
-    study = study_of(groups=np.arange(36) // 3)
-    assert run(Grouped(), study).fold_results[0].chosen == {"sizes": [3]}
-    assert run(Pooled(), study).fold_results[0].warnings == [
+    folded = folded_of(groups=np.arange(36) // 3)
+    assert run(Grouped(), folded).fold_results[0].chosen == {"sizes": [3]}
+    assert run(Pooled(), folded).fold_results[0].warnings == [
         "Its fit takes no groups, so it was fitted without."
     ]
 

@@ -69,7 +69,7 @@ def contents(data):
 
 
 def as_plain(results):
-    return [vars(result) | {"outcomes": list(map(vars, result.fold_results))} for result in results]
+    return [vars(result) | {"fold_results": list(map(vars, result.fold_results))} for result in results]
 
 
 @pytest.fixture(params=["today", "version 1"])

@@ -11,8 +11,8 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from superbag import load_model, make_method, read_bags, save_model
-from superbag.core.tasks import TASKS
 from superbag.estimators.registry import WITHOUT_TRAINING_DATA
+from superbag.tasks import TASKS
 
 FORMATS = Path(__file__).parents[1] / "formats"
 ROWS = np.random.default_rng(0).normal(size=(200, 6))

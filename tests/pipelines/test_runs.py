@@ -12,9 +12,7 @@ from pipelines.outputs import results, run_slice, runs
 from superbag import C2B, ISD
 from superbag.core.errors import InputError
 from superbag.experiment.progress import Forecast
-from superbag.pipelines import nodes
 from superbag.pipelines.launch import run_pipeline
-from superbag.pipelines.reporting import report
 from superbag.tracking import runs as tracking
 from superbag.tracking.ui import comparison_page
 
@@ -98,20 +96,6 @@ def test_a_warning_is_on_the_runs_page_as_text(monkeypatch):
     tags = runs()["c2b (paper)"].data.tags
     assert tags["warnings"] == "Warned on 2 of 2 folds: ![x](y)"
     assert tags["mlflow.note.content"].splitlines()[0] == r"Warned on 2 of 2 folds: !\[x\](y)"
-
-
-def test_the_stages_still_work_as_functions_of_a_run():
-    run = nodes.start("digits", QUICK)
-    data = nodes.ingest("digits", run)
-    study = nodes.build_super_bags("digits", run, data, nodes.make_folds("digits", run, data))
-    trained = [nodes.train("digits", "c2b", variant, run, study) for variant in ("paper", "calibrated")]
-    evaluation = nodes.evaluate("digits", run, study, *trained)
-    table, _ = nodes.tabulate(run, evaluation)
-    assert len(table) == 2 * 5
-    assert b"Best: c2b (paper)" in report(run, table, evaluation)["report.html"]
-    assert (
-        runs()["c2b (paper)"].data.metrics["coverage"] == table.query("metric == 'coverage'")["value"].mean()
-    )
 
 
 def test_a_failed_method_is_a_visible_row_and_the_rest_go_on(monkeypatch):

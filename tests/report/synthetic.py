@@ -12,8 +12,11 @@ from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.fitting import FoldResult
 from superbag.experiment.folds import split_bags
 from superbag.experiment.protocol import Protocol
-from superbag.experiment.scoring import main_metrics
-from superbag.reproduction.published import BENCHMARKS
+from superbag.reproduction.published import BENCHMARKS, with_published
+from superbag.tasks import task_of
+from superbag.tasks.classification import Multiclass
+
+CLASS_METRICS = [metric.name for metric in Multiclass.compared]
 
 
 def bag_data(n_labels=None, *, n_bags=100, single_share=0.5, official_split=False):
@@ -38,7 +41,7 @@ def result(method, variant="default", *, arrays=None, warnings=(), **values):
 
 
 def evaluation(dataset, data, results, **protocol):
-    protocol = Protocol(**protocol)
+    protocol = with_published(Protocol(**protocol), dataset)
     splits = [] if data is None else split_bags(data, folds=protocol.folds, repeats=protocol.repeats, seed=0)
     return Evaluation(dataset, protocol, data, splits, [replace(r, dataset=dataset) for r in results])
 
@@ -54,10 +57,11 @@ def whole_reproduction():
     evaluations = []
     for name, data in sets.items():
         methods = "published prior" if name == "corel5k_tokens" else "family published controls mimlsvm"
+        metrics = [metric.name for metric in task_of(data).compared if metric.is_main]
         n_folds = 5 if data.is_test is None else 1
         results = [
-            result(*key, **{m: rng.normal(rng.uniform(0.6, 0.9), 0.03, n_folds) for m in main_metrics(data)})
-            for key in Protocol(methods=methods, variants=list(ABLATION)).selection(name)
+            result(*key, **{m: rng.normal(rng.uniform(0.6, 0.9), 0.03, n_folds) for m in metrics})
+            for key in with_published(Protocol(methods=methods, variants=list(ABLATION)), name).selection()
         ]
         evaluations.append(evaluation(name, data, results))
     skipped = [replace(r, status=SKIPPED, reason="No features.", scores=[], fold_results=[]) for r in results]

@@ -7,11 +7,11 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
-from superbag.experiment.cross_validation import Result, scored
-from superbag.experiment.evaluation import spread
+from superbag.experiment.cross_validation import Result
+from superbag.experiment.evaluation import Evaluation, spread
 from superbag.experiment.fitting import FoldResult
-from superbag.experiment.folds import training_classes
 from superbag.experiment.leaderboard import Leaderboard, answer, first_few, leaderboards_of, overall_ranks
+from superbag.experiment.scoring import scored
 from superbag.experiment.significance import holm
 from superbag.report import class_figures
 from superbag.report.files import render_report
@@ -100,13 +100,13 @@ def test_over_several_sets_a_failure_takes_the_last_rank():
     assert answer(leaderboards)[0].startswith("Best over the 2 data sets: b, with a mean rank of 1.50")
 
 
-def with_answers(y, sharpness=1.0):
-    """Answers whose probabilities are the true ones, unless ``sharpness`` distorts them."""
+def with_predictions(y, sharpness=1.0):
+    """Predictions whose probabilities are the true ones, unless ``sharpness`` distorts them."""
     data, rng = with_labels(y), np.random.default_rng(0)
     found = evaluation("own_data", data, [])
     fold_results = []
     for split in found.splits:
-        classes = training_classes(data, split)
+        classes = np.unique(data.y[split.train])
         truth = data.y[split.test, None] == classes
         shares = (data.y[:, None] == classes).mean(axis=0)
         logits = sharpness * (truth + rng.normal(size=truth.shape) + np.log(shares))
@@ -122,18 +122,20 @@ def with_answers(y, sharpness=1.0):
 
 @pytest.mark.parametrize("y", [np.arange(6000) % 10 > 0, np.arange(6000) % 3], ids=["rare first", "three"])
 def test_the_curves_agree_with_the_metrics(y):
-    found, only = with_answers(y)
-    assert np.trapezoid(*class_figures.roc(class_figures.Judged.of(found, only))[::-1]) == pytest.approx(
+    found, only = with_predictions(y)
+    assert np.trapezoid(*class_figures.roc(found.out_of_fold(only))[::-1]) == pytest.approx(
         spread(only, "auc")[0], abs=0.003
     )
-    precision = class_figures.precision_recall(class_figures.Judged.of(found, only))[1]
+    precision = class_figures.precision_recall(found.out_of_fold(only))[1]
     assert precision[1:].mean() == pytest.approx(spread(only, "pr_auc")[0], abs=0.01)
-    counts = class_figures.confusion(class_figures.Judged.of(found, only))
+    counts = class_figures.confusion(found.out_of_fold(only))
     assert counts.sum(axis=1).tolist() == np.bincount(y).tolist()
     assert np.trace(counts) / len(y) == pytest.approx(spread(only, "accuracy")[0])
     errors = [
         np.median(
-            np.abs(np.subtract(*class_figures.calibration(class_figures.Judged.of(*with_answers(y, each)))))
+            np.abs(
+                np.subtract(*class_figures.calibration(Evaluation.out_of_fold(*with_predictions(y, each))))
+            )
         )
         for each in (1, 3)
     ]
@@ -143,9 +145,9 @@ def test_the_curves_agree_with_the_metrics(y):
 @pytest.mark.parametrize("n_classes", [3, 12])
 def test_a_class_of_one_bag_and_odd_names_are_reported(n_classes):
     names = np.array([f"<b>${number}$" for number in range(n_classes)])
-    found, only = with_answers(names[[0, *(1 + np.arange(99) % (n_classes - 1))]])
+    found, only = with_predictions(names[[0, *(1 + np.arange(99) % (n_classes - 1))]])
     assert (
-        class_figures.confusion(class_figures.Judged.of(found, only))[0].tolist()[0] == 0
+        class_figures.confusion(found.out_of_fold(only))[0].tolist()[0] == 0
     )  # the fold that tests it never saw its class
     files = render_report("compare", [found], seed=7)
     page = files["report.html"].decode()

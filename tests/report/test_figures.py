@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from PIL import Image
 from report.synthetic import bag_data, evaluation, result
-from superbag.experiment.report import render_report
 
 from superbag.report import pictures
+from superbag.report.files import render_report
 from superbag.report.plots import shared_ranks
 
 NAMES = (r"$\frac{$", "<b>猫</b>", "c", "d", "e")

@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 from report.synthetic import bag_data, evaluation, result, whole_reproduction
 
-from superbag.experiment.evaluation import mean_and_std
 from superbag.report.files import render_report
 from superbag.reproduction.published import BENCHMARKS, RECORDS, published_cells
+from superbag.tasks.metrics import mean_and_std
 
 CELL = ["paper", "table", "dataset", "method", "metric"]
 HOSTILE = '=1+1 <script>"a"</script> | ![x](y) \\input{z} 50% $b_c$ & #\n# d'

@@ -2,9 +2,8 @@
 
 import pytest
 from browser import needs_browser, open_page
-from report.synthetic import bag_data, evaluation, result, whole_reproduction
+from report.synthetic import CLASS_METRICS, bag_data, evaluation, result, whole_reproduction
 
-from superbag.experiment.scoring import CLASS_METRICS
 from superbag.report.files import render_report
 
 pytestmark = needs_browser

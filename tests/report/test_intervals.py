@@ -62,11 +62,11 @@ def test_equal_scores_are_a_tie_only_on_enough_bags(n_bags, verdict):
 
 
 def test_margins_follow_the_metrics_scale():
-    labels = bag_data(11, single_share=1)
+    labels = evaluation("own_data", bag_data(11, single_share=1), [])
     assert tie_margin(labels, "coverage") == pytest.approx(0.02 * 10)
     assert tie_margin(labels, "hamming_loss") == pytest.approx(0.02 / 11)
     measured = replace(bag_data(), y=np.tile([0.0, 1000.0], 50), task="regression")
-    assert tie_margin(measured, "rmse") == pytest.approx(0.02 * 500)
+    assert tie_margin(evaluation("own_data", measured, []), "rmse") == pytest.approx(0.02 * 500)
 
 
 def test_the_test_against_chance_is_outside_holms_family():

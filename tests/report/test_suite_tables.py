@@ -5,12 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 from report.synthetic import bag_data, evaluation, result
-from sklearn.metrics import balanced_accuracy_score
 
-from superbag.core.errors import InputError
 from superbag.datasets.suite import SUITE
 from superbag.experiment.leaderboard import ranks_with_gaps_last
-from superbag.experiment.scoring import balanced_accuracy
 from superbag.report.files import render_report
 from superbag.report.summary import summary_text
 from superbag.reproduction.published import published_on_suite
@@ -125,10 +122,3 @@ def test_other_data_sets_get_no_suite_tables():
     musk1 = [evaluation("musk1", bag_data(), [scored("auto", 0.9)], folds=2)]
     assert summarise_suite(musk1).empty
     assert "suite.csv" not in render_report("musk1", musk1)
-
-
-def test_balanced_accuracy_is_scikit_learns():
-    y, predicted = np.random.default_rng(0).choice(["a", "b", "c"], size=(2, 80), p=[0.7, 0.2, 0.1])
-    assert balanced_accuracy(y, predicted) == pytest.approx(balanced_accuracy_score(y, predicted))
-    with pytest.raises(InputError, match="two classes"):
-        balanced_accuracy(np.zeros(3), np.zeros(3))

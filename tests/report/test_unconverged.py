@@ -7,12 +7,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from report.synthetic import bag_data, evaluation, result
+from report.synthetic import CLASS_METRICS, bag_data, evaluation, result
 
-from superbag.experiment.convergence import convergence_mark
+from superbag.experiment.cross_validation import convergence_mark
 from superbag.experiment.evaluation import long_table
 from superbag.experiment.leaderboard import Leaderboard, answer, leaderboards_of, overall_ranks
-from superbag.experiment.scoring import CLASS_METRICS
 from superbag.report.files import render_report
 from superbag.report.summary import summary_text
 from superbag.reproduction.published import BENCHMARKS

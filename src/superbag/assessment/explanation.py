@@ -15,12 +15,14 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
-from superbag.core.targets import is_control, per_class
-from superbag.estimators.model import BagModel
-from superbag.estimators.regression.base import COVERAGE
-from superbag.estimators.regression.model import RegressionModel
+from superbag.core.targets import is_control
+from superbag.estimators.model import BagModel, novelty_cautions
+from superbag.metrics.base import Predictions
 from superbag.readers.id_matching import Matcher
 from superbag.readers.reading import read_bags
+from superbag.tasks import CLASSIFICATION
+from superbag.tasks.classification import Multiclass
+from superbag.tasks.regression import COVERAGE
 
 if TYPE_CHECKING:  # it needs RDKit
     from superbag.assessment.molecule_views import Neighbour, TrainingMolecules
@@ -41,7 +43,7 @@ class TrainingFiles(NamedTuple):
     def of(cls, model: BagModel, source: Path, embedding: str | None = None) -> TrainingFiles:
         """Only a bag that is still what the model learned from is shown, whatever its name is now."""
         read = partial(
-            read_bags, source, recipe=model.recipe_, embedding=embedding, task=model._task, skip_bad=True
+            read_bags, source, recipe=model.recipe_, embedding=embedding, task=model.task_name, skip_bad=True
         )
         with warnings.catch_warnings(action="ignore"):  # training has given them
             try:
@@ -54,7 +56,7 @@ class TrainingFiles(NamedTuple):
             bag_of = {origin: position[bag_id] for origin, bag_id in known if bag_id in position}
         else:
             with blaming(source):
-                bag_of = model.training_record_.found_among(model._batches(data.bags))
+                bag_of = model.training_record_.found_among(model.batches(data.bags))
         if not bag_of:
             raise InputError(f"{source} holds none of the bags that the model was trained on.")
         return cls(data, bag_of)
@@ -122,7 +124,7 @@ class Reason(NamedTuple):
 class Explanation:
     """``label`` is a class to explain in every bag. Training data is shown only from ``training``."""
 
-    score_format = "+.3g"
+    is_of_classes, score_format = True, "+.3g"
 
     def __init__(
         self,
@@ -133,48 +135,44 @@ class Explanation:
         training: TrainingFiles | None = None,
     ) -> None:
         self.model, self.data, self.top, self.training = model, data, top, training
-        self.asked = None if label is None else model._position_of(label)
+        self.task = model.task_
+        self.asked = None if label is None else self.task.position_of(label)
         self.is_text = (model.recipe_ or {}).get("kind") == "documents"
-        self.scores = [self._per_output(scores) for scores in model.instance_scores(data.bags)]
+        self.scores = [self.task.per_column(scores) for scores in model.instance_scores(data.bags)]
         with warnings.catch_warnings(record=True, action="always") as caught:
-            predictions = model._predictions(model._batches(data.bags))
-        self.predictions = predictions.table
+            predictions = model.predict_batches(model.batches(data.bags))
+        self.predictions = model.table(predictions)
         self.cautions = [
             *(str(warning.message) for warning in caught or []),
-            *predictions.cautions(data.bag_ids),
+            *novelty_cautions(predictions, data.bag_ids),
         ]
         for caution in self.cautions:
             warnings.warn(caution, stacklevel=2)
-        self.predicted = self._predicted(predictions.scores)
-        self.shown = self._shown(self._per_output(predictions.scores))
+        self.predicted = self._predicted(predictions)
+        self.shown = self._shown(predictions)
         self.scales = {k: self._scale(k) for k in np.flatnonzero(self.shown.any(axis=0)).tolist()}
         self.molecules = _training_molecules(training)
         self._influences: dict[Any, pd.DataFrame] = {}
         if training is not None and hasattr(model, "influential_instances") and self.molecules is None:
-            table = model[-1].influential_instances(
-                model._scaled(data.bags), top * _SPARE_INFLUENCES, labels=self.shown
-            )
+            table = model.influences_on(data.bags, self.shown, top * _SPARE_INFLUENCES)
             self._influences = dict(list(table.groupby("bag")))
 
-    def _per_output(self, scores: Array) -> Array:
-        return per_class(scores)
+    def _predicted(self, predictions: Predictions) -> Array:
+        return predictions.values
 
-    def _predicted(self, decision: Array) -> Array:
-        return self.model[-1]._indicator(self.model._labels(decision))
-
-    def _shown(self, scores: Array) -> Array:
+    def _shown(self, predictions: Predictions) -> Array:
         """(N, K) flags of the classes that each bag gets a reason for.
 
         Evidence for being normal is mostly the lack of other evidence: drawn, it would make a lesion a hole.
         """
-        columns, model = np.arange(self.predicted.shape[1]), self.model
+        task, scores, columns = self.task, predictions.scores, np.arange(len(self.task.names))
         if self.asked is not None:
-            return np.tile(columns == self.asked, (len(scores), 1))
-        if self.data.is_regression or model._is_multilabel:
+            return np.tile(columns == self.asked, (len(self.predicted), 1))
+        if scores is None or not isinstance(task, Multiclass):
             return self.predicted
-        if model._positive is not None:
-            return np.tile(columns == model._positive, (len(scores), 1))
-        are_controls = np.array([not name.isdecimal() and is_control(name) for name in model.class_names_])
+        if task.positive is not None:
+            return np.tile(columns == task.positive, (len(scores), 1))
+        are_controls = np.array([not name.isdecimal() and is_control(name) for name in task.names])
         if are_controls.sum() != 1:
             return self.predicted
         return np.where(are_controls, -np.inf, scores).argmax(axis=1)[:, None] == columns
@@ -191,12 +189,12 @@ class Explanation:
         by_chance = [
             scores.max() for scores, has in zip(by_bag, self.predicted[:, k], strict=True) if not has
         ]
-        least = ordinary if self.data.is_regression else max([0, *by_chance])
+        least = max([0, *by_chance]) if self.is_of_classes else ordinary
         low = min(map(np.min, by_bag)) if ordinary >= least else ordinary
         return Scale.of(low, least, max(map(np.max, by_bag)), self.score_name(k))
 
     def score_name(self, k: int) -> str:
-        return f"score_{self.model.class_names_[k]}"
+        return self.task.columns("score")[k]
 
     def training_label(self, bag: int) -> str:
         assert self.training is not None
@@ -276,7 +274,7 @@ class Explanation:
             table["instance_name"] = data.instance_names
         if data.coordinates is not None:
             table["x"], table["y"] = data.coordinates.T
-        shown = self.model._column_order if self.asked is None else [self.asked]
+        shown = self.task.column_order if self.asked is None else [self.asked]
         return pd.DataFrame(table | {self.score_name(k): scores[:, k] for k in shown})
 
     def heading(self, reason: Reason) -> str:
@@ -333,20 +331,13 @@ def place_text(place: Array | None) -> str:
 class RegressionExplanation(Explanation):
     """Every target is explained, or the one that ``label`` names."""
 
-    model: RegressionModel
-    score_format = ".5g"
+    is_of_classes, score_format = False, ".5g"
 
-    def _per_output(self, scores: Array) -> Array:
-        return scores.reshape(len(scores), -1)
-
-    def _predicted(self, decision: Array) -> Array:
-        return np.ones(self._per_output(decision).shape, bool)
-
-    def score_name(self, k: int) -> str:
-        return self.model._columns("score")[k]
+    def _predicted(self, predictions: Predictions) -> Array:
+        return np.ones(predictions.values.shape, bool)
 
     def _target(self, k: int) -> str:
-        return f"{self.model._output_names[k]} " if self.predicted.shape[1] > 1 else ""
+        return f"{self.task.names[k]} " if self.predicted.shape[1] > 1 else ""
 
     def training_label(self, bag: int) -> str:
         assert self.training is not None
@@ -358,6 +349,10 @@ class RegressionExplanation(Explanation):
         )
 
     def heading(self, reason: Reason) -> str:
-        columns = [self.model._columns(word)[reason.k] for word in ("prediction", "low", "high")]
+        columns = [self.task.columns(word)[reason.k] for word in ("prediction", "low", "high")]
         value, low, high = self.predictions[columns].iloc[reason.bag]
         return f"{self._target(reason.k)}{value:.4g} ({COVERAGE:.0%} interval {low:.4g} to {high:.4g})"
+
+
+def explanation_class(model: BagModel) -> type[Explanation]:
+    return Explanation if model.task_name == CLASSIFICATION else RegressionExplanation

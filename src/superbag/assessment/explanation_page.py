@@ -21,7 +21,6 @@ from superbag.assessment.explanation import Explanation, Influence, Reason, Scal
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, sample
 from superbag.core.errors import InputError
-from superbag.core.tasks import REGRESSION
 from superbag.core.writing import atomic_path
 from superbag.features.pictures import open_picture
 from superbag.features.regions import segment_numbers
@@ -229,7 +228,7 @@ def write_page(explanation: Explanation, path: Path) -> None:
         cards=cards,
         cautions=cautions,
         score_format=explanation.score_format,
-        regresses=explanation.model._task == REGRESSION,
+        regresses=not explanation.is_of_classes,
         of_molecules=data.molecules is not None,
         shows_training=explanation.training is not None,
         version=__version__,
@@ -241,13 +240,13 @@ def write_page(explanation: Explanation, path: Path) -> None:
 def _card(explanation: Explanation, reason: Reason) -> Card:
     data, bag, scale = explanation.data, reason.bag, explanation.scales[reason.k]
     answer, facts = explanation.predictions.iloc[bag], [f"{len(reason.scores):,} instances"]
-    if (column := f"probability_{explanation.model._output_names[reason.k]}") in answer:
-        of_class = "" if reason.is_predicted else f" of {explanation.model._output_names[reason.k]}"
+    if (column := f"probability_{explanation.task.names[reason.k]}") in answer:
+        of_class = "" if reason.is_predicted else f" of {explanation.task.names[reason.k]}"
         facts.insert(0, f"probability{of_class} {answer[column]:.3f}")
     if "novelty_percentile" in answer:
         facts.append(f"novelty percentile {answer['novelty_percentile']:.0f}")
-    if not len(reason.telling) and not data.is_regression:
-        facts.append(f"no single instance speaks for {explanation.model.class_names_[reason.k]}")
+    if not len(reason.telling) and explanation.is_of_classes:
+        facts.append(f"no single instance speaks for {explanation.task.names[reason.k]}")
     own = tuple(
         _item(
             reason.scores[instance],

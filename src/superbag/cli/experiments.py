@@ -11,8 +11,8 @@ from superbag.cli import options
 from superbag.cli.options import given, input_files
 from superbag.cli.terminal import say
 from superbag.core.errors import InputError
-from superbag.core.tasks import CLASSIFICATION
 from superbag.estimators.registry import check_can_do
+from superbag.tasks import CLASSIFICATION
 
 _REPORT_TABLES = [
     f"{name}.csv" for name in ("results", "details", "predictions", "verdicts", "claims", "readings", "suite")

@@ -13,8 +13,8 @@ import click
 
 from superbag.cli.terminal import say
 from superbag.core.errors import InputError
-from superbag.core.tasks import TASKS
 from superbag.estimators.registry import METHODS, PLUG_INS, REGRESSORS, find_method
+from superbag.tasks import TASKS
 
 if TYPE_CHECKING:
     from superbag.core.bag_data import BagData
@@ -125,7 +125,7 @@ _SOURCE = [
     click.argument("file", type=click.Path(exists=True, path_type=Path)),
     click.option(
         "--task",
-        type=click.Choice(TASKS),
+        type=click.Choice(list(TASKS)),
         help="With regression the labels are numbers, such as potencies.  "
         "[default: the model's, or classification]",
     ),

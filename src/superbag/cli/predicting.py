@@ -27,10 +27,10 @@ _model_file = click.argument(
 
 
 def _open(model_file: Path) -> BagModel:
-    from superbag.estimators.model import BagModel
+    from superbag.estimators.registry import as_model
     from superbag.persistence.model_file import load_model
 
-    return BagModel.of(load_model(model_file))
+    return as_model(load_model(model_file))
 
 
 def _change_cut(model: BagModel, positive: str | None, threshold: float | None) -> None:
@@ -51,12 +51,12 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled:
     from superbag.core.files import blaming
     from superbag.core.validation import check_bags
 
-    if reading["task"] not in (None, model._task):
-        raise InputError(f"The model was trained for {model._task}. Leave out task=.")
+    if reading["task"] not in (None, model.task_name):
+        raise InputError(f"The model was trained for {model.task_name}. Leave out task=.")
     recipe = model.recipe_
     if reading["impute"] in ("mean", "median") and "imputation" not in (recipe or {}):
         recipe = (recipe or {}) | _training_means(model)
-    data = read_source(file, labelled=labelled, recipe=recipe, **reading | {"task": model._task})
+    data = read_source(file, labelled=labelled, recipe=recipe, **reading | {"task": model.task_name})
     with blaming(file):
         bags = check_bags(
             data.bags,
@@ -112,15 +112,16 @@ def predict(
     --positive and --threshold replace those that the model was trained with.
     """
     from superbag.core.writing import write_csv
+    from superbag.estimators.model import novelty_cautions
 
     outputs.check_output(output, outputs.PREDICTIONS, [model_file, *input_files(file, reading)], force=force)
     model = _open(model_file)
     _change_cut(model, positive, threshold)
     data = _read_for(model, file, reading)
-    predictions = model._predictions(_with_progress(data.bags, "Predicting"))
-    for caution in predictions.cautions(data.bag_ids):
+    predictions = model.predict_batches(_with_progress(data.bags, "Predicting"))
+    for caution in novelty_cautions(predictions, data.bag_ids):
         warnings.warn(caution, stacklevel=1)
-    table = predictions.table
+    table = model.table(predictions)
     if model.training_record_ is None:
         say("This model cannot tell unfamiliar bags. One that is trained anew can.", err=True)
     if data.molecules is not None:
@@ -162,9 +163,8 @@ def evaluate(
     several bags come from one patient: the intervals rest on drawing whole groups. Bags that were in training
     are left out.
     """
-    from superbag.assessment.assessment import assess
-    from superbag.assessment.evaluation_files import PAGE, check_folder, write_files
-    from superbag.experiment.evaluation import figure_text, metric_name
+    from superbag.assessment.evaluating import PAGE, assess, check_folder, write_files
+    from superbag.report.formats import to_lines
 
     if output:
         check_folder(output, [model_file, *input_files(file, reading)], force=force)
@@ -175,10 +175,7 @@ def evaluate(
         say(f"It has a fixed split: its {(~data.is_test).sum():,} training bags are not scored.", err=True)
     with working("Scoring"):
         assessment = assess(model, data, seed, skip_bad=bool(reading["skip_bad"]), keep_seen=keep_seen)
-    say(assessment.summary)
-    for name, *figures in assessment.metrics.to_numpy().tolist():
-        value, low, high = (figure_text(figure, name) for figure in figures)
-        say(f"  {metric_name(name):<18} {value:>6}  ({low} to {high})")
+    say(*to_lines([assessment.brief]))
     if output:
         files = {
             "model": model_file,
@@ -248,7 +245,7 @@ def explain(
     It lists the bag's instances that score highest, counted from 1 within their bag. With --training it adds
     the training instances that raised the bag's score most, or the nearest training molecules.
     """
-    from superbag.assessment.explanation import Explanation, RegressionExplanation, TrainingFiles, only
+    from superbag.assessment.explanation import TrainingFiles, explanation_class, only
     from superbag.core.writing import atomic_path, write_csv
 
     if output and output.suffix.lower() in (".html", ".htm") and html in (None, _DEFAULT_PAGE):
@@ -277,16 +274,14 @@ def explain(
     if sdf and (model.recipe_ or {}).get("kind") != "molecules":
         raise InputError(f"{model_file} was not trained on molecules, so there are no conformers to write.")
     if label is not None:
-        model._position_of(label)  # a mistyped class fails before a long read
+        model.task_.position_of(label)  # a mistyped class fails before a long read
     data = only(chosen, _read_for(model, file, reading))
     training_files = None
     if training:
         with working(f"Reading {training}"):
             training_files = TrainingFiles.of(model, training, reading["embedding"])
     with working(f"Explaining {len(data.bags):,} bags"):
-        explanation = (RegressionExplanation if data.is_regression else Explanation)(
-            model, data, top, label, training_files
-        )
+        explanation = explanation_class(model)(model, data, top, label, training_files)
     if output:
         write_csv(explanation.instance_table(), output)
         say(f"Wrote the scores of {len(data.bags.instances):,} instances to {output}", err=True)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import shlex
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,8 +15,11 @@ from superbag.cli.options import input_files, read_source
 from superbag.cli.terminal import ARGUMENTS, in_command_terms, say, working
 from superbag.core import outputs
 from superbag.core.errors import InputError
-from superbag.core.tasks import REGRESSION
 from superbag.estimators.registry import WITHOUT_TRAINING_DATA
+from superbag.tasks import CLASSIFICATION, task_of
+
+if TYPE_CHECKING:
+    from superbag.assessment.held_out import HeldOut
 
 
 @click.command()
@@ -94,11 +97,11 @@ def train(
     FILE is as for inspect. MODEL remembers how FILE was read, so predict needs no options repeated.
     If FILE has a fixed split, the model learns from the training bags, and is scored on the test bags.
     """
-    from superbag.cli.figures import show_held_out, show_test_figures
-    from superbag.core.targets import ClassTargets
+    from superbag.assessment.held_out import on_fixed_split
     from superbag.estimators.registry import make_method
     from superbag.estimators.threshold import DecisionThreshold
     from superbag.persistence.model_file import save_model
+    from superbag.tasks.classification import Classification
 
     outputs.check_output(output, outputs.MODEL, input_files(file, reading), force=force)
     for name, flag in {
@@ -119,34 +122,59 @@ def train(
         raise InputError("folds= must be at least 2, or 0 for no held-out figures.")
     unfitted = make_method(method, **choices)
     unfitted[-1].check_parameters()  # a mistyped setting fails before a long read
-    if reading["task"] == REGRESSION:
+    if unfitted.task_name != CLASSIFICATION:
         unfitted.set_cut(positive=positive, threshold=threshold)
-    data, test = read_source(file, **reading), None
-    if (is_test := data.is_test) is not None:
-        data, test = data.subset(~is_test), data.subset(is_test)
-        say(f"It has a fixed split: its {len(test.bags):,} test bags are not trained on.", err=True)
+    data = whole = read_source(file, **reading)
+    if whole.is_test is not None:
+        data = whole.subset(~whole.is_test)
+        say(f"It has a fixed split: its {whole.is_test.sum():,} test bags are not trained on.", err=True)
     model = make_method(method, **{"blocks": data.blocks, **choices})
-    if isinstance(targets := data.targets, ClassTargets):  # before the fit
-        DecisionThreshold.checked(
-            positive, threshold, targets, targets.positive, on_probability=hasattr(model, "predict_proba")
-        )
+    if isinstance(task := task_of(data), Classification):  # before the fit
+        DecisionThreshold.checked(positive, threshold, task, on_probability=hasattr(model, "predict_proba"))
     with working(f"Training {method} on {len(data.bags):,} bags of {data.bags.n_features:,} features"):
         model.fit(data).set_cut(positive=positive, threshold=threshold)
     save_model(model, output, force=force)
     say(f"Saved the model to {output}", *_remarks(model, method, is_positive_given=positive is not None))
-    if folds or (folds is None and test is None):
-        show_held_out(model, data, folds)
-    if folds != 0 and test is not None:
-        show_test_figures(model, test, keep_seen=keep_seen)
+    if folds or (folds is None and whole.is_test is None):
+        _show(model, lambda: _on_folds(model, data, folds), "held-out")
+    if folds != 0 and whole.is_test is not None:
+        _show(model, lambda: on_fixed_split(model, whole, keep_seen=keep_seen), "test")
     if log_to_mlflow:
         with working("Logging to MLflow"):
             uri = _log_to_mlflow(model, method, file, reading)
         say(f"Logged it to MLflow as {uri}")
 
 
+def _on_folds(model: Any, data: Any, folds: int | None) -> HeldOut:
+    from superbag.assessment.held_out import on_folds
+
+    with working("Scoring on held-out bags (--folds 0 skips this)"):
+        return on_folds(model, data, folds)
+
+
+def _show(model: Any, hold_out: Callable[[], HeldOut], kind: str) -> None:
+    from superbag.core.files import listed
+    from superbag.report.formats import to_lines
+    from superbag.report.task_sections import held_out_section
+
+    try:
+        test, groups, how = hold_out()
+    except InputError as error:
+        warnings.warn(f"There are no {kind} figures. {error}", stacklevel=1)
+        return
+    say(*to_lines([held_out_section(test, groups, how)]))
+    if never := test.task.never_predicted(test.truth, test.predictions):
+        option = "--class-weight balanced" if model[-1].class_weight is None else "a higher --class-weight"
+        warnings.warn(
+            f"The model never predicted {listed(never)} for a held-out bag. To find more of a rare "
+            f"class, give {option}, or name it with --positive and lower its --threshold.",
+            stacklevel=1,
+        )
+
+
 def _remarks(model: Any, method: str, *, is_positive_given: bool) -> Iterator[str]:
     """What was decided unasked, and what of the training data the file holds."""
-    if model.positive_class_ is not None and not is_positive_given:
+    if model.task_.positive is not None and not is_positive_given:
         yield f"The positive class is {str(model.positive_class_)!r}. To choose the other, give --positive."
     held = (
         []

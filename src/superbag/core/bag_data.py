@@ -14,12 +14,10 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.targets import ClassTargets, check_labels
-from superbag.core.tasks import CLASSIFICATION, REGRESSION
 from superbag.core.validation import reiterable
+from superbag.core.weights import check_weights
 
 _PER_BAG = ("y", "bag_ids", "groups", "is_test", "sample_weight", "images", "documents", "molecules")
 _PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates", "conformers")
@@ -93,25 +91,16 @@ class BagData:
     coordinates: Array | None = field(default=None, repr=False)
     documents: tuple[str, ...] | None = field(default=None, repr=False)
     left_out: dict[str, str] = field(default_factory=dict, repr=False)
-    task: str = field(default=CLASSIFICATION, repr=False)
+    task: str = field(default="classification", repr=False)
     molecules: Array | None = field(default=None, repr=False)
     conformers: Array | None = field(default=None, repr=False)
     labels_are_listed: bool = field(default=False, repr=False)
 
     @property
-    def is_regression(self) -> bool:
-        return self.task == REGRESSION
-
-    @property
-    def targets(self) -> ClassTargets | ContinuousTargets:
-        """``y`` as classes or as measurements, with its names."""
-        if self.is_regression:
-            return self.measurements
-        return ClassTargets(check_labels(self.y, len(self.bags)), self.label_names)
-
-    @property
-    def measurements(self) -> ContinuousTargets:
-        return ContinuousTargets(ContinuousTargets.checked(self.y, len(self.bags)).labels, self.label_names)
+    def is_trained_on(self) -> Array:
+        """A mask of the bags that have a weight, and are not the test bags of a fixed split."""
+        has_weight = check_weights(self.sample_weight, len(self.bags)) > 0
+        return has_weight if self.is_test is None else has_weight & ~self.is_test
 
     @property
     def named_y(self) -> Any:

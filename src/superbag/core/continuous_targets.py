@@ -79,6 +79,10 @@ class ContinuousTargets:
         """For a message."""
         return f"target {self.target_names[column]!r}" if self.is_matrix else "target"
 
+    def check_kind(self) -> None:
+        """Any numbers can be regressed, if they vary."""
+        self.check_vary()
+
     def check_vary(self) -> None:
         """Refuse a target from which nothing can be learned."""
         for column, values in enumerate(self.values.T):

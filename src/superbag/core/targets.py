@@ -18,7 +18,6 @@ from scipy import sparse
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.tasks import REGRESSION_ADVICE
 
 _YES = re.compile(r"\+?1(\.0*)?|true|yes|t|y|pos|positive|\+")
 _NO = re.compile(r"0(\.0*)?|-1(\.0*)?|false|no|n|-")
@@ -33,6 +32,7 @@ _CONTROL_WORDS = frozenset(
 _NEGATING_WORDS = ("no", "non", "not", "without")
 _NEGATING_PREFIXES = (*_NEGATING_WORDS, "un", "in", "ab")
 NOT = "not "  # before a lone label, it names the bags that lack it
+REGRESSION_ADVICE = "To predict how much, give task='regression'; or turn them into classes by a threshold."
 _MOST_FRACTIONAL_CLASSES = 20  # a few fractions may be grades, as in 0, 0.5 and 1
 _ENOUGH_BAGS_TO_TELL = 10
 _WRITTEN_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*")
@@ -132,11 +132,19 @@ def _negates(name: str, other: str) -> bool:
 
 
 class Targets(Protocol):
-    """What a training set needs of its targets, be they classes or measurements."""
+    """What is to be learned of each bag, be it classes or numbers."""
+
+    @property
+    def labels(self) -> Array:
+        """In the form of the user's ``y``."""
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        """Of its columns, if the user named them."""
 
     @property
     def values(self) -> Array:
-        """(N, K) numbers."""
+        """(N, K) flags or numbers."""
 
     @property
     def strata(self) -> Array:
@@ -144,6 +152,12 @@ class Targets(Protocol):
 
     def __getitem__(self, chosen: Array) -> Self:
         """The targets of some of the bags."""
+
+    def check_kind(self) -> None:
+        """Refuse what was meant for another task."""
+
+    def check_vary(self) -> None:
+        """Refuse targets from which nothing can be learned."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,12 +178,24 @@ class ClassTargets:
     @classmethod
     def checked(cls, y: Any, n_bags: int) -> ClassTargets:
         """Refuse what are not classes. A DataFrame's columns name its labels."""
-        labels = check_labels(y, n_bags)
-        if labels.ndim == 2:
-            return cls(labels, tuple(map(str, y.columns)) if hasattr(y, "columns") else None)
-        targets = cls(labels)
-        _check_are_classes(targets.classes, n_bags)
+        targets = cls.named(y, n_bags)
+        targets.check_kind()
         return targets
+
+    @classmethod
+    def named(cls, y: Any, n_bags: int) -> ClassTargets:
+        labels = check_labels(y, n_bags)
+        has_names = labels.ndim == 2 and hasattr(y, "columns")
+        return cls(labels, tuple(map(str, y.columns)) if has_names else None)
+
+    def check_kind(self) -> None:
+        if not self.is_matrix:
+            _check_are_classes(self.classes, len(self.labels))
+
+    def check_vary(self) -> None:
+        if self.are_all_alike:
+            label = self.labels[:1].tolist()[0]
+            raise InputError(f"Every bag has the same label, {label!r}: a single class is too few.")
 
     def __getitem__(self, chosen: Array) -> ClassTargets:
         return ClassTargets(self.labels[chosen], self.names)

@@ -29,6 +29,7 @@ from superbag.features.embeddings import PICTURE_MODEL, TEXT_MODEL
 from superbag.readers.formats.arff import read_arff
 from superbag.readers.formats.mat import read_mat
 from superbag.readers.tables.reader import read_table
+from superbag.tasks import targets_of
 
 _OPTION_RULES = {
     "seed": at_least(0),
@@ -79,7 +80,7 @@ class PlugInDataset:
                 f"got {type(found).__name__}."
             )
         found = replace(found, bags=check_bags(found.bags))
-        return replace(found, y=found.targets.labels)
+        return replace(found, y=targets_of(found).labels)
 
 
 DATASETS: dict[str, Dataset | PlugInDataset] = {

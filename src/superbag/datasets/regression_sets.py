@@ -11,10 +11,10 @@ from scipy.io import loadmat
 
 from superbag.core.bag_data import BagData
 from superbag.core.files import blaming, decoding
-from superbag.core.tasks import REGRESSION
 from superbag.core.validation import check_bags
 from superbag.readers.grouping import Grouping
 from superbag.readers.reading import read_bags
+from superbag.tasks import REGRESSION
 
 
 def read_dooly(*paths: Path) -> BagData:

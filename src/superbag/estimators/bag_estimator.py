@@ -14,6 +14,8 @@ from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.parameters import CLASS_WEIGHT, SEED, Rule, at_least, check_parameters
 from superbag.core.training_set import TrainingSet
 from superbag.core.validation import check_in_batches
+from superbag.metrics.base import Predictions
+from superbag.tasks.base import Task
 
 _COMMON_RULES = {"random_state": SEED, "cv": at_least(2), "class_weight": CLASS_WEIGHT}
 
@@ -21,6 +23,7 @@ _COMMON_RULES = {"random_state": SEED, "cv": at_least(2), "class_weight": CLASS_
 class BagEstimator(BaseEstimator):
     """An estimator whose samples are bags."""
 
+    task_name: ClassVar[str]  # a key of ``superbag.tasks.TASKS``
     _rules: ClassVar[dict[str, Rule]] = {}
     _label_names: tuple[str, ...] | None = None  # the columns of the training y
     # Asked for by default: under metadata routing, groups that did not arrive would flatter the model.
@@ -52,6 +55,21 @@ class BagEstimator(BaseEstimator):
 
     def _in_batches(self, function: Callable[[Bags], Array], bags: BagsLike) -> Array:
         return np.concatenate([function(batch) for batch in self._batches(bags)])
+
+    def predict_all(self, bags: BagsLike) -> Predictions:
+        """Values, scores, probabilities and intervals, as far as the method has them, in one pass."""
+        return self._predictions(self._outputs(bags))
+
+    def _outputs(self, bags: BagsLike) -> Array:
+        """The numbers for each bag from which all else follows."""
+        raise NotImplementedError
+
+    def _predictions(self, outputs: Array) -> Predictions:
+        raise NotImplementedError
+
+    def _task(self, names: tuple[str, ...] | None) -> Task:
+        """Of a fitted estimator, whose ``y`` had columns of these names."""
+        raise NotImplementedError
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -13,12 +13,15 @@ from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike, sample
 from superbag.core.files import listed
 from superbag.core.shared_work import SharedWork
-from superbag.core.targets import check_labels
+from superbag.core.targets import check_labels, default_positive, per_class
 from superbag.core.weights import ClassWeight
 from superbag.estimators.bag_estimator import BagEstimator, warn_of_near_copies
 from superbag.estimators.super_bags import SuperBags
 from superbag.metrics import accuracy
+from superbag.metrics.base import Predictions
 from superbag.solvers.logistic import descend, log_loss
+from superbag.tasks import CLASSIFICATION
+from superbag.tasks.classification import Binary, Classification, Multiclass, Multilabel
 
 _PENALTY = 0.1
 _LEAST_SLOPE = 0.1  # logits per standard deviation; scores that say nothing would get an endless shift
@@ -134,6 +137,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     ['high']
     """
 
+    task_name = CLASSIFICATION
     class_weight: ClassWeight = None
     _score_offsets: Array | None = None  # added to the scores, for weights that the loss did not take
     _positive: int | None = None  # of two classes, the position of the positive one
@@ -276,6 +280,22 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             predicted,
             sample_weight=sample_weight,
         )
+
+    def _outputs(self, bags: BagsLike) -> Array:
+        return self.decision_function(bags)
+
+    def _predictions(self, outputs: Array) -> Predictions:
+        return Predictions(self._indicator(self._labels(outputs)), per_class(outputs))
+
+    def _task(self, names: tuple[str, ...] | None) -> Classification:
+        own_names = tuple(map(str, self.classes_))
+        if self._label_dtype is not None:
+            return Multilabel(names or own_names, names is not None, classes=self.classes_)
+        if not self._is_binary:
+            return Multiclass(own_names, classes=self.classes_)
+        # A model file of an early format has only the names to go by.
+        positive = default_positive(own_names) if self._positive is None else self._positive
+        return Binary(own_names, positive=positive, classes=self.classes_)
 
     def _decision(self, scores: Array) -> Array:
         if self._is_binary and scores.shape[1] == 2:

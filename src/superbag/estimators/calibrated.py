@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-import numpy as np
 from scipy.special import expit, softmax
 
 from superbag.core.bags import Array, BagsLike
+from superbag.core.targets import per_class
 from superbag.estimators.explanation import Explainable
 from superbag.estimators.kernel.blending import blend_by_family, calibrated_blend
 from superbag.estimators.super_bags import SuperBags
+from superbag.metrics.base import Predictions
 from superbag.solvers.ridge import Rows
 
 
@@ -51,7 +53,8 @@ class CalibratedClassifier(Explainable):
         """(N, K) probabilities, calibrated on held-out scores. Rows add up to 1 unless ``y`` is a matrix."""
         return self._probabilities(self.decision_function(bags))
 
+    def _predictions(self, outputs: Array) -> Predictions:
+        return replace(super()._predictions(outputs), probabilities=self._probabilities(outputs))
+
     def _probabilities(self, logits: Array) -> Array:
-        if logits.ndim == 1:
-            return expit(np.column_stack([-logits, logits]))
-        return expit(logits) if self._is_independent else softmax(logits, axis=1)
+        return expit(per_class(logits)) if self._is_independent else softmax(logits, axis=1)

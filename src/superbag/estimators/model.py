@@ -5,55 +5,37 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from copy import copy
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn import get_config
+from sklearn.base import BaseEstimator, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
-from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.targets import ClassTargets, check_labels, default_positive, find_class, per_class
-from superbag.core.tasks import CLASSIFICATION
+from superbag.core.targets import ClassTargets, check_labels
 from superbag.core.validation import check_in_batches, reiterable
 from superbag.core.weights import check_weights
-from superbag.estimators.regression.base import BagRegressor
+from superbag.estimators.bag_estimator import BagEstimator
+from superbag.estimators.third_party import forget_absent_classes
 from superbag.estimators.threshold import DecisionThreshold
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.metrics import accuracy
+from superbag.metrics.base import Predictions
+from superbag.tasks import CLASSIFICATION, parse_targets
+from superbag.tasks.base import Task
+from superbag.tasks.classification import Multilabel
 
 
 def _estimator_has(name: str) -> Callable[[BagModel], bool]:
     return lambda model: hasattr(model[-1], name)
-
-
-class Predictions(NamedTuple):
-    """What a model says of some bags: its prediction table, the scores, and a mask of unfamiliar bags."""
-
-    table: pd.DataFrame
-    scores: Array
-    is_unfamiliar: Array
-
-    def unfamiliar_bags(self, bag_ids: Array | None) -> str:
-        """A sentence that names them, the most novel first; empty if there are none."""
-        if not self.is_unfamiliar.any():
-            return ""
-        found = np.flatnonzero(self.is_unfamiliar)
-        found = found[np.argsort(-self.table["novelty_percentile"].to_numpy()[found], kind="stable")]
-        return (
-            f"{len(found):,} of {len(self.table):,} bags are unfamiliar, by their novelty_percentile: "
-            f"{listed(found if bag_ids is None else bag_ids[found])}."
-        )
-
-    def cautions(self, bag_ids: Array | None) -> list[str]:
-        advice = "They may be clearer cases than training had, or have other features, units or sources."
-        return [f"{finding} {advice}"] if (finding := self.unfamiliar_bags(bag_ids)) else []
 
 
 class BagModel(Pipeline):
@@ -92,21 +74,13 @@ class BagModel(Pipeline):
     cut_: DecisionThreshold | None = None
     training_record_: TrainingRecord | None = None
     training_names_: TrainingNames | None = None
-    _task: ClassVar[str] = CLASSIFICATION
+    _usual_task: ClassVar[str] = CLASSIFICATION  # of an estimator that names none
     # Before 1.8, scikit-learn asks a pipeline itself whether its score takes weights.
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
-    @classmethod
-    def of(cls, model: Any) -> BagModel:
-        """``model`` itself, or the same steps, or a bare estimator as the only step."""
-        if isinstance(model, BagModel):
-            return model
-        from superbag.estimators.regression.model import RegressionModel  # a subclass of this one
-
-        steps = list(model.steps) if isinstance(model, Pipeline) else [("estimator", model)]
-        wrapped = RegressionModel(steps) if isinstance(steps[-1][1], BagRegressor) else BagModel(steps)
-        wrapped.label_names_ = getattr(wrapped[-1], "_label_names", None)
-        return wrapped
+    @property
+    def task_name(self) -> str:
+        return self[-1].task_name if isinstance(self[-1], BagEstimator) else self._usual_task
 
     def fit(
         self,
@@ -118,15 +92,16 @@ class BagModel(Pipeline):
     ) -> Self:
         """Learn from bags, or from what ``read_bags`` returns. See :meth:`BagClassifier.fit`."""
         data = X if isinstance(X, BagData) else None
-        if data is not None and y is None and data.is_regression and self._task == CLASSIFICATION:
-            raise InputError("The data holds measurements. Give make_method task='regression' too.")
+        if data is not None and y is None and data.task not in (CLASSIFICATION, self.task_name):
+            raise InputError(f"The data holds measurements. Give make_method task={data.task!r} too.")
         bags, y, groups, sample_weight = fit_arguments(X, y, groups, sample_weight)
         self._fit_steps(bags, y, groups, sample_weight, **params)
         if data is not None:
             self.recipe_ = self._recipe_from(data)
             self.training_bag_ids_ = data.bag_ids if data.is_test is None else data.bag_ids[~data.is_test]
         if y is not None:
-            targets, counts = self._targets(y, len(bags)), check_weights(sample_weight, len(bags)) > 0
+            targets = parse_targets(self.task_name, y, len(bags))
+            counts = check_weights(sample_weight, len(bags)) > 0
             self.training_record_ = TrainingRecord.of(self, bags, targets, groups, sample_weight)
             self.training_names_ = TrainingNames(
                 None if self.training_bag_ids_ is None else self.training_bag_ids_[counts],
@@ -140,17 +115,15 @@ class BagModel(Pipeline):
             None
         )
         super().fit(bags, y, **self._for_steps(groups=groups, sample_weight=sample_weight) | params)
-        self.label_names_ = None if y is None else self._targets(y, len(bags)).names
+        self.label_names_ = None if y is None else parse_targets(self.task_name, y, len(bags)).names
 
     def _recipe_from(self, data: BagData) -> dict[str, Any] | None:
-        return {part: value for part, value in data.recipe.items() if part != "task"} or None
+        recipe = {part: value for part, value in data.recipe.items() if part != "task"}
+        if recipe and self.task_name != CLASSIFICATION:
+            recipe["task"] = self.task_name
+        return recipe or None
 
-    def _targets(self, y: Any, n_bags: int) -> ClassTargets | ContinuousTargets:
-        labels = check_labels(y, n_bags)
-        has_names = labels.ndim == 2 and hasattr(y, "columns")
-        return ClassTargets(labels, tuple(map(str, y.columns)) if has_names else None)
-
-    def _without_names(self) -> Self:
+    def without_names(self) -> Self:
         """What a model file holds: the same, with the training bags' ids and groups only as digests."""
         anonymous = copy(self)
         anonymous.training_bag_ids_, anonymous.training_names_ = (
@@ -185,55 +158,33 @@ class BagModel(Pipeline):
             The least probability of ``positive``, or the least score if the method has no probabilities.
             With a label matrix and no ``positive``, it holds for every label.
         """
+        if self.task_name != CLASSIFICATION:
+            if positive is not None or threshold is not None:
+                raise InputError(
+                    "positive= and threshold= are for classes, and this model predicts how much."
+                )
+            return self
         check_is_fitted(self)
-        targets = ClassTargets(
-            np.eye(len(self.classes_)) if self._is_multilabel else self.classes_, self.label_names_
-        )
-        on_probability = hasattr(self, "predict_proba")
-        self.cut_ = DecisionThreshold.checked(
-            positive, threshold, targets, self._default_positive, on_probability=on_probability
-        )
+        task, on_probability = self[-1]._task(self.label_names_), hasattr(self, "predict_proba")
+        self.cut_ = DecisionThreshold.checked(positive, threshold, task, on_probability=on_probability)
         return self
 
     @property
-    def _default_positive(self) -> int | None:
-        if self._is_multilabel or len(self.classes_) != 2:
-            return None
-        decided = self[-1]._positive  # a file of an early format has only the names
-        return default_positive(self.class_names_) if decided is None else decided
-
-    @property
-    def _positive(self) -> int | None:
-        """The position of ``positive_class_``."""
-        return self._default_positive if self.cut_ is None else self.cut_.positive
+    def task_(self) -> Task:
+        """What the fitted model predicts, with the positive class that ``set_cut`` chose."""
+        task = self[-1]._task(self.label_names_)
+        return task if self.cut_ is None else replace(task, positive=self.cut_.positive)
 
     @property
     def positive_class_(self) -> Any:
-        return None if (position := self._positive) is None else self.classes_.tolist()[position]
-
-    @property
-    def _column_order(self) -> list[int]:
-        """The positions of the classes, as tables show them: of two, the positive one first."""
-        return (
-            [1, 0]
-            if self._default_positive is not None and self._positive == 1
-            else list(range(len(self.classes_)))
-        )
-
-    @property
-    def _is_multilabel(self) -> bool:
-        return self[-1]._label_dtype is not None
+        return None if (position := self.task_.positive) is None else self.classes_.tolist()[position]
 
     @property
     def class_names_(self) -> list[str]:
         """What each of ``classes_`` is called."""
-        names = self.label_names_ if self.label_names_ and self._is_multilabel else self.classes_
-        return [str(name) for name in names]
-
-    @property
-    def _output_names(self) -> list[str]:
-        """Of the classes, or of a regression's targets."""
-        return self.class_names_
+        if isinstance(self[-1], BagEstimator):
+            return list(self.task_.names)
+        return [str(name) for name in self.label_names_ or self.classes_]
 
     @property
     def feature_names_(self) -> tuple[str, ...] | None:
@@ -242,7 +193,7 @@ class BagModel(Pipeline):
     def _scaled(self, bags: BagsLike) -> BagsLike:
         return self[:-1].transform(bags) if len(self) > 1 else bags
 
-    def _batches(self, bags: BagsLike) -> Iterator[Bags]:
+    def batches(self, bags: BagsLike) -> Iterator[Bags]:
         """A few bags at a time, so that large or memory-mapped bags are never copied whole."""
         check_is_fitted(self[0])
         return check_in_batches(
@@ -250,26 +201,23 @@ class BagModel(Pipeline):
         )
 
     def _scaled_batches(self, bags: BagsLike) -> Iterator[Any]:
-        return map(self._scaled, self._batches(bags))
+        return map(self._scaled, self.batches(bags))
 
     def _streamed(self, method: str, bags: BagsLike) -> Array:
         return np.concatenate([getattr(self[-1], method)(batch) for batch in self._scaled_batches(bags)])
 
     def predict(self, X: BagsLike) -> Array:
         """Labels in the form of the training ``y``."""
-        return self._streamed("predict", X) if self.cut_ is None else self._labels(self.decision_function(X))
-
-    def _labels(self, scores: Array) -> Array:
-        estimator = self[-1]
-        labels = estimator._labels(scores)
         if self.cut_ is None:
-            return labels
-        if hasattr(estimator, "predict_proba"):
-            certainties = estimator._probabilities(scores)
-        else:
-            certainties = per_class(scores)
-        chosen = self.cut_.apply(estimator._indicator(labels), certainties, exclusive=labels.ndim == 1)
-        return self.classes_[chosen.argmax(axis=1)] if labels.ndim == 1 else chosen.astype(labels.dtype)
+            return self._streamed("predict", X)
+        flags, dtype = self._predictions(self.decision_function(X)).values, self[-1]._label_dtype
+        return self.classes_[flags.argmax(axis=1)] if dtype is None else flags.astype(dtype)
+
+    def _predictions(self, outputs: Array) -> Predictions:
+        predictions = self[-1]._predictions(outputs)
+        if self.cut_ is None:
+            return predictions
+        return self.cut_.apply(predictions, exclusive=not isinstance(self.task_, Multilabel))
 
     def score(self, X: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
         """The share of bags whose class, or whole set of labels, is predicted exactly."""
@@ -307,27 +255,24 @@ class BagModel(Pipeline):
         ``label`` is a class, or its name, to explain in place of the predicted ones.
         """
         bags = reiterable(bags)
-        labels = {}
+        labels = None
         if label is not None:
-            is_asked = np.arange(len(self.classes_)) == self._position_of(label)
-            labels["labels"] = np.tile(is_asked, (len(bags), 1))
+            is_asked = np.arange(len(self.classes_)) == self.task_.position_of(label)
+            labels = np.tile(is_asked, (len(bags), 1))
         elif self.cut_ is not None:
-            labels["labels"] = self.predict(bags)
-        table = self[-1].influential_instances(self._scaled(bags), top, **labels)
+            labels = self.predict(bags)
+        return self.influences_on(bags, labels, top)
+
+    def influences_on(self, bags: BagsLike, labels: Array | None, top: int) -> pd.DataFrame:
+        """``influential_instances`` for each bag's own ``labels``; for None, the estimator's predictions."""
+        table = self[-1].influential_instances(self._scaled(bags), top, labels=labels)
         if self.training_bag_ids_ is not None:
             table["training_bag_id"] = self.training_bag_ids_[table["training_bag"].to_numpy(int)]
         return table
 
-    def _position_of(self, label: Any) -> int:
-        if (position := find_class(label, self.classes_, self.class_names_)) is None:
-            raise InputError(f"label= names {label!r}, but the classes are {listed(self.class_names_, 30)}.")
-        return position
-
     def score_table(self, scores: Array) -> pd.DataFrame:
         """Scores of bags or instances in columns ``score_<class>``. Of two, the positive class is first."""
-        scores = per_class(scores)
-        order, names = self._column_order, self.class_names_
-        return pd.DataFrame(scores[:, order], columns=[f"score_{names[k]}" for k in order])
+        return self.task_.score_table(scores)
 
     def prediction_table(self, bags: BagsLike) -> pd.DataFrame:
         """A row per bag: ``label``, the scores, and ``probability_<class>`` if the method has them.
@@ -336,42 +281,77 @@ class BagModel(Pipeline):
         ``novelty_percentile`` is the percentage of held-out training bags that are more familiar than the
         bag. A warning names the bags that lie beyond those, if there are more than chance allows.
         """
-        predictions = self._predictions(self._batches(bags))
-        for caution in predictions.cautions(bags.bag_ids if isinstance(bags, BagData) else None):
+        predictions = self.predict_batches(self.batches(bags))
+        for caution in novelty_cautions(predictions, bags.bag_ids if isinstance(bags, BagData) else None):
             warnings.warn(caution, stacklevel=2)
-        return predictions.table
+        return self.table(predictions)
 
-    def _predictions(self, batches: Iterable[Bags]) -> Predictions:
-        """Of checked bags."""
+    def predict_batches(self, batches: Iterable[Bags]) -> Predictions:
+        """All that the model says of checked bags, in one pass over them."""
         novelty = self.training_record_ and self.training_record_.novelty
-        score_parts, novelty_parts = [], []
+        outputs, strangeness = [], []
         for batch in batches:
-            score_parts.append(self._outputs(batch))
+            outputs.append(self[-1]._outputs(self._scaled(batch)))
             if novelty:
-                novelty_parts.append(novelty.measures(batch))
-        scores = np.concatenate(score_parts)
-        table = self._table(scores)
+                strangeness.append(novelty.measures(batch))
+        predictions = self._predictions(np.concatenate(outputs))
         if not novelty:
-            return Predictions(table, scores, np.zeros(len(table), bool))
-        measures = np.concatenate(novelty_parts)
-        percentiles = pd.Series(novelty.percentiles(measures), name="novelty_percentile")
-        return Predictions(
-            pd.concat([table, percentiles.round(1)], axis=1), scores, novelty.unfamiliar(measures)
+            return predictions
+        measures = np.concatenate(strangeness)
+        return replace(
+            predictions,
+            novelty=novelty.percentiles(measures).round(1),
+            is_unfamiliar=novelty.unfamiliar(measures),
         )
 
-    def _outputs(self, bags: Bags) -> Array:
-        return self.decision_function(bags)
+    def table(self, predictions: Predictions) -> pd.DataFrame:
+        table = self.task_.table(predictions)
+        return table if predictions.novelty is None else table.assign(novelty_percentile=predictions.novelty)
 
-    def _table(self, scores: Array) -> pd.DataFrame:
-        estimator, names = self[-1], self.class_names_
-        predicted = self._labels(scores)
-        labels: Any = predicted
-        parts = [self.score_table(scores)]
-        if predicted.ndim == 2:
-            flags = pd.DataFrame(predicted.astype(int), columns=[f"predicted_{name}" for name in names])
-            parts.insert(0, flags)
-            labels = [";".join(names[k] for k in np.flatnonzero(row)) for row in predicted]
-        if hasattr(estimator, "predict_proba"):
-            columns = [f"probability_{name}" for name in names]
-            parts.append(pd.DataFrame(estimator._probabilities(scores), columns=columns))
-        return pd.concat([pd.DataFrame({"label": labels}), *parts], axis=1)
+
+class Refit(BaseEstimator):
+    """A model's settings and threshold, to fit on a fold. It spares the record that a saved model needs.
+
+    ``positive`` is a class's name. A fold may lack that class, and then keeps the method's own rule.
+    """
+
+    def __init__(self, model: BagModel, positive: str | None = None, threshold: float | None = None) -> None:
+        self.model, self.positive, self.threshold = model, positive, threshold
+
+    @classmethod
+    def of(cls, fitted: BagModel) -> Refit:
+        position, threshold = fitted.cut_ or (None, None)
+        return cls(fitted, None if position is None else fitted.task_.names[position], threshold)
+
+    def fit(self, bags: Bags, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+        self.model_ = model = clone(self.model)
+        counts = check_weights(sample_weight, len(bags)) > 0
+        if isinstance(targets := parse_targets(model.task_name, y, len(bags))[counts], ClassTargets):
+            if targets.are_all_alike:
+                raise InputError("A class has too few bags or groups to be both learned and held out.")
+            forget_absent_classes(model[-1], targets)
+        model._fit_steps(bags, y, groups, sample_weight)
+        if self.positive is None or self.positive in model.task_.names:
+            model.set_cut(positive=self.positive, threshold=self.threshold)
+        return self
+
+    def predict_all(self, bags: BagsLike) -> Predictions:
+        return self.model_.predict_batches(self.model_.batches(bags))
+
+
+def unfamiliar_bags(predictions: Predictions, bag_ids: Array | None) -> str:
+    """A sentence that names them, the most novel first; empty if there are none."""
+    if predictions.novelty is None or predictions.is_unfamiliar is None:
+        return ""
+    if not len(found := np.flatnonzero(predictions.is_unfamiliar)):
+        return ""
+    found = found[np.argsort(-predictions.novelty[found], kind="stable")]
+    return (
+        f"{len(found):,} of {len(predictions.novelty):,} bags are unfamiliar, by their novelty_percentile: "
+        f"{listed(found if bag_ids is None else bag_ids[found])}."
+    )
+
+
+def novelty_cautions(predictions: Predictions, bag_ids: Array | None) -> list[str]:
+    advice = "They may be clearer cases than training had, or have other features, units or sources."
+    return [f"{finding} {advice}"] if (finding := unfamiliar_bags(predictions, bag_ids)) else []

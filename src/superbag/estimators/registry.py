@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from superbag.core.errors import InputError
 from superbag.core.plug_ins import METHOD_ENTRY_POINTS, advertised, load_object
-from superbag.core.tasks import CLASSIFICATION, REGRESSION, check_task
+from superbag.tasks import CLASSIFICATION, REGRESSION, check_task
 
 if TYPE_CHECKING:
     from superbag.estimators.model import BagModel
@@ -86,27 +86,41 @@ METHODS = {
 }
 # The methods that predict from weights, thresholds or frequencies alone.
 WITHOUT_TRAINING_DATA = ("mi-net", "attention", "prior", "pooled-trees")
-# The methods that also regress: a module of estimators.regression, and its class.
+# The methods that also regress: a module of superbag.estimators, and its class.
 REGRESSORS = {
-    "mi-net": ("networks", "MiNetRegressor"),
-    "attention": ("networks", "GatedAttentionRegressor"),
-    "prior": ("prior", "PriorRegressor"),
-    "pooled-svm": ("pooled_svm", "PooledSVMRegressor"),
-    "pooled-trees": ("pooled_trees", "PooledTreesRegressor"),
-    "kernel-c2b": ("kernel_c2b", "KernelC2BRegressor"),
-    "auto": ("auto", "AutoRegressor"),
+    "mi-net": ("regression.networks", "MiNetRegressor"),
+    "attention": ("regression.networks", "GatedAttentionRegressor"),
+    "prior": ("regression.prior", "PriorRegressor"),
+    "pooled-svm": ("regression.pooled_svm", "PooledSVMRegressor"),
+    "pooled-trees": ("regression.pooled_trees", "PooledTreesRegressor"),
+    "kernel-c2b": ("regression.kernel_c2b", "KernelC2BRegressor"),
+    "auto": ("regression.auto", "AutoRegressor"),
+}
+
+
+class TaskMethods(NamedTuple):
+    """A task's model class and estimators, each as a module of ``superbag.estimators`` and a class there."""
+
+    model: tuple[str, str]
+    estimators: Mapping[str, tuple[str, str]]
+
+
+BY_TASK = {
+    CLASSIFICATION: TaskMethods(("model", "BagModel"), {}),  # every method classifies, as METHODS has it
+    REGRESSION: TaskMethods(("regression.model", "RegressionModel"), REGRESSORS),
 }
 
 
 def can_do(name: str, task: str) -> bool:
     """A plug-in is taken at its word."""
-    return task == CLASSIFICATION or name in REGRESSORS or name not in METHODS
+    return task == CLASSIFICATION or name in BY_TASK[task].estimators or name not in METHODS
 
 
 def check_can_do(name: str, task: str) -> None:
     check_task(task)
     if not can_do(name, task):
-        raise InputError(f"{name} only classifies. For a regression, choose from: {', '.join(REGRESSORS)}.")
+        able = ", ".join(BY_TASK[task].estimators)
+        raise InputError(f"{name} only classifies. For a {task}, choose from: {able}.")
 
 
 def installed_methods() -> dict[str, str]:
@@ -117,9 +131,9 @@ def installed_methods() -> dict[str, str]:
 def find_method(name: str, task: str = CLASSIFICATION) -> Method:
     """One of ours, an installed plug-in, or ``module:Class``."""
     check_can_do(name, task)
-    if name in METHODS and task == REGRESSION:
-        module, class_name = REGRESSORS[name]
-        return Method(METHODS[name].group, f"estimators.regression.{module}", class_name)
+    if name in BY_TASK[task].estimators:
+        module, class_name = BY_TASK[task].estimators[name]
+        return Method(METHODS[name].group, f"estimators.{module}", class_name)
     if name in METHODS:
         return METHODS[name]
     installed = {} if ":" in name else installed_methods()
@@ -163,8 +177,6 @@ def make_method(
     >>> make_method("isd-ls", variant="paper", gamma=1.0)["estimator"]
     ISD(gamma=1.0, p=2, variant='paper')
     """
-    from superbag.estimators.model import BagModel
-    from superbag.estimators.regression.model import RegressionModel
     from superbag.estimators.scaling import SCALES, BagScaler
 
     method = find_method(name, task)
@@ -177,8 +189,27 @@ def make_method(
     if method.scales_itself:
         estimator.set_params(scale=scale, blocks=blocks)
         scaler = BagScaler("none")
-    steps = [("scaler", scaler), ("estimator", estimator)]
-    return RegressionModel(steps) if task == REGRESSION else BagModel(steps)
+    return _model_class(task)([("scaler", scaler), ("estimator", estimator)])
+
+
+def as_model(model: Any) -> BagModel:
+    """``model`` itself, or a pipeline's steps as one of ours, or a bare estimator as the only step."""
+    from sklearn.pipeline import Pipeline
+
+    from superbag.estimators.model import BagModel
+
+    if isinstance(model, BagModel):
+        return model
+    steps = list(model.steps) if isinstance(model, Pipeline) else [("estimator", model)]
+    estimator = steps[-1][1]
+    wrapped = _model_class(BagModel(steps).task_name)(steps)
+    wrapped.label_names_ = getattr(estimator, "_label_names", None)
+    return wrapped
+
+
+def _model_class(task: str) -> type[BagModel]:
+    module, class_name = BY_TASK[task].model
+    return getattr(import_module(f"superbag.estimators.{module}"), class_name)
 
 
 def make_estimator(name: str, variant: str, parameters: Mapping[str, Any], task: str = CLASSIFICATION) -> Any:
@@ -192,7 +223,7 @@ def make_estimator(name: str, variant: str, parameters: Mapping[str, Any], task:
         return build_third_party(name, method.load(), parameters, must_score=task == CLASSIFICATION)
     estimator = method.load()()
     if unknown := sorted(set(parameters) - set(known := estimator.get_params())):
-        called = f"{name} for a regression" if task == REGRESSION else name
+        called = name if task == CLASSIFICATION else f"{name} for a {task}"
         raise InputError(f"{called} has no parameter {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
     estimator.set_params(**{**method.fixed, **parameters})
     return estimator.set_params(variant=variant) if len(method.variants) > 1 else estimator

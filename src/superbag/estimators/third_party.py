@@ -9,6 +9,7 @@ from typing import Any
 from sklearn.base import clone
 
 from superbag.core.errors import InputError
+from superbag.core.targets import ClassTargets, find_class
 
 SCORING_METHODS = ("decision_function", "predict_proba")
 
@@ -40,3 +41,12 @@ def build_third_party(
     if lacking:
         raise InputError(f"{name} is no estimator: it lacks {', '.join(lacking)}.")
     return estimator
+
+
+def forget_absent_classes(model: Any, targets: ClassTargets) -> None:
+    """A fold may lack a rare class that ``class_weight`` rightly names."""
+    if isinstance(weights := parameters_of(model).get("class_weight"), Mapping):
+        present = [
+            key for key in weights if find_class(key, targets.classes, targets.class_names) is not None
+        ]
+        model.set_params(class_weight={key: weights[key] for key in present})

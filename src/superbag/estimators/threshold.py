@@ -1,15 +1,15 @@
-"""A user's own cut: which class is the positive one, and how sure a model must be to predict it."""
+"""A user's own decision rule: which class is the positive one, and how sure a model must be to predict it."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from superbag.core.bags import Array
 from superbag.core.errors import InputError
-from superbag.core.files import listed
-from superbag.core.targets import ClassTargets, find_class
+from superbag.metrics.base import Predictions
+from superbag.tasks.classification import Classification, Multilabel
 
 
 class DecisionThreshold(NamedTuple):
@@ -23,25 +23,18 @@ class DecisionThreshold(NamedTuple):
         cls,
         positive: Any,
         threshold: float | None,
-        targets: ClassTargets,
-        default: int | None,
+        task: Classification,
         *,
         on_probability: bool,
     ) -> DecisionThreshold | None:
-        """The cut that a user asked for, among the classes of ``targets``; None if she asked for none.
-
-        ``default`` is the position of the positive one of two classes, unless she names it.
-        """
+        """What a user asked for; None if she asked for nothing."""
         if positive is None and threshold is None:
             return None
-        names = targets.class_names
-        position = None if positive is None else find_class(positive, targets.classes, names)
-        if positive is not None and position is None:
-            raise InputError(f"positive= names {positive!r}, but the classes are {listed(names)}.")
-        if position is None and not targets.is_matrix:
-            if len(names) > 2:
-                raise InputError(f"Of {len(names)} classes, say which one threshold= is for, with positive=.")
-            position = default
+        position = task.positive if positive is None else task.position_of(positive, "positive")
+        if position is None and not isinstance(task, Multilabel):
+            raise InputError(
+                f"Of {len(task.names)} classes, say which one threshold= is for, with positive=."
+            )
         if threshold is None:
             return cls(position, None)
         if not np.isfinite(threshold) or (on_probability and not 0 < threshold < 1):
@@ -49,19 +42,20 @@ class DecisionThreshold(NamedTuple):
             raise InputError(f"threshold= must be {wanted}; got {threshold}.")
         return cls(position, float(threshold))
 
-    def apply(self, chosen: Array, certainties: Array, *, exclusive: bool) -> Array:
-        """The (N, K) flags ``chosen``, cut anew by (N, K) probabilities or scores.
+    def apply(self, predictions: Predictions, *, exclusive: bool) -> Predictions:
+        """With the classes decided anew, by their probabilities or else their scores.
 
-        Classes that are ``exclusive`` leave a bag that misses the cut to the likeliest other class.
+        Classes that are ``exclusive`` leave a bag below the threshold to the likeliest other class.
         """
         if self.threshold is None:
-            return chosen
-        passes = certainties >= self.threshold
+            return predictions
+        certainties = predictions.scores if predictions.probabilities is None else predictions.probabilities
+        assert certainties is not None
+        passes, columns = certainties >= self.threshold, np.arange(certainties.shape[1])
         if self.positive is None:
-            return passes
-        is_positive = np.arange(chosen.shape[1]) == self.positive
+            return replace(predictions, values=passes)
         if not exclusive:
-            return np.where(is_positive, passes, chosen)
-        runner_up = np.where(is_positive, -np.inf, certainties).argmax(axis=1)
+            return replace(predictions, values=np.where(columns == self.positive, passes, predictions.values))
+        runner_up = np.where(columns == self.positive, -np.inf, certainties).argmax(axis=1)
         winners = np.where(passes[:, self.positive], self.positive, runner_up)
-        return winners[:, None] == np.arange(chosen.shape[1])
+        return replace(predictions, values=winners[:, None] == columns)

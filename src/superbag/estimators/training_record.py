@@ -12,10 +12,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from superbag.core.bags import Array, Bags, BagsLike, sample
-from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.copies import are_categories
 from superbag.core.groups import Groups
-from superbag.core.targets import ClassTargets
+from superbag.core.targets import ClassTargets, Targets
 from superbag.core.validation import check_bags, check_in_batches
 from superbag.core.weights import check_weights
 from superbag.estimators.kernel.thinning import evenly_thinned
@@ -35,9 +34,7 @@ _GAP = 3  # a numbering has gaps where bags were left out, or went to the other 
 _DIGEST_BYTES = 8
 
 
-def score_levels(
-    model: Any, bag_at: Callable[[int], Bags], targets: ClassTargets | ContinuousTargets
-) -> Array:
+def score_levels(model: Any, bag_at: Callable[[int], Bags], targets: Targets) -> Array:
     """(K, 3): for each class, an ordinary score, the least that speaks for the class, and a telling one.
 
     Zero will not do as the second: some methods score every lone instance above it, or below.
@@ -54,7 +51,7 @@ def score_levels(
         drawn.append(bag)
         bags.append(instances)
     scores = [own.reshape(len(own), -1) for own in model.instance_scores(bags)]
-    if isinstance(targets, ContinuousTargets):
+    if not isinstance(targets, ClassTargets):
         return np.quantile(np.vstack(scores), _OF_VALUES, axis=0).T
     has_class = model[-1]._indicator(targets.labels[drawn])
     if scores[0].shape[1] < has_class.shape[1]:  # two classes share a column
@@ -119,7 +116,7 @@ class TrainingRecord(NamedTuple):
         cls,
         model: Any,
         bags: BagsLike,
-        targets: ClassTargets | ContinuousTargets,
+        targets: Targets,
         groups: Any,
         sample_weight: Any,
     ) -> TrainingRecord:

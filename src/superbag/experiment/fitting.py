@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -18,22 +18,29 @@ from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
 from superbag.core.bags import Array
-from superbag.core.continuous_targets import ContinuousTargets
-from superbag.core.shared_work import BagList
-from superbag.core.targets import ClassTargets, find_class
+from superbag.core.targets import ClassTargets, per_class
+from superbag.estimators.bag_estimator import BagEstimator
 from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
+from superbag.estimators.model import Refit
 from superbag.estimators.networks.network_estimator import NetworkEstimator
-from superbag.estimators.third_party import parameters_of
-from superbag.experiment.answers import (
-    class_probabilities,
-    decision_scores,
-    measured_answers,
-    predicted_flags,
-)
-from superbag.experiment.code_record import code_that_ran
+from superbag.estimators.third_party import forget_absent_classes
+from superbag.experiment.code_record import code_that_ran, third_party_modules
 from superbag.experiment.folds import Fold
 from superbag.experiment.stopwatch import working_seconds
+from superbag.metrics.base import Predictions
+from superbag.tasks import targets_of, task_of
+from superbag.tasks.base import Task
+from superbag.tasks.classification import Binary
+
+# From an array's name in a file to its field of ``Predictions``.
+_FIELDS = {
+    "predicted": "values",
+    "values": "values",
+    "decision": "scores",
+    "probabilities": "probabilities",
+    "intervals": "intervals",
+}
 
 
 class OverBudget(Exception):
@@ -47,10 +54,9 @@ class FoldResult:
     Attributes
     ----------
     arrays : dict
-        ``decision``; ``predicted``, a boolean row per bag over the training classes; and where they exist
-        ``probabilities``, ``objective_trace``, ``gap`` and ``converged`` (of a solver), ``inner_error``,
-        ``instance_scores`` (test instances) and ``significance`` (training instances). Of a regression,
-        ``values``, and ``intervals`` where they exist.
+        The predictions as files hold them, for the classes that the fold's training bags had. Also, where
+        they exist: ``objective_trace``, ``gap`` and ``converged`` (of a solver), ``inner_error``,
+        ``instance_scores`` (test instances) and ``significance`` (training instances).
     code : dict
         Digests of the code that ran.
     reused_work : bool
@@ -65,34 +71,54 @@ class FoldResult:
     code: dict[str, str] = field(default_factory=dict)
     reused_work: bool = False
 
+    @property
+    def predictions(self) -> Predictions:
+        given = {_FIELDS[name]: array for name, array in self.arrays.items() if name in _FIELDS}
+        if "scores" in given:
+            given["scores"] = per_class(given["scores"])
+        return Predictions(**given)
 
-def fit_fold(estimator: Any, fold: Fold, *, explain: bool, time_budget: float | None) -> FoldResult:
+
+def _as_stored(predictions: Predictions, task: Task) -> dict[str, Array]:
+    names = {"values": "predicted" if predictions.values.dtype == bool else "values", "scores": "decision"}
+    arrays = {names.get(name, name): array for name, array in predictions.arrays.items()}
+    if isinstance(task, Binary):
+        arrays["decision"] = arrays["decision"][:, 1]  # the first class's scores are their negatives
+    return arrays
+
+
+def fit_fold(estimator: Any, fold: Fold, *, scores_instances: bool, time_budget: float | None) -> FoldResult:
     """Fit a copy of any scikit-learn-style estimator, ours or not, and ask it about the test bags."""
-    model, targets = clone(estimator, safe=False), fold.targets
+    model, task = clone(estimator, safe=False), task_of(fold.train)
     code_that_ran(model)  # notes the files as they are now, in case one is edited during the fit
-    if isinstance(targets, ClassTargets):
+    if isinstance(targets := targets_of(fold.train), ClassTargets):
         forget_absent_classes(model, targets)
     _import_libraries_of(model)
-    train, test = BagList(fold.train.bags, fold.shared), BagList(fold.test, fold.shared)
+    # Another's code may override any of the methods whose work predict_all does in one pass.
+    is_ours = isinstance(model, Refit) or (isinstance(model, BagEstimator) and not third_party_modules(model))
+    train, test = fold.handed_over(fold.train.bags), fold.handed_over(fold.test)
     done_before = {*fold.shared.results, *fold.shared.tables}
     fold.shared.asked_for.clear()
     with warnings.catch_warnings(record=True) as caught, _limit(time_budget):
         warnings.simplefilter("always")
-        metadata = _metadata_for(model, fold)
+        y, metadata = fold.y, _metadata_for(model, fold)
         started = working_seconds()
-        model.fit(train, targets.labels.copy(), **metadata)
+        model.fit(train, y, **metadata)
         fitted = working_seconds()
-        labels = model.predict(test)
+        predicted = model.predict_all(test) if is_ours else model.predict(test)
         finished = working_seconds()
-        arrays = _answers(model, fold, labels)
+        if not is_ours:
+            predicted = task.predict(model, predicted, lambda: fold.handed_over(fold.test))
+    task.check(predicted)
+    arrays = _as_stored(predicted, task)
     reused_work = not done_before.isdisjoint(fold.shared.asked_for)
     if hasattr(model, "objective_trace_"):
         arrays["objective_trace"] = np.asarray(model.objective_trace_, dtype=float)
     arrays |= _convergence(model)
     if hasattr(model, "inner_error_"):
         arrays["inner_error"] = np.array(model.inner_error_)
-    if explain and hasattr(model, "instance_scores"):
-        arrays["instance_scores"] = np.concatenate(model.instance_scores(BagList(fold.test, fold.shared)))
+    if scores_instances and hasattr(model, "instance_scores"):
+        arrays["instance_scores"] = np.concatenate(model.instance_scores(fold.handed_over(fold.test)))
         if hasattr(model, "significance_"):
             arrays["significance"] = np.asarray(model.significance_, dtype=np.float32)
     messages = list(dict.fromkeys(str(warning.message) for warning in caught))
@@ -118,26 +144,6 @@ def _convergence(model: Any) -> dict[str, Array]:
     if isinstance(model, ISD):
         return {"converged": np.array(model.converged_)}
     return {}
-
-
-def _answers(model: Any, fold: Fold, labels: Any) -> dict[str, Array]:
-    """``labels`` are from ``predict``. Each call gets bags of its own, since it may write to them."""
-    targets = fold.targets
-    if isinstance(targets, ContinuousTargets):
-        return measured_answers(model, BagList(fold.test, fold.shared), labels, targets)
-    decision = decision_scores(model, BagList(fold.test, fold.shared), targets)
-    probabilities = class_probabilities(model, BagList(fold.test, fold.shared), targets, decision)
-    arrays = {"decision": decision, "predicted": predicted_flags(labels, targets, len(fold.test))}
-    return arrays if probabilities is None else arrays | {"probabilities": probabilities}
-
-
-def forget_absent_classes(model: Any, targets: ClassTargets) -> None:
-    """A fold may lack a rare class that ``class_weight`` rightly names."""
-    if isinstance(weights := parameters_of(model).get("class_weight"), Mapping):
-        present = [
-            key for key in weights if find_class(key, targets.classes, targets.class_names) is not None
-        ]
-        model.set_params(class_weight={key: weights[key] for key in present})
 
 
 def _metadata_for(model: Any, fold: Fold) -> dict[str, Array]:

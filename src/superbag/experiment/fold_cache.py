@@ -24,7 +24,7 @@ _KIND = "a fold"
 class FoldCache:
     folder: Path
 
-    def path(self, estimator: Any, fold: Fold, explain: bool) -> Path | None:
+    def path(self, estimator: Any, fold: Fold, scores_instances: bool) -> Path | None:
         """None if there would be no telling whether the estimator has changed."""
         try:
             settings = joblib.hash(estimator)
@@ -32,7 +32,7 @@ class FoldCache:
             return None
         if (environment := environment_of(estimator)) is None:
             return None
-        key = repr((FORMAT_VERSION, settings, fold.digest, explain, environment))
+        key = repr((FORMAT_VERSION, settings, fold.digest, scores_instances, environment))
         return self.folder / f"{hashlib.sha256(key.encode()).hexdigest()[:40]}.npz"
 
     @staticmethod

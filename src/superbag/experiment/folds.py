@@ -7,6 +7,7 @@ import unicodedata
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,13 +16,11 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
-from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.copies import with_copies_joined, with_near_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
 from superbag.core.groups import Groups
-from superbag.core.shared_work import SharedWork, digest_of
-from superbag.core.targets import ClassTargets, check_labels
+from superbag.core.shared_work import BagList, SharedWork, digest_of
 from superbag.core.weights import check_weights
 from superbag.core.writing import inert
 from superbag.estimators.scaling import BagScaler
@@ -29,6 +28,7 @@ from superbag.readers.options import ReadOptions
 from superbag.readers.tables.columns import BAG_NAMES
 from superbag.readers.tables.sources import load_table
 from superbag.readers.tables.table import Table
+from superbag.tasks import targets_of
 
 
 class Split(NamedTuple):
@@ -41,7 +41,9 @@ def groups_of(data: BagData, *, join_copies: bool) -> Groups:
     if not join_copies:
         return groups
     groups = with_copies_joined(groups, data.bags)
-    return with_near_copies_joined(groups, data.bags, data.targets.strata, were_given=data.groups is not None)
+    return with_near_copies_joined(
+        groups, data.bags, targets_of(data).strata, were_given=data.groups is not None
+    )
 
 
 def split_bags(
@@ -54,7 +56,7 @@ def split_bags(
     if data.is_test is not None:
         is_test = _unseen_test_bags(data, data.is_test) if join_copies else data.is_test
         return [Split(np.flatnonzero(~data.is_test), np.flatnonzero(is_test))]
-    Y = data.targets.strata
+    Y = targets_of(data).strata
     groups = groups_of(data, join_copies=join_copies)
     if groups.count < folds:
         unit = "distinct bags" if groups.count < len(Y) else "bags"
@@ -92,11 +94,6 @@ def repeat_numbers(splits: list[Split]) -> list[int]:
     return numbers
 
 
-def training_classes(data: BagData, split: Split) -> Array:
-    """The classes that a method knows on this fold, in the order of its scores."""
-    return ClassTargets(check_labels(data.y, len(data.bags)))[split.train].classes
-
-
 def as_trained(data: BagData, splits: list[Split]) -> list[Split]:
     """The splits without the training bags that have no weight."""
     counts = check_weights(data.sample_weight, len(data.bags)) > 0
@@ -105,24 +102,15 @@ def as_trained(data: BagData, splits: list[Split]) -> list[Split]:
 
 def trainable(data: BagData, splits: list[Split]) -> list[Split]:
     """``as_trained``, with the labels checked once, and not as every method's failure."""
-    targets = data.measurements if data.is_regression else ClassTargets.checked(data.y, len(data.bags))
-    if isinstance(targets, ContinuousTargets):
-        targets.check_vary()
+    targets = targets_of(data)
+    targets.check_kind()
     splits = as_trained(data, splits)
     for number, split in enumerate(splits):
         with blaming(f"In the training bags of fold {number}"):
-            check_targets_differ(targets[split.train])
+            if len(split.train) == 0:
+                raise InputError("No bag has a weight above 0.")
+            targets[split.train].check_vary()
     return splits
-
-
-def check_targets_differ(targets: ClassTargets | ContinuousTargets) -> None:
-    if len(targets.labels) == 0:
-        raise InputError("No bag has a weight above 0.")
-    if isinstance(targets, ContinuousTargets):
-        targets.check_vary()
-    elif targets.are_all_alike:
-        label = targets.labels[:1].tolist()[0]
-        raise InputError(f"Every bag has the same label, {label!r}: a single class is too few.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,39 +119,56 @@ class Fold:
 
     train: BagData
     test: Bags
-    digest: str
     shared: SharedWork = field(default_factory=SharedWork)
 
     @classmethod
     def build(cls, data: BagData, split: Split, scaler: BagScaler) -> Fold:
         train = data.training_part(split.train)
-        weights = check_weights(train.sample_weight, len(train.bags))
-        targets, groups = train.targets, Groups.checked(train.groups, len(train.bags))
-        check_targets_differ(targets)
-        scaler.fit(train.bags, targets.values, groups=train.groups, sample_weight=train.sample_weight)
-        bags, test = scaler.transform(train.bags), scaler.transform(data.bags[split.test])
+        values = targets_of(train).values
+        scaler.fit(train.bags, values, groups=train.groups, sample_weight=train.sample_weight)
+        return cls(replace(train, bags=scaler.transform(train.bags)), scaler.transform(data.bags[split.test]))
+
+    @cached_property
+    def digest(self) -> str:
+        train, n_bags = self.train, len(self.train.bags)
+        targets = targets_of(train)
         numbers = [
-            bags.instances,
-            bags.offsets,
-            targets.values,
-            groups.of,
-            weights,
-            test.instances,
-            test.offsets,
+            *(train.bags.instances, train.bags.offsets, self.test.instances, self.test.offsets),
+            *(
+                targets.values,
+                Groups.checked(train.groups, n_bags).of,
+                check_weights(train.sample_weight, n_bags),
+            ),
         ]
+        labels = train.task, targets.labels.dtype.str, targets.labels.ndim, targets.labels.tolist()
         given = train.groups is not None, train.sample_weight is not None
-        content = (
-            digest_of(numbers),
-            targets.classes.tolist() if isinstance(targets, ClassTargets) else data.task,
-            targets.labels.dtype.str,
-            targets.is_matrix,
-            given,
-        )
-        return cls(replace(train, bags=bags), test, hashlib.sha256(repr(content).encode()).hexdigest())
+        return hashlib.sha256(repr((digest_of(numbers), labels, given)).encode()).hexdigest()
 
     @property
-    def targets(self) -> ClassTargets | ContinuousTargets:
-        return self.train.targets
+    def y(self) -> Any:
+        return targets_of(self.train).labels.copy()
+
+    def handed_over(self, bags: Bags) -> Any:
+        """Each call of an estimator gets bags of its own, since it may write to them."""
+        return BagList(bags, self.shared)
+
+
+class MaskedFold(Fold):
+    """For a whole model of ours, scaler included. No bag is copied: the test bags get the weight 0."""
+
+    @classmethod
+    def of(cls, data: BagData, split: Split) -> MaskedFold:
+        weights = check_weights(data.sample_weight, len(data.bags))
+        weights[split.test] = 0
+        refitted = data.refitted(split.train)
+        return cls(replace(refitted, sample_weight=weights), refitted.bags[split.test])
+
+    @property
+    def y(self) -> Any:
+        return self.train.named_y
+
+    def handed_over(self, bags: Bags) -> Bags:
+        return bags
 
 
 def scaled_folds(data: BagData, splits: list[Split], scale: str) -> list[Fold]:
@@ -174,30 +179,6 @@ def scaled_folds(data: BagData, splits: list[Split], scale: str) -> list[Fold]:
         with blaming(f"In the training bags of fold {number}"):
             folds.append(Fold.build(fitted, split, BagScaler(scale, blocks=data.blocks)))
     return folds
-
-
-@dataclass(frozen=True, eq=False)
-class Study:
-    """A data set made ready for the training nodes.
-
-    Attributes
-    ----------
-    folds : dict
-        For each scaling that a selected method needs, a fold per split.
-    """
-
-    data: BagData
-    splits: list[Split]
-    folds: dict[str, list[Fold]]
-
-    @classmethod
-    def build(cls, data: BagData, splits: list[Split], scales: Collection[str]) -> Study:
-        splits = trainable(data, splits)
-        return cls(data, splits, {scale: scaled_folds(data, splits, scale) for scale in scales})
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> Study:
-        # A runner copies each node's inputs, but the methods are meant to share their costly steps.
-        return self
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,16 +193,17 @@ class TrainingFolds:
     _scaled: dict[str, list[Fold]] = field(default_factory=dict, repr=False)
 
     @property
-    def are_scaled(self) -> bool:
-        """Whether any method has asked for them yet."""
-        return bool(self._scaled)
+    def scales(self) -> Collection[str]:
+        """Those that a method has asked for so far."""
+        return self._scaled.keys()
 
-    def study(self, data: BagData, scale: str) -> Study:
+    def scaled(self, data: BagData, scale: str) -> list[Fold]:
         if scale not in self._scaled:
             self._scaled[scale] = scaled_folds(data, self.splits, scale)
-        return Study(data, self.splits, self._scaled)
+        return self._scaled[scale]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> TrainingFolds:
+        # A runner copies each node's inputs, but the methods are meant to share their costly steps.
         return self
 
 

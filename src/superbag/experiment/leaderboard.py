@@ -10,20 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from superbag.core.bag_data import BagData
-from superbag.experiment.convergence import UNCONVERGED, is_unconverged
-from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
+from superbag.experiment.cross_validation import FINISHED, SKIPPED, UNCONVERGED, Result, is_unconverged
 from superbag.experiment.evaluation import (
     Evaluation,
-    figure_text,
     finished,
     fold_values,
-    mean_and_std,
-    metric_name,
-    metrics_in_order,
     p_equation,
     protocol_text,
-    signed_text,
     spread,
 )
 from superbag.experiment.folds import repeat_numbers
@@ -36,11 +29,16 @@ from superbag.experiment.significance import (
     one_bag_of,
     size_ratio,
 )
-from superbag.metrics import LOWER_IS_BETTER
+from superbag.tasks.metrics import (
+    find_metric,
+    lower_is_better,
+    mean_and_std,
+    metric_name,
+    signed_text,
+    value_text,
+)
 
 SHARE_OF_SCALE = 0.02
-_CORRELATIONS = ("mcc", "spearman")
-_RANGE_OF_A_CORRELATION = 2.0
 BEST, TIED, UNRESOLVED, SEEMS_WORSE, WORSE, UNTESTED = (
     "best",
     "tied",
@@ -62,21 +60,9 @@ _HOW_TO_REPEAT = (
 )
 
 
-def tie_margin(data: BagData, metric: str) -> float:
+def tie_margin(evaluation: Evaluation, metric: str) -> float:
     """A fixed share of the metric's scale. No score enters it."""
-    return SHARE_OF_SCALE * _scale(data, metric)
-
-
-def _scale(data: BagData, metric: str) -> float:
-    if metric in _CORRELATIONS:
-        return _RANGE_OF_A_CORRELATION
-    if metric in ("rmse", "mae"):  # the RMSE of always predicting the mean
-        return float(np.nanstd(data.measurements.values, axis=0).mean())
-    if metric == "coverage":  # its largest value
-        return np.asarray(data.y).shape[1] - 1.0
-    if metric == "hamming_loss":  # the loss of predicting no label, which is tiny where labels are many
-        return float(np.asarray(data.y).mean())
-    return 1.0
+    return SHARE_OF_SCALE * find_metric(metric).scale(evaluation.truth)
 
 
 class Entry(NamedTuple):
@@ -98,7 +84,6 @@ class Entry(NamedTuple):
 
 def entries_of(evaluation: Evaluation, metric: str, ranked: Sequence[Result]) -> list[Entry]:
     """``ranked`` are best first. Unconverged methods go last, and enter no test."""
-    assert evaluation.data is not None
     unconverged = [Entry(result, UNCONVERGED) for result in ranked if is_unconverged(result)]
     converged = [result for result in ranked if not is_unconverged(result)]
     if not converged:
@@ -112,7 +97,7 @@ def entries_of(evaluation: Evaluation, metric: str, ranked: Sequence[Result]) ->
     best, *others = converged
     differences = [minus(other, best) for other in others]
     chance = next((result for result in converged if result.method == CHANCE), None)
-    margin = tie_margin(evaluation.data, metric)
+    margin = tie_margin(evaluation, metric)
     entries = [Entry(best, BEST)]
     for other, difference, p_value in zip(others, differences, _corrected(others, differences), strict=True):
         against_chance = "" if chance is None else _against_chance(minus(other, chance), metric)
@@ -140,7 +125,7 @@ def _verdict(difference: Difference, corrected_p_value: float, margin: float) ->
 
 
 def _against_chance(from_chance: Difference, metric: str) -> str:
-    is_behind = from_chance.mean > 0 if metric in LOWER_IS_BETTER else from_chance.mean < 0
+    is_behind = from_chance.mean > 0 if lower_is_better(metric) else from_chance.mean < 0
     if not is_behind:
         return ""
     return BELOW_CHANCE if from_chance.p_value < LEVEL else AT_OR_BELOW_CHANCE
@@ -156,7 +141,7 @@ class Leaderboard:
 
     @classmethod
     def of(cls, evaluation: Evaluation) -> Leaderboard:
-        metrics = metrics_in_order(evaluation)
+        metrics = evaluation.shown_metrics
         # The later metrics break ties.
         ranked = sorted(finished(evaluation), key=lambda result: [-_signed_score(result, m) for m in metrics])
         return cls(evaluation, metrics[0], entries_of(evaluation, metrics[0], ranked))
@@ -286,7 +271,7 @@ def _signed_score(result: Result, metric: str) -> float:
     mean = round(spread(result, metric)[0], _DECIMALS_OF_A_TIE)
     if math.isnan(mean):
         return -math.inf
-    return -mean if metric in LOWER_IS_BETTER else mean
+    return -mean if lower_is_better(metric) else mean
 
 
 def ranks_with_gaps_last(scores: pd.DataFrame) -> pd.DataFrame:
@@ -318,13 +303,12 @@ def difference_texts(difference: Difference, metric: str) -> tuple[str, str]:
 
 def on_rivals(evaluation: Evaluation, metric: str, entries: Sequence[Entry]) -> Iterator[str]:
     """How the other methods stand to the best."""
-    assert evaluation.data is not None
 
     def having(*verdicts: str) -> list[Entry]:
         return [entry for entry in entries if entry.verdict in verdicts]
 
     if tied := [entry.result.label for entry in having(TIED)]:
-        margin = figure_text(tie_margin(evaluation.data, metric), metric)
+        margin = value_text(tie_margin(evaluation, metric), metric)
         yield f"Tied with it, to within {margin}: {first_few(tied)}."
     if unresolved := having(UNRESOLVED):
         yield (
@@ -355,7 +339,7 @@ def on_chance(metric: str, entries: Sequence[Entry]) -> Iterator[str]:
     chance = next((entry for entry in compared if entry.result.method == CHANCE), None)
     if chance is None or len(compared) == 1:
         return
-    level = f"chance, which is {CHANCE}'s {figure_text(spread(chance.result, metric)[0], metric)}"
+    level = f"chance, which is {CHANCE}'s {value_text(spread(chance.result, metric)[0], metric)}"
     if chance.verdict == BEST:
         yield f"No method scores above {level}."
     elif chance.verdict in (TIED, UNRESOLVED):

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.parameters import CLASS_WEIGHT
-from superbag.core.tasks import CLASSIFICATION
 from superbag.estimators.registry import (
     ABLATION,
     METHODS,
@@ -20,8 +20,8 @@ from superbag.estimators.registry import (
     make_estimator,
 )
 from superbag.experiment.code_record import code_that_ran
-from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
-from superbag.reproduction.published import methods_published_on
+from superbag.tasks import CLASSIFICATION, task_of
+from superbag.tasks.metrics import compared_metrics
 
 # Kedro's --params splits at commas, so a list may also be given as words.
 Words = Annotated[
@@ -29,8 +29,8 @@ Words = Annotated[
     BeforeValidator(lambda v: v.replace(",", " ").split() if isinstance(v, str) else v),
     Field(min_length=1),
 ]
-GROUPS = ("all", "published", *dict.fromkeys(method.group for method in METHODS.values()), PLUG_INS)
-_METRICS = (*CLASS_METRICS, *MULTI_LABEL_METRICS, *REGRESSION_METRICS)
+PUBLISHED_GROUP = "published"  # depends on the data set, so reproduction.published resolves it
+GROUPS = ("all", PUBLISHED_GROUP, *dict.fromkeys(method.group for method in METHODS.values()), PLUG_INS)
 
 
 class StrictModel(BaseModel):
@@ -62,9 +62,9 @@ class Protocol(StrictModel):
         }
         return self.model_copy(update=changes)
 
-    def selection(self, dataset: str, task: str = CLASSIFICATION) -> list[tuple[str, str]]:
+    def selection(self, task: str = CLASSIFICATION) -> list[tuple[str, str]]:
         """The (method, variant) pairs to run, in the order of the name table, and then the plug-ins."""
-        chosen = set(self.methods) | (methods_published_on(dataset) if "published" in self.methods else set())
+        chosen = set(self.methods)
         ours = [
             (name, variant)
             for name, method in METHODS.items()
@@ -88,8 +88,10 @@ class Protocol(StrictModel):
             )
         if not CLASS_WEIGHT.holds(self.class_weight):
             raise InputError(f"class_weight= must be {CLASS_WEIGHT.expected}; got {self.class_weight!r}.")
-        if self.headline not in (None, *_METRICS):
-            raise InputError(f"There is no metric {self.headline!r}. Choose from: {', '.join(_METRICS)}.")
+        if self.headline not in (None, *compared_metrics()):
+            raise InputError(
+                f"There is no metric {self.headline!r}. Choose from: {', '.join(compared_metrics())}."
+            )
         if unknown := [word for word in self.variants if word not in ABLATION]:
             raise InputError(f"There is no variant {unknown[0]!r}. Choose from: {', '.join(ABLATION)}.")
         for name, parameters in self.estimators.items():
@@ -98,6 +100,12 @@ class Protocol(StrictModel):
             if reserved := {"variant", "scale", "blocks"} & set(parameters):
                 raise InputError(f"estimators.{name} cannot set {reserved.pop()!r}: the protocol does.")
             make_estimator(name, "calibrated", parameters).check_parameters()
+
+    def check_fits(self, data: BagData) -> None:
+        """Its positive class and headline, before a training that may be long."""
+        known = [metric.name for metric in task_of(data, self.positive).compared]
+        if self.headline not in (None, *known):
+            raise InputError(f"headline= must be one of {', '.join(known)} for labels of this kind.")
 
     def check_plug_ins(self, task: str = CLASSIFICATION) -> None:
         """Build each now: a mistake shows before any long work, and its files are noted as they were read."""

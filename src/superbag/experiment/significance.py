@@ -15,13 +15,12 @@ from scipy.special import ndtri, stdtr, stdtrit
 from scipy.stats import studentized_range
 
 from superbag.core.bags import Array
-from superbag.core.targets import encode_labels
 from superbag.experiment.evaluation import Evaluation
+from superbag.tasks.metrics import find_metric
 
 LEVEL = 0.05
 _ROUNDING = 1e-12
 _TOO_SMALL_TO_INTEGRATE = 1e-4
-_WEIGH_CLASSES_ALIKE = ("auc", "balanced_accuracy", "mcc", "pr_auc")
 _SHUFFLES = 19_999
 
 
@@ -93,16 +92,9 @@ def size_ratio(evaluation: Evaluation) -> float:
 
 
 def one_bag_of(evaluation: Evaluation, metric: str) -> float:
-    """How far one test bag typically moves a fold's score: the sum of the bags' squared weights."""
-    assert evaluation.data is not None
-    assert evaluation.data.y is not None
+    """How far one test bag typically moves a fold's score."""
     n_test = float(np.mean([len(split.test) for split in evaluation.splits]))
-    if evaluation.data.is_regression:
-        return 0.0  # its scores do not move in steps
-    if metric not in _WEIGH_CLASSES_ALIKE or evaluation.data.y.ndim == 2:
-        return 1 / n_test
-    per_class = np.maximum(encode_labels(evaluation.data.y)[1].mean(axis=0) * n_test, 1)
-    return float(np.mean(1 / per_class)) / len(per_class)
+    return evaluation.task.one_bag(find_metric(metric), evaluation.truth, n_test)
 
 
 def holm(p_values: Array) -> Array:

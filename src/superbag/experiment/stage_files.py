@@ -11,7 +11,6 @@ from scipy import sparse
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
-from superbag.core.tasks import CLASSIFICATION
 from superbag.experiment.archives import read_archive, write_archive
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.fitting import FoldResult
@@ -19,6 +18,7 @@ from superbag.experiment.fold_cache import notes_of
 from superbag.experiment.folds import Split
 from superbag.features.text import StemCounts, VocabularyRefit
 from superbag.readers.imputation import ImputationRefit
+from superbag.tasks import CLASSIFICATION
 
 FORMAT_VERSION = 2  # version 1 had no task
 _KIND = "bags"

@@ -1,4 +1,4 @@
-"""How good predictions are: of classes and label sets, and of measurements."""
+"""How good predictions are: of classes and label sets, and of a regression."""
 
 from superbag.metrics.classes import (
     accuracy,
@@ -9,8 +9,6 @@ from superbag.metrics.classes import (
     one_error,
     ranking_loss,
 )
-from superbag.metrics.classes import has_ranking as has_ranking
-from superbag.metrics.classes import ranking_by_bag as ranking_by_bag
 from superbag.metrics.regression import mae, r2, rmse, spearman
 
 __all__ = [
@@ -26,5 +24,3 @@ __all__ = [
     "rmse",
     "spearman",
 ]
-
-LOWER_IS_BETTER = frozenset({"hamming_loss", "one_error", "coverage", "ranking_loss", "rmse", "mae"})

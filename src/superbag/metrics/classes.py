@@ -1,4 +1,4 @@
-"""The five multi-label metrics of Schapire and Singer (2000), accuracy and AUC.
+"""Metrics of classes and of label sets, among them the five of Schapire and Singer (2000).
 
 ``Y`` is an (N, K) 0/1 matrix, and a higher score means a likelier label.
 
@@ -9,14 +9,182 @@ get right, and the four ranking metrics leave it out.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.metrics import roc_auc_score
 
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
+from superbag.core.targets import per_class
+from superbag.core.weights import check_weights
+from superbag.metrics.base import Metric, Predictions, correlation_scale, mean_of_defined, weighted_mean
+
+# The formulas. Each takes the truth, the predictions and the counts of ``Metric.by_counts``.
+
+
+def _accuracy(truth: Array, predictions: Predictions, counts: Array) -> Array:
+    return weighted_mean((truth == predictions.values).all(axis=1), counts)
+
+
+def _hamming_loss(truth: Array, predictions: Predictions, counts: Array) -> Array:
+    return weighted_mean(np.mean(truth != predictions.values, axis=1), counts)
+
+
+def _sensitivity(truth: Array, predictions: Predictions, counts: Array) -> Array:
+    """Each class's recall."""
+    return counts @ (truth & predictions.values) / (counts @ truth)
+
+
+def _specificity(truth: Array, predictions: Predictions, counts: Array) -> Array:
+    return counts @ (~truth & ~predictions.values) / (counts @ ~truth)
+
+
+def _balanced_accuracy(truth: Array, predictions: Predictions, counts: Array) -> Array:
+    """The mean recall of the classes."""
+    recall = mean_of_defined(_sensitivity(truth, predictions, counts))
+    return np.where(_has_two_classes(truth, counts), recall, np.nan)
+
+
+def _balanced_accuracy_of_labels(truth: Array, predictions: Predictions, counts: Array) -> Array:
+    """A label is two classes: the bags that have it, and the rest."""
+    recalls = _sensitivity(truth, predictions, counts), _specificity(truth, predictions, counts)
+    return mean_of_defined(np.hstack(recalls))
+
+
+def _mcc(truth: Array, predictions: Predictions, counts: Array) -> Array:
+    """Matthews' correlation, in Gorodkin's form for many classes. A constant prediction gets 0."""
+    total, true, called = counts.sum(axis=1), counts @ truth, counts @ predictions.values
+    hits = np.sum(counts @ (truth & predictions.values), axis=1)
+    covariance = hits * total - np.sum(true * called, axis=1)
+    spreads = np.sqrt((total**2 - np.sum(true**2, axis=1)) * (total**2 - np.sum(called**2, axis=1)))
+    return np.where(_has_two_classes(truth, counts), np.nan_to_num(covariance / spreads), np.nan)
+
+
+def _has_two_classes(truth: Array, counts: Array) -> Array:
+    return np.asarray(np.count_nonzero(counts @ truth, axis=1) > 1)
+
+
+def _brier(truth: Array, predictions: Predictions, counts: Array) -> Array | None:
+    if predictions.probabilities is None:
+        return None
+    return weighted_mean(np.sum((predictions.probabilities - truth) ** 2, axis=1), counts)
+
+
+def _area(
+    under_curve: Callable[[Array, Array], Array], truth: Array, predictions: Predictions, counts: Array
+) -> Array:
+    """Of each column. ``under_curve`` gets the counts of positive and negative bags at each score."""
+    assert predictions.scores is not None
+    areas = np.full((len(counts), truth.shape[1]), np.nan)
+    for k in rankable_columns(truth, predictions.scores):
+        order = np.argsort(-predictions.scores[:, k], kind="stable")
+        falling, in_order = predictions.scores[order, k], counts[:, order]
+        positives = in_order * truth[order, k]
+        negatives = in_order - positives
+        if len(starts := np.flatnonzero(np.append(True, falling[1:] != falling[:-1]))) < len(order):  # ties
+            positives, negatives = (np.add.reduceat(each, starts, axis=1) for each in (positives, negatives))
+        areas[:, k] = under_curve(positives, negatives)
+    return areas
+
+
+def rankable_columns(truth: Array, scores: Array) -> Array:
+    """The classes that the model scores, and that some bags have but not all."""
+    return np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0) & ~np.isnan(scores).all(axis=0))
+
+
+def _under_roc(positives: Array, negatives: Array) -> Array:
+    """The share of (positive, negative) pairs that are in order, where a tie counts as half."""
+    found = positives.cumsum(axis=1)
+    return np.sum(negatives * (found - positives / 2), axis=1) / (found[:, -1] * negatives.sum(axis=1))
+
+
+def _under_precision_recall(positives: Array, negatives: Array) -> Array:
+    """Step-wise: the mean over the positive bags of the precision at their score."""
+    found = positives.cumsum(axis=1)
+    precisions = found / np.maximum(found + negatives.cumsum(axis=1), np.finfo(float).tiny)
+    return np.where(negatives.any(axis=1), np.sum(positives * precisions, axis=1) / found[:, -1], np.nan)
+
+
+def _of_ranking(
+    by_bag: Callable[[Array, Array], Array], truth: Array, predictions: Predictions, counts: Array
+) -> Array | None:
+    """The mean over the bags that have a ranking. ``by_bag`` gets their labels, and the labels' ranks."""
+    assert predictions.scores is not None
+    if not (has_ranking := truth.any(axis=1) & ~truth.all(axis=1)).any():
+        return None
+    ranks = rankdata(-predictions.scores[has_ranking], method="max", axis=1)
+    return weighted_mean(by_bag(truth[has_ranking], ranks), counts[:, has_ranking])
+
+
+def _one_error(truth: Array, ranks: Array) -> Array:
+    return np.asarray((~truth & (ranks == ranks.min(axis=1, keepdims=True))).any(axis=1))
+
+
+def _coverage(truth: Array, ranks: Array) -> Array:
+    return (ranks * truth).max(axis=1) - 1
+
+
+def _ranking_loss(truth: Array, ranks: Array) -> Array:
+    false_above = (ranks - _ranks_among_true(truth, ranks)) * truth
+    return false_above.sum(axis=1) / (truth.sum(axis=1) * (~truth).sum(axis=1))
+
+
+def _average_precision(truth: Array, ranks: Array) -> Array:
+    return (_ranks_among_true(truth, ranks) / ranks * truth).sum(axis=1) / truth.sum(axis=1)
+
+
+def _ranks_among_true(truth: Array, ranks: Array) -> Array:
+    return rankdata(np.where(truth, ranks, np.inf), method="max", axis=1)
+
+
+def _loss_of_no_label(truth: Array) -> float:
+    """The Hamming loss of predicting none, which is tiny where labels are many."""
+    return float(truth.mean())
+
+
+def _largest_coverage(truth: Array) -> float:
+    return truth.shape[1] - 1.0
+
+
+ACCURACY = Metric("accuracy", "accuracy", _accuracy, is_main=True)
+SENSITIVITY = Metric("sensitivity", "sensitivity", _sensitivity, of_positive=True)
+SPECIFICITY = Metric("specificity", "specificity", _specificity, of_positive=True)
+BALANCED_ACCURACY = Metric(
+    "balanced_accuracy", "balanced accuracy", _balanced_accuracy, weighs_classes_alike=True
+)
+BALANCED_ACCURACY_OF_LABELS = BALANCED_ACCURACY._replace(by_counts=_balanced_accuracy_of_labels)
+MCC = Metric("mcc", "MCC", _mcc, weighs_classes_alike=True, scale=correlation_scale)
+BRIER = Metric("brier", "Brier score", _brier, lower_is_better=True, of_positive=True)
+AUC = Metric("auc", "AUC", partial(_area, _under_roc), weighs_classes_alike=True)
+AUC_OF_POSITIVE = AUC._replace(of_positive=True)
+PR_AUC = Metric(
+    "pr_auc", "PR-AUC", partial(_area, _under_precision_recall), of_positive=True, weighs_classes_alike=True
+)
+HAMMING_LOSS = Metric(
+    "hamming_loss", "Hamming loss", _hamming_loss, lower_is_better=True, is_main=True, scale=_loss_of_no_label
+)
+ONE_ERROR = Metric(
+    "one_error", "one-error", partial(_of_ranking, _one_error), lower_is_better=True, is_main=True
+)
+COVERAGE = Metric(
+    "coverage",
+    "coverage",
+    partial(_of_ranking, _coverage),
+    lower_is_better=True,
+    is_main=True,
+    scale=_largest_coverage,
+)
+RANKING_LOSS = Metric(
+    "ranking_loss", "ranking loss", partial(_of_ranking, _ranking_loss), lower_is_better=True, is_main=True
+)
+AVERAGE_PRECISION = Metric(
+    "average_precision", "average precision", partial(_of_ranking, _average_precision), is_main=True
+)
+
+# The public functions, which check a user's arrays.
 
 
 def hamming_loss(Y: Any, predictions: Any) -> float:
@@ -26,7 +194,7 @@ def hamming_loss(Y: Any, predictions: Any) -> float:
     0.25
     """
     truth, predicted = _check(Y, predictions)
-    return float(np.mean(truth != _indicator(predicted, "predictions")))
+    return HAMMING_LOSS.value(truth, Predictions(_indicator(predicted, "predictions")))
 
 
 def one_error(Y: Any, scores: Any) -> float:
@@ -35,31 +203,31 @@ def one_error(Y: Any, scores: Any) -> float:
     >>> one_error([[1, 0], [1, 0]], [[0.9, 0.1], [0.5, 0.5]])
     0.5
     """
-    return float(np.mean(ranking_by_bag(Y, scores)["one_error"]))
+    return _of_scores(ONE_ERROR, Y, scores)
 
 
 def coverage(Y: Any, scores: Any) -> float:
     """The mean rank of a bag's worst true label, less one: scikit-learn's ``coverage_error`` minus 1."""
-    return float(np.mean(ranking_by_bag(Y, scores)["coverage"]))
+    return _of_scores(COVERAGE, Y, scores)
 
 
 def ranking_loss(Y: Any, scores: Any) -> float:
     """The mean share of a bag's (true, false) label pairs where the true label does not score higher."""
-    return float(np.mean(ranking_by_bag(Y, scores)["ranking_loss"]))
+    return _of_scores(RANKING_LOSS, Y, scores)
 
 
 def average_precision(Y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """Per bag, the mean over its true labels of the share of true labels at or above that label."""
-    per_bag = ranking_by_bag(Y, scores)["average_precision"]
-    weights = None if sample_weight is None else np.asarray(sample_weight)[has_ranking(np.asarray(Y))]
-    return float(np.average(per_bag, weights=weights))
+    return _of_scores(AVERAGE_PRECISION, Y, scores, sample_weight)
 
 
 def accuracy(y: Any, predictions: Any, *, sample_weight: Any = None) -> float:
     """The share of bags whose class, or whole set of labels, is predicted exactly."""
     truth, predicted = np.asarray(y), np.asarray(predictions)
     _check_shapes(truth, predicted)
-    return float(np.average((truth == predicted).reshape(len(truth), -1).all(axis=1), weights=sample_weight))
+    as_columns = len(truth), -1
+    weights = check_weights(sample_weight, len(truth))
+    return ACCURACY.value(truth.reshape(as_columns), Predictions(predicted.reshape(as_columns)), weights)
 
 
 def auc(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
@@ -70,29 +238,18 @@ def auc(y: Any, scores: Any, *, sample_weight: Any = None) -> float:
     """
     truth, values = np.asarray(y), np.asarray(scores)
     if truth.ndim == 1:
-        truth = truth[:, None] == np.unique(truth)
-        if values.ndim == 1:
-            values = np.column_stack([-values, values])
-    truth, values = _check(truth, values)
-    mixed = truth.any(axis=0) & ~truth.all(axis=0)
-    if not mixed.any():
+        truth, values = truth[:, None] == np.unique(truth), per_class(values)
+    return _of_scores(AUC, truth, values, sample_weight)
+
+
+def _of_scores(metric: Metric, Y: Any, scores: Any, sample_weight: Any = None) -> float:
+    truth, values = _check(Y, scores)
+    value = metric.value(truth, Predictions(values > 0, values), check_weights(sample_weight, len(truth)))
+    if np.isnan(value) and metric is AUC:
         raise InputError("AUC needs a label that has both a positive and a negative bag.")
-    # Ranks order the bags as the scores do, and unlike them are never infinite.
-    truth, ranks = truth[:, mixed], rankdata(values[:, mixed], axis=0)
-    if sample_weight is None:
-        return float(np.mean(_share_of_ordered_pairs(truth, ranks)))
-    columns = zip(truth.T, ranks.T, strict=True)
-    return float(np.mean([roc_auc_score(*column, sample_weight=sample_weight) for column in columns]))
-
-
-def _share_of_ordered_pairs(truth: Array, ranks: Array) -> Array:
-    """Each column's AUC, as Mann and Whitney's U = R - n+ (n+ + 1) / 2 over the n+ n- pairs.
-
-    R is the sum of the positives' ranks. This spares a call of scikit-learn for each label of each fold.
-    """
-    positives, negatives = truth.sum(axis=0), (~truth).sum(axis=0)
-    ordered_pairs = (ranks * truth).sum(axis=0) - positives * (positives + 1) / 2
-    return ordered_pairs / (positives * negatives)
+    if np.isnan(value):
+        raise InputError("A ranking metric needs a bag that has both a true and a false label.")
+    return value
 
 
 def _indicator(matrix: Array, name: str) -> Array:
@@ -114,29 +271,3 @@ def _check(Y: Any, scores: Any) -> tuple[Array, Array]:
     if np.isnan(values).any():
         raise InputError(f"The scores of bag {np.argwhere(np.isnan(values))[0, 0]} hold NaN.")
     return _indicator(truth, "Y"), values
-
-
-def has_ranking(Y: Array) -> Array:
-    return np.asarray(Y.any(axis=1) & ~Y.all(axis=1))
-
-
-def _rankable(Y: Any, scores: Any) -> tuple[Array, Array]:
-    truth, values = _check(Y, scores)
-    mixed = has_ranking(truth)
-    if not mixed.any():
-        raise InputError("A ranking metric needs a bag that has both a true and a false label.")
-    return truth[mixed], values[mixed]
-
-
-def ranking_by_bag(Y: Any, scores: Any) -> dict[str, Array]:
-    """The four ranking metrics of each bag that has a ranking."""
-    truth, values = _rankable(Y, scores)
-    rank = rankdata(-values, method="max", axis=1)
-    rank_among_true = rankdata(np.where(truth, rank, np.inf), method="max", axis=1)
-    n_true = truth.sum(axis=1)
-    return {
-        "one_error": (~truth & (values == values.max(axis=1, keepdims=True))).any(axis=1),
-        "coverage": (rank * truth).max(axis=1) - 1,
-        "ranking_loss": ((rank - rank_among_true) * truth).sum(axis=1) / (n_true * (~truth).sum(axis=1)),
-        "average_precision": (rank_among_true / rank * truth).sum(axis=1) / n_true,
-    }

@@ -10,7 +10,9 @@ from typing import Any
 from zipfile import ZipFile, ZipInfo, is_zipfile
 
 import numpy as np
+from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
 
 from superbag import __version__
 from superbag.core import limits
@@ -20,9 +22,9 @@ from superbag.core.files import FilePath, blaming, decoding
 from superbag.core.outputs import MODEL, MODEL_DOCUMENT, check_replaceable
 from superbag.core.resources import require_memory
 from superbag.core.writing import atomic_path
-from superbag.estimators.base import BagClassifier
+from superbag.estimators.bag_estimator import BagEstimator
 from superbag.estimators.model import BagModel
-from superbag.estimators.regression.base import BagRegressor
+from superbag.estimators.registry import as_model
 from superbag.persistence.migrations import upgrade
 from superbag.persistence.model_state import Encoder, decode
 
@@ -30,9 +32,7 @@ FORMAT_VERSION = 7
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 
 
-def save_model(
-    model: Pipeline | BagClassifier | BagRegressor, path: FilePath, *, force: bool = False
-) -> None:
+def save_model(model: Pipeline | BagEstimator, path: FilePath, *, force: bool = False) -> None:
     """Write a fitted model, whole or not at all. The training bags' ids and groups are kept only as digests.
 
     Parameters
@@ -45,17 +45,19 @@ def save_model(
     force : bool
         Replace a file that is no model.
     """
-    estimator = BagModel.of(model)[-1]
-    if not isinstance(estimator, BagClassifier | BagRegressor):
+    estimator = as_model(model)[-1]
+    if not isinstance(estimator, BagEstimator):
         raise InputError(
             f"Expected one of superbag's classifiers or regressors; got {type(estimator).__name__}."
         )
-    if not hasattr(estimator, "classes_" if isinstance(estimator, BagClassifier) else "_models"):
-        raise InputError("The model is not fitted. Call its fit before saving it.")
+    try:
+        check_is_fitted(estimator)
+    except NotFittedError as error:
+        raise InputError("The model is not fitted. Call its fit before saving it.") from error
     if not force:
         check_replaceable(Path(path).expanduser(), MODEL)
     encode = Encoder()
-    state = encode(BagModel.of(model)._without_names() if isinstance(model, Pipeline) else model)
+    state = encode(as_model(model).without_names() if isinstance(model, Pipeline) else model)
     document = {"format_version": FORMAT_VERSION, "written_by": __version__, "model": state}
     # Not compressed, so that no honest model can look like an archive bomb.
     with atomic_path(Path(path).expanduser()) as temporary, ZipFile(temporary, "w") as archive:
@@ -84,7 +86,7 @@ def load_model(path: FilePath) -> Any:
                     return np.lib.format.read_array(member, allow_pickle=False)
 
             model = decode(_read_model(archive), array)
-            _try_out(BagModel.of(model))
+            _try_out(as_model(model))
     return model
 
 
@@ -114,7 +116,7 @@ def _read_model(archive: ZipFile) -> Any:
 
 def _try_out(model: BagModel) -> None:
     """Predict one bag, so that a file with missing or ill-fitting parts fails now, under its own name."""
-    if not isinstance(model[-1], BagClassifier | BagRegressor) or not isinstance(model.recipe_, dict | None):
+    if not isinstance(model[-1], BagEstimator) or not isinstance(model.recipe_, dict | None):
         raise ValueError("it holds no classifier or regressor")
     limits.check_values(model.n_features_in_)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # zeros are unfamiliar

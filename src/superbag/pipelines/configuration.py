@@ -9,12 +9,13 @@ from typing import Annotated, Any
 from pydantic import Field, ValidationError
 
 from superbag.core.errors import InputError
-from superbag.core.tasks import CLASSIFICATION
 from superbag.datasets import DATASETS
 from superbag.estimators.registry import (
     check_can_do,
 )
 from superbag.experiment.protocol import Protocol, StrictModel, Words
+from superbag.reproduction.published import with_published
+from superbag.tasks import CLASSIFICATION
 
 _FOLDER_NAME = re.compile(r"(?!earlier$|figures$)[^./\\\0][^/\\\0]*")
 # The parameters from which a data set's protocol is put together.
@@ -89,7 +90,7 @@ class Configuration(StrictModel):
             return
         for name in protocol.methods if "methods" in self._overrides.model_fields_set else ():
             check_can_do(name, task)
-        if not protocol.selection(dataset, task):
+        if not protocol.selection(task):
             raise InputError(f"None of the methods {' '.join(protocol.methods)} regresses.")
         if protocol.class_weight is not None:
             raise InputError(
@@ -103,7 +104,7 @@ class Configuration(StrictModel):
         protocol = self.defaults
         for layer in (self.datasets.get(dataset), shared, own.datasets.get(dataset), self._overrides):
             protocol = protocol if layer is None else protocol.updated(layer)
-        return protocol
+        return with_published(protocol, dataset)
 
 
 def _check_names(kind: str, given: list[str], known: list[str]) -> None:

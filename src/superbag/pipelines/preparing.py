@@ -9,7 +9,6 @@ from typing import Any
 from kedro.io import MemoryDataset
 
 from superbag.core.errors import InputError
-from superbag.core.tasks import REGRESSION
 from superbag.core.writing import check_can_write
 from superbag.datasets import DATASETS
 from superbag.estimators.registry import NO_VARIANT
@@ -29,6 +28,7 @@ from superbag.pipelines.scope import Scope, scopes_of
 from superbag.pipelines.stamps import Stamp
 from superbag.pipelines.training.nodes import fits_per_fold
 from superbag.pipelines.training.pipeline import OUR_METHODS, PLUG_INS_WORD
+from superbag.tasks import REGRESSION
 
 _STAMPS = Path("data", "stamps")
 _REPORT_TABLES = ("results.csv", "details.csv", "predictions.csv", "verdicts.csv", "claims.csv")
@@ -42,7 +42,7 @@ def checked_protocols(pipeline: str, configuration: Configuration) -> dict[str, 
     protocols = {name: configuration.protocol_for(pipeline, name) for name in datasets}
     for protocol in protocols.values():
         protocol.check_plug_ins(REGRESSION)  # which asks the least of them: the task comes with the data
-    if not any(protocol.selection(name) for name, protocol in protocols.items()):
+    if not any(protocol.selection() for name, protocol in protocols.items()):
         raise InputError("These methods and variants select nothing to run.")
     return protocols
 
@@ -77,7 +77,7 @@ class Preparation:
         bags = self._stamp(scope.entry("bags"), self._source(scope, protocol), [])
         folds = self._stamp(scope.entry("folds"), made_from.folds(self.configuration, protocol), bags)
         super_bags = self._stamp(scope.entry("super_bags"), {}, folds)
-        selection = protocol.selection(scope.dataset)
+        selection = protocol.selection()
         methods = {word: [pair[0]] * (pair in selection) for word, pair in OUR_METHODS.items()}
         trained = []
         for word, names in (methods | {PLUG_INS_WORD: protocol.plug_ins}).items():

@@ -13,12 +13,12 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.tasks import REGRESSION_ADVICE
+from superbag.core.spelling import flag
+from superbag.core.targets import REGRESSION_ADVICE
 from superbag.readers.bag_measurements import bag_measurements
 from superbag.readers.grouping import Grouping
 from superbag.readers.label_spellings import (
     classes_of,
-    flag,
     is_missing_name,
     refuse_lists,
     warn_of_doubtful_classes,
@@ -50,7 +50,7 @@ def labelled_rows(cells: dict[str, Array], grouping: Grouping, options: ReadOpti
         rows = ~np.isin(grouping.owners, error.bags)
         words = {word for texts in cells.values() for word in texts[~rows] if word and is_missing_name(word)}
         advice = f" {listed(sorted(words))} marks a missing one, unless you give label_separator=''."
-        advice = advice if words and not options.is_regression else ""
+        advice = advice if words and not options.has_numeric_targets else ""
         options.leave_out(grouping.bag_ids[error.bags], "It has no label.", f"{error}{advice}")
     options.check_some_are_left(rows.sum())
     remaining = {name: texts[rows] for name, texts in cells.items()}
@@ -60,7 +60,7 @@ def labelled_rows(cells: dict[str, Array], grouping: Grouping, options: ReadOpti
 
 def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions) -> Labels:
     """``cells`` holds the text of each label column: one of classes or of lists, or several of 0 and 1."""
-    if options.is_regression:
+    if options.has_numeric_targets:
         values = bag_measurements(cells, grouping, options)
         if (is_blank := np.isnan(values).all(axis=1)).any():
             raise _UnlabelledError(next(iter(cells)), grouping, np.flatnonzero(is_blank))

@@ -24,7 +24,7 @@ _MOST_LISTED = 20
 
 def finish(data: BagData, options: ReadOptions, files: list[Path] | None = None) -> BagData:
     """``files`` are the bags' own, if they have any."""
-    if options.is_regression:
+    if options.has_numeric_targets:
         data = _as_measured(data, options)
     elif options.labelled and not options.recipe:
         data = _with_lone_label_as_classes(data)

@@ -19,6 +19,7 @@ from superbag.core.groups import Groups
 from superbag.core.residue import residue_columns
 from superbag.core.targets import encode_labels
 from superbag.readers.leaks import find_leaks
+from superbag.tasks import targets_of
 
 _FEW_BAGS = 5  # fewer than one for each fold
 _MOST_LISTED_CLASSES = 30
@@ -45,8 +46,8 @@ def describe(data: BagData) -> list[str]:
         )
     if data.y is None:
         return [*lines, "Labels: none"]
-    if data.is_regression:
-        return [*lines, *_target_lines(data.measurements)]
+    if isinstance(targets := targets_of(data), ContinuousTargets):
+        return [*lines, *_target_lines(targets)]
     names, Y = _classes(data)
     counts = Y.sum(axis=0)
     lines.append(
@@ -86,7 +87,10 @@ def find_problems(data: BagData) -> list[str]:
     problems += [f"Left out {item}: {reason}" for item, reason in data.left_out.items()]
     if data.y is None:
         return problems
-    of_targets = _target_problems(data.measurements) if data.is_regression else _label_problems(data)
+    targets = targets_of(data)
+    of_targets = (
+        _target_problems(targets) if isinstance(targets, ContinuousTargets) else _label_problems(data)
+    )
     return [*problems, *_near_copies(data), *of_targets]
 
 
@@ -145,7 +149,7 @@ def _groups_on_both_sides(data: BagData) -> Iterator[str]:
 def _near_copies(data: BagData) -> Iterator[str]:
     groups = with_copies_joined(Groups.checked(data.groups, len(data.bags)), data.bags)
     joined = with_near_copies_joined(
-        groups, data.bags, data.targets.strata, were_given=data.groups is not None
+        groups, data.bags, targets_of(data).strata, were_given=data.groups is not None
     )
     if joined.count < groups.count:
         firsts = joined.firsts[joined.of]

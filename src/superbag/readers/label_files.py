@@ -16,6 +16,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
+from superbag.core.spelling import name_key
 from superbag.readers.bag_labels import is_flag_column, labelled_rows
 from superbag.readers.grouping import Grouping
 from superbag.readers.id_matching import Matcher
@@ -24,7 +25,7 @@ from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.splits import column_sides, obvious_split_column, with_split
 from superbag.readers.tables.columns import BAG_NAMES, LABEL_NAMES, named_columns, obvious_column
 from superbag.readers.tables.numbers import find_decimal
-from superbag.readers.tables.table import LIST_JOINER, Table, name_key
+from superbag.readers.tables.table import LIST_JOINER, Table
 
 _ID_NAMES = (*BAG_NAMES, "id", "file", "filename", "image", "image_id", "slide", "slide_id", "document")
 _PATIENT_NAMES = ("patient", "patient_id", "case", "case_id", "subject", "subject_id")
@@ -185,7 +186,7 @@ def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOption
     fields: dict[str, Any] = {"y": None, "label_names": None}
     try:
         cells = _label_cells(table, options, spare)
-        if options.is_regression:
+        if options.has_numeric_targets:
             options = replace(options, decimal=options.decimal or find_decimal(table, table.find_all(cells)))
         rows, (fields["y"], fields["label_names"]) = labelled_rows(
             cells, grouping, replace(options, skip_bad=options.skip_bad and options.labelled)
@@ -230,7 +231,11 @@ def _label_cells(table: Table, options: ReadOptions, spare: set[int | None]) -> 
         )
     cells = {table.names[column]: table.texts(column) for column in chosen}
     # Each holds a label's name.
-    if chosen == numbered and not options.is_regression and not all(map(is_flag_column, cells.values())):
+    if (
+        chosen == numbered
+        and not options.has_numeric_targets
+        and not all(map(is_flag_column, cells.values()))
+    ):
         return {
             "labels": np.array([LIST_JOINER.join([*row, ""]) for row in zip(*cells.values(), strict=True)])
         }

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import json
 import re
-import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Iterable
@@ -16,13 +15,12 @@ import numpy as np
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import decoding, listed
+from superbag.core.spelling import WHOLE_NUMBER, class_key
 from superbag.readers.tables.numbers import MISSING
 from superbag.readers.tables.table import LIST_JOINER
 
 NUMBERING = "numbering"  # the part of a recipe that says which two classes became 0 and 1
 
-_WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0{0,2}|\.0*)?")
-_FLAGS = {"0": 0, "-1": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
 # These may be classes: North America, sodium, or a severity of "none".
 _PERHAPS_MISSING = re.compile(
     r"na|none|unknown|missing|n\.[ad]\.?|'?[-.]+|\[?(not (available|applicable|reported)|unknown)\]?",
@@ -32,11 +30,6 @@ _BRACKETED = re.compile(r"\[(.*)\]|(?:c|set)?\((.*)\)|\{(.*)\}", re.DOTALL)
 _QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _NUMPY_SCALAR = re.compile(r"np\.\w+\((.*?)\)")
 _NUMBERS = re.compile(r"[-+\d.\s]+")
-
-
-def flag(text: str) -> int | None:
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return _FLAGS.get(str(int(whole[1])) if whole else text.lower())
 
 
 def is_missing_name(text: str) -> bool:
@@ -52,7 +45,7 @@ def classes_of(spellings: list[str], *, literally: bool = False) -> tuple[Array,
     """Each spelling's class, -1 where it is missing, and the sorted classes."""
     present = [text for text in spellings if text.lower() not in MISSING]
     values: dict[str, object]
-    if all(whole := [_WHOLE_NUMBER.fullmatch(text) for text in present]):
+    if all(whole := [WHOLE_NUMBER.fullmatch(text) for text in present]):
         values = {match[0]: int(match[1]) for match in whole if match}
     elif all(text.lower() in ("true", "false") for text in present):
         values = {text: text.lower() == "true" for text in present}
@@ -74,11 +67,6 @@ def renumbered(y: Any, zero_and_one: list[int] | None) -> Any:
             "Number them as in training."
         )
     return np.where(is_other, y, y == zero_and_one[1]).astype(np.int64)
-
-
-def class_key(name: str) -> str:
-    """What names that differ only in case or spacing have in common."""
-    return re.sub(r"[\s_\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold().rstrip(".")
 
 
 def warn_of_doubtful_classes(classes: Iterable[object], place: str) -> None:

@@ -11,13 +11,14 @@ import pandas as pd
 
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding
+from superbag.core.spelling import name_key
 from superbag.readers.bag_labels import is_flag_column
 from superbag.readers.id_matching import Matcher
 from superbag.readers.options import ReadOptions
 from superbag.readers.tables.frames import frame_table
 from superbag.readers.tables.headers import HEAD_ROWS, named_header
 from superbag.readers.tables.sources import load_table
-from superbag.readers.tables.table import LIST_JOINER, Row, Table, name_key
+from superbag.readers.tables.table import LIST_JOINER, Row, Table
 
 _PLURALS = ("labels", "classes", "tags", "categories")
 

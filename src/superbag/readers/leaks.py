@@ -13,6 +13,7 @@ from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.residue import rank_correlations
 from superbag.core.targets import encode_labels
+from superbag.tasks import CLASSIFICATION, targets_of
 
 _FALSE_ALARMS = 0.01  # the chance that some column of pure noise parts the classes
 _STRAY_SHARE = 0.02  # of the rarer side's bags may be mislabelled, and a column still gives the label
@@ -38,7 +39,7 @@ def find_leaks(data: BagData) -> Iterator[str]:
         return
     if counters := _counters(data.bags):
         yield f"Features that count the rows: {_names(data, counters)}. Leave them out with ignore_columns=."
-    if data.is_regression:
+    if data.task != CLASSIFICATION:
         if data.y is not None and (copies := [c for c in _copies_of_targets(data) if c not in counters]):
             yield (
                 f"Features that rank the bags as the target does: {_names(data, copies)}. If they are the "
@@ -63,7 +64,7 @@ def _copies_of_targets(data: BagData) -> list[int]:
     drawn = sample(len(data.bags), _RANKED_BAGS)
     means = np.array([data.bags[bag].mean(axis=0, dtype=float) for bag in drawn], np.float32)
     is_copy = np.zeros(data.bags.n_features, bool)
-    for target in data.measurements.values[drawn].T:
+    for target in targets_of(data).values[drawn].T:
         is_known = ~np.isnan(target)
         if len(np.unique(target[is_known])) >= _FEWEST_DISTINCT_TARGETS:
             is_copy |= abs(rank_correlations(target[is_known], means[is_known])) > _LEAST_CORRELATION

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, listed
-from superbag.core.tasks import CLASSIFICATION, REGRESSION, TASKS
+from superbag.tasks import CLASSIFICATION, TASKS
 
 Names: TypeAlias = str | int | Sequence[str | int] | None
 
@@ -54,12 +54,12 @@ class ReadOptions:
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
             value = getattr(self, name)
-            if value != getattr(ReadOptions, name) and value not in choices:
+            if value != getattr(ReadOptions, name) and value not in tuple(choices):
                 raise InputError(f"{name}= must be one of {listed(choices)}; got {value!r}.")
 
     @property
-    def is_regression(self) -> bool:
-        return self.task == REGRESSION
+    def has_numeric_targets(self) -> bool:
+        return self.task != CLASSIFICATION
 
     def remembered(self, part: str) -> dict[str, Any]:
         """One part of the recipe, empty if there is none."""

@@ -16,7 +16,7 @@ import pandas as pd
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, blaming, text_lines
-from superbag.core.tasks import CLASSIFICATION
+from superbag.core.spelling import name_key
 from superbag.features.pictures import PICTURE_SUFFIXES
 from superbag.readers.folders.bag_files import BAG_SUFFIXES
 from superbag.readers.folders.bag_folders import read_bag_folder
@@ -30,7 +30,7 @@ from superbag.readers.leaks import LeakWarning, find_leaks
 from superbag.readers.tables.delimited import refuse_svmlight
 from superbag.readers.tables.reader import read_table
 from superbag.readers.tables.sources import DELIMITED_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
-from superbag.readers.tables.table import name_key
+from superbag.tasks import CLASSIFICATION
 
 _READERS: dict[str, Callable[..., BagData]] = {
     **{suffix: read_table for suffix in (*DELIMITED_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)},

@@ -13,9 +13,9 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
+from superbag.core.spelling import flag
 from superbag.readers.grouping import Grouping
 from superbag.readers.id_matching import Matcher
-from superbag.readers.label_spellings import flag
 from superbag.readers.options import ReadOptions
 from superbag.readers.tables.sources import load_table
 from superbag.readers.tables.table import Table

@@ -1,4 +1,4 @@
-"""For classes and label sets: ROC, precision-recall and calibration curves, and confusion matrices."""
+"""What is shown of classes and label sets: recalls, curves, confusion matrices and the worst mistakes."""
 
 from __future__ import annotations
 
@@ -8,19 +8,28 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.stats import rankdata
 from sklearn.metrics import precision_recall_curve, roc_curve
 
 from superbag.core.bags import Array
-from superbag.core.targets import ClassTargets, encode_labels, per_class
-from superbag.experiment.convergence import UNCONVERGED, marked_label
-from superbag.experiment.cross_validation import Result
-from superbag.experiment.evaluation import Evaluation
+from superbag.core.groups import Groups
+from superbag.experiment.cross_validation import UNCONVERGED, marked_label
 from superbag.experiment.folds import repeat_numbers
 from superbag.experiment.leaderboard import CHANCE, Leaderboard
-from superbag.experiment.scoring import ranked_columns
+from superbag.metrics.classes import (
+    ACCURACY,
+    AUC,
+    BALANCED_ACCURACY,
+    BALANCED_ACCURACY_OF_LABELS,
+    SENSITIVITY,
+    rankable_columns,
+)
 from superbag.report.canvas import plotted
 from superbag.report.document import Cell, Figure, Section, Table
 from superbag.report.titles import shortened
+from superbag.tasks.base import Scored, Task
+from superbag.tasks.classification import Classification, Multilabel
+from superbag.tasks.metrics import value_text
 
 Curve = tuple[Array, Array]  # x and y
 GRID = np.linspace(0, 1, 201)
@@ -29,78 +38,120 @@ _MOST_CURVES = 5
 _MOST_CLASSES_IN_A_TABLE, _MOST_NAMED_CLASSES = 8, 40
 _INCHES, _INCHES_PER_LEGEND_ROW = 3.5, 0.18
 _LONGEST_LABEL = 44
+_MOST_LISTED_CLASSES, _MOST_MISTAKES = 30, 20
+_GUIDES = "Dotted lines show chance, or perfect calibration."
 _HOW_TO_READ = (
-    f"Out-of-fold answers of the best methods, up to {_MOST_CURVES}; for calibration, of the best that give "
-    "probabilities. ROC and precision-recall curves are means over the folds. Dotted lines show chance, "
-    "or perfect calibration."
+    f"Out-of-fold predictions of the best methods, up to {_MOST_CURVES}; for calibration, of the best that "
+    f"give probabilities. ROC and precision-recall curves are means over the folds. {_GUIDES}"
 )
 
 
-class Answers(NamedTuple):
-    """One fold's test bags, with a column for each of the data's classes, of which ``known`` were trained."""
+def held_out_facts(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
+    task, truth, predictions = test
+    is_multilabel = isinstance(task, Multilabel)
+    accuracy = value_text(ACCURACY.value(truth, predictions))
+    yield ACCURACY.title, f"{accuracy} (all labels right)" if is_multilabel else accuracy
+    balanced = BALANCED_ACCURACY_OF_LABELS if is_multilabel else BALANCED_ACCURACY
+    yield balanced.title, value_text(balanced.value(truth, predictions))
+    table = task.bootstrap(truth, predictions, groups, np.random.default_rng(0), [AUC])
+    value, low, high = table.set_index("metric").loc[AUC.name]
+    if not np.isnan(value):  # bags of one class have none
+        yield AUC.title, f"{value:.3f} (95% interval {value_text(low)} to {value_text(high)})"
+    counts, recalls = truth.sum(axis=0), SENSITIVITY.by_column(truth, predictions, np.ones((1, len(truth))))
+    assert recalls is not None
+    present = np.flatnonzero(counts)
+    commonest = np.sort(present[np.argsort(-counts[present], kind="stable")[:_MOST_LISTED_CLASSES]])
+    for k in commonest:
+        yield f"recall of {task.names[k]}", f"{recalls[0, k]:.3f} ({counts[k]:,} bags)"
+    if len(present) > len(commonest):
+        yield "and", f"{len(present) - len(commonest):,} rarer classes"
 
-    truth: Array
-    predicted: Array
-    scores: Array
-    probabilities: Array | None
-    known: Array
+
+def evaluation_sections(test: Scored, bag_ids: Array, method: str) -> list[Section]:
+    task, truth, _ = test
+    counted = truth[:, task.is_positive & truth.any(axis=0)]
+    chance_precision = float(counted.mean()) if counted.size else 0
+    blocks: list[Table | Figure] = [*_curve_figures({method: lambda: [test]}, task, chance_precision, "test")]
+    if not isinstance(task, Multilabel):
+        blocks.append(_confusion_block([test], "Confusion matrix", "test"))
+    return [Section("Curves", [_GUIDES], blocks), _mistakes(test, bag_ids)]
 
 
-def fold_answers(evaluation: Evaluation, result: Result) -> Iterator[Answers]:
-    """For data with one label a bag."""
-    flags = encode_labels(_labels(evaluation))[1]
-    for split, outcome in zip(evaluation.splits, result.fold_results, strict=True):
-        known, arrays = np.asarray(flags[split.train].any(axis=0)), outcome.arrays
-        yield Answers(
-            flags[split.test],
-            _widened(arrays["predicted"], known),
-            _widened(per_class(arrays["decision"]), known),
-            _widened(arrays["probabilities"], known) if "probabilities" in arrays else None,
-            known,
+def comparison_section(leaderboards: Sequence[Leaderboard], is_one_of_several: bool) -> Section:
+    """For data with one class a bag: the best methods' curves, and the mistakes of the very best."""
+    blocks: list[Table | Figure] = []
+    for leaderboard in leaderboards:
+        evaluation, ranked = leaderboard.evaluation, [entry.result for entry in leaderboard.entries]
+        task, dataset = evaluation.task, evaluation.dataset
+        suffix, repeats = (
+            f", {dataset}" if is_one_of_several else "",
+            repeat_numbers(evaluation.splits)[-1] + 1,
         )
+        by_method = {
+            marked_label(result): cache(partial(evaluation.out_of_fold, result))
+            for result in ranked
+            if result.method != CHANCE
+        }
+        chance_precision = float(evaluation.truth[:, task.is_positive].mean())
+        blocks += _curve_figures(by_method, task, chance_precision, dataset, suffix, repeats)
+        title = f"Confusion matrix of {marked_label(ranked[0])}{suffix}"
+        blocks.append(_confusion_block(evaluation.out_of_fold(ranked[0]), title, dataset, repeats))
+    return Section("Curves and mistakes", [_HOW_TO_READ], blocks)
 
 
-class Judged(NamedTuple):
-    """A model's answers on each test set, and a mask of the classes whose curves count."""
+def _mistakes(test: Scored, bag_ids: Array) -> Section:
+    """The worst is the bag whose wrongly predicted class most outscores a class that was missed."""
+    task, truth, predictions = test
+    predicted, scores, probabilities = predictions.values, predictions.scores, predictions.probabilities
+    assert isinstance(task, Classification)
+    assert scores is not None
+    # A bag may lack either kind of mistake; a score of 0, which decides, then stands in.
+    added = np.where(predicted & ~truth, scores, -np.inf).max(axis=1)
+    missed = np.where(truth & ~predicted, scores, np.inf).min(axis=1)
+    badness = np.nan_to_num(added, neginf=0) - np.nan_to_num(missed, posinf=0)
+    wrong = np.flatnonzero((truth != predicted).any(axis=1))
+    worst = wrong[np.argsort(-badness[wrong], kind="stable")][:_MOST_MISTAKES]
+    word, sureness = ("score", scores) if probabilities is None else ("probability", probabilities)
+    columns = {
+        "bag": bag_ids[worst],
+        "truth": task.spelled(truth[worst]),
+        "predicted": task.spelled(predicted[worst]),
+        f"{word} of the truth": [value_text(min(sureness[bag, truth[bag]], default=np.nan)) for bag in worst],
+    }
+    if predictions.novelty is not None:
+        columns["novelty percentile"] = [f"{value:.0f}" for value in predictions.novelty[worst]]
+    rows = [[Cell(str(text)) for text in row] for row in zip(*columns.values(), strict=True)]
+    count = f"{len(wrong):,} of {len(truth):,} bags were predicted wrongly."
+    advice = "To see what a prediction rests on, run superbag explain with --bag and --html."
+    tables = [Table("The surest mistakes first", list(columns), rows, [advice], n_labels=3)] if rows else []
+    return Section("Worst mistakes", [count], tables)
 
-    folds: Sequence[Answers]
-    is_sought: Array
-    repeats: int = 1
 
-    @classmethod
-    def of(cls, evaluation: Evaluation, result: Result) -> Judged:
-        y, repeats = _labels(evaluation), repeat_numbers(evaluation.splits)[-1] + 1
-        return cls(
-            list(fold_answers(evaluation, result)), np.isin(encode_labels(y)[0], evaluation.sought), repeats
-        )
-
-
-def roc(judged: Judged) -> Curve | None:
+def roc(tests: Sequence[Scored]) -> Curve | None:
     """The true positive rate at each false positive rate of ``GRID``."""
-    return _mean_curve(judged, _roc)
+    return _mean_curve(tests, _roc)
 
 
-def precision_recall(judged: Judged) -> Curve | None:
+def precision_recall(tests: Sequence[Scored]) -> Curve | None:
     """The precision at each recall of ``GRID``."""
-    return _mean_curve(judged, _precision)
+    return _mean_curve(tests, _precision)
 
 
-def calibration(judged: Judged) -> Curve | None:
+def calibration(tests: Sequence[Scored], repeats: int = 1) -> Curve | None:
     """The mean probability, and how often it came true, in bins of a tenth.
 
-    It is the sought class's probability; among many classes, that of each bag's likeliest.
+    It is the positive class's probability; among many classes, that of each bag's likeliest.
     """
-    sought = np.flatnonzero(judged.is_sought)
     stated, came_true = [], []
-    for fold in judged.folds:
-        if fold.probabilities is None:
+    for task, truth, predictions in tests:
+        if predictions.probabilities is None:
             return None
-        bags = np.arange(len(fold.truth))
-        column = sought[fold.probabilities[:, sought].argmax(axis=1)]
-        stated.append(fold.probabilities[bags, column])
-        came_true.append(fold.truth[bags, column])
+        bags, counted = np.arange(len(truth)), np.flatnonzero(task.is_positive)
+        column = counted[predictions.probabilities[:, counted].argmax(axis=1)]
+        stated.append(predictions.probabilities[bags, column])
+        came_true.append(truth[bags, column])
     probability, outcome = np.concatenate(stated), np.concatenate(came_true)
-    bins = _bins(probability, fewest=_FEWEST_BAGS_IN_A_BIN * judged.repeats)
+    bins = _bins(probability, fewest=_FEWEST_BAGS_IN_A_BIN * repeats)
     sizes = np.bincount(bins)
     return np.bincount(bins, probability) / sizes, np.bincount(bins, outcome) / sizes
 
@@ -116,18 +167,20 @@ def _bins(probability: Array, fewest: float) -> Array:
     return np.minimum(joined, max(full_bins - 1, 0))[tenths]
 
 
-def confusion(judged: Judged) -> Array:
+def confusion(tests: Sequence[Scored]) -> Array:
     """Test bags by true class (rows) and predicted class, over all folds."""
-    return np.sum([fold.truth.T.astype(int) @ fold.predicted for fold in judged.folds], axis=0)
+    return np.sum([test.truth.T.astype(int) @ test.predictions.values for test in tests], axis=0)
 
 
-def _mean_curve(judged: Judged, curve: Callable[[Array, Array], Array]) -> Curve | None:
+def _mean_curve(tests: Sequence[Scored], curve: Callable[[Array, Array], Array]) -> Curve | None:
     """Averaged over classes and then folds, as the areas are: two folds' scores have no common scale."""
     by_fold = []
-    for fold in judged.folds:
-        counted = judged.is_sought & fold.known
-        if columns := ranked_columns(fold.truth[:, counted], fold.scores[:, counted]):
-            by_fold.append(np.mean([curve(*column) for column in columns], axis=0))
+    for task, truth, predictions in tests:
+        assert predictions.scores is not None
+        truth, scores = truth[:, task.is_positive], predictions.scores[:, task.is_positive]
+        # Ranks order the bags as the scores do, and unlike them are never infinite.
+        if curves := [curve(truth[:, k], rankdata(scores[:, k])) for k in rankable_columns(truth, scores)]:
+            by_fold.append(np.mean(curves, axis=0))
     return (GRID, np.mean(by_fold, axis=0)) if by_fold else None
 
 
@@ -143,21 +196,8 @@ def _precision(truth: Array, scores: Array) -> Array:
     return precision[np.searchsorted(recall, np.maximum(GRID, np.finfo(float).eps))]
 
 
-def _labels(evaluation: Evaluation) -> Array:
-    assert evaluation.data is not None
-    assert evaluation.data.y is not None
-    return evaluation.data.y
-
-
-def _widened(values: Array, known: Array) -> Array:
-    widened = np.zeros((len(values), len(known)), values.dtype)
-    widened[:, known] = values
-    return widened
-
-
 class _Plot(NamedTuple):
     title: str
-    curve: Callable[[Judged], Curve | None]
     x: str
     y: str
     style: str = "-"
@@ -165,56 +205,34 @@ class _Plot(NamedTuple):
     of_many_classes: str = "Each class against the rest, averaged."
 
 
-_PLOTS = (
-    _Plot("ROC", roc, "false positive rate", "true positive rate"),
-    _Plot("Precision-recall", precision_recall, "recall", "precision", guide_is_diagonal=False),
-    _Plot(
-        "Calibration",
-        calibration,
-        "stated probability",
-        "share that came true",
-        style="o-",
-        of_many_classes="Of each bag's likeliest class.",
-    ),
+_ROC = _Plot("ROC", "false positive rate", "true positive rate")
+_PRECISION_RECALL = _Plot("Precision-recall", "recall", "precision", guide_is_diagonal=False)
+_CALIBRATION = _Plot(
+    "Calibration",
+    "stated probability",
+    "share that came true",
+    style="o-",
+    of_many_classes="Of each bag's likeliest class.",
 )
 
 
-def curves_section(leaderboards: Sequence[Leaderboard]) -> Section:
-    blocks: list[Table | Figure] = []
-    for leaderboard in leaderboards:
-        data = leaderboard.evaluation.data
-        if _has_answers(leaderboard) and data is not None and data.y is not None and data.y.ndim == 1:
-            suffix = f", {leaderboard.evaluation.dataset}" if len(leaderboards) > 1 else ""
-            blocks += [*_plots(leaderboard, data.y, suffix), _confusion(leaderboard, data.y, suffix)]
-    return Section("Curves and mistakes", [_HOW_TO_READ], blocks)
-
-
-def _has_answers(leaderboard: Leaderboard) -> bool:
-    """A program may report results that hold scores alone."""
-    fold_results = [entry.result.fold_results for entry in leaderboard.entries]
-    return bool(fold_results) and all(own and "predicted" in own[0].arrays for own in fold_results)
-
-
-def _plots(leaderboard: Leaderboard, y: Array, suffix: str) -> Iterator[Figure]:
-    evaluation, sought = leaderboard.evaluation, leaderboard.evaluation.sought
-    ranked = [entry.result for entry in leaderboard.entries if entry.result.method != CHANCE]
-    answers = {marked_label(result): cache(partial(Judged.of, evaluation, result)) for result in ranked}
-    chance_precision = float(np.mean([np.mean(y == label) for label in sought]))
-    positive = str(sought[0]) if len(sought) == 1 else None
-    return curve_figures(answers, positive, chance_precision, evaluation.dataset, suffix)
-
-
-def curve_figures(
-    answers: Mapping[str, Callable[[], Judged]],
-    positive: str | None,
+def _curve_figures(
+    by_method: Mapping[str, Callable[[], Sequence[Scored]]],
+    task: Task,
     chance_precision: float,
     dataset: str,
     suffix: str = "",
+    repeats: int = 1,
 ) -> Iterator[Figure]:
-    """Of the first few methods, whose answers are fetched as needed. ``positive`` is the one class sought."""
+    """Of the first few methods, whose predictions are fetched as needed."""
+    curves: dict[_Plot, Callable[[Sequence[Scored]], Curve | None]] = {
+        _ROC: roc,
+        _PRECISION_RECALL: precision_recall,
+        _CALIBRATION: partial(calibration, repeats=repeats),
+    }
     colours: dict[str, str] = {}  # a method keeps its colour from plot to plot
-    for plot in _PLOTS:
-        found = ((label, plot.curve(judged())) for label, judged in answers.items())
+    for plot, curve in curves.items():
+        found = ((label, curve(tests())) for label, tests in by_method.items())
         lines = dict(islice(((label, line) for label, line in found if line is not None), _MOST_CURVES))
         if not lines:
             continue
@@ -224,8 +242,10 @@ def curve_figures(
         name = f"{plot.title.lower()}-{dataset}.png"
         inches = _INCHES, _INCHES + _INCHES_PER_LEGEND_ROW * len(lines)
         draw = partial(_draw_lines, plot, lines, colours, guide)
-        caption = plot.of_many_classes if positive is None else f"Of the class {positive}."
-        yield plotted(name, inches, draw, plot.title + suffix, caption)._replace(starts_row=plot is _PLOTS[0])
+        caption = (
+            plot.of_many_classes if task.positive_name is None else f"Of the class {task.positive_name}."
+        )
+        yield plotted(name, inches, draw, plot.title + suffix, caption)._replace(starts_row=plot is _ROC)
 
 
 def _draw_lines(
@@ -260,18 +280,11 @@ def _legend_entry(label: str) -> str:
     return shortened(name, _LONGEST_LABEL - len(mark)) + mark
 
 
-def _confusion(leaderboard: Leaderboard, y: Array, suffix: str) -> Table | Figure:
-    evaluation, best = leaderboard.evaluation, leaderboard.entries[0].result
-    title = f"Confusion matrix of {marked_label(best)}{suffix}"
-    return confusion_block(
-        Judged.of(evaluation, best), ClassTargets(y).class_names, title, evaluation.dataset
-    )
-
-
-def confusion_block(judged: Judged, names: list[str], title: str, dataset: str) -> Table | Figure:
-    counts, repeats = confusion(judged), judged.repeats
+def _confusion_block(tests: Sequence[Scored], title: str, dataset: str, repeats: int = 1) -> Table | Figure:
+    counts, names = confusion(tests), list(tests[0].task.names)
     note = "Test bags by their true class (rows) and their predicted class (columns)."
-    note += f" Each bag counts once in each of {repeats} repeats." * (repeats > 1)
+    if repeats > 1:
+        note += f" Each bag counts once in each of {repeats} repeats."
     if len(names) <= _MOST_CLASSES_IN_A_TABLE:
         rows = [
             [Cell(name), *(Cell(str(count), best=column == row) for column, count in enumerate(counts[row]))]

@@ -6,17 +6,15 @@ import math
 from collections.abc import Sequence
 from datetime import datetime
 
-from superbag.experiment.convergence import UNCONVERGED, convergence_mark, is_unconverged
-from superbag.experiment.cross_validation import FINISHED, SKIPPED, Result
-from superbag.experiment.evaluation import (
-    Evaluation,
-    figure_text,
-    mean_and_std,
-    metric_name,
-    p_text,
-    protocol_text,
-    spread,
+from superbag.experiment.cross_validation import (
+    FINISHED,
+    SKIPPED,
+    UNCONVERGED,
+    Result,
+    convergence_mark,
+    is_unconverged,
 )
+from superbag.experiment.evaluation import Evaluation, p_text, protocol_text, spread
 from superbag.experiment.leaderboard import (
     BEST,
     CHANCE,
@@ -35,10 +33,10 @@ from superbag.experiment.leaderboard import (
 )
 from superbag.experiment.provenance import UNKNOWN_COMMIT, commit
 from superbag.experiment.significance import LEVEL
-from superbag.metrics import LOWER_IS_BETTER
 from superbag.report.document import Cell, Section, Table
 from superbag.report.suite import MEAN_RANK
 from superbag.report.titles import metric_title
+from superbag.tasks.metrics import lower_is_better, mean_and_std, metric_name, value_text
 
 _TONES = {BEST: "good", TIED: "level", SEEMS_WORSE: "alert", WORSE: "bad", UNCONVERGED: "alert"}
 _TEST = (
@@ -71,12 +69,12 @@ def with_best_marked(
     figures: Sequence[tuple[float, float]], metric: str, unconverged: Sequence[bool]
 ) -> list[Cell]:
     """Means and deviations. Means that print alike share the mark, and an unconverged one never has it."""
-    choose = min if metric in LOWER_IS_BETTER else max
+    choose = min if lower_is_better(metric) else max
     means = [math.nan if is_out else mean for (mean, _), is_out in zip(figures, unconverged, strict=True)]
     best = choose((mean for mean in means if not math.isnan(mean)), default=math.nan)
     cells = []
     for (mean, std), is_out in zip(figures, unconverged, strict=True):
-        is_best = not is_out and figure_text(mean, metric) == figure_text(best, metric)
+        is_best = not is_out and value_text(mean, metric) == value_text(best, metric)
         cells.append(Cell("n/a") if math.isnan(mean) else Cell(mean_and_std(mean, std, metric), is_best))
     return cells
 

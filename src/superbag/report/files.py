@@ -11,7 +11,6 @@ import pandas as pd
 from superbag.core.writing import write_csv
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.leaderboard import leaderboards_of
-from superbag.report.class_figures import curves_section
 from superbag.report.comparison import answer_section, methods_by_data_sets
 from superbag.report.document import Figure, Section
 from superbag.report.formats import to_html, to_latex, to_markdown, to_tabular
@@ -19,9 +18,9 @@ from superbag.report.paper_tables import claim_counts, claims_section, verdict_c
 from superbag.report.pictures import pictures_section
 from superbag.report.plots import ablation_section, convergence_section, ranking_section
 from superbag.report.reading_tables import readings_section
-from superbag.report.regression_figures import scatter_section
 from superbag.report.results import instances_section, records_section, results_section
 from superbag.report.suite import suite_section
+from superbag.report.task_sections import comparison_sections
 from superbag.reproduction.claims import judge_claims
 from superbag.reproduction.reading_ranges import judge_readings
 from superbag.reproduction.suite import summarise_suite
@@ -61,8 +60,7 @@ def render_report(
         records_section(loaded if pipeline in ("records", "benchmark") else []),
         suite_section(suite),
         results_section(selected),
-        curves_section(leaderboards),
-        scatter_section(leaderboards),
+        *comparison_sections(leaderboards),
         verdicts_section(shown, *further, every_table=every_table),
         claims_section(claims),
         ablation_section(loaded),

@@ -1,4 +1,4 @@
-"""A report's sections as HTML, Markdown and LaTeX. Whatever a name holds, it stays text in each."""
+"""A report's sections as HTML, Markdown, LaTeX and terminal text. A name stays text in each."""
 
 from __future__ import annotations
 
@@ -77,6 +77,25 @@ def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
             grid = "\n".join(f"| {' | '.join(line)} |" for line in [heading, alignment, *body])
             parts += [f"### {escape_markdown(table.title)}", grid, *map(escape_markdown, table.notes)]
     return "\n\n".join(parts) + "\n"
+
+
+def to_lines(sections: Sequence[Section]) -> list[str]:
+    """For a terminal: each title with its facts and tables, and then the answer. Figures are left out."""
+    paragraphs: list[list[str]] = []
+    for section in sections:
+        first, *further = [_text_table(table) for table in section.tables] or [[]]
+        facts = [f"  {name} {value}" for name, value in section.facts]
+        opening = [*filter(None, [section.title]), *facts, *first]
+        paragraphs += [opening, *further, list(section.paragraphs), list(section.answer)]
+    return [line for paragraph in paragraphs if paragraph for line in ("", *paragraph)][1:]
+
+
+def _text_table(table: Table) -> list[str]:
+    """A table whose columns have no titles has no heading."""
+    rows = [row for row in _lines(table, str, "{}") if any(row)]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    aligned = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return [*filter(None, [table.title]), *aligned, *table.notes]
 
 
 def to_latex(sections: Sequence[Section]) -> str:

@@ -8,13 +8,14 @@ from typing import Any
 import pandas as pd
 
 from superbag.estimators.registry import NO_VARIANT
-from superbag.experiment.convergence import UNCONVERGED, gap_mark
-from superbag.experiment.evaluation import mean_and_std, p_text
+from superbag.experiment.cross_validation import UNCONVERGED, gap_mark
+from superbag.experiment.evaluation import p_text
 from superbag.report.document import Cell, Section, Table
 from superbag.report.titles import PAPERS, caveats, metric_title
 from superbag.reproduction.claims import CONTRADICTED, LEVEL, OUTCOMES, SUPPORTED
 from superbag.reproduction.published import STANDS_FOR
 from superbag.reproduction.verdicts import IMPOSSIBLE, MATCHES, NOT_COMPARABLE, NOT_RUN, VERDICTS
+from superbag.tasks.metrics import mean_and_std
 
 _CELL = ["paper", "table", "dataset", "method", "metric"]
 _KINDS = {
@@ -177,16 +178,16 @@ def _notes(cells: pd.DataFrame) -> list[str]:
 
 def claim_counts(claims: pd.DataFrame) -> list[Table]:
     in_paper = claims[claims["in_paper"]]
-    fold_results = [*OUTCOMES, UNCONVERGED] if (in_paper["outcome"] == UNCONVERGED).any() else OUTCOMES
+    outcomes = [*OUTCOMES, UNCONVERGED] if (in_paper["outcome"] == UNCONVERGED).any() else OUTCOMES
     rows = [
         [Cell(f"{PAPERS[paper]}, {variant} variant")]
-        + [Cell(str((own["outcome"] == outcome).sum())) for outcome in fold_results]
+        + [Cell(str((own["outcome"] == outcome).sum())) for outcome in outcomes]
         + [Cell(str(len(own)))]
         for paper, of_paper in in_paper.groupby("paper")
         for variant, own in of_paper.groupby("variant", sort=False)
     ]
     title = "The papers' claims, on their own data sets"
-    return [Table(title, ["claims of", *fold_results, "tests"], rows)] if rows else []
+    return [Table(title, ["claims of", *outcomes, "tests"], rows)] if rows else []
 
 
 def claims_section(claims: pd.DataFrame) -> Section:

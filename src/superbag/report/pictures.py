@@ -12,7 +12,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.targets import encode_labels
-from superbag.experiment.convergence import marked_label
+from superbag.experiment.cross_validation import marked_label
 from superbag.experiment.evaluation import Evaluation, finished
 from superbag.features.pictures import open_picture
 from superbag.report.canvas import plotted

@@ -12,18 +12,8 @@ import pandas as pd
 
 from superbag.core.bags import Array
 from superbag.estimators.registry import ABLATION, BOTH
-from superbag.experiment.convergence import UNCONVERGED, is_unconverged
-from superbag.experiment.evaluation import (
-    Evaluation,
-    find_result,
-    finished,
-    mean_and_std,
-    metric_name,
-    p_equation,
-    p_text,
-    papers_metric,
-    spread,
-)
+from superbag.experiment.cross_validation import UNCONVERGED, is_unconverged
+from superbag.experiment.evaluation import Evaluation, find_result, finished, p_equation, p_text, spread
 from superbag.experiment.leaderboard import (
     UNRESOLVED,
     WORSE,
@@ -37,6 +27,8 @@ from superbag.report.canvas import plotted
 from superbag.report.comparison import methods_by_data_sets
 from superbag.report.document import Cell, Figure, Section, Table
 from superbag.report.titles import caveats, metric_title, shortened
+from superbag.reproduction.published import papers_metric
+from superbag.tasks.metrics import mean_and_std, metric_name
 
 # Heights are in rows, each of which holds a name. The axis of the ranks is at 0, and rows count downwards.
 _RULER_HEIGHT, _TOP, _BAR_SPACING = -2.2, -3.6, 0.45
@@ -101,9 +93,9 @@ def ranking_section(evaluations: Sequence[Evaluation]) -> Section:
     leaderboards = leaderboards_of(evaluations)
     if len(leaderboards) < 2:
         return Section("Ranking", [], [])
-    scores, scores = signed_scores(leaderboards), methods_by_data_sets(leaderboards)
+    scores, table = signed_scores(leaderboards), methods_by_data_sets(leaderboards)
     if (ranks := shared_ranks(scores, unconverged_of(leaderboards))).empty:
-        return Section("Ranking", [], [scores])
+        return Section("Ranking", [], [table])
     metrics = dict.fromkeys(
         metric_name(s.metric) for s in leaderboards if s.evaluation.dataset in ranks.columns
     )
@@ -121,7 +113,7 @@ def ranking_section(evaluations: Sequence[Evaluation]) -> Section:
     dots = plotted("ranking.png", inches, draw, "Mean rank across data sets", caption)
     test = RankTest.of(ranks)
     return Section(
-        "Ranking", paragraphs, [critical_difference_figure(test), scores, _ranks_table(ranks, test), dots]
+        "Ranking", paragraphs, [critical_difference_figure(test), table, _ranks_table(ranks, test), dots]
     )
 
 
@@ -180,7 +172,7 @@ def ablation_section(evaluations: Sequence[Evaluation]) -> Section:
     curves: dict[str, dict[str, list[float]]] = {}
     rows = []
     for evaluation in (e for e in evaluations if len(finished(e, "c2b")) > len(BOTH)):
-        headline = papers_metric(evaluation)
+        headline = papers_metric(evaluation.task)
         # Holding bags out moves only the thresholds, which of these metrics Hamming loss alone can show.
         for metric in [headline] if headline == "accuracy" else [headline, "hamming_loss"]:
             steps = [spread(find_result(evaluation, "c2b", variant), metric) for variant in ABLATION]

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from superbag.experiment.convergence import UNCONVERGED, gap_mark, is_unconverged
-from superbag.experiment.cross_validation import FINISHED, Result
-from superbag.experiment.evaluation import Evaluation, papers_metric, spread
+from superbag.experiment.cross_validation import FINISHED, UNCONVERGED, Result, gap_mark, is_unconverged
+from superbag.experiment.evaluation import Evaluation, spread
 from superbag.report.canvas import plotted
 from superbag.report.document import Cell, Figure, Section, Table
 from superbag.report.paper_tables import are_incomparable, shown_verdict
 from superbag.report.titles import PAPERS, caveats, metric_title
+from superbag.reproduction.published import papers_metric
 from superbag.reproduction.reading_ranges import DOES_NOT_REPRODUCE, OUTCOMES, REPRODUCES
 from superbag.reproduction.readings import CHOICES, reading_of
 
@@ -104,7 +104,7 @@ def _best_reading(score: float, reading: str, otherwise: str) -> Cell:
 
 def _effects(evaluation: Evaluation) -> Table:
     """An ablation: each choice's score, as the mean over the other choices."""
-    metric = papers_metric(evaluation)
+    metric = papers_metric(evaluation.task)
     finished = [each for each in evaluation.readings if each.status == FINISHED]
     measures = {metric_title(metric): lambda result: spread(result, metric)[0]}
     measures[metric_title("auc")] = lambda result: spread(result, "auc")[0]
@@ -147,8 +147,8 @@ def _mean_cell(measure: Callable[[Result], float], readings: list[Result]) -> Ce
 
 def _share_of_top_class(result: Result) -> float:
     shares = []
-    for decision in (outcome.arrays["decision"] for outcome in result.fold_results):
-        first = decision > 0 if decision.ndim == 1 else decision.argmax(axis=1)
+    for fold in result.fold_results:
+        first = np.argmax(np.asarray(fold.predictions.scores), axis=1)
         shares.append(np.bincount(first).max() / len(first))
     return float(np.mean(shares))
 

@@ -6,17 +6,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
-from superbag.experiment.convergence import UNCONVERGED, is_unconverged
-from superbag.experiment.cross_validation import FINISHED, Result
-from superbag.experiment.evaluation import (
-    Evaluation,
-    figure_text,
-    finished,
-    metrics_in_order,
-    protocol_text,
-    spread,
-)
+from superbag.experiment.cross_validation import FINISHED, UNCONVERGED, Result, is_unconverged
+from superbag.experiment.evaluation import Evaluation, finished, protocol_text, spread
 from superbag.experiment.leaderboard import Leaderboard
 from superbag.report.comparison import (
     differences_table,
@@ -28,6 +21,7 @@ from superbag.report.comparison import (
 from superbag.report.document import Cell, Section, Table
 from superbag.report.titles import caveats, metric_title
 from superbag.reproduction.published import BENCHMARKS, RECORDS
+from superbag.tasks.metrics import value_text
 
 _INSTANCE_METRICS = ("top_instance_precision", "instance_auc")
 _REUSED = "†"
@@ -67,7 +61,7 @@ def _results_table(evaluation: Evaluation) -> Table:
     ranked = [entry.result for entry in leaderboard.entries]
     columns = {
         "method": [name_cell(result) for result in ranked],
-        **{metric_title(metric): score_column(ranked, metric) for metric in metrics_in_order(evaluation)},
+        **{metric_title(metric): score_column(ranked, metric) for metric in evaluation.shown_metrics},
         **_interval_columns(ranked),
         "seconds per fit": [_seconds(result) for result in ranked],
     }
@@ -89,7 +83,7 @@ def _interval_columns(results: Sequence[Result]) -> dict[str, list[Cell]]:
     """Nothing is marked: a wide interval covers more, and a narrow one less."""
     titles = {"interval_coverage": "within the 90% interval", "interval_width": "its width"}
     return {
-        title: [Cell(figure_text(spread(result, metric)[0], metric)) for result in results]
+        title: [Cell(value_text(spread(result, metric)[0], metric)) for result in results]
         for metric, title in titles.items()
         if any(metric in scores for result in results for scores in result.scores)
     }
@@ -98,18 +92,14 @@ def _interval_columns(results: Sequence[Result]) -> dict[str, list[Cell]]:
 def _description(evaluation: Evaluation) -> str:
     data = evaluation.data
     assert data is not None
-    assert data.y is not None
-    classes = f"{data.y.shape[1]} labels" if data.y.ndim == 2 else f"{len(set(data.y.tolist()))} classes"
-    if data.is_regression:
-        classes = "one target" if data.y.ndim == 1 else f"the means of {data.y.shape[1]} targets"
     scaling = "as inner folds choose" if evaluation.readings else evaluation.protocol.scale
     description = (
         f"{len(data.bags)} bags, {len(data.bags.instances)} instances, {data.bags.n_features} features, "
-        f"{classes}; {protocol_text(evaluation)}; scaling: {scaling}."
+        f"{evaluation.task.description}; {protocol_text(evaluation)}; scaling: {scaling}."
     )
-    if data.y.ndim == 1 and not data.is_regression and len(sought := evaluation.sought) == 1:
-        share = np.mean(data.y == sought[0])
-        description += f" PR-AUC is that of the class {sought[0]}, which has {share:.1%} of the bags."
+    if (positive := evaluation.task.positive_name) is not None:
+        share = evaluation.truth[:, evaluation.task.is_positive].mean()
+        description += f" PR-AUC is that of the class {positive}, which has {share:.1%} of the bags."
     return description
 
 
@@ -161,14 +151,26 @@ def instances_section(evaluations: Sequence[Evaluation]) -> Section:
     return Section("Finding the instances", paragraphs, tables)
 
 
+def benchmark_accuracies(evaluations: Sequence[Evaluation]) -> pd.DataFrame:
+    """By method and benchmark; NaN where it has none."""
+    accuracy: dict[str, dict[str, float]] = {}
+    for result in _on_benchmarks(evaluations):
+        accuracy.setdefault(result.label, {})[result.dataset] = spread(result, "accuracy")[0]
+    return pd.DataFrame(accuracy.values(), list(accuracy), list(BENCHMARKS), dtype=float)
+
+
+def unconverged_on_benchmarks(evaluations: Sequence[Evaluation]) -> set[str]:
+    return {result.label for result in _on_benchmarks(evaluations) if is_unconverged(result)}
+
+
+def _on_benchmarks(evaluations: Sequence[Evaluation]) -> list[Result]:
+    return [result for each in evaluations if each.dataset in BENCHMARKS for result in each.results]
+
+
 def records_section(evaluations: Sequence[Evaluation]) -> Section:
     benchmarks = [evaluation for evaluation in evaluations if evaluation.dataset in BENCHMARKS]
-    accuracy: dict[str, list[float]] = {}
-    for evaluation in benchmarks:
-        for result in evaluation.results:
-            row = accuracy.setdefault(result.label, [math.nan] * len(BENCHMARKS))
-            row[BENCHMARKS.index(evaluation.dataset)] = spread(result, "accuracy")[0]
-    unconverged = {r.label for evaluation in benchmarks for r in evaluation.results if is_unconverged(r)}
+    accuracy = {label: row for label, *row in benchmark_accuracies(evaluations).itertuples()}
+    unconverged = unconverged_on_benchmarks(evaluations)
     accuracy |= {f"published: {name}": list(figures) for name, figures in RECORDS.items()}
     means = np.array([[*row, np.mean(row)] for row in accuracy.values()])
     is_out = [label in unconverged for label in accuracy]

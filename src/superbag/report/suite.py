@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from superbag.estimators.registry import NO_VARIANT
-from superbag.experiment.convergence import UNCONVERGED
+from superbag.experiment.cross_validation import UNCONVERGED
 from superbag.report.document import Cell, Section, Table
 from superbag.report.titles import metric_title
 from superbag.reproduction.suite import ALL_SETS, PUBLISHED, SUITE_METRICS

@@ -7,9 +7,13 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from superbag.experiment.convergence import UNCONVERGED, convergence_mark, is_unconverged
-from superbag.experiment.cross_validation import FINISHED, Result
-from superbag.experiment.evaluation import Evaluation, mean_and_std, metrics_in_order, protocol_text, spread
+from superbag.experiment.cross_validation import (
+    FINISHED,
+    UNCONVERGED,
+    Result,
+    convergence_mark,
+)
+from superbag.experiment.evaluation import Evaluation, protocol_text, spread
 from superbag.experiment.leaderboard import (
     DIFFERENCE,
     INTERVAL,
@@ -20,48 +24,52 @@ from superbag.experiment.leaderboard import (
     leaderboards_of,
     overall_ranks,
 )
+from superbag.report.document import Cell, Section, Table
+from superbag.report.formats import to_lines
+from superbag.report.results import benchmark_accuracies, unconverged_on_benchmarks
 from superbag.report.suite import HOW_TO_READ, MEAN_RANK, sources_text, suite_table
-from superbag.reproduction.published import BENCHMARKS, RECORDS, STANDS_FOR, published_on
+from superbag.reproduction.published import RECORDS, STANDS_FOR, published_on
 from superbag.reproduction.suite import SUITE_METRICS, summarise_suite
+from superbag.tasks.metrics import mean_and_std
 
 
 def summary_text(evaluations: Sequence[Evaluation]) -> str:
     """For each data set, each method's difference from the best and its scores; then which one wins."""
     leaderboards = leaderboards_of(evaluations)
     skipped = [each for each in evaluations if each.data is None and each.results]
-    parts = [f"{evaluation.dataset}: skipped. {evaluation.results[0].reason}" for evaluation in skipped]
+    sections = [Section(f"{each.dataset}: skipped. {each.results[0].reason}", [], []) for each in skipped]
     for leaderboard in leaderboards:
         sentences = answer(leaderboards) if len(leaderboards) == 1 else leaderboard.sentences()
-        parts += [_dataset_text(leaderboard), "\n".join(sentences)]
-    parts += [*_benchmark_text(evaluations), *_suite_text(evaluations)]
+        sections.append(Section(_title(leaderboard.evaluation), [], _dataset_tables(leaderboard), sentences))
+    sections += [_benchmark_section(evaluations), _suite_section(evaluations)]
     if len(leaderboards) > 1:
-        parts += [_ranks_text(leaderboards), "\n".join(answer(leaderboards))]
-    return "\n\n".join(filter(None, parts))
+        sections.append(Section("", [], _rank_tables(leaderboards), answer(leaderboards)))
+    return "\n".join(to_lines(sections))
 
 
-def _dataset_text(leaderboard: Leaderboard) -> str:
-    evaluation = leaderboard.evaluation
+def _title(evaluation: Evaluation) -> str:
     name, data = evaluation.dataset, evaluation.data
     assert data is not None
     title = f"{name}: {len(data.bags)} bags, {protocol_text(evaluation)}"
-    if len(published_on(name)):
-        title += "; [published" + (
-            f" on {STANDS_FOR[name]}, with other features]" if name in STANDS_FOR else "]"
-        )
+    if name in STANDS_FOR:
+        return f"{title}; [published on {STANDS_FOR[name]}, with other features]"
+    return f"{title}; [published]" if len(published_on(name)) else title
+
+
+def _dataset_tables(leaderboard: Leaderboard) -> list[Table]:
     notes = [
         f"{result.label}: {message}"
         for result in leaderboard.results
         for message in dict.fromkeys([result.reason, *result.warnings])
         if message
     ]
-    scores = _scores(leaderboard)
+    scores, metric = _scores(leaderboard), leaderboard.metric
     if not leaderboard.has_comparison:
-        return "\n".join([title, _aligned(scores), *notes])
+        return [_table("", scores, notes)]
     # Two tables, as one would be wider than a terminal.
-    rows = {_name(entry.result): _against_best(entry, leaderboard.metric) for entry in leaderboard.entries}
-    comparison = scores[[leaderboard.metric]].join(pd.DataFrame.from_dict(rows, orient="index")).fillna("")
-    further = scores.drop(columns=leaderboard.metric).loc[list(rows)]
-    return "\n".join([title, _aligned(comparison), "", _aligned(further), *notes])
+    rows = {_name(entry.result): _against_best(entry, metric) for entry in leaderboard.entries}
+    comparison = scores[[metric]].join(pd.DataFrame.from_dict(rows, orient="index")).fillna("")
+    return [_table("", comparison), _table("", scores.drop(columns=metric).loc[list(rows)], notes)]
 
 
 def _name(result: Result) -> str:
@@ -80,7 +88,7 @@ def _scores(leaderboard: Leaderboard) -> pd.DataFrame:
         .groupby(["method", "metric"])["mean"]
         .agg(lambda means: " / ".join(f"{m:.3f}" for m in means))
     )
-    metrics, rows = metrics_in_order(leaderboard.evaluation), {}
+    metrics, rows = leaderboard.evaluation.shown_metrics, {}
     for result in leaderboard.results:
         row = {}
         for metric in metrics:
@@ -93,43 +101,36 @@ def _scores(leaderboard: Leaderboard) -> pd.DataFrame:
     return pd.DataFrame.from_dict(rows, orient="index")
 
 
-def _benchmark_text(evaluations: Sequence[Evaluation]) -> list[str]:
-    results = [result for each in evaluations if each.dataset in BENCHMARKS for result in each.results]
-    unconverged = {result.label for result in results if is_unconverged(result)}
-    means: dict[str, dict[str, float]] = {}
-    for result in results:
-        name = f"{result.label} {UNCONVERGED}" if result.label in unconverged else result.label
-        means.setdefault(name, {})[result.dataset] = spread(result, "accuracy")[0]
-    means |= {f"[{name}]": dict(zip(BENCHMARKS, figures, strict=True)) for name, figures in RECORDS.items()}
-    table = pd.DataFrame.from_dict(means, orient="index").dropna()
-    if len(table) == len(RECORDS):
-        return []
-    table = table[list(BENCHMARKS)].assign(mean=table.mean(axis=1))
-    return [
-        "The five benchmarks: accuracy; [published, by repeated 10-fold]\n"
-        + _aligned(table.map("{:.3f}".format))
-    ]
+def _benchmark_section(evaluations: Sequence[Evaluation]) -> Section:
+    """Of the methods that ran on all five."""
+    means = benchmark_accuracies(evaluations).dropna()
+    if means.empty:
+        return Section("", [], [])
+    unconverged = unconverged_on_benchmarks(evaluations)
+    means.index = [f"{label} {UNCONVERGED}" if label in unconverged else label for label in means.index]
+    records = pd.DataFrame(RECORDS.values(), [f"[{name}]" for name in RECORDS], means.columns)
+    table = pd.concat([means, records]).assign(mean=lambda table: table.mean(axis=1))
+    title = "The five benchmarks: accuracy; [published, by repeated 10-fold]"
+    return Section(title, [], [_table("", table.map("{:.3f}".format))])
 
 
-def _ranks_text(leaderboards: Sequence[Leaderboard]) -> str:
+def _rank_tables(leaderboards: Sequence[Leaderboard]) -> list[Table]:
     if (ranks := overall_ranks(leaderboards)).empty:
-        return ""
+        return []
     means = ranks.mean(axis=1)
     table = pd.DataFrame({MEAN_RANK: means, "behind the first": means - means.min()})
-    return f"Ranks over {ranks.shape[1]} data sets\n{_aligned(table.map('{:.2f}'.format))}"
+    return [_table(f"Ranks over {ranks.shape[1]} data sets", table.map("{:.2f}".format))]
 
 
-def _suite_text(evaluations: Sequence[Evaluation]) -> list[str]:
+def _suite_section(evaluations: Sequence[Evaluation]) -> Section:
     if (summary := summarise_suite(evaluations)).empty:
-        return []
+        return Section("", [], [])
     tables = [
-        f"The suite by family: {metric}; [published]\n{_aligned(suite_table(summary, metric))}"
+        _table(f"The suite by family: {metric}; [published]", suite_table(summary, metric))
         for metric in SUITE_METRICS
     ]
-    return [*tables, "\n".join([*HOW_TO_READ, *sources_text(summary)])]
+    return Section("", [*HOW_TO_READ, *sources_text(summary)], tables)
 
 
-def _aligned(table: pd.DataFrame) -> str:
-    lines = [["", *table.columns], *([label, *cells] for label, *cells in table.itertuples())]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+def _table(title: str, texts: pd.DataFrame, notes: Sequence[str] = ()) -> Table:
+    return Table(title, ["", *texts.columns], [list(map(Cell, row)) for row in texts.itertuples()], notes)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from superbag.experiment.evaluation import metric_name
-from superbag.metrics import LOWER_IS_BETTER
 from superbag.reproduction.published import VOC_CAVEAT
+from superbag.tasks.metrics import lower_is_better, metric_name
 
 PAPERS = {"isd": "ISD", "m3i": "M3I"}
 
 
 def metric_title(metric: str) -> str:
-    return f"{metric_name(metric)} {'↓' if metric in LOWER_IS_BETTER else '↑'}"
+    return f"{metric_name(metric)} {'↓' if lower_is_better(metric) else '↑'}"
 
 
 def shortened(name: str, most: int = 24) -> str:

@@ -13,17 +13,18 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.core.tasks import CLASSIFICATION, REGRESSION
 from superbag.core.writing import atomic_path
 from superbag.datasets import MissingDataError, load_dataset
 from superbag.datasets.planted import make_digit_needles, make_keywords, make_slides
 from superbag.estimators.registry import METHODS
-from superbag.experiment.cross_validation import CrossValidation, Result, build_estimator, fold_scale
+from superbag.experiment.cross_validation import Result, Runner, build_estimator, cross_validate, fold_scale
 from superbag.experiment.evaluation import Evaluation, long_table, summarise
-from superbag.experiment.folds import Study, split_bags
+from superbag.experiment.folds import TrainingFolds, split_bags, trainable
 from superbag.experiment.progress import ENDED, Job, Journal, say_above_bar, showing_progress
 from superbag.experiment.protocol import Protocol
+from superbag.experiment.scoring import scored
 from superbag.experiment.workers import Workers
+from superbag.tasks import CLASSIFICATION, REGRESSION
 
 EXPECTED = Path(__file__).with_name("expected.csv")
 # How far a mean may move, either way. Accuracy's allows for two bags of Musk1.
@@ -120,7 +121,7 @@ def _select(
     names = [name for name in checks if only is None or name in only]
     selected: dict[str, list[Job]] = {}
     for name in names:
-        for method, variant in checks[name].protocol.selection(name, checks[name].task):
+        for method, variant in checks[name].protocol.selection(checks[name].task):
             if methods is None or method in methods or METHODS[method].group in methods:
                 selected.setdefault(name, []).append(Job("check", name, method, variant))
     if not selected:
@@ -172,13 +173,16 @@ def _measure(name: str, check: Check, jobs: list[Job], journal: Journal) -> pd.D
         warnings.filterwarnings("ignore", "VOC classes with fewer")
         data = check.make() if check.make else load_dataset(name, download=False, **protocol.options)
     splits = split_bags(data, folds=5, repeats=1, seed=0)[: check.n_folds]
-    study = Study.build(data, splits, {fold_scale(job.method, protocol) for job in jobs})
-    results = []
+    folds, results = TrainingFolds(trainable(data, splits)), []
     for job in jobs:
-        result, scale = Result(name, job.method, job.variant), fold_scale(job.method, protocol)
-        run = CrossValidation(Workers(-1), journal=journal.about(job))
-        with run.journal.to_its_end():
-            results.append(run(result, build_estimator(result, protocol, study, 0), study, scale))
+        result, runner = (
+            Result(name, job.method, job.variant),
+            Runner(Workers(-1), journal=journal.about(job)),
+        )
+        with runner.journal.to_its_end():
+            scaled = folds.scaled(data, fold_scale(job.method, protocol))
+            result = cross_validate(result, build_estimator(result, protocol, data, 0), scaled, runner)
+        results.append(scored(result, data, folds.splits))
     table = summarise(long_table([Evaluation(name, protocol, data, splits, results)])).reset_index()
     table = table[table["metric"].isin(TOLERANCES)].rename(columns={"mean": "value"})
     return table.assign(bags=hashlib.sha256(repr(data.bag_ids.tolist()).encode()).hexdigest()[:8])

@@ -9,11 +9,10 @@ import numpy as np
 import pandas as pd
 
 from superbag.estimators.registry import BOTH, METHODS
-from superbag.experiment.convergence import UNCONVERGED, is_unconverged, unconverged_gap
-from superbag.experiment.cross_validation import Result
-from superbag.experiment.evaluation import Evaluation, find_result, fold_values, papers_metric
+from superbag.experiment.cross_validation import UNCONVERGED, Result, is_unconverged, unconverged_gap
+from superbag.experiment.evaluation import Evaluation, find_result, fold_values
 from superbag.experiment.significance import LEVEL, corrected_t_test, one_bag_of, size_ratio
-from superbag.reproduction.published import published_on
+from superbag.reproduction.published import papers_metric, published_on
 
 OUTCOMES = SUPPORTED, CONTRADICTED, NOT_SIGNIFICANT, UNTESTABLE, NOT_RUN = (
     "supported",
@@ -55,7 +54,7 @@ def _claims_on(dataset: str) -> Iterator[tuple[str, str, str, bool]]:
 
 
 def _test(evaluation: Evaluation, better: Result, worse: Result) -> dict[str, Any]:
-    metric = papers_metric(evaluation)
+    metric = papers_metric(evaluation.task)
     differences = np.empty(0)
     if better.scores and worse.scores:
         differences = fold_values(better, metric) - fold_values(worse, metric)

@@ -7,6 +7,10 @@ from importlib.resources import files
 
 import pandas as pd
 
+from superbag.experiment.protocol import PUBLISHED_GROUP, Protocol
+from superbag.metrics.classes import ACCURACY, AVERAGE_PRECISION
+from superbag.tasks.base import Task
+
 # Sets that stand in for a published one, in another representation.
 STANDS_FOR = {"corel5k_tokens": "corel5k", "corel5k_tokens_20": "corel5k", "reuters_raw": "reuters"}
 BENCHMARKS = ("musk1", "musk2", "elephant", "fox", "tiger")
@@ -43,5 +47,18 @@ def published_on(dataset: str) -> pd.DataFrame:
     return cells[cells["dataset"] == STANDS_FOR.get(dataset, dataset)]
 
 
-def methods_published_on(dataset: str) -> set[str]:
-    return set(published_on(dataset)["method"])
+def papers_metric(task: Task) -> str:
+    """By which the papers judge such targets."""
+    return ACCURACY.name if ACCURACY in task.compared else AVERAGE_PRECISION.name
+
+
+def with_published(protocol: Protocol, dataset: str) -> Protocol:
+    """The word ``published`` among its methods becomes those that a paper ran on the set.
+
+    Where the papers give a set's accuracy, that ranks the methods, unless the protocol says otherwise.
+    """
+    cells, methods = published_on(dataset), [word for word in protocol.methods if word != PUBLISHED_GROUP]
+    if PUBLISHED_GROUP in protocol.methods:
+        methods += cells["method"].unique().tolist()
+    usual = ACCURACY.name if ACCURACY.name in set(cells["metric"]) else None
+    return protocol.model_copy(update={"methods": methods, "headline": protocol.headline or usual})

@@ -10,12 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from superbag.experiment.convergence import UNCONVERGED, is_unconverged, unconverged_gap
-from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.cross_validation import (
+    FINISHED,
+    UNCONVERGED,
+    Result,
+    is_unconverged,
+    unconverged_gap,
+)
 from superbag.experiment.evaluation import Evaluation, find_result, spread
-from superbag.metrics import LOWER_IS_BETTER
 from superbag.reproduction.readings import reading_of
 from superbag.reproduction.verdicts import IMPOSSIBLE, NOT_COMPARABLE, NOT_RUN
+from superbag.tasks.metrics import lower_is_better
 
 REPRODUCES, IN_HINDSIGHT, WITH_THE_MEAN, DOES_NOT_REPRODUCE = (
     "reproduces",
@@ -47,7 +52,7 @@ def judge_readings(evaluations: Sequence[Evaluation], verdicts: pd.DataFrame) ->
 
 def _range(cell: Mapping[str, Any], chosen: Result, readings: list[Result]) -> dict[str, Any]:
     metric = cell["metric"]
-    sign = -1 if metric in LOWER_IS_BETTER else 1
+    sign = -1 if lower_is_better(metric) else 1
     finished = [each for each in readings if each.status == FINISHED]
     printed = {
         each.variant: spread(each, metric)[0] for each in finished if not reading_of(each).is_departure

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from superbag.datasets.suite import SUITE
-from superbag.experiment.convergence import UNCONVERGED, is_unconverged
+from superbag.experiment.cross_validation import UNCONVERGED, is_unconverged
 from superbag.experiment.evaluation import Evaluation, long_table, summarise
 from superbag.experiment.leaderboard import ranks_with_gaps_last
 from superbag.reproduction.published import published_on_suite

@@ -10,11 +10,11 @@ import pandas as pd
 
 from superbag.core.bags import Array
 from superbag.estimators.registry import BOTH, METHODS, NO_VARIANT
-from superbag.experiment.convergence import UNCONVERGED, is_unconverged, unconverged_gap
+from superbag.experiment.cross_validation import UNCONVERGED, is_unconverged, unconverged_gap
 from superbag.experiment.evaluation import Evaluation, find_result, spread
 from superbag.experiment.significance import critical_value, standard_error
-from superbag.metrics import LOWER_IS_BETTER
 from superbag.reproduction.published import STANDS_FOR, VOC_CAVEAT, published_cells
+from superbag.tasks.metrics import lower_is_better
 
 ROUNDING = 0.0005  # the papers print three decimals
 # The ISD paper gives both counts. M3I's row of MIMLSVM on VOC is ISD's, so it has the same labels.
@@ -200,5 +200,5 @@ def _judge(cell: Mapping[str, Any], variant: str, evaluation: Evaluation | None)
         return ours | {"verdict": UNCONVERGED}
     if abs(lead := mean - cell["published_mean"]) <= allowed:
         return ours | {"verdict": MATCHES}
-    is_better = (lead < 0) == (metric in LOWER_IS_BETTER)
+    is_better = (lead < 0) == (lower_is_better(metric))
     return ours | {"verdict": HIGHER if lead > 0 else LOWER, "ours_is": "better" if is_better else "worse"}

@@ -31,8 +31,7 @@ import superbag
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.experiment.code_record import NUMERICAL_LIBRARIES
-from superbag.experiment.convergence import UNCONVERGED, convergence_mark
-from superbag.experiment.cross_validation import FINISHED, Result
+from superbag.experiment.cross_validation import FINISHED, UNCONVERGED, Result, convergence_mark
 from superbag.experiment.provenance import commit
 from superbag.report.formats import escape_markdown
 from superbag.tracking import database

@@ -18,9 +18,10 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 import superbag
-from superbag.core.tasks import REGRESSION
 from superbag.estimators.model import BagModel
+from superbag.estimators.registry import as_model
 from superbag.persistence.model_file import save_model
+from superbag.tasks import CLASSIFICATION
 from superbag.tracking import runs
 
 # What predicting imports. superbag itself travels with the model, as that name on PyPI is not ours.
@@ -63,8 +64,8 @@ def log_with_origin(
     # Or MLflow copies the working folder's uv.lock into the model, and serves with that instead.
     os.environ["MLFLOW_UV_AUTO_DETECT"] = "false"
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
-    model = BagModel.of(model)
-    outputs = "targets" if model._task == REGRESSION else "classes"
+    model = as_model(model)
+    outputs = "classes" if model.task_name == CLASSIFICATION else "targets"
     with tempfile.TemporaryDirectory() as folder:
         model_file = Path(folder) / "model.superbag"
         save_model(model, model_file)
@@ -86,7 +87,7 @@ def log_with_origin(
                 pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
                 signature=_signature(model),
                 input_example=pd.DataFrame({"bag": np.zeros((1, 2, model.n_features_in_)).tolist()}),
-                metadata={"features": list(model.feature_names_ or ()), outputs: model._output_names},
+                metadata={"features": list(model.feature_names_ or ()), outputs: list(model.task_.names)},
             )
     return logged.model_uri
 

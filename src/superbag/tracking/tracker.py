@@ -21,12 +21,11 @@ from mlflow.exceptions import MlflowException
 from skimage.color import rgb2lab
 
 from superbag.core.bag_data import BagData
-from superbag.experiment.convergence import UNCONVERGED, convergence_mark
-from superbag.experiment.cross_validation import SKIPPED, Result
+from superbag.experiment.cross_validation import SKIPPED, UNCONVERGED, Result, convergence_mark
 from superbag.experiment.evaluation import spread
 from superbag.experiment.leaderboard import Leaderboard
 from superbag.experiment.progress import Journal
-from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
+from superbag.tasks.metrics import compared_metrics
 from superbag.tracking import runs
 
 _FIRST = (0x1F, 0x66, 0xAD)
@@ -120,7 +119,7 @@ class Tracker:
             ]
             means = {
                 metric: sum(spread(result, metric)[0] for result in results) / len(results)
-                for metric in (*CLASS_METRICS, *MULTI_LABEL_METRICS, *REGRESSION_METRICS)
+                for metric in compared_metrics()
             }
             means |= {MEAN_RANK: own_ranks.mean(), PLACE: number + 1}
             tags = {OVERALL: "true", "datasets": " ".join(ranks.columns), **_place_tags(number, MEAN_RANK)}

@@ -22,9 +22,8 @@ from mlflow import MlflowClient
 from mlflow.entities import Run
 
 from superbag.core.errors import InputError
-from superbag.experiment.convergence import UNCONVERGED
-from superbag.experiment.scoring import CLASS_METRICS, MULTI_LABEL_METRICS, REGRESSION_METRICS
-from superbag.metrics import LOWER_IS_BETTER
+from superbag.experiment.cross_validation import UNCONVERGED
+from superbag.tasks.metrics import compared_metrics, lower_is_better
 from superbag.tracking import database, runs
 from superbag.tracking.runs import is_server, sigterm_raises, tracking_uri
 from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, PLACE, REPORT_RUN
@@ -34,9 +33,7 @@ _CLASSIC = {"workflowType": "machine_learning"}  # not the menus for language mo
 _CHARTS = {**_CLASSIC, "compareRunsMode": "CHART"}
 _CHART_ORDER = (
     MEAN_RANK,
-    *MULTI_LABEL_METRICS,
-    *CLASS_METRICS,
-    *REGRESSION_METRICS,
+    *compared_metrics(),
     "fit_seconds",
     "predict_seconds",
 )
@@ -93,7 +90,7 @@ def _view(latest: Run, *, any_unconverged: bool) -> dict[str, Any]:
     return {
         "searchFilter": f"tags.`group` = '{tags['group']}' AND {kind}",
         "orderByKey": f"metrics.`{order}`",
-        "orderByAsc": order in (*LOWER_IS_BETTER, MEAN_RANK, PLACE),
+        "orderByAsc": order in (MEAN_RANK, PLACE) or lower_is_better(order),
         "runsHiddenMode": "SHOW_ALL",
         "selectedColumns": [
             *(f"metrics.`{name}`" for name in charted),

@@ -14,9 +14,10 @@ from superbag.core.validation import check_bags
 from superbag.estimators.regression.auto import TanimotoKernel, fingerprint_columns
 from superbag.estimators.regression.base import Residuals
 from superbag.estimators.regression.stacking import stacking_weights
-from superbag.metrics.regression import errors_by_target
+from superbag.metrics.base import Predictions
 from superbag.solvers.primary_instance import Concept, ConceptProblem
 from superbag.solvers.ridge import held_out_with_columns
+from superbag.tasks.regression import Regression
 
 
 @pytest.fixture
@@ -42,7 +43,8 @@ def test_the_metrics_are_scikit_learns_and_pass_over_gaps(rng):
 def test_a_draw_of_counts_scores_as_the_repeated_bags_do(rng):
     y, predicted = rng.normal(size=(2, 12, 1))
     counts = rng.integers(4, size=(1, 12))
-    (drawn,) = errors_by_target(y, predicted, np.stack([predicted - 1, predicted + 1], axis=-1), counts)
+    task, intervals = Regression(("y",)), np.stack([predicted - 1, predicted + 1], axis=-1)
+    drawn = task.score(y, Predictions(predicted, intervals=intervals), task.metrics, counts)
     repeated = y.repeat(counts[0]), predicted.repeat(counts[0])
     for name in ("r2", "rmse", "mae", "spearman"):
         assert drawn[name] == pytest.approx(getattr(metrics, name)(*repeated))

@@ -21,8 +21,10 @@ from superbag.core.weights import check_weights
 from superbag.estimators.bag_estimator import BagEstimator, warn_of_near_copies
 from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.metrics import r2
+from superbag.metrics.base import Predictions
+from superbag.tasks import REGRESSION
+from superbag.tasks.regression import COVERAGE, Regression
 
-COVERAGE = 0.9
 _ROUNDING = 1e-9
 INNER_FOLDS = 5
 
@@ -120,6 +122,7 @@ class BagRegressor(RegressorMixin, BagEstimator):
     [200.0]
     """
 
+    task_name = REGRESSION
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
     # (N, K): the fit's own held-out predictions of its bags, or NaN. A model file does not keep them.
     _held_out: Array | None = None
@@ -205,6 +208,17 @@ class BagRegressor(RegressorMixin, BagEstimator):
             )
         reach = np.array([model.unit * model.residuals.half_width(coverage) for model in self._models])
         return np.stack([predictions - reach, predictions + reach], axis=-1)
+
+    def _outputs(self, bags: BagsLike) -> Array:
+        return self.predict(bags)
+
+    def _predictions(self, outputs: Array) -> Predictions:
+        values = outputs.reshape(len(outputs), -1)
+        return Predictions(values, intervals=self._intervals(values))
+
+    def _task(self, names: tuple[str, ...] | None) -> Regression:
+        numbers = tuple(map(str, range(len(self._models))))
+        return Regression(names or numbers, names is not None, is_matrix=self._is_matrix)
 
     def instance_scores(self, bags: BagsLike) -> list[Array]:
         """For each bag, what each instance would get as a bag of its own: (n_i,) or (n_i, K)."""

@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 
 from superbag.core.bag_data import BagData
-from superbag.experiment.cross_validation import Result, scored
+from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation, long_table
 from superbag.experiment.folds import Split, as_trained
 from superbag.experiment.leaderboard import Leaderboard
+from superbag.experiment.scoring import scored
 from superbag.experiment.stage_files import Absent
 from superbag.pipelines.scope import Scope
 from superbag.tracking.tracker import Tracker

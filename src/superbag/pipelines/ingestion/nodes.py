@@ -14,6 +14,7 @@ from superbag.experiment.workers import Workers
 from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.own_sets import check_read_options, read_own_set
 from superbag.pipelines.scope import Scope
+from superbag.tasks import targets_of
 
 LEFT_OUT = Absent("")  # by the parameter `only`
 
@@ -53,4 +54,4 @@ def check_own_set(scope: Scope, data: BagData | Absent) -> BagData | Absent:
     if isinstance(data, Absent):
         return data
     with blaming(scope.dataset):
-        return replace(data, y=data.targets.labels)
+        return replace(data, y=targets_of(data).labels)

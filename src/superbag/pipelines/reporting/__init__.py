@@ -1,6 +1,5 @@
 """The reporting stage."""
 
-from superbag.pipelines.reporting.nodes import report
 from superbag.pipelines.reporting.pipeline import create_pipeline
 
-__all__ = ["create_pipeline", "report"]
+__all__ = ["create_pipeline"]

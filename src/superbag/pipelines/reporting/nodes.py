@@ -72,13 +72,6 @@ def write_report(
     return files
 
 
-def report(run: Any, results: pd.DataFrame, *evaluations: Evaluation) -> dict[str, bytes]:
-    """``write_report`` for the ``Run`` of ``superbag.pipelines.nodes``."""
-    files = render_report(run.pipeline, evaluations, seed=run.configuration.seed)
-    _log(run.tracker, files, {"results.csv": results}, evaluations)
-    return files
-
-
 def _log(
     tracker: Tracker,
     files: dict[str, bytes],

@@ -7,7 +7,6 @@ from typing import Any
 
 from superbag.core.bag_data import BagData
 from superbag.datasets.catalogue import DATASETS, Dataset
-from superbag.experiment.evaluation import check_headline, check_positive
 from superbag.experiment.folds import Split, TrainingFolds, read_folds, split_bags, trainable
 from superbag.experiment.stage_files import Absent
 from superbag.pipelines.configuration import Configuration
@@ -21,8 +20,7 @@ def make_folds(
     if isinstance(data, Absent):
         return []
     protocol = scope.protocol(layers)
-    check_headline(protocol.headline, data)  # before the training, which may be long
-    check_positive(protocol.positive, data)
+    protocol.check_fits(data)
     Configuration.model_validate(layers).check_task(scope.pipeline, scope.dataset, data.task)
     if folds_from is not None:
         return read_folds(Path(folds_from).expanduser(), data, scope.dataset)

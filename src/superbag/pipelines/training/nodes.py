@@ -11,12 +11,19 @@ from typing import Any
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.core.tasks import CLASSIFICATION
 from superbag.estimators.registry import NO_VARIANT, find_method
 from superbag.estimators.third_party import parameters_of
-from superbag.experiment.cross_validation import SKIPPED, CrossValidation, Result, build_estimator, fold_scale
+from superbag.experiment.cross_validation import (
+    SKIPPED,
+    Result,
+    Runner,
+    build_estimator,
+    can_judge_instances,
+    cross_validate,
+    fold_scale,
+)
 from superbag.experiment.fold_cache import FoldCache
-from superbag.experiment.folds import Study, TrainingFolds, repeat_numbers
+from superbag.experiment.folds import Split, TrainingFolds, repeat_numbers
 from superbag.experiment.progress import COUNTED, STORED
 from superbag.experiment.protocol import Protocol
 from superbag.experiment.provenance import without_secrets
@@ -27,6 +34,7 @@ from superbag.pipelines.contents import READINGS
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
 from superbag.pipelines.scope import Scope
 from superbag.reproduction.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
+from superbag.tasks import CLASSIFICATION
 from superbag.tracking.tracker import Tracker
 
 FOLD_CACHE = Path("data", "07_model_output")
@@ -74,25 +82,30 @@ def _train(
     protocol = settings.protocol_for(scope.pipeline, scope.dataset)
     result = Result(scope.dataset, method, variant)
     task = CLASSIFICATION if isinstance(data, Absent) else data.task
-    if data == LEFT_OUT or (method, variant) not in protocol.selection(scope.dataset, task):
+    if data == LEFT_OUT or (method, variant) not in protocol.selection(task):
         return []
     if isinstance(data, Absent):
         return [replace(result, status=SKIPPED, reason=data.reason)]
     if reason := find_method(method).why_unavailable:
         return [replace(result, status=SKIPPED, reason=reason)]
-    workers, store = Workers(settings.n_jobs, settings.cluster), FoldCache(FOLD_CACHE.absolute())
-    journal = tracker.journal.about(scope.job(method, variant))
-    cross_validation = CrossValidation(workers, settings.time_budget, store, settings.resume, journal)
-    scale = fold_scale(method, protocol)
+    runner = Runner(
+        Workers(settings.n_jobs, settings.cluster),
+        settings.time_budget,
+        FoldCache(FOLD_CACHE.absolute()),
+        settings.resume,
+        can_judge_instances(data),
+        tracker.journal.about(scope.job(method, variant)),
+    )
     with _ONE_AT_A_TIME:
-        is_first = not super_bags.are_scaled
-        study = super_bags.study(data, scale)
+        is_first = not super_bags.scales
+        folds = super_bags.scaled(data, fold_scale(method, protocol))
         if is_first:
-            _note_work_ahead(scope, protocol, study, cross_validation, settings.seed)
-        estimator = build_estimator(result, protocol, study, settings.seed)
+            _note_work_ahead(scope, protocol, data, super_bags, runner, settings.seed)
+        estimator = build_estimator(result, protocol, data, settings.seed)
         if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):
             result = replace(result, reason="It has no parameter class_weight, so it was fitted without.")
-        shown = _shown_protocol(protocol, study, tracker.read_options.get(scope.dataset, {}), settings.seed)
+        read_options = tracker.read_options.get(scope.dataset, {})
+        shown = _shown_protocol(protocol, data, super_bags.splits, read_options, settings.seed)
         shown |= parameters_of(estimator) | {"dataset": scope.dataset, "method": method, "variant": variant}
         if is_read := _has_readings(scope, variant):
             shown = {name: value for name, value in shown.items() if name not in CHOICES}
@@ -101,39 +114,41 @@ def _train(
             result = replace(result, run_id=run.run_id, parameters=as_text)
             run.describe(result.parameters, scope.dataset, data)
             if is_read:
-                readings = _train_readings(result, estimator, data, super_bags, cross_validation)
+                readings = _train_readings(result, estimator, data, super_bags, runner)
                 result = chosen_by_inner_folds(result, readings)
             else:
-                readings, result = [], cross_validation.predict(result, estimator, study, scale)
+                readings, result = [], cross_validate(result, estimator, folds, runner)
             run.record(result)
     return [result, *readings]
 
 
 def _shown_protocol(
-    protocol: Protocol, study: Study, read_options: Mapping[str, Any], seed: int
+    protocol: Protocol, data: BagData, splits: list[Split], read_options: Mapping[str, Any], seed: int
 ) -> dict[str, Any]:
     """The folds are counted, since a file of folds or an official split overrides the protocol's."""
-    repeats = repeat_numbers(study.splits)
+    repeats = repeat_numbers(splits)
     shown: dict[str, Any] = {"scale": protocol.scale, "seed": seed}
     shown |= {"folds": repeats.count(0), "repeats": repeats[-1] + 1}
-    shown |= {"data.source": study.data.source} if study.data.source else {}
+    shown |= {"data.source": data.source} if data.source else {}
     return shown | {f"data.{name}": value for name, value in {**protocol.options, **read_options}.items()}
 
 
 def _note_work_ahead(
-    scope: Scope, protocol: Protocol, study: Study, cross_validation: CrossValidation, seed: int
+    scope: Scope, protocol: Protocol, data: BagData, super_bags: TrainingFolds, runner: Runner, seed: int
 ) -> None:
     """Tell the progress bar how many folds each method has on this data set, and how many are stored."""
-    possible = protocol.selection(scope.dataset, study.data.task)
-    for method, variant in protocol.selection(scope.dataset):
-        journal = cross_validation.journal.about(scope.job(method, variant))
+    possible = protocol.selection(data.task)
+    for method, variant in protocol.selection():
+        journal = runner.journal.about(scope.job(method, variant))
         will_run = (method, variant) in possible and not find_method(method).why_unavailable
-        journal.note(COUNTED, len(study.splits) * fits_per_fold(scope, method, variant) if will_run else 0)
+        journal.note(
+            COUNTED, len(super_bags.splits) * fits_per_fold(scope, method, variant) if will_run else 0
+        )
         # Folds are not scaled in another way just to look.
-        if will_run and (scale := fold_scale(method, protocol)) in study.folds:
+        if will_run and (scale := fold_scale(method, protocol)) in super_bags.scales:
             with suppress(InputError):  # the method's own node reports it
-                estimator = build_estimator(Result(scope.dataset, method, variant), protocol, study, seed)
-                journal.note(STORED, cross_validation.count_stored(estimator, study, scale))
+                estimator = build_estimator(Result(scope.dataset, method, variant), protocol, data, seed)
+                journal.note(STORED, runner.count_stored(estimator, super_bags.scaled(data, scale)))
 
 
 def _train_readings(
@@ -141,16 +156,16 @@ def _train_readings(
     estimator: Any,
     data: BagData,
     super_bags: TrainingFolds,
-    cross_validation: CrossValidation,
+    runner: Runner,
 ) -> list[Result]:
     # Scoring every instance under every reading would take longer than the fits.
-    data = replace(data, instance_labels=None, boxes=None)
+    runner = replace(runner, scores_instances=False)
     return [
-        cross_validation.predict(
+        cross_validate(
             Result(result.dataset, result.method, reading.label),
             read_as(estimator, reading),
-            super_bags.study(data, reading.scale),
-            reading.scale,
+            super_bags.scaled(data, reading.scale),
+            runner,
         )
         for reading in readings_of(result.method)
     ]

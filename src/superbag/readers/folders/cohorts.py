@@ -9,8 +9,8 @@ from pathlib import Path
 
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.spelling import name_key
 from superbag.readers.folders.contents import Contents, beside, warn_left_out
-from superbag.readers.tables.table import name_key
 
 _CLAM_FOLDERS = ("h5_files", "pt_files")  # the same bags twice; the first has their coordinates
 _FEATURES = re.compile(r"h5_files|pt_files|(features|feats|embeddings)(_.+)?")

@@ -9,8 +9,8 @@ import numpy as np
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
+from superbag.core.spelling import name_key
 from superbag.readers.options import ReadOptions, as_names
-from superbag.readers.tables.table import name_key
 
 
 def without_ignored_features(data: BagData, options: ReadOptions) -> BagData:

@@ -58,7 +58,12 @@ def _objection_to_labels(cells: Any, grouping: Grouping, options: ReadOptions) -
         if (counts > 1).any():
             return f"the rows of bag {listed(grouping.bag_ids[counts > 1], 1)} would differ in their label"
     classes, n_bags = list(dict.fromkeys(cells[filled])), len(grouping.bag_ids)
-    if n_bags < _ENOUGH_BAGS_TO_TELL or options.label_separator or options.recipe or options.is_regression:
+    if (
+        n_bags < _ENOUGH_BAGS_TO_TELL
+        or options.label_separator
+        or options.recipe
+        or options.has_numeric_targets
+    ):
         return None
     are_single_rows = n_bags == len(cells)
     if 2 * len(classes) > n_bags or (are_single_rows and len(classes) > 2):

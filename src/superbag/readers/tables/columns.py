@@ -9,9 +9,10 @@ from typing import Any
 
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.spelling import name_key
 from superbag.readers.options import Names, ReadOptions, as_names
 from superbag.readers.splits import obvious_split_column
-from superbag.readers.tables.table import Table, name_key
+from superbag.readers.tables.table import Table
 
 BAG_NAMES = ("bag", "bag_id", "bag_name")
 LABEL_NAMES = ("label", "labels", "class", "bag_label")

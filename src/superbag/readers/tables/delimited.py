@@ -14,8 +14,9 @@ from typing import Any
 from superbag.core import limits
 from superbag.core.errors import InputError
 from superbag.core.files import text_lines
+from superbag.core.spelling import name_key
 from superbag.readers.tables.headers import HEAD_ROWS, filled_rows
-from superbag.readers.tables.table import Row, name_key
+from superbag.readers.tables.table import Row
 
 _DELIMITERS = "\t;,|"  # the earlier wins a tie: decimal commas can split rows evenly too
 _SPACE = " "

@@ -10,8 +10,9 @@ from typing import TypeAlias
 import numpy as np
 
 from superbag.core.errors import InputError
+from superbag.core.spelling import name_key
 from superbag.readers.tables.numbers import MISSING
-from superbag.readers.tables.table import Row, Table, name_key, stack_rows
+from superbag.readers.tables.table import Row, Table, stack_rows
 
 DataTest: TypeAlias = Callable[[list[Sequence[str]]], bool]  # do these first rows start without a header?
 

@@ -32,14 +32,14 @@ _TOTALS = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 def bags_from_table(table: Table, options: ReadOptions, defaults: Defaults) -> BagData:
     options, label_file_options = _share_options(table, options)
     roles = assign_roles(table, options, defaults)
-    if options.is_regression and options.labelled and options.decimal is None and roles.labels:
+    if options.has_numeric_targets and options.labelled and options.decimal is None and roles.labels:
         options = replace(options, decimal=find_decimal(table, [*roles.labels, *roles.features]))
     if roles.bag is None:
         grouping = Grouping.of(np.arange(1, len(table.lines) + 1))
     else:
         grouping = Grouping.by_column(table, roles.bag)
     check_assumed_layout(table, roles, grouping, options)
-    if not options.labelled or options.is_regression:  # among classes, its missing label gives it away
+    if not options.labelled or options.has_numeric_targets:  # among classes, its missing label gives it away
         _refuse_totals(table, grouping)
     if roles.text is not None and options.skip_bad:
         table, grouping = _keeping(

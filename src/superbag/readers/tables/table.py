@@ -19,17 +19,13 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.spelling import name_key
 
 Row: TypeAlias = tuple[int, Sequence[Any]]  # a line number and its cells
 
 LIST_JOINER = "\x1f"  # between the items of a cell that held a list
 _CELLS_PER_BATCH = 1_000_000
 _SCIENTIFIC = re.compile(r"[-+]?\d(\.\d+[eE]|e)[-+](0\d|1[0-4])")  # as numpy.savetxt writes every number
-
-
-def name_key(name: str) -> str:
-    """What the spellings of a name have in common: ``Bag ID``, ``bag-id`` and ``bag_id`` give one key."""
-    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()
 
 
 def _plainly(text: str) -> str:

@@ -11,9 +11,10 @@ from typing import Any
 from superbag.core import limits
 from superbag.core.errors import InputError
 from superbag.core.files import decoding, listed
+from superbag.core.spelling import name_key
 from superbag.readers.options import ReadOptions
 from superbag.readers.tables.headers import HEAD_ROWS, DataTest, filled_rows, named_header, table_from_rows
-from superbag.readers.tables.table import Row, Table, name_key
+from superbag.readers.tables.table import Row, Table
 
 _EXCEL_ROWS = 1_048_576
 

@@ -1,0 +1,24 @@
+"""Spellings that mean the same: of a yes or no, of a class, and of a column's name."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9]\d{0,17}))(?:[.,]0{0,2}|\.0*)?")
+_FLAGS = {"0": 0, "-1": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
+
+
+def flag(text: str) -> int | None:
+    whole = WHOLE_NUMBER.fullmatch(text)
+    return _FLAGS.get(str(int(whole[1])) if whole else text.lower())
+
+
+def class_key(name: str) -> str:
+    """What names that differ only in case or spacing have in common."""
+    return re.sub(r"[\s_\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name)).casefold().rstrip(".")
+
+
+def name_key(name: str) -> str:
+    """What the spellings of a name have in common: ``Bag ID``, ``bag-id`` and ``bag_id`` give one key."""
+    return re.sub(r"[\s_.-]+", "", unicodedata.normalize("NFC", name)).casefold()

@@ -1,0 +1,74 @@
+"""What each task adds to the output of ``train``, ``evaluate`` and a comparison, beside its metrics."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from superbag.core.bags import Array
+from superbag.core.groups import Groups
+from superbag.experiment.leaderboard import Leaderboard
+from superbag.report import class_figures, regression_figures
+from superbag.report.document import Section
+from superbag.tasks.base import Scored, Task
+from superbag.tasks.classification import Multiclass, Multilabel
+from superbag.tasks.metrics import value_text
+from superbag.tasks.regression import Regression
+
+
+def _every_metric(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
+    """Each on a line; or a line for each of several targets."""
+    task, values = test.task, test.values(test.task.metrics)
+    metrics = [metric for metric in task.metrics if metric.name in values]
+    if not task.scores_each_column:
+        yield from ((metric.title, value_text(values[metric.name], metric.name)) for metric in metrics)
+        return
+    for target in task.names:
+        texts = [f"{each.title} {value_text(values[f'{each.name}:{target}'], each.name)}" for each in metrics]
+        yield f"{target}:", ", ".join(texts)
+
+
+class TaskSections(NamedTuple):
+    """``evaluation`` gets the bags' ids and the method; ``comparison``, whether there are several sets."""
+
+    held_out: Callable[[Scored, Groups], Iterator[tuple[str, str]]] = _every_metric
+    evaluation: Callable[[Scored, Array, str], list[Section]] | None = None
+    comparison: Callable[[Sequence[Leaderboard], bool], Section] | None = None
+
+
+_BY_TASK: dict[type[Task], TaskSections] = {
+    Multiclass: TaskSections(
+        class_figures.held_out_facts, class_figures.evaluation_sections, class_figures.comparison_section
+    ),
+    Multilabel: TaskSections(class_figures.held_out_facts, class_figures.evaluation_sections),
+    Regression: TaskSections(
+        evaluation=regression_figures.evaluation_sections, comparison=regression_figures.comparison_section
+    ),
+}
+
+
+def _sections_of(task: Task) -> TaskSections:
+    return next((sections for kind, sections in _BY_TASK.items() if isinstance(task, kind)), TaskSections())
+
+
+def held_out_section(test: Scored, groups: Groups, how: str) -> Section:
+    facts = list(_sections_of(test.task).held_out(test, groups))
+    return Section(f"Held out: {len(test.truth):,} bags, {how}", [], [], facts=facts)
+
+
+def evaluation_sections(test: Scored, bag_ids: Array, method: str) -> list[Section]:
+    make = _sections_of(test.task).evaluation
+    return [] if make is None else make(test, bag_ids, method)
+
+
+def comparison_sections(leaderboards: Sequence[Leaderboard]) -> Iterator[Section]:
+    """One for each task, of the data sets that have it."""
+    for sections in _BY_TASK.values():
+        own = [each for each in leaderboards if _sections_of(each.evaluation.task) is sections]
+        if sections.comparison is not None:
+            yield sections.comparison(list(filter(_has_predictions, own)), len(leaderboards) > 1)
+
+
+def _has_predictions(leaderboard: Leaderboard) -> bool:
+    results = [entry.result for entry in leaderboard.entries]
+    return bool(results) and all(result.has_predictions for result in results)
