@@ -69,10 +69,15 @@ def test_a_group_is_never_split_inside_a_fit(name, variant, form, held_out_toget
 
 def test_exact_copies_are_never_split_though_nobody_said_so(name, variant, held_out_together):
     bags, y = labelled_bags("binary", count=12)
-    rng = np.random.default_rng(0)
-    build(name, variant).fit([rng.permutation(bag) for bag in bags * 3], np.tile(y, 3))
+    model, rng = build(name, variant).set_params(class_weight={"bee": 3}), np.random.default_rng(0)
+    model.fit(bags, y)
+    without_copies = held_out_together.copy()
+    assert set(without_copies) == {1}
+    held_out_together.clear()
+    model.fit([rng.permutation(bag) for bag in bags * 3], np.tile(y, 3))
     # The papers' equations see every copy. Any other method keeps one.
-    assert set(held_out_together) <= {3 if variant == "paper" else 1}
+    size = 3 if variant == "paper" else 1
+    assert held_out_together == [size] * len(without_copies)
 
 
 def test_copies_of_every_bag_change_nothing(name, variant):

@@ -13,6 +13,7 @@ from superbag.estimators.class_to_bag import family
 from superbag.estimators.kernel import auto, kernel_c2b, kernel_search
 from superbag.estimators.prototypes import Prototypes, PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
+from superbag.solvers import ridge
 
 BOUNDED = ["c2b", "isd", "kernel-c2b", "auto"]
 
@@ -27,14 +28,36 @@ def test_past_the_budget_prototypes_stand_in_and_say_so(name):
     assert (y[table["training_bag"]] == table["label"]).all()
 
 
+@pytest.fixture
+def bags_per_ridge(monkeypatch):
+    """How many bags each ridge regression of the kernel search is fitted on."""
+    counts = []
+
+    def in_the_dual(features, *problem):
+        counts.append(len(features))
+        return ridge.feature_ridge(features, *problem)
+
+    def in_the_primal(blocks, *problem):
+        blocks = list(blocks)
+        counts.append(sum(len(block[0]) for block in blocks))
+        return ridge.streamed_ridge(blocks, *problem)
+
+    monkeypatch.setattr(kernel_search, "feature_ridge", in_the_dual)
+    monkeypatch.setattr(kernel_search, "streamed_ridge", in_the_primal)
+    return counts
+
+
 @pytest.mark.parametrize("most_dual_bags", [100, 1000], ids=["primal", "dual"])
 @pytest.mark.parametrize("name", ["kernel-c2b", "auto"])
-def test_many_bags_are_searched_on_a_sample_and_fitted_whole(name, most_dual_bags, monkeypatch):
+def test_many_bags_are_searched_on_a_sample_and_fitted_whole(
+    name, most_dual_bags, bags_per_ridge, monkeypatch
+):
     monkeypatch.setattr(kernel_search, "_JUDGED_BAGS", 60)
     monkeypatch.setattr(kernel_search, "_BAGS_PER_BLOCK", 64)
     for module in (kernel_search, kernel_c2b, auto):
         monkeypatch.setattr(module, "MOST_DUAL_BAGS", most_dual_bags)
     model = make_method(name).fit(*labelled_bags("multilabel", count=200))
+    assert (bags_per_ridge[0], bags_per_ridge[-1]) == (60, 200)
     assert model.score(*labelled_bags("multilabel", seed=1)) > 0.95
 
 

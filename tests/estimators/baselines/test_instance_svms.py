@@ -9,7 +9,7 @@ from toy import labelled_bags, random_bags
 
 from superbag import load_model, make_method, save_model
 from superbag.core.bags import Bags
-from superbag.estimators.baselines import instance_svm, landmarks
+from superbag.estimators.baselines import instance_svm, landmarks, tuning
 from superbag.estimators.baselines.mi_svm_instance import offset_for_bags
 from superbag.estimators.baselines.miles import MILES
 from superbag.estimators.prototypes import PrototypeWarning
@@ -112,11 +112,16 @@ def test_it_finds_one_witness_in_ten_from_a_sample_of_the_instances(name, monkey
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_noise_teaches_it_nothing(name):
-    model = make_method(name).fit(random_bags(0, count=40), np.arange(40) % 2)
-    assert auc(np.arange(400) % 2, model.decision_function(random_bags(1, count=400))) == pytest.approx(
-        0.5, abs=0.1
-    )
+def test_on_noise_no_setting_seems_good_to_its_tuning(name, monkeypatch):
+    aucs, selection_error = [], tuning.selection_error
+
+    def watched(scores, Y, weights):
+        aucs.append(auc(Y, scores))
+        return selection_error(scores, Y, weights)
+
+    monkeypatch.setattr(tuning, "selection_error", watched)
+    make_method(name).fit(random_bags(0, count=40), np.arange(40) % 2)
+    assert max(aucs) < 0.75
 
 
 def test_a_rare_class_gets_its_share_of_the_landmarks(rng):

@@ -7,9 +7,11 @@ from sklearn.metrics import balanced_accuracy_score
 
 from superbag import load_model, make_method, save_model
 from superbag.core import training_set
+from superbag.core.targets import per_class
 from superbag.core.validation import check_bags
 from superbag.datasets.planted import make_keywords, make_slides
 from superbag.estimators.kernel import thinning
+from superbag.estimators.super_bags import SuperBags
 
 both = pytest.mark.parametrize("name", ["witness", "auto"])
 NEEDLE = 17  # its place in a bag
@@ -35,8 +37,7 @@ def test_one_instance_in_a_bag_is_found_whichever_class_has_it(name, classes, th
     model = make_method(name).fit(bags, np.array(classes)[y])
     assert model.score(new, np.array(classes)[truth]) > 0.95
     for scores in model.instance_scores(new[truth == 1]):
-        per_class = np.column_stack([-scores, scores]) if scores.ndim == 1 else scores
-        assert per_class[:, model.class_names_.index(classes[1])].argmax() == NEEDLE
+        assert per_class(scores)[:, model.class_names_.index(classes[1])].argmax() == NEEDLE
 
 
 @both
@@ -102,6 +103,7 @@ def test_a_large_set_is_fitted_in_place_and_left_as_it_was(name, monkeypatch):
     when_copied = make_method(name).fit(bags, y).score(*new)
     monkeypatch.setattr(training_set, "_LARGE", 0)
     given = check_bags(bags.copy())
+    assert np.shares_memory(SuperBags.build(given, y).bags.instances, given.instances)
     assert make_method(name).fit(given, y).score(*new) == pytest.approx(when_copied, abs=0.05)
     assert given.instances.flags.writeable
     assert np.array_equal(given.instances, np.concatenate(bags))
