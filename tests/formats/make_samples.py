@@ -1,24 +1,33 @@
-"""Write a small model of every method in today's format, and what each predicts.
+"""Write a small model, and what it predicts, for each method whose stored state is new or has changed.
 
-Released samples are never written again: they prove that users' files still open. So this adds only the
-files that are missing, unless it is given --replace.
+A sample goes into the folder of today's format version. A method that has not changed keeps its earlier one.
+Released samples are never written again: they prove that users' files still open.
 """
 
+import argparse
 import json
+import shutil
 import sys
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
 
 from superbag import make_method, read_bags, save_model
 from superbag.core.bag_data import BagData
+from superbag.core.outputs import MODEL_DOCUMENT
 from superbag.core.validation import check_bags
+from superbag.estimators.model import BagModel
 from superbag.estimators.registry import METHODS, REGRESSORS
 from superbag.persistence.model_file import FORMAT_VERSION
+from superbag.persistence.schema import BY_TAG
 
-FOLDER = Path(__file__).parent / f"version-{FORMAT_VERSION}"
-SOURCES = Path(__file__).parent / "sources"
+HERE = Path(__file__).parent
+FOLDER = HERE / f"version-{FORMAT_VERSION}"
+SOURCES = HERE / "sources"
 CLASSES = np.arange(12) % 3
 LABELS = {
     "classes": np.array(["ash", "birch", "cedar"])[CLASSES],
@@ -31,7 +40,7 @@ SAMPLES = {
     "m3i.binary": ("m3i", "calibrated", "binary"),
     "kernel-c2b.multilabel": ("kernel-c2b", "calibrated", "multilabel"),
 }
-# Models with a class weight and a cut: the method, and its threshold for "ash".
+# Models with a class weight and a threshold: the method, and its threshold for "ash".
 WEIGHTED_SAMPLES = {
     "weighted.kernel-c2b": ("kernel-c2b", 0.05),
     "weighted.citation-knn": ("citation-knn", -0.4),
@@ -57,18 +66,18 @@ def bags_near(classes, seed):
     return [(centres[k] + rng.normal(size=(1 + i % 2, 2))).round(2).tolist() for i, k in enumerate(classes)]
 
 
-def store(stem, model, bags, origin):
-    save_model(model, FOLDER / f"{stem}.superbag")
+def store(path, model, bags, origin):
+    save_model(model, path)
     expected = {
         **origin,
         "labels": model.predict(bags).tolist(),
         "scores": model.decision_function(bags).tolist(),
         "class_names": model.class_names_,
     }
-    (FOLDER / f"{stem}.json").write_text(json.dumps(expected) + "\n")
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
-def write_sample(stem, method, variant, labels):
+def write_sample(method, variant, labels, path):
     data = BagData(
         check_bags(bags_near(CLASSES, seed=0)),
         LABELS[labels],
@@ -76,59 +85,163 @@ def write_sample(stem, method, variant, labels):
         label_names=("red", "warm", "blue") if labels == "multilabel" else None,
     )
     bags = bags_near(CLASSES[:4], seed=1)
-    store(stem, make_method(method, variant=variant).fit(data), bags, {"bags": bags})
+    store(path, make_method(method, variant=variant).fit(data), bags, {"bags": bags})
 
 
-def write_weighted_sample(stem, method, threshold):
+def write_weighted_sample(method, threshold, path):
     data = BagData(check_bags(bags_near(CLASSES, seed=0)), LABELS["classes"], np.arange(12).astype(str))
     model = make_method(method, class_weight={"birch": 4}).fit(data, groups=np.arange(12) // 2)
     bags = bags_near(CLASSES[:4], seed=1)
-    store(stem, model.set_cut(positive="ash", threshold=threshold), bags, {"bags": bags})
+    store(path, model.set_cut(positive="ash", threshold=threshold), bags, {"bags": bags})
 
 
-def write_recipe_sample(stem, method, training, options, new):
+def write_recipe_sample(method, training, options, new, path):
     data = read_bags(SOURCES / training, **options)
     model = make_method(method, blocks=data.blocks).fit(data)
-    store(stem, model, read_bags(SOURCES / new, labelled=False, recipe=model.recipe_).bags, {"source": new})
+    store(path, model, read_bags(SOURCES / new, labelled=False, recipe=model.recipe_).bags, {"source": new})
 
 
-def store_regressor(stem, model, bags, origin):
-    save_model(model, FOLDER / f"{stem}.superbag")
+def store_regressor(path, model, bags, origin):
+    save_model(model, path)
     expected = {
         **origin,
         "values": model.predict(bags).tolist(),
         "intervals": model.predict_interval(bags).tolist(),
     }
-    (FOLDER / f"{stem}.json").write_text(json.dumps(expected) + "\n")
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
 
 
-def write_regressor(stem, method):
+def write_regressor(method, path):
     """Two targets, of which one has a gap."""
     bags = bags_near(np.arange(18) % 3, seed=0)
     y = pd.DataFrame(np.array([np.max(bag, axis=0) for bag in bags]), columns=["length", "width"])
     y.loc[0, "width"] = np.nan
     settings = {"n_trees": 10} if method == "pooled-trees" else {}
     new = bags_near(CLASSES[:4], seed=1)
-    store_regressor(stem, make_method(method, task="regression", **settings).fit(bags, y), new, {"bags": new})
+    store_regressor(path, make_method(method, task="regression", **settings).fit(bags, y), new, {"bags": new})
 
 
-def write_molecule_sample(stem, method):
+def write_molecule_sample(method, path):
     """From given conformers: another RDKit may embed other ones."""
     data = read_bags(SOURCES / "molecules.sdf", task="regression", label_columns="carbons")
     model = make_method(method, task="regression").fit(data)
     new = read_bags(SOURCES / "molecules.sdf", labelled=False, recipe=model.recipe_)
-    store_regressor(stem, model, new.bags, {"source": "molecules.sdf"})
+    store_regressor(path, model, new.bags, {"source": "molecules.sdf"})
+
+
+def write_fingerprint_sample(path):
+    """Bags of one instance of counts, on which ``auto`` keeps Tanimoto's kernel."""
+    counts = np.random.default_rng(0).binomial(1, 0.3, size=(44, 1, 64))
+    bags, new = counts[:40], counts[40:].tolist()
+    y = bags[:, 0, :32].sum(axis=1) / bags.sum(axis=(1, 2))
+    model = make_method("auto", task="regression", scale="standard").fit(bags, y)
+    store_regressor(path, model, new, {"bags": new})
+
+
+def with_settings(write, samples):
+    return {stem: partial(write, *settings) for stem, settings in samples.items()}
+
+
+# From a sample's name to the function that writes it to a path.
+WRITERS = {
+    **with_settings(write_sample, SAMPLES),
+    **with_settings(write_weighted_sample, WEIGHTED_SAMPLES),
+    **with_settings(write_recipe_sample, RECIPE_SAMPLES),
+    **{f"regression.{name}": partial(write_regressor, name) for name in REGRESSORS},
+    "recipe.molecules": partial(write_molecule_sample, "auto"),
+    "regression.fingerprints": write_fingerprint_sample,
+}
+
+
+def version_of(path):
+    return int(path.parent.name.removeprefix("version-"))
+
+
+def newest_sample(stem):
+    return max(HERE.glob(f"version-*/{stem}.superbag"), key=version_of, default=None)
+
+
+def layouts_in(path):
+    """Of each object in a model file as it was written: its tag, its parameters' names and its state's."""
+    layouts = set()
+
+    def note(value):
+        if "state" in value and "type" in value:
+            layouts.add((value["type"], frozenset(value.get("parameters", ())), frozenset(value["state"])))
+        return value
+
+    with ZipFile(path) as archive:
+        json.loads(archive.read(MODEL_DOCUMENT), object_hook=note)
+    return layouts
+
+
+def current_layouts():
+    """The same for every class in the schema, as it would be written today."""
+    return {
+        (tag, frozenset(parameters_of(stored)), frozenset(stored.state)) for tag, stored in BY_TAG.items()
+    }
+
+
+def parameters_of(stored):
+    if not stored.is_estimator:
+        return ()
+    return ["steps"] if issubclass(stored.kind, BagModel) else stored.kind().get_params(deep=False)
+
+
+def why_outdated(stem):
+    """None if every object in its newest sample is stored as it would be today."""
+    if (path := newest_sample(stem)) is None:
+        return "it has no sample"
+    if not (layouts := layouts_in(path)):
+        return "its sample is of version 1, which stored no named state"
+    if changed := sorted({tag for tag, _, _ in layouts - current_layouts()}):
+        return f"{', '.join(changed)} changed since version {version_of(path)}"
+    return None
+
+
+def tags_without_a_sample():
+    """The classes that no newest sample holds as they are today."""
+    held = set().union(*(layouts_in(path) for path in map(newest_sample, WRITERS) if path))
+    return {tag for tag, _, _ in current_layouts() - held}
+
+
+def why_needed(stem, fresh):
+    """None if the newest sample can stand for the model file ``fresh``."""
+    if reason := why_outdated(stem):
+        return reason
+    # Which learners a blend keeps depends on rounding, so a class that another sample holds is no reason.
+    if added := sorted({tag for tag, _, _ in layouts_in(fresh)} & tags_without_a_sample()):
+        return f"it now holds {', '.join(added)}"
+    return None
+
+
+def update(stem, *, is_named, replace):
+    with TemporaryDirectory() as temporary:
+        fresh = Path(temporary) / f"{stem}.superbag"
+        WRITERS[stem](fresh)
+        if (reason := "it was named" if is_named else why_needed(stem, fresh)) is None:
+            return
+        if (FOLDER / fresh.name).exists() and not replace:
+            sys.exit(
+                f"{stem} needs a new sample: {reason}. But {FOLDER.name} has one. Raise FORMAT_VERSION, or "
+                "give --replace if that version was never released."
+            )
+        FOLDER.mkdir(exist_ok=True)
+        for file in (fresh, fresh.with_suffix(".json")):
+            shutil.copyfile(file, FOLDER / file.name)
+    print(f"Wrote {FOLDER.name}/{stem}: {reason}.")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", help="write just these, as when only the state's meaning changed")
+    parser.add_argument("--replace", action="store_true", help="overwrite samples of an unreleased version")
+    options = parser.parse_args()
+    if unknown := sorted(set(options.names) - WRITERS.keys()):
+        parser.error(f"There is no sample {unknown[0]!r}. Choose from: {', '.join(WRITERS)}.")
+    for stem in options.names or WRITERS:
+        update(stem, is_named=bool(options.names), replace=options.replace)
 
 
 if __name__ == "__main__":
-    writers = {
-        write_sample: SAMPLES,
-        write_weighted_sample: WEIGHTED_SAMPLES,
-        write_recipe_sample: RECIPE_SAMPLES,
-        write_regressor: {f"regression.{name}": (name,) for name in REGRESSORS},
-        write_molecule_sample: {"recipe.molecules": ("auto",)},
-    }
-    for write, samples in writers.items():
-        for stem, settings in samples.items():
-            if "--replace" in sys.argv or not (FOLDER / f"{stem}.superbag").exists():
-                write(stem, *settings)
+    main()
