@@ -16,18 +16,28 @@ from superbag.core.resources import memory_left
 from superbag.core.validation import check_bags
 from superbag.distances import fused_kernel, nearest_table, table
 
+# A function for each kind of damage, so that one process serves them all.
 PROGRAM = """
 from superbag.core.compiling import compiled
 
 @compiled()
-def double(x):
+def empty_index(x):
     return 2 * x
 
-print(double(21), sum(double.stats.cache_hits.values()))
+@compiled()
+def truncated_code(x):
+    return 2 * x
+
+@compiled()
+def wrong_code(x):
+    return 2 * x
+
+for double in (empty_index, truncated_code, wrong_code):
+    print(double(21), sum(double.stats.cache_hits.values()))
 """
 # File permissions would not stop root, who runs the tests in many containers.
 WITHOUT_WRITABLE_FOLDERS = """
-import importlib.util, pkgutil
+import importlib, pathlib, re
 from numba.core import caching
 
 def refuse(_):
@@ -35,14 +45,15 @@ def refuse(_):
 
 caching._CacheLocator.ensure_cache_path = refuse
 import superbag
-for module in pkgutil.walk_packages(superbag.__path__, "superbag."):
-    if ".torch_" not in module.name or importlib.util.find_spec("torch"):
-        importlib.import_module(module.name)
+package = pathlib.Path(superbag.__file__).parent
+for path in package.rglob("*.py"):
+    if re.search("numba|core.compiling", path.read_text(encoding="utf-8")):
+        importlib.import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
 assert superbag.core.compiling.compiled()(lambda x: 2 * x)(21) == 42
 """
 
 
-def test_everything_imports_and_compiles_where_no_folder_can_be_written():
+def test_compiled_code_imports_and_runs_where_no_folder_can_be_written():
     subprocess.run([sys.executable, "-c", WITHOUT_WRITABLE_FOLDERS], check=True)
 
 
@@ -51,27 +62,27 @@ def with_a_zeroed_block(content):
     return content[:start] + bytes(512) + content[start + 512 :]
 
 
-@pytest.mark.parametrize(
-    ("files", "damage"),
-    [
-        ("*.nbi", lambda _: b""),
-        ("*.nbc", lambda content: content[:100]),
-        ("*.nbc", with_a_zeroed_block),
-    ],
-    ids=["empty index", "cut code", "wrong code"],
-)
-def test_a_damaged_cache_is_mended(files, damage, tmp_path):
+DAMAGES = {
+    "*empty_index*.nbi": lambda _: b"",
+    "*truncated_code*.nbc": lambda content: content[:100],
+    "*wrong_code*.nbc": with_a_zeroed_block,
+}
+
+
+def test_a_damaged_cache_is_mended(tmp_path):
     (tmp_path / "program.py").write_text(PROGRAM)
 
-    def answer_and_cache_hits():
+    def results_and_cache_hits():
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-        return subprocess.check_output([sys.executable, tmp_path / "program.py"], env=environment, text=True)
+        command = [sys.executable, tmp_path / "program.py"]
+        return subprocess.check_output(command, env=environment, text=True).splitlines()
 
-    assert answer_and_cache_hits() == "42 0\n"
-    (file,) = tmp_path.rglob(files)
-    file.write_bytes(damage(file.read_bytes()))
-    assert answer_and_cache_hits() == "42 0\n"
-    assert answer_and_cache_hits() == "42 1\n"
+    assert results_and_cache_hits() == ["42 0"] * 3
+    for pattern, damage in DAMAGES.items():
+        (file,) = tmp_path.rglob(pattern)
+        file.write_bytes(damage(file.read_bytes()))
+    assert results_and_cache_hits() == ["42 0"] * 3
+    assert results_and_cache_hits() == ["42 1"] * 3
 
 
 @pytest.mark.parametrize("fault", ["import", "build"])

@@ -3,24 +3,45 @@
 import warnings
 
 import numpy as np
+import pytest
 
 from superbag import make_method
-from superbag.estimators.registry import BOTH, METHODS
+from superbag.estimators.registry import METHODS
 
-CASES = [(name, variant) for name, method in METHODS.items() for variant in BOTH[method.group != "family" :]]
+CASES = [(name, "calibrated") for name in METHODS]
+CASES += [(name, "paper") for name, method in METHODS.items() if method.group == "family"]
+# For what the base class does for all methods: one for each way in which it hands on bags and weights.
+REPRESENTATIVES = [
+    ("c2b", "calibrated"),  # weights enter the loss, and scores are logits
+    ("c2b", "paper"),  # every copy counts
+    ("kernel-c2b", "calibrated"),  # class weights multiply the odds
+    ("citation-knn", "calibrated"),  # weights enter the votes, and scores are no logits
+    ("b2c", "calibrated"),  # weights only move the scores, by offsets from inner folds
+]
 
 
-def build(name, variant):
-    """The bare estimator, with short searches."""
-    estimator = make_method(name, variant=variant)["estimator"]
+def on(cases):
+    return pytest.mark.parametrize(("name", "variant"), cases)
+
+
+def short_searches(name, variant="calibrated"):
+    """The parameters that make a method quick. It still has something to choose from."""
+    parameters = make_method(name, variant=variant)["estimator"].get_params()
     quick = {"cv": 2, "gamma": [0.1, 10], "weight_C": 1, "metric_C": 10, "n_trees": 50}
     if name == "mimlboost":
         quick |= {"n_landmarks": 32, "n_rounds": 8}
+    if name in ("dd-svm", "mimlsvm", "mimlsvm+", "migraph", "pooled-svm"):
+        quick |= {"C": [1, 30], "width": [1, 0.25]}
     if METHODS[name].needs_torch:
         quick |= {"cv": 4, "n_restarts": 2, "max_epochs": 12, "batch_size": 16, "learning_rate": 0.01}
     if name in ("c2b-m", "c2b-sc", "m3i") and variant == "paper":
         quick["max_iter"] = 30
-    return estimator.set_params(**{key: quick[key] for key in quick.keys() & estimator.get_params().keys()})
+    return {key: value for key, value in quick.items() if key in parameters}
+
+
+def build(name, variant):
+    """The bare estimator, with short searches."""
+    return make_method(name, variant=variant, **short_searches(name, variant))["estimator"]
 
 
 def odd_bags(like):

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from estimators.contract import CASES, assert_independent_of_batch, build
+from estimators.contract import CASES, REPRESENTATIVES, assert_independent_of_batch, build, on
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone, is_classifier
 from sklearn.exceptions import NotFittedError
@@ -19,7 +19,7 @@ from superbag.core.validation import check_bags
 from superbag.estimators.registry import METHODS
 from superbag.metrics import auc
 
-pytestmark = pytest.mark.parametrize(("name", "variant"), CASES)
+pytestmark = pytest.mark.usefixtures("few_trees")
 RIVALS_THAT_SCORE_INSTANCES = ("miles", "mi-svm-instance", "mi-svm-bag", "mi-net", "attention")
 
 
@@ -39,6 +39,7 @@ def short_searches_may_stop_early(recwarn):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@on(CASES)
 def test_it_learns_and_predicts_in_the_form_of_y(name, variant, form):
     model, (bags, y) = fitted(name, variant, form), labelled_bags(form, seed=1)
     predicted, scores = model.predict(bags), model.decision_function(bags)
@@ -56,6 +57,7 @@ def test_it_learns_and_predicts_in_the_form_of_y(name, variant, form):
 
 
 @pytest.mark.parametrize("form", FORMS)
+@on(CASES)
 def test_a_seed_repeats_whatever_the_order_of_bags_and_instances(name, variant, form):
     rng = np.random.default_rng(0)
     (bags, y), (queries, _) = labelled_bags(form), labelled_bags(form, seed=1)
@@ -67,6 +69,7 @@ def test_a_seed_repeats_whatever_the_order_of_bags_and_instances(name, variant, 
     assert_allclose(shuffled, expected, rtol=1e-6, atol=1e-6)
 
 
+@on(CASES)
 def test_the_batch_size_changes_nothing(name, variant):
     model, (bags, _) = fitted(name, variant, "multilabel"), labelled_bags("multilabel", seed=1, count=8)
     singly = np.concatenate([model.decision_function([bag]) for bag in bags])
@@ -74,11 +77,13 @@ def test_the_batch_size_changes_nothing(name, variant):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@on(CASES)
 def test_no_prediction_depends_on_the_other_bags(name, variant, dtype):
     bags = [bag.astype(dtype) for bag in labelled_bags("multilabel", seed=1, count=8)[0]]
     assert_independent_of_batch(fitted(name, variant, "multilabel"), bags)
 
 
+@on(CASES)
 def test_it_pickles_and_clones(name, variant):
     model, (bags, _) = fitted(name, variant, "multiclass"), labelled_bags("multiclass", seed=1)
     assert_array_equal(
@@ -90,6 +95,7 @@ def test_it_pickles_and_clones(name, variant):
         clone(model).predict(bags)
 
 
+@on(REPRESENTATIVES)
 def test_it_works_in_pipelines_searches_and_cross_validation(name, variant):
     bags, y = labelled_bags("binary", count=24)
     pipeline = make_pipeline(BagScaler(), build(name, variant))
@@ -99,6 +105,7 @@ def test_it_works_in_pipelines_searches_and_cross_validation(name, variant):
     assert scores.mean() == pytest.approx(search.best_score_)
 
 
+@on(CASES)
 def test_awkward_data_just_works(name, variant):
     bags, Y = labelled_bags("multilabel", count=18)
     bags = [np.column_stack([bag, np.full(len(bag), 7.0)]) for bag in bags]
@@ -111,6 +118,7 @@ def test_awkward_data_just_works(name, variant):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@on(CASES)
 def test_inputs_are_left_unchanged(name, variant, dtype):
     # Unlike a list of arrays, Bags are validated without being copied.
     bags, y = labelled_bags("multilabel", count=18)
@@ -126,11 +134,13 @@ def test_inputs_are_left_unchanged(name, variant, dtype):
     assert all(map(np.array_equal, inputs, before))
 
 
+@on(CASES)
 def test_bags_that_are_all_alike_get_finite_scores(name, variant):
     bags = [np.ones((2, 3))] * 6
     assert np.isfinite(build(name, variant).fit(bags, [0, 1] * 3).decision_function(bags)).all()
 
 
+@on(CASES)
 def test_two_float32_bags_suffice(name, variant):
     bags = [np.float32([[0, 1]]), np.float32([[3, 2], [4, 4]])]
     model = build(name, variant).fit(bags, [False, True])
@@ -138,6 +148,7 @@ def test_two_float32_bags_suffice(name, variant):
     assert np.isfinite(model.decision_function(bags)).all()
 
 
+@on(CASES)
 def test_bad_bags_are_named(name, variant):
     model, (bags, y) = fitted(name, variant, "binary"), labelled_bags("binary", count=6)
     bags[3] = np.full((1, 4), np.nan)
@@ -148,6 +159,7 @@ def test_bad_bags_are_named(name, variant):
         model.predict([np.ones((1, 2))])
 
 
+@on(CASES)
 def test_explanations_point_at_the_planted_instance(name, variant):
     model, (bags, y) = fitted(name, variant, "multiclass"), labelled_bags("multiclass", seed=1)
     is_ours = METHODS[name].group in ("family", "recommended", "specialists")

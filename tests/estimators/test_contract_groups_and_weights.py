@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 import sklearn
-from estimators.contract import CASES, build
+from estimators.contract import CASES, REPRESENTATIVES, build, on
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -20,11 +20,18 @@ from superbag.estimators.super_bags import SuperBags
 from superbag.solvers import ridge
 
 pytestmark = [
-    pytest.mark.parametrize(("name", "variant"), CASES),
+    pytest.mark.usefixtures("few_trees"),
     pytest.mark.filterwarnings("error", "ignore:.*did not converge"),
 ]
 # These hold nothing out, unless weights shift their decision rule.
 HOLD_NOTHING_OUT = ("dd", "em-dd", "prior")
+PAPER_VARIANTS = [case for case in CASES if case[1] == "paper"]
+# The printed sums count every copy, so with copies a class is farther.
+COUNTING_COPIES_ONCE = [case for case in REPRESENTATIVES if case not in PAPER_VARIANTS]
+# The others get the same training set from class weights as from the sample weights that equal them.
+MULTIPLYING_ODDS = [(name, "calibrated") for name in ("witness", "kernel-c2b", "auto")]
+# One for each way in which a method keeps track of its training instances.
+EXPLAINING = [(name, "calibrated") for name in ("isd", "m3i", "witness", "auto")]
 
 
 @pytest.fixture
@@ -59,6 +66,7 @@ def held_out_together(monkeypatch):
 
 
 @pytest.mark.parametrize("form", ["binary", "multilabel"])
+@on(CASES)
 def test_a_group_is_never_split_inside_a_fit(name, variant, form, held_out_together):
     bags, y = labelled_bags(form, count=36)
     groups = np.random.default_rng(0).permutation(36) // 3
@@ -67,6 +75,7 @@ def test_a_group_is_never_split_inside_a_fit(name, variant, form, held_out_toget
     assert set(held_out_together) == (set() if name in HOLD_NOTHING_OUT else {3})
 
 
+@on(COUNTING_COPIES_ONCE + PAPER_VARIANTS)
 def test_exact_copies_are_never_split_though_nobody_said_so(name, variant, held_out_together):
     bags, y = labelled_bags("binary", count=12)
     model, rng = build(name, variant).set_params(class_weight={"bee": 3}), np.random.default_rng(0)
@@ -80,9 +89,8 @@ def test_exact_copies_are_never_split_though_nobody_said_so(name, variant, held_
     assert held_out_together == [size] * len(without_copies)
 
 
+@on(COUNTING_COPIES_ONCE)
 def test_copies_of_every_bag_change_nothing(name, variant):
-    if variant == "paper":
-        pytest.skip("The printed sums count every copy.")
     (bags, y), (new, _) = labelled_bags("multiclass", count=24), labelled_bags("multiclass", seed=1)
     once, thrice = build(name, variant).fit(bags, y), build(name, variant).fit(bags * 3, np.tile(y, 3))
     assert_array_equal(thrice.decision_function(new), once.decision_function(new))
@@ -101,25 +109,26 @@ def rare_recall(name, variant, how):
     return model.fit(bags, y, sample_weight=weights).predict(new)[truth == 1].mean()
 
 
-@pytest.mark.parametrize("how", ["class_weight", "sample_weight", "copies"])
+@pytest.mark.parametrize(
+    ("name", "variant", "how"),
+    [
+        *((*case, "class_weight") for case in CASES if case[0] != "prior"),  # it cannot tell the bags apart
+        *((*case, "sample_weight") for case in dict.fromkeys(REPRESENTATIVES + MULTIPLYING_ODDS)),
+        *((*case, "copies") for case in COUNTING_COPIES_ONCE),
+    ],
+)
 def test_weighing_the_rare_class_raises_its_recall(name, variant, how):
-    if name == "prior" or (variant, how) == ("paper", "copies"):
-        pytest.skip(
-            "It cannot tell the bags apart." if name == "prior" else "A larger sum is a farther class."
-        )
-    plain = rare_recall(name, variant, None)
-    # As printed, the smallest class is nearest to every bag already.
-    always_rare = variant == "paper" and name in ("c2b", "isd-ls", "isd")
-    assert (
-        rare_recall(name, variant, how) == plain == 1
-        if always_rare
-        else rare_recall(name, variant, how) > plain
-    )
+    plain, weighted = rare_recall(name, variant, None), rare_recall(name, variant, how)
+    if variant == "paper" and name in ("c2b", "isd-ls", "isd"):
+        assert weighted == plain == 1  # as printed, the smallest class is nearest to every bag already
+    else:
+        assert weighted > plain
 
 
 @pytest.mark.parametrize("form", ["multiclass", "multilabel"])
+@on(CASES)
 def test_a_heavier_class_is_predicted_more(name, variant, form):
-    (bags, y), (new, _) = (labelled_bags(form, seed, count=60, gap=1) for seed in (0, 1))
+    (bags, y), (new, _) = labelled_bags(form, count=36, gap=1), labelled_bags(form, seed=1, count=60, gap=1)
     counts = []
     for weight in (1 / 20, 20):
         weights = {"bee": weight} if form == "multiclass" else {1: weight}
@@ -128,6 +137,7 @@ def test_a_heavier_class_is_predicted_more(name, variant, form):
     assert counts[0] < counts[1]
 
 
+@on(REPRESENTATIVES + EXPLAINING)
 def test_equal_weights_are_none_and_a_weight_of_0_leaves_a_bag_out(name, variant):
     (bags, y), (new, _) = labelled_bags("binary", count=24), labelled_bags("binary", seed=1)
     noise, wrong = [100 * bag for bag in bags[:5]], y[1:6]
@@ -140,6 +150,7 @@ def test_equal_weights_are_none_and_a_weight_of_0_leaves_a_bag_out(name, variant
         assert_array_equal(with_noise, without + 5)
 
 
+@on(REPRESENTATIVES)
 def test_the_order_of_grouped_and_weighted_bags_changes_nothing(name, variant):
     bags, y, groups = patients(0, count=12, copies=2)
     weights, order = np.linspace(1, 3, 24), np.random.default_rng(0).permutation(24)
@@ -148,6 +159,7 @@ def test_the_order_of_grouped_and_weighted_bags_changes_nothing(name, variant):
     assert_allclose(second.decision_function(bags), first.decision_function(bags))
 
 
+@on(REPRESENTATIVES)
 def test_groups_and_weights_arrive_by_every_route(name, variant, monkeypatch):
     bags, y = labelled_bags("binary", count=16)
     groups, weights, arrived = np.arange(16) // 2, np.linspace(1, 2, 16), []

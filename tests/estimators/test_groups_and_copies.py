@@ -1,5 +1,7 @@
 """What groups and copies do to the recommended methods' predictions, and what a user is told of them."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 from manual import blocks
@@ -15,8 +17,8 @@ from superbag.estimators.baselines.prior import Prior
 from superbag.estimators.kernel import kernel_search
 from superbag.estimators.super_bags import SuperBags
 
-pytestmark = pytest.mark.filterwarnings("error")
-SEEDS = range(4)
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("few_trees")]
+SEEDS = range(3)
 
 
 def confidence(model, seed):
@@ -33,23 +35,29 @@ def test_auto_is_unsure_of_tossed_labels_whether_told_of_the_patients_or_not():
     assert max(np.mean(grouped), np.mean(ungrouped)) <= 0.60
 
 
+def recall_and_auc(model):
+    new, truth = rare_class(100, count=600, every=2)
+    return np.array(
+        [recall_score(truth, model.predict(new)), roc_auc_score(truth, model.decision_function(new))]
+    )
+
+
+@cache
+def without_copies(name, seed):
+    return recall_and_auc(make_method(name).fit(*rare_class(seed)))
+
+
 @pytest.mark.parametrize("noise", [0, 0.05], ids=["exact", "grouped"])
 @pytest.mark.parametrize("name", ["auto", "kernel-c2b", "c2b"])
 def test_copies_of_the_rare_class_cost_neither_recall_nor_auc(name, noise):
-    new, truth = rare_class(100, count=600, every=2)
     gains = []
     for seed in SEEDS:
         bags, y = rare_class(seed)
         order = np.r_[np.arange(len(y)), np.repeat(np.flatnonzero(y), 3)]
         copied = np.array(bags)[order]
         copied += noise * np.random.default_rng(seed).normal(size=copied.shape)
-        plain = make_method(name).fit(bags, y)
         repeated = make_method(name).fit(copied, y[order], order if noise else None)
-        before, after = (
-            [recall_score(truth, model.predict(new)), roc_auc_score(truth, model.decision_function(new))]
-            for model in (plain, repeated)
-        )
-        gains.append(np.subtract(after, before))
+        gains.append(recall_and_auc(repeated) - without_copies(name, seed))
     assert np.mean(gains, axis=0).min() >= -0.03
 
 

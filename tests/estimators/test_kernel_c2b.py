@@ -15,6 +15,7 @@ from superbag.estimators.kernel.similarities import Comparison
 from superbag.solvers.forest import Forest
 from superbag.solvers.ridge import Rows, feature_ridge, streamed_ridge
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 RECOMMENDED = ["kernel-c2b", "auto"]
 
 

@@ -15,6 +15,7 @@ from superbag.estimators.prototypes import Prototypes, PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers import ridge
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 BOUNDED = ["c2b", "isd", "kernel-c2b", "auto"]
 
 

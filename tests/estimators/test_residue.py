@@ -2,13 +2,14 @@
 
 import numpy as np
 import pytest
+from estimators.contract import short_searches
 from toy import labelled_bags
 
 from superbag import make_method, read_bags
 from superbag.core.residue import residue_columns
 from superbag.core.validation import check_bags
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("few_trees")]
 BAGS, Y = labelled_bags("binary")
 NEW = labelled_bags("binary", seed=1)[0]
 
@@ -36,28 +37,21 @@ def widened(bags, make, seed=0):
 
 @pytest.mark.parametrize("kind", RESIDUES)
 def test_each_kind_is_found(kind):
-    assert residue_columns(check_bags(widened(BAGS, RESIDUES[kind])), (Y == "ant")[:, None]).tolist() == [
-        4,
-        5,
-        6,
-        7,
-        8,
-    ]
+    found = residue_columns(check_bags(widened(BAGS, RESIDUES[kind])), (Y == "ant")[:, None])
+    assert found.tolist() == [4, 5, 6, 7, 8]
 
 
-@pytest.mark.parametrize("kind", ["float64", "of any bits"])
 @pytest.mark.parametrize("name", ["auto", "kernel-c2b", "c2b", "pooled-trees"])
-def test_it_counts_as_constant_though_new_bags_have_more_of_it(name, kind):
+def test_it_counts_as_constant_though_new_bags_have_more_of_it(name):
     def zeros(shape, rng):
         return np.zeros(shape)
 
-    expected = make_method(name).fit(widened(BAGS, zeros), Y).decision_function(widened(NEW, zeros))
-    found = (
-        make_method(name)
-        .fit(widened(BAGS, RESIDUES[kind]), Y)
-        .decision_function(widened(NEW, RESIDUES["float32"]))
-    )
-    np.testing.assert_allclose(found, expected, atol=0.02)
+    model = make_method(name, **short_searches(name))
+    expected = model.fit(widened(BAGS, zeros), Y).decision_function(widened(NEW, zeros))
+    for kind in ("float64", "of any bits"):
+        model.fit(widened(BAGS, RESIDUES[kind]), Y)
+        found = model.decision_function(widened(NEW, RESIDUES["float32"]))
+        np.testing.assert_allclose(found, expected, atol=0.02, err_msg=kind)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from estimators.contract import short_searches
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -76,7 +77,7 @@ def npy(array):
 @pytest.mark.parametrize("y", [CLASSES == 0, MATRIX], ids=["binary", "multilabel"])
 @pytest.mark.parametrize("name", METHODS)
 def test_every_method_comes_back_the_same(name, y, path):
-    model = make_method(name).fit(BAGS, y)
+    model = make_method(name, **short_searches(name)).fit(BAGS, y)
     loaded = round_trip(model, path)
     for output in ("predict", "decision_function", "predict_proba", "class_distances", "instance_scores"):
         assert hasattr(loaded, output) == hasattr(model["estimator"], output)

@@ -70,21 +70,22 @@ def test_the_gradient_is_that_of_the_equations(network):
         assert np.vdot(tensor.grad.numpy(), direction) == pytest.approx(slope, abs=1e-5)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_saved_model_predicts_where_torch_cannot_be_imported(name, tmp_path):
+def test_a_saved_model_predicts_where_torch_cannot_be_imported(tmp_path):
     bags, y = labelled_bags("binary")
     bags = np.array([bag[:2] for bag in bags])
-    model = quick(name).fit(bags, y)
-    save_model(model, tmp_path / "model.superbag")
-    np.savez(tmp_path / "data.npz", bags, model.decision_function(bags), model.instance_scores(bags))
+    for name in NAMES:
+        model = quick(name).fit(bags, y)
+        save_model(model, tmp_path / f"{name}.superbag")
+        np.savez(tmp_path / f"{name}.npz", bags, model.decision_function(bags), model.instance_scores(bags))
     (tmp_path / "torch.py").write_text("raise ImportError('This hides the real torch.')")
-    program = (
-        "import numpy as np, pytest, superbag\n"
-        "pytest.raises(ImportError, __import__, 'torch')\n"
-        "model, (bags, scores, parts) = superbag.load_model('model.superbag'), np.load('data.npz').values()\n"
-        "np.testing.assert_allclose(model.decision_function(bags), scores)\n"
-        "np.testing.assert_allclose(model.instance_scores(bags), parts)\n"
-    )
+    program = f"""
+import numpy as np, pytest, superbag
+pytest.raises(ImportError, __import__, "torch")
+for name in {NAMES}:
+    model, (bags, scores, parts) = superbag.load_model(name + ".superbag"), np.load(name + ".npz").values()
+    np.testing.assert_allclose(model.decision_function(bags), scores)
+    np.testing.assert_allclose(model.instance_scores(bags), parts)
+"""
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
 
 

@@ -13,6 +13,7 @@ from superbag.datasets.planted import make_keywords, make_slides
 from superbag.estimators.kernel import thinning
 from superbag.estimators.super_bags import SuperBags
 
+pytestmark = pytest.mark.usefixtures("few_trees")
 both = pytest.mark.parametrize("name", ["witness", "auto"])
 NEEDLE = 17  # its place in a bag
 
@@ -74,7 +75,7 @@ def test_a_label_that_all_instances_share_survives_thinning(thinned):
     ],
     ids=["slides", "keywords"],
 )
-def test_auto_puts_its_threshold_where_new_bags_need_it(make):
+def test_auto_puts_its_threshold_where_new_bags_need_it(make, thinned):
     data = make()
     model = make_method("auto").fit(data.bags[:-60], data.y[:-60])
     assert balanced_accuracy_score(data.y[-60:], model.predict(data.bags[-60:])) > 0.9
