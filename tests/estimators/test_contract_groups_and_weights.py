@@ -57,11 +57,15 @@ def held_out_together(monkeypatch):
     def own_group(_, table, rows, Y, group_of, left_out):
         return [np.sum(group_of == group) for group in np.unique(left_out[left_out >= 0])]
 
+    def left_out_of_votes(_, vote, distances):
+        counts = np.isinf(distances).sum(axis=1)
+        return counts[counts > 0]
+
     watch(Groups, "deal", per_group_and_fold)
     watch(Groups, "shuffle", per_group_and_fold)
     watch(ridge, "kernel_ridge", lambda _, gram, targets, alphas, rows, criterion: rows.groups.sizes)
     watch(b2c, "_nearest_by_class", own_group)
-    watch(citation.CitationVote, "_tally", lambda _, vote, distances: set(np.isinf(distances).sum(1)) - {0})
+    watch(citation.CitationVote, "_tally", left_out_of_votes)
     return sizes
 
 

@@ -13,6 +13,7 @@ from superbag.core.validation import check_bags
 from superbag.estimators.kernel.blending import blend, blend_by_family, calibrated_blend
 from superbag.estimators.kernel.similarities import Comparison
 from superbag.solvers.forest import Forest
+from superbag.solvers.logistic import log_loss
 from superbag.solvers.ridge import Rows, feature_ridge, streamed_ridge
 
 pytestmark = pytest.mark.usefixtures("few_trees")
@@ -81,6 +82,14 @@ def test_probabilities_are_calibrated(name, form):
     assert np.allclose(probabilities.sum(axis=1), 1) == (form != "multilabel")
     for band in (probabilities < 0.25, (probabilities > 0.25) & (probabilities < 0.75), probabilities > 0.75):
         assert probabilities[band].mean() == pytest.approx(Y[band].mean(), abs=0.08)
+    logits = model.decision_function(bags).reshape(len(bags), -1)
+    labels = Y[:, 1:] if form == "binary" else Y
+
+    def log_loss_at(factor):
+        return log_loss(factor * logits, labels, form != "multiclass")[0]
+
+    # Most bags lie in the outer bands, whose means hardly show scores that are too sure.
+    assert log_loss_at(1) < min(log_loss_at(0.5), log_loss_at(2))
 
 
 @pytest.mark.parametrize("name", RECOMMENDED)

@@ -49,6 +49,14 @@ def test_explanations_name_training_needles_by_their_place_in_the_input(name, th
     assert (table["training_instance"] == NEEDLE).all()
 
 
+def test_thinned_training_bags_keep_their_needles(thinned):
+    bags, y = needles(0)
+    model = make_method("auto").fit(bags, y)[-1]
+    kept = model._origins[: len(model._models[0].anchors.instances)]
+    assert len(kept) == 32 * len(bags)
+    assert set(kept[kept[:, 1] == NEEDLE, 0]) >= set(np.flatnonzero(y))
+
+
 def test_a_thinning_model_ignores_order_and_survives_its_file(thinned, tmp_path):
     new = needles(1)[0]
     model = make_method("auto").fit(*needles(0))
