@@ -129,8 +129,14 @@ def test_weighing_the_rare_class_raises_its_recall(name, variant, how):
         assert weighted > plain
 
 
-@pytest.mark.parametrize("form", ["multiclass", "multilabel"])
-@on(CASES)
+@pytest.mark.parametrize(
+    ("name", "variant", "form"),
+    [
+        *((*case, "multilabel") for case in CASES),
+        # A method weighs three classes as it weighs two, above. The prior has a rule of its own.
+        *((*case, "multiclass") for case in [*REPRESENTATIVES, ("prior", "calibrated")]),
+    ],
+)
 def test_a_heavier_class_is_predicted_more(name, variant, form):
     (bags, y), (new, _) = labelled_bags(form, count=36, gap=1), labelled_bags(form, seed=1, count=60, gap=1)
     counts = []

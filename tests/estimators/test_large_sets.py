@@ -10,7 +10,7 @@ from superbag import make_method
 from superbag.core.bags import Bags
 from superbag.core.validation import check_bags
 from superbag.estimators.class_to_bag import family
-from superbag.estimators.kernel import auto, kernel_c2b, kernel_search
+from superbag.estimators.kernel import auto, kernel_c2b, kernel_search, thinning
 from superbag.estimators.prototypes import Prototypes, PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers import ridge
@@ -102,10 +102,12 @@ def test_prediction_streams_from_a_memory_map(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", BOUNDED)
-def test_one_bag_of_100_000_instances(name):
+def test_one_bag_of_100_000_instances(name, monkeypatch):
+    monkeypatch.setattr(thinning, "_WORK", 1e9)  # auto then keeps about 5000 of them
     bags, y = labelled_bags("binary", count=20)
     bags[0] = np.resize(bags[0], (100_000, 4)) + np.random.default_rng(0).normal(0, 0.1, (100_000, 4))
     with nullcontext() if name == "auto" else pytest.warns(PrototypeWarning):  # auto thins the bag
         model = make_method(name).fit(bags, y)
+    assert ("instances_per_bag" in model[-1].best_params_) == (name == "auto")
     assert np.isfinite(model.decision_function(bags)).all()
     assert model.score(*labelled_bags("binary", seed=1)) > 0.8

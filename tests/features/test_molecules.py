@@ -100,18 +100,14 @@ def test_a_bad_smiles_is_named_by_its_line_or_left_out(read, smiles, reason, mon
 
 
 def test_impossible_stereocentres_are_let_go_with_a_warning():
+    bridged = [
+        "C[C@]12CC[C@@](N)(CC1)C2.O",
+        "C[C@]12CC[C@](N)(CC1)C2",
+        "C[C@]12C[C@@H](O)[C@](N)(CC1)C2",
+        "C[C@]12C[C@@H](O)[C@@](N)(CC1)C2",
+    ]
     with pytest.warns(UserWarning, match="stereocentres as written"):
-        assert (
-            len(
-                from_smiles(
-                    "C[C@]12CC[C@@](N)(CC1)C2.O",
-                    "C[C@]12CC[C@](N)(CC1)C2",
-                    "C[C@]12C[C@@H](O)[C@](N)(CC1)C2",
-                    "C[C@]12C[C@@H](O)[C@@](N)(CC1)C2",
-                ).bags
-            )
-            == 4
-        )
+        assert len(from_smiles(*bridged).bags) == 4
 
 
 @pytest.mark.parametrize(
