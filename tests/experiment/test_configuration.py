@@ -5,8 +5,8 @@ from superbag import make_method
 from superbag.core.errors import InputError
 from superbag.datasets import DATASETS
 from superbag.pipelines.configuration import Configuration
-from superbag.pipelines.contents import PIPELINES
 from superbag.pipelines.launch import default_conf
+from superbag.pipelines.registry import PIPELINES
 from superbag.reproduction.published import published_on
 
 

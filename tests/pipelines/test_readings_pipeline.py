@@ -9,7 +9,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.validation import check_bags
 from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment.folds import split_bags
-from superbag.pipelines.contents import PIPELINES
+from superbag.pipelines.registry import PIPELINES
 
 pytestmark = pytest.mark.usefixtures("project")
 

@@ -1,7 +1,7 @@
 import pytest
 
 from superbag import pipeline_registry
-from superbag.pipelines.contents import PIPELINES
+from superbag.pipelines.registry import PIPELINES
 
 
 def test_only_the_pipeline_that_is_asked_for_is_built(monkeypatch):

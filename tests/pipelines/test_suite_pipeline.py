@@ -11,8 +11,8 @@ from superbag.core.bags import Bags
 from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment import folds
 from superbag.experiment.evaluation import COLUMNS
-from superbag.pipelines.contents import PIPELINES
 from superbag.pipelines.launch import run_pipeline
+from superbag.pipelines.registry import PIPELINES
 
 
 def one_witness_a_bag():

@@ -6,6 +6,7 @@ import base64
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,13 @@ from kedro.io import AbstractDataset, DatasetError
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
+from superbag.core.files import FilePath
 from superbag.core.writing import atomic_path, write_csv
+from superbag.experiment.provenance import shown_path
 from superbag.experiment.workers import Workers
 from superbag.features.cache import file_digest
-from superbag.pipelines.own_sets import check_read_options, read_own_set
-from superbag.pipelines.stamps import Stamp
+from superbag.pipelines.provenance import Stamp
+from superbag.readers.reading import read_bags
 from superbag.tracking.tracker import Tracker
 
 REPORT_PAGE = "report.html"
@@ -230,3 +233,13 @@ class FileFolder(ReportOutput):
         if page.is_file():
             earlier += _OCCASIONAL_FILES
         return [name for name in earlier if name not in names]
+
+
+def check_read_options(options: Mapping[str, Any], place: str) -> None:
+    if unknown := [name for name in options if name not in (read_bags.__kwdefaults__ or {})]:
+        raise InputError(f"{place}.{unknown[0]}: read_bags has no such option.")
+
+
+def read_own_set(path: FilePath, options: Mapping[str, Any], workers: Workers) -> BagData:
+    with workers.active():
+        return replace(read_bags(path, **options), source=shown_path(path))

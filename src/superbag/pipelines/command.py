@@ -13,7 +13,7 @@ from typing import Any
 from kedro.config import OmegaConfigLoader
 
 from superbag.experiment.provenance import shown_path, without_secrets
-from superbag.pipelines.contents import COMPARE, default_conf
+from superbag.pipelines.registry import COMPARE, default_conf
 
 Key = tuple[str, ...]
 

@@ -24,11 +24,17 @@ from superbag.experiment.workers import Workers
 from superbag.pipelines.catalog_datasets import MlflowExperiment, Output, ReportOutput, refusing
 from superbag.pipelines.command import repeating_command
 from superbag.pipelines.configuration import Configuration
-from superbag.pipelines.contents import COMPARE, DEFAULT, PIPELINES
-from superbag.pipelines.own_sets import compared_sets, declared_sets, is_usable_name
-from superbag.pipelines.preparing import Preparation
-from superbag.pipelines.scope import tracking_entry
-from superbag.pipelines.side_by_side import drafting, own_stages, publish
+from superbag.pipelines.locking import drafting, own_stages, publish
+from superbag.pipelines.namespace import tracking_entry
+from superbag.pipelines.plan import Preparation
+from superbag.pipelines.registry import (
+    COMPARE,
+    DEFAULT,
+    PIPELINES,
+    compared_sets,
+    declared_sets,
+    is_usable_name,
+)
 from superbag.pipelines.stage_datasets import StageOutput, StoredPredictions
 
 

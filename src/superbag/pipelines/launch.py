@@ -14,7 +14,7 @@ from superbag.core.errors import InputError
 from superbag.experiment.importing import collector_paused
 
 with collector_paused():
-    from superbag.pipelines.contents import PIPELINES, default_conf, report_folder
+    from superbag.pipelines.registry import PIPELINES, default_conf, report_folder
 
 
 def run_pipeline(name: str, params: dict[str, Any] | None = None, *, parallel: bool = False) -> Path:

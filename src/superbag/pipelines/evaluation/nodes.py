@@ -13,7 +13,7 @@ from superbag.experiment.folds import Split, as_trained
 from superbag.experiment.leaderboard import Leaderboard
 from superbag.experiment.scoring import scored
 from superbag.experiment.stage_files import Absent
-from superbag.pipelines.scope import Scope
+from superbag.pipelines.namespace import Scope
 from superbag.tracking.tracker import Tracker
 
 

@@ -3,7 +3,7 @@
 from kedro.pipeline import Node, Pipeline
 
 from superbag.pipelines.evaluation.nodes import evaluate
-from superbag.pipelines.scope import LAYERS, Scope, bound, tracking_entry
+from superbag.pipelines.namespace import LAYERS, Scope, bound, tracking_entry
 
 
 def create_pipeline(scope: Scope) -> Pipeline:

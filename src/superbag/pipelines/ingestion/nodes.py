@@ -11,9 +11,9 @@ from superbag.core.files import blaming
 from superbag.datasets import MissingDataError, load_dataset
 from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
+from superbag.pipelines.catalog_datasets import check_read_options, read_own_set
 from superbag.pipelines.configuration import Configuration
-from superbag.pipelines.own_sets import check_read_options, read_own_set
-from superbag.pipelines.scope import Scope
+from superbag.pipelines.namespace import Scope
 from superbag.tasks import targets_of
 
 LEFT_OUT = Absent("")  # by the parameter `only`

@@ -3,9 +3,9 @@
 from kedro.pipeline import Node, Pipeline
 
 from superbag.datasets import DATASETS
-from superbag.pipelines.contents import OWN_DATA
 from superbag.pipelines.ingestion.nodes import check_own_set, load_named_set, read_source
-from superbag.pipelines.scope import LAYERS, Scope, bound, params
+from superbag.pipelines.namespace import LAYERS, Scope, bound, params
+from superbag.pipelines.registry import OWN_DATA
 
 
 def create_pipeline(scope: Scope) -> Pipeline:

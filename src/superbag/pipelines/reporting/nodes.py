@@ -19,8 +19,8 @@ from superbag.experiment.leaderboard import answer, leaderboards_of, overall_ran
 from superbag.experiment.provenance import shown_path
 from superbag.experiment.stage_files import Absent
 from superbag.pipelines.catalog_datasets import FileFolder
-from superbag.pipelines.contents import report_folder
-from superbag.pipelines.scope import Scope
+from superbag.pipelines.namespace import Scope
+from superbag.pipelines.registry import report_folder
 from superbag.report.files import render_report
 from superbag.report.predictions import prediction_table
 from superbag.report.summary import summary_text

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from kedro.pipeline import Node, Pipeline
 
+from superbag.pipelines.namespace import LAYERS, Scope, bound, params, tracking_entry
 from superbag.pipelines.reporting.nodes import assemble, tabulate, write_report
-from superbag.pipelines.scope import LAYERS, Scope, bound, params, tracking_entry
 
 TABLES = ("results", "details", "prediction_table")
 

@@ -10,7 +10,7 @@ from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment.folds import Split, TrainingFolds, read_folds, split_bags, trainable
 from superbag.experiment.stage_files import Absent
 from superbag.pipelines.configuration import Configuration
-from superbag.pipelines.scope import Scope
+from superbag.pipelines.namespace import Scope
 
 
 def make_folds(

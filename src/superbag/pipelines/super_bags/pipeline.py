@@ -2,7 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from superbag.pipelines.scope import LAYERS, Scope, bound, params
+from superbag.pipelines.namespace import LAYERS, Scope, bound, params
 from superbag.pipelines.super_bags.nodes import build_super_bags, make_folds
 
 

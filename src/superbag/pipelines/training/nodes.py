@@ -30,9 +30,9 @@ from superbag.experiment.provenance import without_secrets
 from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
 from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
-from superbag.pipelines.contents import READINGS
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
-from superbag.pipelines.scope import Scope
+from superbag.pipelines.namespace import Scope
+from superbag.pipelines.registry import READINGS
 from superbag.reproduction.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
 from superbag.tasks import CLASSIFICATION
 from superbag.tracking.tracker import Tracker

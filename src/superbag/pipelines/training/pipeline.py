@@ -3,7 +3,7 @@
 from kedro.pipeline import Node, Pipeline
 
 from superbag.estimators.registry import METHODS
-from superbag.pipelines.scope import LAYERS, Scope, bound, method_word, params, tracking_entry
+from superbag.pipelines.namespace import LAYERS, Scope, bound, method_word, params, tracking_entry
 from superbag.pipelines.training.nodes import gather_predictions, train, train_plug_ins
 
 PLUG_INS_WORD = "plug_ins"

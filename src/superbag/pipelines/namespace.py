@@ -10,7 +10,7 @@ from superbag.estimators.registry import NO_VARIANT
 from superbag.experiment.progress import Job
 from superbag.experiment.protocol import Protocol
 from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
-from superbag.pipelines.contents import PIPELINES
+from superbag.pipelines.registry import PIPELINES
 
 
 class Scope(NamedTuple):

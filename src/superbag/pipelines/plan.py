@@ -18,14 +18,14 @@ from superbag.experiment.folds import TrainingFolds
 from superbag.experiment.progress import Job
 from superbag.experiment.protocol import Protocol
 from superbag.experiment.workers import Workers
-from superbag.pipelines import made_from
+from superbag.pipelines import provenance as made_from
 from superbag.pipelines.catalog_datasets import Output, ReportOutput
 from superbag.pipelines.configuration import Configuration
-from superbag.pipelines.contents import COMPARE, OWN_DATA, PIPELINES, report_folder
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
+from superbag.pipelines.namespace import Scope, scopes_of
+from superbag.pipelines.provenance import Stamp
+from superbag.pipelines.registry import COMPARE, OWN_DATA, PIPELINES, report_folder
 from superbag.pipelines.reporting.pipeline import TABLES
-from superbag.pipelines.scope import Scope, scopes_of
-from superbag.pipelines.stamps import Stamp
 from superbag.pipelines.training.nodes import fits_per_fold
 from superbag.pipelines.training.pipeline import OUR_METHODS, PLUG_INS_WORD
 from superbag.tasks import REGRESSION

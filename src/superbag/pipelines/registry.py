@@ -1,6 +1,11 @@
 """Which data sets each pipeline runs, where its parameters are, and where its report goes."""
 
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import superbag
 from superbag.datasets import DATASETS
@@ -10,7 +15,6 @@ from superbag.reproduction.published import BENCHMARKS
 
 COMPARE, OWN_DATA, READINGS = "compare", "own_data", "readings"
 DEFAULT = {"__default__": "digits"}
-
 PIPELINES: dict[str, tuple[str, ...]] = {
     **{name: (name,) for name in DATASETS},
     "benchmark": BENCHMARKS,
@@ -33,3 +37,24 @@ def report_folder(pipeline: str, name: object = None, output: object = None) -> 
     if output is not None:
         return Path(str(output)).expanduser().absolute()
     return Path("data", "08_reporting", pipeline, "" if name is None else str(name)).absolute()
+
+
+def declared_sets(catalog: Mapping[str, Any]) -> list[str]:
+    """The names of the ``BagsDataset`` entries in a catalog's configuration."""
+    return [
+        str(name)
+        for name, entry in catalog.items()
+        if isinstance(entry, Mapping) and str(entry.get("type")).endswith(".BagsDataset")
+    ]
+
+
+def is_usable_name(name: str) -> bool:
+    """It becomes a folder's and a node's, and a public set's would bring that set's published figures."""
+    return re.fullmatch(r"[\w-]+", name) is not None and name not in (*DATASETS, OWN_DATA, "parameters")
+
+
+def compared_sets(catalog: Mapping[str, Any], parameters: Mapping[str, Any]) -> tuple[str, ...]:
+    """What ``compare`` runs on. A file in the parameters comes before the catalog."""
+    if parameters.get("source"):
+        return (OWN_DATA,)
+    return tuple(filter(is_usable_name, declared_sets(catalog))) or (OWN_DATA,)
