@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 from kedro.pipeline import Pipeline
 
 from superbag.pipelines import evaluation, ingestion, reporting, super_bags, training
-from superbag.pipelines.namespace import scopes_of
+from superbag.pipelines.namespace import namespaces_of
 from superbag.pipelines.registry import DEFAULT, PIPELINES
 
 
 def create_pipeline(name: str) -> Pipeline:
     """The five stages, of which the first four run once for each data set."""
-    scopes = scopes_of(name)
+    namespaces = namespaces_of(name)
     stages = (ingestion, super_bags, training, evaluation)
-    by_dataset = [stage.create_pipeline(scope) for scope in scopes for stage in stages]
-    return Pipeline([*by_dataset, reporting.create_pipeline(scopes)])
+    by_dataset = [stage.create_pipeline(namespace) for namespace in namespaces for stage in stages]
+    return Pipeline([*by_dataset, reporting.create_pipeline(namespaces)])
 
 
 class _PipelinesOnDemand(Mapping[str, Pipeline]):

@@ -13,7 +13,7 @@ from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
 from superbag.pipelines.registry import PIPELINES
 
 
-class Scope(NamedTuple):
+class Namespace(NamedTuple):
     """One data set in one pipeline."""
 
     pipeline: str
@@ -36,9 +36,9 @@ class Scope(NamedTuple):
         return Configuration.model_validate(layers).protocol_for(self.pipeline, self.dataset)
 
 
-def scopes_of(pipeline: str) -> list[Scope]:
+def namespaces_of(pipeline: str) -> list[Namespace]:
     datasets = PIPELINES[pipeline]
-    return [Scope(pipeline, dataset, len(datasets) > 1) for dataset in datasets]
+    return [Namespace(pipeline, dataset, len(datasets) > 1) for dataset in datasets]
 
 
 def tracking_entry(pipeline: str) -> str:

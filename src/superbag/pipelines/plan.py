@@ -22,7 +22,7 @@ from superbag.pipelines import provenance as made_from
 from superbag.pipelines.catalog_datasets import Output, ReportOutput
 from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
-from superbag.pipelines.namespace import Scope, scopes_of
+from superbag.pipelines.namespace import Namespace, namespaces_of
 from superbag.pipelines.provenance import Stamp
 from superbag.pipelines.registry import COMPARE, OWN_DATA, PIPELINES, report_folder
 from superbag.pipelines.reporting.pipeline import TABLES
@@ -63,29 +63,29 @@ class Preparation:
     def apply(self) -> None:
         protocols = checked_protocols(self.pipeline, self.configuration)
         metrics = []
-        for scope in scopes_of(self.pipeline):
-            if scope.dataset in protocols:
-                metrics += self._stamp_stages(scope, protocols[scope.dataset])
+        for namespace in namespaces_of(self.pipeline):
+            if namespace.dataset in protocols:
+                metrics += self._stamp_stages(namespace, protocols[namespace.dataset])
             else:
-                self._leave_out(scope)
+                self._leave_out(namespace)
         names = [f"{self.pipeline}.{kind}" for kind in (*TABLES, "report")]
         self._place_report([self.catalog.get(name) for name in names])
         for name in names:
             self._stamp(name, {"data sets": list(protocols), "name": self.configuration.name}, metrics)
 
-    def _stamp_stages(self, scope: Scope, protocol: Protocol) -> list[Stamp]:
-        bags = self._stamp(scope.entry("bags"), self._source(scope, protocol), [])
-        folds = self._stamp(scope.entry("folds"), made_from.folds(self.configuration, protocol), bags)
-        super_bags = self._stamp(scope.entry("super_bags"), {}, folds)
+    def _stamp_stages(self, namespace: Namespace, protocol: Protocol) -> list[Stamp]:
+        bags = self._stamp(namespace.entry("bags"), self._source(namespace, protocol), [])
+        folds = self._stamp(namespace.entry("folds"), made_from.folds(self.configuration, protocol), bags)
+        super_bags = self._stamp(namespace.entry("super_bags"), {}, folds)
         selection = protocol.selection()
         methods = {word: [pair[0]] * (pair in selection) for word, pair in OUR_METHODS.items()}
         trained = []
         for word, names in (methods | {PLUG_INS_WORD: protocol.plug_ins}).items():
-            entry = scope.entry(f"{word}_predictions")
+            entry = namespace.entry(f"{word}_predictions")
             if names:
                 pairs = [OUR_METHODS[word]] if word in OUR_METHODS else [(name, NO_VARIANT) for name in names]
                 self.jobs[entry] = {
-                    scope.job(*pair): protocol.folds * protocol.repeats * fits_per_fold(scope, *pair)
+                    namespace.job(*pair): protocol.folds * protocol.repeats * fits_per_fold(namespace, *pair)
                     for pair in pairs
                 }
                 trained += self._stamp(
@@ -93,25 +93,25 @@ class Preparation:
                 )
             else:
                 self.catalog[entry] = MemoryDataset([])  # no file is written, and an earlier one stays
-        labels = " ".join(Result(scope.dataset, *pair).label for pair in selection)
-        predictions = self._stamp(scope.entry("predictions"), {"methods": labels}, trained)
+        labels = " ".join(Result(namespace.dataset, *pair).label for pair in selection)
+        predictions = self._stamp(namespace.entry("predictions"), {"methods": labels}, trained)
         return self._stamp(
-            scope.entry("metrics"),
+            namespace.entry("metrics"),
             {"headline": protocol.headline, "positive": protocol.positive},
             predictions,
         )
 
-    def _source(self, scope: Scope, protocol: Protocol) -> dict[str, Any]:
-        if scope.dataset in DATASETS:
-            return made_from.named_set(scope.dataset, protocol)
-        if scope.dataset == OWN_DATA:
+    def _source(self, namespace: Namespace, protocol: Protocol) -> dict[str, Any]:
+        if namespace.dataset in DATASETS:
+            return made_from.named_set(namespace.dataset, protocol)
+        if namespace.dataset == OWN_DATA:
             options = dict(self.configuration.source)
             path = options.pop("path", None)
         else:
-            entry = self.catalog[scope.dataset]
+            entry = self.catalog[namespace.dataset]
             entry.workers = Workers(self.configuration.n_jobs, self.configuration.cluster)
             path, options = entry.path, entry.load_args
-        self.read_options[scope.dataset] = dict(options)
+        self.read_options[namespace.dataset] = dict(options)
         if path is not None:
             self._check_report_spares(Path(str(path)).expanduser())
         return made_from.own_set(path, options)
@@ -127,7 +127,7 @@ class Preparation:
         self.outputs.append(output)
         return [output.stamp]
 
-    def _leave_out(self, scope: Scope) -> None:
+    def _leave_out(self, namespace: Namespace) -> None:
         """Its nodes pass on nothing, and its stored outputs stay as they are."""
         nothing = {
             "bags": LEFT_OUT,
@@ -138,9 +138,9 @@ class Preparation:
             **{f"{word}_predictions": [] for word in (*OUR_METHODS, PLUG_INS_WORD)},
         }
         for kind, value in nothing.items():
-            self.catalog[scope.entry(kind)] = MemoryDataset(value)
-        if scope.dataset not in DATASETS:
-            self.catalog[scope.dataset] = MemoryDataset(LEFT_OUT)
+            self.catalog[namespace.entry(kind)] = MemoryDataset(value)
+        if namespace.dataset not in DATASETS:
+            self.catalog[namespace.dataset] = MemoryDataset(LEFT_OUT)
 
     def _place_report(self, outputs: list[Any]) -> None:
         """A report on the user's data, or in a folder of her choice, never overwrites a file."""

@@ -35,7 +35,7 @@ _MOST = 100  # they repeat after that
 REPORT_RUN = "report"
 MEAN_RANK = "mean_rank"
 # Tags. An evaluated run has a place among its rivals, from 1, by its headline metric.
-PLACE, HEADLINE, OVERALL = "place", "headline", "overall"
+RANK, HEADLINE, OVERALL = "place", "headline", "overall"
 
 
 def colour(number: int) -> str:
@@ -100,13 +100,13 @@ class Tracker:
             else:
                 run = self._logged_anew(replace(result, scores=[]), data, one_of_several_sets)
             run.log_scores(result, leaderboard.metric)
-            tags = {"group": self.group, **_place_tags(number, leaderboard.metric)}
+            tags = {"group": self.group, **_rank_tags(number, leaderboard.metric)}
             if entry := verdicts.get(result.label):
                 tags["verdict"] = entry.verdict
                 tags["p_value"] = "" if math.isnan(entry.p_value) else f"{entry.p_value:.3g}"
             run.tag(tags)
             # Also as a metric, since MLflow sorts tags as text.
-            client.log_metric(run.run_id, PLACE, number + 1)
+            client.log_metric(run.run_id, RANK, number + 1)
 
     def log_overall(self, ranks: pd.DataFrame, leaderboards: Sequence[Leaderboard]) -> None:
         """A run per method, with its mean rank and the means of the metrics that it has on every set."""
@@ -121,8 +121,8 @@ class Tracker:
                 metric: sum(spread(result, metric)[0] for result in results) / len(results)
                 for metric in compared_metrics()
             }
-            means |= {MEAN_RANK: own_ranks.mean(), PLACE: number + 1}
-            tags = {OVERALL: "true", "datasets": " ".join(ranks.columns), **_place_tags(number, MEAN_RANK)}
+            means |= {MEAN_RANK: own_ranks.mean(), RANK: number + 1}
+            tags = {OVERALL: "true", "datasets": " ".join(ranks.columns), **_rank_tags(number, MEAN_RANK)}
             with self._run(f"{label}, overall", tags) as run:
                 marked = [result.dataset for result in results if convergence_mark(result)]
                 run.tag({UNCONVERGED: f"{UNCONVERGED} on {', '.join(marked)}" if marked else ""})
@@ -146,7 +146,7 @@ class Tracker:
             run = client.get_run(run_id)
         except MlflowException:  # the predictions were tracked in another store
             return False
-        return run.info.lifecycle_stage == "active" and PLACE not in run.data.tags
+        return run.info.lifecycle_stage == "active" and RANK not in run.data.tags
 
     def _logged_anew(self, result: Result, data: BagData, one_of_several_sets: bool) -> runs.TrackedRun:
         """Stored predictions that are evaluated again get a new run, so that every group stays whole."""
@@ -157,5 +157,5 @@ class Tracker:
         return run
 
 
-def _place_tags(number: int, metric: str) -> dict[str, str]:
-    return {PLACE: str(number + 1), HEADLINE: metric, "mlflow.runColor": colour(number)}
+def _rank_tags(number: int, metric: str) -> dict[str, str]:
+    return {RANK: str(number + 1), HEADLINE: metric, "mlflow.runColor": colour(number)}

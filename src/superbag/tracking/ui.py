@@ -26,7 +26,7 @@ from superbag.experiment.cross_validation import UNCONVERGED
 from superbag.tasks.metrics import compared_metrics, lower_is_better
 from superbag.tracking import database, runs
 from superbag.tracking.runs import is_server, sigterm_raises, tracking_uri
-from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, PLACE, REPORT_RUN
+from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, RANK, REPORT_RUN
 
 _SHARE_KEY = "superbag-latest"
 _CLASSIC = {"workflowType": "machine_learning"}  # not the menus for language models
@@ -85,12 +85,12 @@ def _view(latest: Run, *, any_unconverged: bool) -> dict[str, Any]:
     charted = [name for name in dict.fromkeys([headline, *_CHART_ORDER]) if name in metrics]
     kind = f"tags.{OVERALL} = 'true'" if OVERALL in tags else f"attributes.run_name != '{REPORT_RUN}'"
     # An unconverged fit may have the highest score, but it is not the best.
-    order = PLACE if any_unconverged and PLACE in metrics else headline
+    order = RANK if any_unconverged and RANK in metrics else headline
     shown_tags = ["verdict", *([UNCONVERGED] if any_unconverged else []), "warnings"]
     return {
         "searchFilter": f"tags.`group` = '{tags['group']}' AND {kind}",
         "orderByKey": f"metrics.`{order}`",
-        "orderByAsc": order in (MEAN_RANK, PLACE) or lower_is_better(order),
+        "orderByAsc": order in (MEAN_RANK, RANK) or lower_is_better(order),
         "runsHiddenMode": "SHOW_ALL",
         "selectedColumns": [
             *(f"metrics.`{name}`" for name in charted),

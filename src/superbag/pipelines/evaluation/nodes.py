@@ -13,12 +13,12 @@ from superbag.experiment.folds import Split, as_trained
 from superbag.experiment.leaderboard import Leaderboard
 from superbag.experiment.scoring import scored
 from superbag.experiment.stage_files import Absent
-from superbag.pipelines.namespace import Scope
+from superbag.pipelines.namespace import Namespace
 from superbag.tracking.tracker import Tracker
 
 
 def evaluate(
-    scope: Scope,
+    namespace: Namespace,
     *,
     data: BagData | Absent,
     folds: list[Split],
@@ -27,11 +27,11 @@ def evaluate(
     **layers: Any,
 ) -> pd.DataFrame:
     """Compute every method's metrics on every fold, and log them with its place among the others."""
-    protocol = scope.protocol(layers)
+    protocol = namespace.protocol(layers)
     if isinstance(data, Absent):
-        return long_table([Evaluation(scope.dataset, protocol, None, [], predictions)])
+        return long_table([Evaluation(namespace.dataset, protocol, None, [], predictions)])
     splits = as_trained(data, folds)
     results = [scored(result, data, splits, protocol.positive) for result in predictions]
-    evaluation = Evaluation.of(scope.dataset, protocol, data, splits, results)
-    tracker.log_leaderboard(Leaderboard.of(evaluation), one_of_several_sets=scope.is_one_of_several)
+    evaluation = Evaluation.of(namespace.dataset, protocol, data, splits, results)
+    tracker.log_leaderboard(Leaderboard.of(evaluation), one_of_several_sets=namespace.is_one_of_several)
     return long_table([evaluation])

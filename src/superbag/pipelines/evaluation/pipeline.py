@@ -3,16 +3,18 @@
 from kedro.pipeline import Node, Pipeline
 
 from superbag.pipelines.evaluation.nodes import evaluate
-from superbag.pipelines.namespace import LAYERS, Scope, bound, tracking_entry
+from superbag.pipelines.namespace import LAYERS, Namespace, bound, tracking_entry
 
 
-def create_pipeline(scope: Scope) -> Pipeline:
+def create_pipeline(namespace: Namespace) -> Pipeline:
     inputs = {
-        "data": scope.entry("bags"),
-        "folds": scope.entry("folds"),  # not the super-bags, whose memory is freed when training ends
-        "predictions": scope.entry("predictions"),
-        "tracker": tracking_entry(scope.pipeline),
+        "data": namespace.entry("bags"),
+        "folds": namespace.entry("folds"),  # not the super-bags, whose memory is freed when training ends
+        "predictions": namespace.entry("predictions"),
+        "tracker": tracking_entry(namespace.pipeline),
         **LAYERS,
     }
-    stage = scope.stage("evaluation")
-    return Pipeline([Node(bound(evaluate, scope), inputs, scope.entry("metrics"), name="evaluate", **stage)])
+    stage = namespace.stage("evaluation")
+    return Pipeline(
+        [Node(bound(evaluate, namespace), inputs, namespace.entry("metrics"), name="evaluate", **stage)]
+    )

@@ -13,23 +13,23 @@ from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
 from superbag.pipelines.catalog_datasets import check_read_options, read_own_set
 from superbag.pipelines.configuration import Configuration
-from superbag.pipelines.namespace import Scope
+from superbag.pipelines.namespace import Namespace
 from superbag.tasks import targets_of
 
 LEFT_OUT = Absent("")  # by the parameter `only`
 
 
 def load_named_set(
-    scope: Scope, *, only: Any, download: bool, n_jobs: int, cluster: str | None, **layers: Any
+    namespace: Namespace, *, only: Any, download: bool, n_jobs: int, cluster: str | None, **layers: Any
 ) -> BagData | Absent:
     """Read a public or installed data set, from SUPERBAG_DATA or from a download."""
-    if scope.dataset not in (Configuration(only=only).only or [scope.dataset]):
+    if namespace.dataset not in (Configuration(only=only).only or [namespace.dataset]):
         return LEFT_OUT
-    protocol = scope.protocol(layers)
+    protocol = namespace.protocol(layers)
     try:
         with Workers(n_jobs, cluster).active():
             return load_dataset(
-                scope.dataset, download=download and not protocol.optional, **protocol.options
+                namespace.dataset, download=download and not protocol.optional, **protocol.options
             )
     except MissingDataError as error:
         if protocol.optional:
@@ -49,9 +49,9 @@ def read_source(source: dict[str, Any], n_jobs: int, cluster: str | None) -> Bag
     return read_own_set(path, options, Workers(n_jobs, cluster))
 
 
-def check_own_set(scope: Scope, data: BagData | Absent) -> BagData | Absent:
+def check_own_set(namespace: Namespace, data: BagData | Absent) -> BagData | Absent:
     """Make sure that the bags of a catalog entry have labels."""
     if isinstance(data, Absent):
         return data
-    with blaming(scope.dataset):
+    with blaming(namespace.dataset):
         return replace(data, y=targets_of(data).labels)

@@ -19,7 +19,7 @@ from superbag.experiment.leaderboard import answer, leaderboards_of, overall_ran
 from superbag.experiment.provenance import shown_path
 from superbag.experiment.stage_files import Absent
 from superbag.pipelines.catalog_datasets import FileFolder
-from superbag.pipelines.namespace import Scope
+from superbag.pipelines.namespace import Namespace
 from superbag.pipelines.registry import report_folder
 from superbag.report.files import render_report
 from superbag.report.predictions import prediction_table
@@ -28,7 +28,7 @@ from superbag.tracking.tracker import Tracker
 
 
 def assemble(
-    scope: Scope,
+    namespace: Namespace,
     *,
     data: BagData | Absent,
     folds: list[Split],
@@ -38,11 +38,11 @@ def assemble(
     **layers: Any,
 ) -> Evaluation:
     """Put together what the report says of one data set."""
-    protocol, results = scope.protocol(layers), with_scores(predictions, metrics)
+    protocol, results = namespace.protocol(layers), with_scores(predictions, metrics)
     if isinstance(data, Absent):
-        return Evaluation(scope.dataset, protocol, None, [], results)
+        return Evaluation(namespace.dataset, protocol, None, [], results)
     folds_file = shown_path(folds_from) if folds_from else ""
-    evaluation = Evaluation.of(scope.dataset, protocol, data, as_trained(data, folds), results)
+    evaluation = Evaluation.of(namespace.dataset, protocol, data, as_trained(data, folds), results)
     return replace(evaluation, folds_from=folds_file)
 
 

@@ -10,21 +10,21 @@ from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment.folds import Split, TrainingFolds, read_folds, split_bags, trainable
 from superbag.experiment.stage_files import Absent
 from superbag.pipelines.configuration import Configuration
-from superbag.pipelines.namespace import Scope
+from superbag.pipelines.namespace import Namespace
 
 
 def make_folds(
-    scope: Scope, *, data: BagData | Absent, seed: int, folds_from: str | None, **layers: Any
+    namespace: Namespace, *, data: BagData | Absent, seed: int, folds_from: str | None, **layers: Any
 ) -> list[Split]:
     """Deal the folds that all methods share, or read them from a file."""
     if isinstance(data, Absent):
         return []
-    protocol = scope.protocol(layers)
+    protocol = namespace.protocol(layers)
     protocol.check_fits(data)
-    Configuration.model_validate(layers).check_task(scope.pipeline, scope.dataset, data.task)
+    Configuration.model_validate(layers).check_task(namespace.pipeline, namespace.dataset, data.task)
     if folds_from is not None:
-        return read_folds(Path(folds_from).expanduser(), data, scope.dataset)
-    is_public = isinstance(DATASETS.get(scope.dataset), Dataset)
+        return read_folds(Path(folds_from).expanduser(), data, namespace.dataset)
+    is_public = isinstance(DATASETS.get(namespace.dataset), Dataset)
     return split_bags(
         data, folds=protocol.folds, repeats=protocol.repeats, seed=seed, join_copies=not is_public
     )

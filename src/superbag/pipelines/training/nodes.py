@@ -31,7 +31,7 @@ from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
 from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
 from superbag.pipelines.ingestion.nodes import LEFT_OUT
-from superbag.pipelines.namespace import Scope
+from superbag.pipelines.namespace import Namespace
 from superbag.pipelines.registry import READINGS
 from superbag.reproduction.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
 from superbag.tasks import CLASSIFICATION
@@ -43,7 +43,7 @@ _ONE_AT_A_TIME = threading.Lock()
 
 
 def train(
-    scope: Scope,
+    namespace: Namespace,
     method: str,
     variant: str,
     *,
@@ -56,22 +56,22 @@ def train(
 
     In the pipeline ``readings``, a method as printed is the inner folds' choice, and its readings follow it.
     """
-    with tracker.journal.about(scope.job(method, variant)).to_its_end():
+    with tracker.journal.about(namespace.job(method, variant)).to_its_end():
         return _train(
-            scope, method, variant, data, super_bags, tracker, Configuration.model_validate(parameters)
+            namespace, method, variant, data, super_bags, tracker, Configuration.model_validate(parameters)
         )
 
 
-def fits_per_fold(scope: Scope, method: str, variant: str) -> int:
-    return len(readings_of(method)) if _has_readings(scope, variant) else 1
+def fits_per_fold(namespace: Namespace, method: str, variant: str) -> int:
+    return len(readings_of(method)) if _has_readings(namespace, variant) else 1
 
 
-def _has_readings(scope: Scope, variant: str) -> bool:
-    return scope.pipeline == READINGS and variant == "paper"
+def _has_readings(namespace: Namespace, variant: str) -> bool:
+    return namespace.pipeline == READINGS and variant == "paper"
 
 
 def _train(
-    scope: Scope,
+    namespace: Namespace,
     method: str,
     variant: str,
     data: BagData | Absent,
@@ -79,8 +79,8 @@ def _train(
     tracker: Tracker,
     settings: Configuration,
 ) -> list[Result]:
-    protocol = settings.protocol_for(scope.pipeline, scope.dataset)
-    result = Result(scope.dataset, method, variant)
+    protocol = settings.protocol_for(namespace.pipeline, namespace.dataset)
+    result = Result(namespace.dataset, method, variant)
     task = CLASSIFICATION if isinstance(data, Absent) else data.task
     if data == LEFT_OUT or (method, variant) not in protocol.selection(task):
         return []
@@ -94,25 +94,29 @@ def _train(
         FoldCache(FOLD_CACHE.absolute()),
         settings.resume,
         can_judge_instances(data),
-        tracker.journal.about(scope.job(method, variant)),
+        tracker.journal.about(namespace.job(method, variant)),
     )
     with _ONE_AT_A_TIME:
         is_first = not super_bags.scales
         folds = super_bags.scaled(data, fold_scale(method, protocol))
         if is_first:
-            _note_work_ahead(scope, protocol, data, super_bags, runner, settings.seed)
+            _note_work_ahead(namespace, protocol, data, super_bags, runner, settings.seed)
         estimator = build_estimator(result, protocol, data, settings.seed)
         if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):
             result = replace(result, reason="It has no parameter class_weight, so it was fitted without.")
-        read_options = tracker.read_options.get(scope.dataset, {})
+        read_options = tracker.read_options.get(namespace.dataset, {})
         shown = _shown_protocol(protocol, data, super_bags.splits, read_options, settings.seed)
-        shown |= parameters_of(estimator) | {"dataset": scope.dataset, "method": method, "variant": variant}
-        if is_read := _has_readings(scope, variant):
+        shown |= parameters_of(estimator) | {
+            "dataset": namespace.dataset,
+            "method": method,
+            "variant": variant,
+        }
+        if is_read := _has_readings(namespace, variant):
             shown = {name: value for name, value in shown.items() if name not in CHOICES}
-        with tracker.method_run(result, one_of_several_sets=scope.is_one_of_several) as run:
+        with tracker.method_run(result, one_of_several_sets=namespace.is_one_of_several) as run:
             as_text = {name: str(value) for name, value in without_secrets(shown).items()}
             result = replace(result, run_id=run.run_id, parameters=as_text)
-            run.describe(result.parameters, scope.dataset, data)
+            run.describe(result.parameters, namespace.dataset, data)
             if is_read:
                 readings = _train_readings(result, estimator, data, super_bags, runner)
                 result = chosen_by_inner_folds(result, readings)
@@ -134,20 +138,25 @@ def _shown_protocol(
 
 
 def _note_work_ahead(
-    scope: Scope, protocol: Protocol, data: BagData, super_bags: TrainingFolds, runner: Runner, seed: int
+    namespace: Namespace,
+    protocol: Protocol,
+    data: BagData,
+    super_bags: TrainingFolds,
+    runner: Runner,
+    seed: int,
 ) -> None:
     """Tell the progress bar how many folds each method has on this data set, and how many are stored."""
     possible = protocol.selection(data.task)
     for method, variant in protocol.selection():
-        journal = runner.journal.about(scope.job(method, variant))
+        journal = runner.journal.about(namespace.job(method, variant))
         will_run = (method, variant) in possible and not find_method(method).why_unavailable
         journal.note(
-            COUNTED, len(super_bags.splits) * fits_per_fold(scope, method, variant) if will_run else 0
+            COUNTED, len(super_bags.splits) * fits_per_fold(namespace, method, variant) if will_run else 0
         )
         # Folds are not scaled in another way just to look.
         if will_run and (scale := fold_scale(method, protocol)) in super_bags.scales:
             with suppress(InputError):  # the method's own node reports it
-                estimator = build_estimator(Result(scope.dataset, method, variant), protocol, data, seed)
+                estimator = build_estimator(Result(namespace.dataset, method, variant), protocol, data, seed)
                 journal.note(STORED, runner.count_stored(estimator, super_bags.scaled(data, scale)))
 
 
@@ -171,10 +180,10 @@ def _train_readings(
     ]
 
 
-def train_plug_ins(scope: Scope, **inputs: Any) -> list[Result]:
+def train_plug_ins(namespace: Namespace, **inputs: Any) -> list[Result]:
     """One node serves all the methods that are not ours: parameters can name them, but cannot add nodes."""
-    names = scope.protocol({name: inputs[name] for name in PROTOCOL_LAYERS}).plug_ins
-    return [result for name in names for result in train(scope, name, NO_VARIANT, **inputs)]
+    names = namespace.protocol({name: inputs[name] for name in PROTOCOL_LAYERS}).plug_ins
+    return [result for name in names for result in train(namespace, name, NO_VARIANT, **inputs)]
 
 
 def gather_predictions(*trained: list[Result]) -> list[Result]:

@@ -3,7 +3,7 @@
 from kedro.pipeline import Node, Pipeline
 
 from superbag.estimators.registry import METHODS
-from superbag.pipelines.namespace import LAYERS, Scope, bound, method_word, params, tracking_entry
+from superbag.pipelines.namespace import LAYERS, Namespace, bound, method_word, params, tracking_entry
 from superbag.pipelines.training.nodes import gather_predictions, train, train_plug_ins
 
 PLUG_INS_WORD = "plug_ins"
@@ -15,22 +15,24 @@ OUR_METHODS = {
 }
 
 
-def create_pipeline(scope: Scope) -> Pipeline:
+def create_pipeline(namespace: Namespace) -> Pipeline:
     """Every method has a node, since parameters cannot add one; those not selected return at once."""
-    stage = scope.stage("training")
+    stage = namespace.stage("training")
     inputs = {
-        "data": scope.entry("bags"),
-        "super_bags": scope.entry("super_bags"),
-        "tracker": tracking_entry(scope.pipeline),
+        "data": namespace.entry("bags"),
+        "super_bags": namespace.entry("super_bags"),
+        "tracker": tracking_entry(namespace.pipeline),
         **params("seed", "n_jobs", "cluster", "time_budget", "resume"),
         **LAYERS,
     }
-    functions = {word: bound(train, scope, *pair) for word, pair in OUR_METHODS.items()}
-    functions[PLUG_INS_WORD] = bound(train_plug_ins, scope)
+    functions = {word: bound(train, namespace, *pair) for word, pair in OUR_METHODS.items()}
+    functions[PLUG_INS_WORD] = bound(train_plug_ins, namespace)
     nodes = [
-        Node(function, inputs, scope.entry(f"{word}_predictions"), name=f"train_{word}", **stage)
+        Node(function, inputs, namespace.entry(f"{word}_predictions"), name=f"train_{word}", **stage)
         for word, function in functions.items()
     ]
     trained = [node.outputs[0] for node in nodes]
-    gather = Node(gather_predictions, trained, scope.entry("predictions"), name="gather_predictions", **stage)
+    gather = Node(
+        gather_predictions, trained, namespace.entry("predictions"), name="gather_predictions", **stage
+    )
     return Pipeline([*nodes, gather])
