@@ -14,7 +14,7 @@ from superbag.core.errors import InputError
 from superbag.experiment.progress import Forecast
 from superbag.pipelines.launch import run_pipeline
 from superbag.tracking import runs as tracking
-from superbag.tracking.ui import comparison_page
+from superbag.tracking.ui import latest_pages
 
 pytestmark = pytest.mark.usefixtures("project")
 QUICK = {"methods": "c2b isd-ls prior", "variants": "paper", "n_jobs": 1, "protocol": {"folds": 2}}
@@ -49,7 +49,7 @@ def test_plain_kedro_run_prints_writes_and_tracks():
     assert {"fit_seconds", "predict_seconds"} <= set(run.data.metrics)
     assert {"chosen.width", "data_digest", "seed", "scale"} <= set(run.data.params)
     assert {"version.numpy", "group"} <= set(run.data.tags)
-    assert f"/experiments/{run.info.experiment_id}/" in comparison_page()
+    assert f"/experiments/{run.info.experiment_id}/" in latest_pages().comparison
 
 
 def test_a_mistyped_key_stops_kedro_with_one_message():
@@ -151,7 +151,7 @@ def test_an_unconverged_run_is_marked_and_never_first():
     assert early.data.tags["unconverged"]
     assert early.data.tags["verdict"] != "best"
     assert early.data.tags["place"] == "2"
-    comparison_page()
+    latest_pages()
     client, experiment = tracking.connect(), early.info.experiment_id
     view = json.loads(client.get_experiment(experiment).tags["mlflow.sharedViewState.superbag-latest"])
     order = f"{view['orderByKey']} {'ASC' if view['orderByAsc'] else 'DESC'}"

@@ -20,7 +20,7 @@ from superbag.experiment.provenance import commit
 from superbag.pipelines.launch import run_pipeline
 from superbag.tracking import runs as tracking
 from superbag.tracking.tracker import colour
-from superbag.tracking.ui import comparison_page, serve_ui
+from superbag.tracking.ui import latest_pages, serve_ui
 
 pytestmark = pytest.mark.usefixtures("project")
 QUICK = {"source": {"path": "bags.csv"}, "n_jobs": 1, "protocol": {"folds": 2}, "methods": "prior"}
@@ -56,7 +56,7 @@ def ui():
 def test_without_runs_it_says_so_and_makes_no_database():
     Path("mlflow.db").unlink()
     with pytest.raises(InputError, match="Run a pipeline first"):
-        comparison_page()
+        latest_pages()
     assert not Path("mlflow.db").exists()
 
 
@@ -90,7 +90,7 @@ def test_the_view_is_of_the_latest_run_that_has_scores():
     client = tracking.connect()
     client.create_run(tracking.experiment_id(client, "digits"), tags={"group": "interrupted"})
     experiment = runs("compare")["prior"].info.experiment_id
-    assert comparison_page().startswith(f"#/experiments/{experiment}/")
+    assert latest_pages().comparison.startswith(f"#/experiments/{experiment}/")
     view = json.loads(client.get_experiment(experiment).tags["mlflow.sharedViewState.superbag-latest"])
     assert [run.info.run_name for run in client.search_runs([experiment], view["searchFilter"])] == ["prior"]
 

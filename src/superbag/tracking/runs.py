@@ -144,7 +144,9 @@ class TrackedRun:
     def record(self, result: Result) -> None:
         """Log how the fits went, and any scores, and end the run."""
         self.log_scores(result)
-        problems = [result.reason] * bool(result.reason) + warning_lines(result)
+        problems = warning_lines(result)
+        if result.reason:
+            problems.insert(0, result.reason)
         self.tag(
             {
                 "status": result.status,
@@ -152,7 +154,7 @@ class TrackedRun:
                 UNCONVERGED: convergence_mark(result),
                 "reused_folds": str(result.reused),
                 "warnings": " | ".join(warning_lines(result)),
-                "fit_seconds": "leaves out work reused from another method" * result.reused_work,
+                "fit_seconds": "leaves out work reused from another method" if result.reused_work else "",
                 DESCRIPTION: description(problems, self.command),
             }
         )

@@ -28,32 +28,15 @@ from superbag.experiment.progress import Journal
 from superbag.tasks.metrics import compared_metrics
 from superbag.tracking import runs
 
-_FIRST = (0x1F, 0x66, 0xAD)
-_CHANNEL_LEVELS = range(0x10, 0xF1, 0x1C)
-_DARKEST, _LIGHTEST = 25, 80  # in CIELAB; any other would fade into a dark or a light page
-_MOST = 100  # they repeat after that
 REPORT_RUN = "report"
 MEAN_RANK = "mean_rank"
-# Tags. An evaluated run has a place among its rivals, from 1, by its headline metric.
+# Tags. An evaluated run has a rank among its rivals, from 1, by its headline metric.
 RANK, HEADLINE, OVERALL = "place", "headline", "overall"
-
-
-def colour(number: int) -> str:
-    return _palette()[number % _MOST]
-
-
-@cache
-def _palette() -> list[str]:
-    """Each is as far as can be from all before it, in CIELAB, where distance follows the eye."""
-    candidates = np.array([_FIRST, *product(_CHANNEL_LEVELS, repeat=3)], np.uint8)
-    seen_as = rgb2lab(candidates)
-    is_visible = (seen_as[:, 0] > _DARKEST) & (seen_as[:, 0] < _LIGHTEST)
-    room, palette = np.where(is_visible, np.inf, 0), []
-    for _ in range(_MOST):
-        farthest = room.argmax()
-        palette.append(f"#{candidates[farthest].tobytes().hex()}")
-        room = np.minimum(room, np.linalg.norm(seen_as - seen_as[farthest], axis=1))
-    return palette
+# The colours of the runs, by rank.
+_FIRST_COLOUR = (0x1F, 0x66, 0xAD)
+_CHANNEL_LEVELS = range(0x10, 0xF1, 0x1C)
+_DARKEST, _LIGHTEST = 25, 80  # in CIELAB; any other would fade into a dark or a light page
+_N_COLOURS = 100  # they repeat after that
 
 
 @dataclass(frozen=True)
@@ -87,11 +70,11 @@ class Tracker:
         )
 
     def log_leaderboard(self, leaderboard: Leaderboard, *, one_of_several_sets: bool) -> None:
-        """Add each method's scores and place to the run in which it was fitted."""
+        """Add each method's scores and rank to the run in which it was fitted."""
         client, data = runs.client_of(self.uri), leaderboard.evaluation.data
         assert data is not None
         verdicts = {entry.result.label: entry for entry in leaderboard.entries}
-        # Where no method finished and converged, none takes the first place.
+        # Where no method finished and converged, none takes the first rank.
         for number, result in enumerate(leaderboard.results, start=int(leaderboard.best is None)):
             if result.status == SKIPPED:
                 continue
@@ -159,3 +142,22 @@ class Tracker:
 
 def _rank_tags(number: int, metric: str) -> dict[str, str]:
     return {RANK: str(number + 1), HEADLINE: metric, "mlflow.runColor": colour(number)}
+
+
+def colour(number: int) -> str:
+    """That of the run with this rank, from 0."""
+    return _palette()[number % _N_COLOURS]
+
+
+@cache
+def _palette() -> list[str]:
+    """Each is as far as can be from all before it, in CIELAB, where distance follows the eye."""
+    candidates = np.array([_FIRST_COLOUR, *product(_CHANNEL_LEVELS, repeat=3)], np.uint8)
+    seen_as = rgb2lab(candidates)
+    is_visible = (seen_as[:, 0] > _DARKEST) & (seen_as[:, 0] < _LIGHTEST)
+    room, palette = np.where(is_visible, np.inf, 0), []
+    for _ in range(_N_COLOURS):
+        farthest = room.argmax()
+        palette.append(f"#{candidates[farthest].tobytes().hex()}")
+        room = np.minimum(room, np.linalg.norm(seen_as - seen_as[farthest], axis=1))
+    return palette

@@ -13,6 +13,7 @@ import time
 import webbrowser
 from collections.abc import Sequence
 from contextlib import suppress
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from typing import IO, Any, NamedTuple
 from urllib.parse import quote, urlencode
@@ -25,9 +26,9 @@ from superbag.core.errors import InputError
 from superbag.experiment.cross_validation import UNCONVERGED
 from superbag.tasks.metrics import compared_metrics, lower_is_better
 from superbag.tracking import database, runs
-from superbag.tracking.runs import is_server, sigterm_raises, tracking_uri
 from superbag.tracking.tracker import HEADLINE, MEAN_RANK, OVERALL, RANK, REPORT_RUN
 
+# The view of the latest run.
 _SHARE_KEY = "superbag-latest"
 _CLASSIC = {"workflowType": "machine_learning"}  # not the menus for language models
 _CHARTS = {**_CLASSIC, "compareRunsMode": "CHART"}
@@ -39,7 +40,9 @@ _CHART_ORDER = (
 )
 _CHART_PIXELS = 420
 _MEANS = "Model metrics"  # MLflow's name for the section of the metrics without a prefix
+# The server.
 _SECONDS_BETWEEN_LOOKS = 0.25
+_HEALTH_SECONDS = 2
 _LOG_LINES_SHOWN = 5
 
 
@@ -50,7 +53,38 @@ class Pages(NamedTuple):
     report: str | None
 
 
+def serve_ui(host: str, port: int, open_browser: bool) -> None:
+    """Serve the runs until interrupted. A remote tracking server has its own interface, which is opened."""
+    uri = runs.tracking_uri()
+    if runs.is_server(uri):
+        _announce(uri.rstrip("/"), latest_pages(), open_browser)
+        return
+    _check_is_free(host, port)
+    pages = latest_pages()
+    options = ["--backend-store-uri", uri, "--host", host, "--port", str(port), "--workers", "1"]
+    # MLflow would start nine more processes, for background jobs that we have none of.
+    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
+    command = [sys.executable, "-m", "mlflow", "server", *options]
+    with (
+        runs.sigterm_raises(),
+        tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log,
+        subprocess.Popen(command, env=environment, stdout=log, stderr=log) as server,
+    ):
+        try:
+            # Another server may have taken the port since it was checked.
+            while server.poll() is None and not (_listens(server, port) and _answers(host, port)):
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+            if server.poll() is None:
+                _announce(f"http://{f'[{host}]' if ':' in host else host}:{port}", pages, open_browser)
+            if server.wait() > 0:
+                _check_is_free(host, port)
+                raise InputError(f"MLflow's server stopped. Its last words:\n{_last_lines(log)}")
+        finally:
+            _stop(server)
+
+
 def latest_pages() -> Pages:
+    """Those of the latest run that has scores. Its view is saved in the experiment, if that is writable."""
     uri = runs.tracking_uri()
     path = database.path_of(uri)
     no_runs = InputError(f"There are no runs in {path or uri}. Run a pipeline first: superbag run digits")
@@ -130,39 +164,12 @@ def _report_page(client: MlflowClient, latest: Run) -> str | None:
     return f"{run}/artifacts/report.html?{urlencode(_CLASSIC)}"
 
 
-def comparison_page() -> str:
-    """The part of the address that charts the methods of the latest run."""
-    return latest_pages().comparison
-
-
-def serve_ui(host: str, port: int, open_browser: bool) -> None:
-    """Serve the runs until interrupted. A remote tracking server has its own interface, which is opened."""
-    uri = tracking_uri()
-    if is_server(uri):
-        _announce(uri.rstrip("/"), latest_pages(), open_browser)
-        return
-    _check_is_free(host, port)
-    pages = latest_pages()
-    options = ["--backend-store-uri", uri, "--host", host, "--port", str(port), "--workers", "1"]
-    # MLflow would start nine more processes, for background jobs that we have none of.
-    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", **os.environ}
-    command = [sys.executable, "-m", "mlflow", "server", *options]
-    with (
-        sigterm_raises(),
-        tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log,
-        subprocess.Popen(command, env=environment, stdout=log, stderr=log) as server,
-    ):
-        try:
-            # Another server may have taken the port since it was checked.
-            while server.poll() is None and not (_listens(server, port) and _answers(host, port)):
-                time.sleep(_SECONDS_BETWEEN_LOOKS)
-            if server.poll() is None:
-                _announce(f"http://{f'[{host}]' if ':' in host else host}:{port}", pages, open_browser)
-            if server.wait() > 0:
-                _check_is_free(host, port)
-                raise InputError(f"MLflow's server stopped. Its last words:\n{_last_lines(log)}")
-        finally:
-            _stop(server)
+def _announce(server: str, pages: Pages, open_browser: bool) -> None:
+    print(f"Compare the runs at {server}/{pages.comparison}", flush=True)
+    if pages.report:
+        print(f"Their report is at {server}/{pages.report}", flush=True)
+    if open_browser:
+        webbrowser.open(f"{server}/{pages.comparison}")
 
 
 def _check_is_free(host: str, port: int) -> None:
@@ -176,15 +183,6 @@ def _check_is_free(host: str, port: int) -> None:
         raise InputError(f"No server can listen on {host}, port {port}: {error.strerror}.") from error
 
 
-def _processes(server: subprocess.Popen[bytes]) -> list[psutil.Process]:
-    """The process that listens is a child of the server's."""
-    try:
-        parent = psutil.Process(server.pid)
-        return [*parent.children(recursive=True), parent]
-    except psutil.NoSuchProcess:
-        return []
-
-
 def _listens(server: subprocess.Popen[bytes], port: int) -> bool:
     for process in _processes(server):
         with suppress(psutil.NoSuchProcess, psutil.AccessDenied):
@@ -195,17 +193,11 @@ def _listens(server: subprocess.Popen[bytes], port: int) -> bool:
     return False
 
 
-def _stop(server: subprocess.Popen[bytes]) -> None:
-    for process in _processes(server) if server.poll() is None else ():
-        with suppress(psutil.NoSuchProcess):
-            process.terminate()
-
-
 def _answers(host: str, port: int) -> bool:
-    connection = HTTPConnection(host, port, timeout=2)
+    connection = HTTPConnection(host, port, timeout=_HEALTH_SECONDS)
     try:
         connection.request("GET", "/health")
-        return connection.getresponse().status == 200
+        return connection.getresponse().status == HTTPStatus.OK
     except (OSError, HTTPException):
         return False
     finally:
@@ -217,9 +209,16 @@ def _last_lines(log: IO[str]) -> str:
     return "".join(log.readlines()[-_LOG_LINES_SHOWN:]).rstrip()
 
 
-def _announce(server: str, pages: Pages, open_browser: bool) -> None:
-    print(f"Compare the runs at {server}/{pages.comparison}", flush=True)
-    if pages.report:
-        print(f"Their report is at {server}/{pages.report}", flush=True)
-    if open_browser:
-        webbrowser.open(f"{server}/{pages.comparison}")
+def _stop(server: subprocess.Popen[bytes]) -> None:
+    for process in _processes(server) if server.poll() is None else ():
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+
+
+def _processes(server: subprocess.Popen[bytes]) -> list[psutil.Process]:
+    """The process that listens is a child of the server's."""
+    try:
+        parent = psutil.Process(server.pid)
+        return [*parent.children(recursive=True), parent]
+    except psutil.NoSuchProcess:
+        return []
