@@ -64,7 +64,7 @@ def test_ui_listens_on_loopback_by_default(superbag, stand_in):
 
 @pytest.mark.parametrize(("passed", "status"), [(True, 0), (False, 1)])
 def test_check_exits_with_its_verdict(passed, status, superbag, stand_in):
-    checks = stand_in("experiment.checks", "run_checks", passed)
+    checks = stand_in("reproduction.checks", "run_checks", passed)
     superbag("check", "--update", status=status)
     checks.assert_called_once_with(True)
     superbag("check", "--only", "voc, digits", "--methods", "m3i", status=status)
