@@ -2,9 +2,13 @@
 # and the pipeline compare ranks the methods on all of them:
 #
 # slides:
-#   type: superbag.pipelines.catalog_datasets.BagsDataset
+#   type: superbag.BagsDataset
 #   filepath: data/01_raw/slides.csv
 #   load_args: {group_column: patient}
+
+# The stages' outputs. Each has a record of what it was made from in data/stamps/<entry>.json.
+# A node returns NOTHING if its method is not selected or `only` leaves out its data set. No file is written
+# then, and an earlier one stays. While another run has these files, a whole run uses a scratch folder.
 
 "{pipeline}.{dataset}.bags":
   type: superbag.pipelines.stage_datasets.StoredBags
@@ -40,22 +44,30 @@
   type: superbag.pipelines.catalog_datasets.MlflowExperiment
   name: "{pipeline}"
 
+# The report. Its files are put in place together, when the run ends. The parameters in `moved_by` change their
+# folder: `name` to data/08_reporting/{pipeline}/<name>, and `output` to itself. With either, and always in
+# compare, the files that they replace are kept in the subfolder `earlier`.
+
 "{pipeline}.results":
   type: superbag.pipelines.catalog_datasets.CsvTable
   filepath: data/08_reporting/{pipeline}/results.csv
+  moved_by: [name, output]
   metadata: {kedro-viz: {layer: reporting}}
 
 "{pipeline}.details":
   type: superbag.pipelines.catalog_datasets.CsvTable
   filepath: data/08_reporting/{pipeline}/details.csv
+  moved_by: [name, output]
   metadata: {kedro-viz: {layer: reporting}}
 
 "{pipeline}.prediction_table":
   type: superbag.pipelines.catalog_datasets.CsvTable
   filepath: data/08_reporting/{pipeline}/predictions.csv
+  moved_by: [name, output]
   metadata: {kedro-viz: {layer: reporting}}
 
 "{pipeline}.report":
   type: superbag.pipelines.catalog_datasets.FileFolder
   filepath: data/08_reporting/{pipeline}
+  moved_by: [name, output]
   metadata: {kedro-viz: {layer: reporting}}

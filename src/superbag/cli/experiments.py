@@ -14,9 +14,6 @@ from superbag.core.errors import InputError
 from superbag.estimators.registry import check_can_do
 from superbag.tasks import CLASSIFICATION
 
-_REPORT_TABLES = [
-    f"{name}.csv" for name in ("results", "details", "predictions", "verdicts", "claims", "readings", "suite")
-]
 _methods = click.option(
     "--methods",
     metavar="A,B",
@@ -111,10 +108,12 @@ def compare(
     data/08_reporting/compare and to MLflow, and an earlier report moves to the folder `earlier` there.
     Give --groups if several bags come from one patient or site.
     """
+    from superbag.pipelines.registry import REPORT_TABLES
+
     for method in (methods or "").split():  # before a long read
         check_can_do(method, reading["task"] or CLASSIFICATION)
     for path in filter(None, input_files(file, reading)):
-        if output and path.name in _REPORT_TABLES and path.resolve().parent == output.resolve():
+        if output and path.name in REPORT_TABLES and path.resolve().parent == output.resolve():
             raise InputError(f"{path}: The report would overwrite this input. Give -o another folder.")
     protocol = given(
         folds=folds,

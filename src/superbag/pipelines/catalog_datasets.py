@@ -1,15 +1,20 @@
-"""The catalog's datasets for a user's files and for the report. Files are written whole or not at all."""
+"""The catalog's datasets for a user's files and for the report. Files are written whole or not at all.
+
+Kedro makes a dataset before it knows the pipeline or the part of it that will run, and then calls ``load``
+and ``exists`` without arguments. So each class says in ``join`` what it takes from the run that starts.
+"""
 
 from __future__ import annotations
 
 import base64
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from enum import Enum
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Final
 
 import pandas as pd
 from kedro.io import AbstractDataset, DatasetError
@@ -22,11 +27,25 @@ from superbag.experiment.provenance import shown_path
 from superbag.experiment.workers import Workers
 from superbag.features.cache import file_digest
 from superbag.pipelines.provenance import Stamp
+from superbag.pipelines.registry import report_folder
 from superbag.readers.reading import read_bags
 from superbag.tracking.tracker import Tracker
 
+if TYPE_CHECKING:
+    from superbag.pipelines.plan import Plan, Run
+
 REPORT_PAGE = "report.html"
 _OCCASIONAL_FILES = ("methods_by_data_sets.tex", "readings.csv", "suite.csv")  # which not every report has
+_MOVING = ("name", "output")  # the parameters that can give a report another folder
+
+
+class Nothing(Enum):
+    """The output of a node that has nothing to do. It is not written, so an earlier run's file stays."""
+
+    NOTHING = "nothing"
+
+
+NOTHING: Final = Nothing.NOTHING
 
 
 class DatasetRefused(DatasetError, InputError):
@@ -45,7 +64,17 @@ def refusing() -> Iterator[None]:
         ) from error
 
 
-class AtPath(AbstractDataset):
+class RunDataset(AbstractDataset):
+    """A dataset that depends on its run. Outside one, as in ``kedro ipython``, it only reads and writes."""
+
+    is_omitted = False  # from the run; it then loads as NOTHING
+
+    def join(self, run: Run, entry: str) -> None:
+        """Take what it needs from the run, in whose catalog it has the name ``entry``."""
+        self.is_omitted = entry in run.plan.omitted
+
+
+class AtPath(RunDataset):
     def __init__(self, filepath: str, metadata: dict[str, Any] | None = None) -> None:
         self.path = Path(filepath)
         self.metadata = metadata
@@ -78,7 +107,13 @@ class BagsDataset(AtPath):
         super().__init__(filepath, metadata)
         self.load_args = load_args or {}
 
-    def load(self) -> BagData:
+    def join(self, run: Run, entry: str) -> None:
+        super().join(run, entry)
+        self.workers = Workers(run.plan.configuration.n_jobs, run.plan.configuration.cluster)
+
+    def load(self) -> BagData | Nothing:
+        if self.is_omitted:
+            return NOTHING
         with refusing():
             check_read_options(self.load_args, f"{self.path}: load_args")
             return read_own_set(self.path, self.load_args, self.workers)
@@ -87,12 +122,25 @@ class BagsDataset(AtPath):
         raise DatasetRefused(f"{self.path} is your own data, which superbag never writes to.")
 
 
-class MlflowExperiment(AbstractDataset):
+def check_read_options(options: Mapping[str, Any], where: str) -> None:
+    if unknown := [name for name in options if name not in (read_bags.__kwdefaults__ or {})]:
+        raise InputError(f"{where}.{unknown[0]}: read_bags has no such option.")
+
+
+def read_own_set(path: FilePath, options: Mapping[str, Any], workers: Workers) -> BagData:
+    with workers.active():
+        return replace(read_bags(path, **options), source=shown_path(path))
+
+
+class MlflowExperiment(RunDataset):
     """Loads as the ``Tracker`` through which the nodes of one run log to an experiment."""
 
     def __init__(self, name: str, metadata: dict[str, Any] | None = None) -> None:
         self.name, self.metadata = name, metadata
         self.tracker: Tracker | None = None
+
+    def join(self, run: Run, entry: str) -> None:
+        self.tracker = run.tracker
 
     def load(self) -> Tracker:
         with refusing():
@@ -119,11 +167,22 @@ class Output(AtPath):
     def folder(self) -> Path:
         return self.path.parent
 
+    def planned_folder(self, plan: Plan) -> Path:
+        return self.folder
+
+    def join(self, run: Run, entry: str) -> None:
+        super().join(run, entry)
+        self.stamp = run.stamps.get(entry)
+        if self.stamp is not None:
+            self.path = self.stamp.folder / self.path.relative_to(self.folder)
+
     @property
     def _folder_to_write(self) -> Path:
         return self.folder
 
     def _exists(self) -> bool:
+        if self.is_omitted:
+            return True  # no node has to make it
         return self.path.exists() if self.stamp is None else self.stamp.is_done()
 
     def _release(self) -> None:
@@ -143,10 +202,30 @@ class Output(AtPath):
 
 
 class ReportOutput(Output):
-    """During a run it is written to the folder ``drafts``, and the whole report is published at the end."""
+    """During a run it is written to the folder ``drafts``, and the whole report is published at the end.
+
+    ``moved_by`` lists the parameters that, if they are set, take it from ``filepath`` to another folder.
+    """
 
     drafts: Path | None = None
     keeps_earlier = False  # whether the files that it replaces are set aside
+
+    def __init__(
+        self, filepath: str, moved_by: Sequence[str] = _MOVING, metadata: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(filepath, metadata)
+        if not set(moved_by) <= set(_MOVING):
+            raise DatasetRefused(f"moved_by may list only {' and '.join(_MOVING)}.")
+        self.moved_by = moved_by
+
+    def planned_folder(self, plan: Plan) -> Path:
+        given = plan.configuration.model_dump(include=set(self.moved_by), exclude_none=True)
+        return report_folder(plan.pipeline, **given) if given else self.folder
+
+    def join(self, run: Run, entry: str) -> None:
+        super().join(run, entry)
+        self.drafts = run.drafts / entry
+        self.keeps_earlier = run.plan.keeps_earlier_report
 
     @property
     def _folder_to_write(self) -> Path:
@@ -233,13 +312,3 @@ class FileFolder(ReportOutput):
         if page.is_file():
             earlier += _OCCASIONAL_FILES
         return [name for name in earlier if name not in names]
-
-
-def check_read_options(options: Mapping[str, Any], place: str) -> None:
-    if unknown := [name for name in options if name not in (read_bags.__kwdefaults__ or {})]:
-        raise InputError(f"{place}.{unknown[0]}: read_bags has no such option.")
-
-
-def read_own_set(path: FilePath, options: Mapping[str, Any], workers: Workers) -> BagData:
-    with workers.active():
-        return replace(read_bags(path, **options), source=shown_path(path))

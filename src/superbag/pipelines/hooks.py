@@ -1,8 +1,12 @@
-"""Kedro hooks. All act in the main process: the workers of a parallel runner may not load them."""
+"""Kedro hooks: they check a run, lock its files, show its progress and publish its report.
+
+All act in the main process, since the workers of a parallel runner may not load them.
+"""
 
 from __future__ import annotations
 
 import sys
+import tempfile
 import weakref
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,21 +16,29 @@ from typing import Any
 
 import click
 from kedro.framework.hooks import hook_impl
-from kedro.io import DatasetError
+from kedro.io import DatasetError, MemoryDataset
 from kedro.pipeline import Pipeline
 
 from superbag.core.errors import InputError
-from superbag.core.writing import escape_what_cannot_be_printed
+from superbag.core.writing import check_can_write, escape_what_cannot_be_printed
 from superbag.experiment import cross_validation
 from superbag.experiment.cross_validation import FINISHED, SKIPPED
 from superbag.experiment.progress import Job, showing_progress
 from superbag.experiment.workers import Workers
-from superbag.pipelines.catalog_datasets import MlflowExperiment, Output, ReportOutput, refusing
+from superbag.pipelines.catalog_datasets import (
+    NOTHING,
+    MlflowExperiment,
+    Output,
+    ReportOutput,
+    RunDataset,
+    refusing,
+)
 from superbag.pipelines.command import repeating_command
 from superbag.pipelines.configuration import Configuration
-from superbag.pipelines.locking import drafting, own_stages, publish
+from superbag.pipelines.locking import locking_stages, publish
 from superbag.pipelines.namespace import tracking_entry
-from superbag.pipelines.plan import Preparation
+from superbag.pipelines.plan import Plan, Run, make_plan
+from superbag.pipelines.provenance import Stamp
 from superbag.pipelines.registry import (
     COMPARE,
     DEFAULT,
@@ -36,6 +48,10 @@ from superbag.pipelines.registry import (
     is_usable_name,
 )
 from superbag.pipelines.stage_datasets import StageOutput, StoredPredictions
+from superbag.tracking.tracker import Tracker
+
+_DATA = Path("data")
+_STAMPS = _DATA / "stamps"
 
 
 class RunRefused(click.ClickException, InputError):
@@ -76,29 +92,41 @@ class RunHooks:
         """Whatever can be refused is refused here, before any long work."""
         # Kedro calls no hook after Ctrl-C. Then the next run lets go, or else the end of the catalog.
         self._held.close()
+        project, only_missing = Path(run_params["project_path"]), run_params["only_missing_outputs"]
         with _as_one_message(), refusing(), ExitStack() as held:
-            preparations = self._prepare(run_params, catalog)
-            only_missing = run_params["only_missing_outputs"]
-            jobs = _jobs_of(preparations, pipeline)
-            workers = _workers_for(preparations[0].configuration, run_params) if jobs else Workers(1)
+            plans = self._checked_plans(run_params["pipeline_names"], catalog)
+            for plan in plans:
+                _check_can_store(plan, catalog, project)
+            jobs = _jobs_of(plans, pipeline)
+            workers = _workers_for(plans[0].configuration, run_params) if jobs else Workers(1)
             with workers.starting(cross_validation.__name__):
-                experiments = _open_experiments(preparations, pipeline, run_params["runtime_params"])
+                trackers = _open_trackers(plans, pipeline, catalog, run_params["runtime_params"])
 
-            held.enter_context(_own_stages(preparations, pipeline, only_missing))
-            outputs = [output for each in preparations for output in each.outputs]
-            self._report = [output for output in outputs if isinstance(output, ReportOutput)]
-            held.enter_context(drafting(self._report))
+            stamps: dict[str, Stamp] = {}
+            # In one order, so that two runs never wait for each other.
+            for plan in sorted(plans, key=lambda plan: plan.pipeline):
+                is_whole = not only_missing and _is_whole(plan, pipeline, catalog)
+                scratch = held.enter_context(
+                    locking_stages(project / _DATA, plan.pipeline, is_whole=is_whole)
+                )
+                stamps |= _stamps_of(plan, catalog, project, scratch)
+            drafts = Path(held.enter_context(tempfile.TemporaryDirectory()))
 
             if only_missing:
-                jobs = {entry: folds for entry, folds in jobs.items() if not catalog.exists(entry)}
+                jobs = {entry: folds for entry, folds in jobs.items() if not _is_done(entry, stamps, catalog)}
             planned_folds = {job: count for folds in jobs.values() for job, count in folds.items()}
             journal = held.enter_context(showing_progress(planned_folds, workers.cores))
-            for experiment in experiments:
-                experiment.tracker = replace(experiment.load(), journal=journal)
+            trackers = {name: replace(tracker, journal=journal) for name, tracker in trackers.items()}
+
+            for plan in plans:
+                _hand_to_datasets(Run(plan, stamps, drafts, trackers.get(plan.pipeline)), catalog)
+            for dataset in _stored_inputs(pipeline, catalog):
+                dataset.check()
+            self._report = [output for output in map(catalog.get, stamps) if isinstance(output, ReportOutput)]
             self._held = held.pop_all()
         weakref.finalize(catalog, self._held.close)
         if only_missing:
-            _say_what_is_outdated(pipeline, catalog)
+            _say_what_is_outdated(pipeline, stamps)
 
     @hook_impl
     def after_pipeline_run(self, pipeline: Pipeline, catalog: Any) -> None:
@@ -113,18 +141,14 @@ class RunHooks:
         self._report = []
         self._held.close()
 
-    def _prepare(self, run_params: dict[str, Any], catalog: Any) -> list[Preparation]:
-        names = [DEFAULT.get(name, name) for name in run_params["pipeline_names"] or DEFAULT]
+    def _checked_plans(self, pipeline_names: list[str] | None, catalog: Any) -> list[Plan]:
+        names = [DEFAULT.get(name, name) for name in pipeline_names or DEFAULT]
         configuration = Configuration.parse(catalog.load("parameters"), list(PIPELINES), self._own_sets)
         if COMPARE in names and not configuration.source:
             self._check_own_names()
         if len(set(names)) > 1 and configuration.output is not None:
             raise InputError("output= takes the report of one pipeline. Run them one by one.")
-        project = Path(run_params["project_path"])
-        preparations = [Preparation(name, configuration, catalog, project) for name in dict.fromkeys(names)]
-        for preparation in preparations:
-            preparation.apply()
-        return preparations
+        return [make_plan(name, configuration, catalog) for name in dict.fromkeys(names)]
 
     def _check_own_names(self) -> None:
         if unusable := [name for name in self._own_sets if not is_usable_name(name)]:
@@ -134,27 +158,17 @@ class RunHooks:
             )
 
 
-@contextmanager
-def _own_stages(preparations: list[Preparation], pipeline: Pipeline, only_missing: bool) -> Iterator[None]:
-    """Keep other runs away from this one's stage files, and check those that it takes from an earlier run."""
-    inputs = map(preparations[0].catalog.get, sorted(pipeline.inputs()))
-    stored_inputs = [dataset for dataset in inputs if isinstance(dataset, StageOutput)]
-    with ExitStack() as held:
-        # In one order, so that two runs never wait for each other.
-        for each in sorted(preparations, key=lambda each: each.pipeline):
-            is_whole = not (only_missing or stored_inputs) and f"{each.pipeline}.report" in pipeline.outputs()
-            held.enter_context(
-                own_stages(each.project / "data", each.pipeline, each.outputs, is_whole=is_whole)
-            )
-        for dataset in stored_inputs:
-            dataset.check()
-        yield
+def _check_can_store(plan: Plan, catalog: Any, project: Path) -> None:
+    for output in map(catalog.get, plan.outputs):
+        if isinstance(output, Output):
+            check_can_write(output.planned_folder(plan))
+            check_can_write(project / _STAMPS)
 
 
-def _jobs_of(preparations: list[Preparation], pipeline: Pipeline) -> dict[str, dict[Job, int]]:
+def _jobs_of(plans: list[Plan], pipeline: Pipeline) -> dict[str, dict[Job, int]]:
     """The folds of the training nodes that are in this run, by the nodes' outputs."""
     made = pipeline.all_outputs()
-    return {entry: folds for each in preparations for entry, folds in each.jobs.items() if entry in made}
+    return {entry: folds for plan in plans for entry, folds in plan.jobs.items() if entry in made}
 
 
 def _workers_for(configuration: Configuration, run_params: dict[str, Any]) -> Workers:
@@ -164,18 +178,67 @@ def _workers_for(configuration: Configuration, run_params: dict[str, Any]) -> Wo
     return Workers(configuration.n_jobs, configuration.cluster)
 
 
-def _open_experiments(
-    preparations: list[Preparation], pipeline: Pipeline, given: dict[str, Any]
-) -> list[MlflowExperiment]:
-    """Once, so that parallel workers get the same tracker."""
-    experiments = []
-    for each in preparations:
-        entry = tracking_entry(each.pipeline)
-        if entry in pipeline.inputs() and isinstance(experiment := each.catalog.get(entry), MlflowExperiment):
-            command = repeating_command(each.pipeline, each.catalog.load("parameters"), given)
-            experiment.tracker = replace(experiment.load(), command=command, read_options=each.read_options)
-            experiments.append(experiment)
-    return experiments
+def _open_trackers(
+    plans: list[Plan], pipeline: Pipeline, catalog: Any, given: dict[str, Any]
+) -> dict[str, Tracker]:
+    """By pipeline. Each is opened once, so that parallel workers log to the same group of runs."""
+    trackers = {}
+    for plan in plans:
+        entry = tracking_entry(plan.pipeline)
+        if entry in pipeline.inputs() and isinstance(experiment := catalog.get(entry), MlflowExperiment):
+            trackers[plan.pipeline] = replace(
+                Tracker.open(experiment.name),
+                command=repeating_command(plan.pipeline, catalog.load("parameters"), given),
+                read_options={name: own_set.options for name, own_set in plan.own_sets.items()},
+            )
+    return trackers
+
+
+def _stored_inputs(pipeline: Pipeline, catalog: Any) -> list[StageOutput]:
+    """What this run takes from an earlier one."""
+    inputs = map(catalog.get, sorted(pipeline.inputs()))
+    return [dataset for dataset in inputs if isinstance(dataset, StageOutput)]
+
+
+def _is_whole(plan: Plan, pipeline: Pipeline, catalog: Any) -> bool:
+    return f"{plan.pipeline}.report" in pipeline.outputs() and not _stored_inputs(pipeline, catalog)
+
+
+def _stamps_of(plan: Plan, catalog: Any, project: Path, scratch: Path | None) -> dict[str, Stamp]:
+    """By catalog entry. With a scratch folder, only the report is kept in its usual place."""
+    stamps: dict[str, Stamp] = {}
+    passed_on: dict[str, list[Stamp]] = {}  # what an output that is made from this entry depends on
+    for entry, (settings, input_entries) in plan.outputs.items():
+        inputs = [stamp for name in input_entries for stamp in passed_on[name]]
+        output = catalog.get(entry)
+        if not isinstance(output, Output):  # the user's own kind of dataset keeps no record
+            passed_on[entry] = inputs
+            continue
+        if scratch is None or isinstance(output, ReportOutput):
+            folder = output.planned_folder(plan)
+        else:
+            folder = scratch / entry
+        stamps[entry] = Stamp(
+            entry, (scratch or project / _STAMPS) / f"{entry}.json", settings, inputs, folder
+        )
+        passed_on[entry] = [stamps[entry]]
+    return stamps
+
+
+def _is_done(entry: str, stamps: dict[str, Stamp], catalog: Any) -> bool:
+    return stamps[entry].is_done() if entry in stamps else catalog.exists(entry)
+
+
+def _hand_to_datasets(run: Run, catalog: Any) -> None:
+    """The only place where a hook touches the catalog. The datasets carry what they take to the workers."""
+    plan = run.plan
+    for entry in (*plan.own_sets, *plan.outputs, *plan.omitted, tracking_entry(plan.pipeline)):
+        dataset = catalog.get(entry)
+        if isinstance(dataset, RunDataset):
+            dataset.join(run, entry)
+        elif entry in plan.omitted:
+            # The user's own kind of dataset would write NOTHING over her file.
+            catalog[entry] = MemoryDataset(NOTHING)
 
 
 def _check_any_method_finished(pipeline: Pipeline, catalog: Any) -> None:
@@ -189,9 +252,8 @@ def _check_any_method_finished(pipeline: Pipeline, catalog: Any) -> None:
         raise InputError(f"Every method failed. {label}: {reason}")
 
 
-def _say_what_is_outdated(pipeline: Pipeline, catalog: Any) -> None:
-    outputs = [catalog.get(name) for node in pipeline.nodes for name in node.outputs]
-    stamps = [output.stamp for output in outputs if isinstance(output, Output) and output.stamp]
+def _say_what_is_outdated(pipeline: Pipeline, by_entry: dict[str, Stamp]) -> None:
+    stamps = [by_entry[entry] for node in pipeline.nodes for entry in node.outputs if entry in by_entry]
     problems = (stamp.problem() for stamp in stamps if stamp.record is not None)
     if first := next(filter(None, problems), None):
         print(f"{first}. It is made again, as is all that follows from it.", file=sys.stderr)

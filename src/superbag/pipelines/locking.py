@@ -15,16 +15,16 @@ from filelock import FileLock, SoftFileLock, Timeout
 
 from superbag.core.errors import InputError
 from superbag.core.writing import atomic_paths, check_can_write
-from superbag.pipelines.catalog_datasets import REPORT_PAGE, Output, ReportOutput
+from superbag.pipelines.catalog_datasets import REPORT_PAGE, ReportOutput
 
 _SECONDS_TO_WAIT_FOR_A_REPORT = 120
 
 
 @contextmanager
-def own_stages(folder: Path, pipeline: str, outputs: Sequence[Output], *, is_whole: bool) -> Iterator[None]:
+def locking_stages(folder: Path, pipeline: str, *, is_whole: bool) -> Iterator[Path | None]:
     """Have the pipeline's stage files and stamps to oneself.
 
-    If another run has them, a whole run keeps its own in a scratch folder. A part of a run waits.
+    If another run has them, a part of a run waits. A whole run gets a scratch folder for its own.
     """
     check_can_write(folder)
     folder.mkdir(exist_ok=True)
@@ -37,33 +37,14 @@ def own_stages(folder: Path, pipeline: str, outputs: Sequence[Output], *, is_who
             lock.acquire()
     if lock.is_locked:
         try:
-            yield
+            yield None
         finally:
             lock.release()
         return
     print(f"Another run of {pipeline} is under way here, so this one keeps no stage files.", file=sys.stderr)
     # Not in the system's temporary folder, which may be too small for a copy of the bags.
     with tempfile.TemporaryDirectory(prefix=".scratch-", dir=folder) as scratch:
-        for output in outputs:
-            _move_into(Path(scratch), output)
-        yield
-
-
-def _move_into(scratch: Path, output: Output) -> None:
-    assert output.stamp is not None
-    output.stamp.path = scratch / output.stamp.path.name
-    if not isinstance(output, ReportOutput):
-        output.path = scratch / output.stamp.name / output.path.name
-        output.stamp.folder = output.folder
-
-
-@contextmanager
-def drafting(outputs: Sequence[ReportOutput]) -> Iterator[None]:
-    """Within this, the report's files are written elsewhere. They reach their folder by ``publish``."""
-    with tempfile.TemporaryDirectory() as drafts:
-        for number, output in enumerate(outputs):
-            output.drafts = Path(drafts, str(number))
-        yield
+        yield Path(scratch)
 
 
 def publish(outputs: Sequence[ReportOutput]) -> None:

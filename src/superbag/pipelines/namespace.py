@@ -1,4 +1,4 @@
-"""Which part of a pipeline a node belongs to, and how a stage's nodes are put together."""
+"""What the stages wire their nodes with: the names of one data set's nodes and entries, and parameters."""
 
 from __future__ import annotations
 
@@ -31,6 +31,11 @@ class Namespace(NamedTuple):
 
     def job(self, method: str, variant: str) -> Job:
         return Job(self.pipeline, self.dataset, method, variant)
+
+    def takes_part(self, only: Any) -> bool:
+        """Whether the parameter ``only`` is unset, or names this data set."""
+        names = Configuration(only=only).only
+        return not names or self.dataset in names
 
     def protocol(self, layers: Mapping[str, Any]) -> Protocol:
         return Configuration.model_validate(layers).protocol_for(self.pipeline, self.dataset)

@@ -10,9 +10,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from superbag.core.files import FilePath, sibling
+from superbag.core.files import sibling
 from superbag.core.writing import atomic_path
 from superbag.datasets import DATASETS
 from superbag.datasets.sources import unchecked_paths
@@ -31,6 +31,13 @@ _CHANGES = {CODE: "was made by other code", CONTENTS: "was made from files that 
 _COMPANIONS = (".data", ".names", ".xml")  # read along with a C4.5 or ARFF file
 
 
+class Provenance(NamedTuple):
+    """The settings that matter to an output, and the catalog entries that it is made from."""
+
+    settings: dict[str, Any]
+    inputs: list[str]
+
+
 @dataclass(eq=False)
 class Stamp:
     """What this run would make an output from, to compare with the record of the output that is stored.
@@ -46,13 +53,15 @@ class Stamp:
         hand, and then matches any.
     inputs : list of Stamp
         The stored outputs that it is made from.
+    folder : Path
+        Where its files are.
     """
 
     name: str
     path: Path
     settings: dict[str, Any]
     inputs: Sequence[Stamp] = ()
-    folder: Path = Path()  # of the output's files
+    folder: Path = Path()
     _held: dict[str, Any] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -146,16 +155,15 @@ def _digest_of_version(path: Path, *_version: int) -> str:
     return file_digest(path)
 
 
-def named_set(dataset: str, protocol: Protocol) -> dict[str, Any]:
+def named_set_settings(dataset: str, protocol: Protocol) -> dict[str, Any]:
     """Most public files have a checksum, and so cannot be others."""
-    contents = contents_of(unchecked_paths(DATASETS[dataset].sources))
+    contents = _contents_digest(unchecked_paths(DATASETS[dataset].sources))
     return {"options": protocol.options, CONTENTS: contents, CODE: code_record.OUR_CODE}
 
 
-def own_set(path: FilePath | None, options: Mapping[str, Any]) -> dict[str, Any]:
-    if path is None:
+def own_set_settings(source: Path | None, options: Mapping[str, Any]) -> dict[str, Any]:
+    if source is None:
         return {"file": None}
-    source = Path(str(path)).expanduser()
     named = {
         name: Path(str(options[name])).expanduser()
         for name in ("label_file", "split_file")
@@ -166,14 +174,14 @@ def own_set(path: FilePath | None, options: Mapping[str, Any]) -> dict[str, Any]
     return {
         "file": shown_path(source),
         "options": {**options, "label_file": None} | {name: shown_path(file) for name, file in named.items()},
-        CONTENTS: contents_of(files),
+        CONTENTS: _contents_digest(files),
         CODE: code_record.OUR_CODE,
     }
 
 
-def folds(configuration: Configuration, protocol: Protocol) -> dict[str, Any]:
+def fold_settings(configuration: Configuration, protocol: Protocol) -> dict[str, Any]:
     if (path := configuration.folds_from) is not None:
-        return {"folds_from": shown_path(path), CONTENTS: contents_of([Path(path).expanduser()])}
+        return {"folds_from": shown_path(path), CONTENTS: _contents_digest([Path(path).expanduser()])}
     return {
         "folds_from": None,
         "seed": configuration.seed,
@@ -182,7 +190,9 @@ def folds(configuration: Configuration, protocol: Protocol) -> dict[str, Any]:
     }
 
 
-def predictions(configuration: Configuration, protocol: Protocol, methods: Iterable[str]) -> dict[str, Any]:
+def training_settings(
+    configuration: Configuration, protocol: Protocol, methods: Iterable[str]
+) -> dict[str, Any]:
     return {
         "seed": configuration.seed,
         "scale": protocol.scale,
@@ -193,7 +203,7 @@ def predictions(configuration: Configuration, protocol: Protocol, methods: Itera
     }
 
 
-def contents_of(paths: list[Path]) -> str | None:
+def _contents_digest(paths: list[Path]) -> str | None:
     """A digest of files' bytes, and of the names, sizes and times in folders. None if any is not at hand."""
     try:
         parts = [_listing(path) if path.is_dir() else file_digest(path) for path in paths]

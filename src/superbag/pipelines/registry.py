@@ -1,4 +1,4 @@
-"""Which data sets each pipeline runs, where its parameters are, and where its report goes."""
+"""The pipelines by name: their data sets, where their parameters are, and where their reports go."""
 
 from __future__ import annotations
 
@@ -25,6 +25,16 @@ PIPELINES: dict[str, tuple[str, ...]] = {
     "regression": tuple(REGRESSION_SETS),
     COMPARE: (OWN_DATA,),  # or the sets in the user's catalog, once a session has read that
 }
+# The report's files that could be taken for a table of bags, and so may have an input's name.
+REPORT_TABLES = (
+    "results.csv",
+    "details.csv",
+    "predictions.csv",
+    "verdicts.csv",
+    "claims.csv",
+    "readings.csv",
+    "suite.csv",
+)
 
 
 def default_conf() -> Path:

@@ -25,13 +25,13 @@ from superbag.experiment.stage_files import (
     write_predictions,
     write_splits,
 )
-from superbag.pipelines.catalog_datasets import CsvTable, Output, refusing
+from superbag.pipelines.catalog_datasets import NOTHING, CsvTable, Output, refusing
 
 ADVICE = "Give the parameters of the run that made it, or add the earlier stages to this run."
 
 
 class StageOutput(Output):
-    """During a run, it refuses to load what that run would not make."""
+    """During a run, it refuses to load what that run would not make. It never writes ``NOTHING``."""
 
     @abstractmethod
     def _read(self) -> Any: ...
@@ -46,6 +46,8 @@ class StageOutput(Output):
         return None
 
     def load(self) -> Any:
+        if self.is_omitted:
+            return NOTHING
         if self._held is None:
             with refusing():
                 self.check()
@@ -57,6 +59,8 @@ class StageOutput(Output):
         return self._held
 
     def save(self, data: Any) -> None:
+        if data is NOTHING:
+            return
         with refusing():
             writers = {self.path.name: partial(self._write, data)}
             self._put(writers, is_final=self._is_final(data), notes=self._notes(data))

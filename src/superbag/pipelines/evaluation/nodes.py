@@ -13,6 +13,7 @@ from superbag.experiment.folds import Split, as_trained
 from superbag.experiment.leaderboard import Leaderboard
 from superbag.experiment.scoring import scored
 from superbag.experiment.stage_files import Absent
+from superbag.pipelines.catalog_datasets import NOTHING, Nothing
 from superbag.pipelines.namespace import Namespace
 from superbag.tracking.tracker import Tracker
 
@@ -20,13 +21,15 @@ from superbag.tracking.tracker import Tracker
 def evaluate(
     namespace: Namespace,
     *,
-    data: BagData | Absent,
+    data: BagData | Absent | Nothing,
     folds: list[Split],
     predictions: list[Result],
     tracker: Tracker,
     **layers: Any,
-) -> pd.DataFrame:
-    """Compute every method's metrics on every fold, and log them with its place among the others."""
+) -> pd.DataFrame | Nothing:
+    """Compute every method's metrics on every fold, and log them with its rank among the others."""
+    if data is NOTHING:
+        return NOTHING
     protocol = namespace.protocol(layers)
     if isinstance(data, Absent):
         return long_table([Evaluation(namespace.dataset, protocol, None, [], predictions)])

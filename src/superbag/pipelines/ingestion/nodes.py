@@ -11,20 +11,17 @@ from superbag.core.files import blaming
 from superbag.datasets import MissingDataError, load_dataset
 from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
-from superbag.pipelines.catalog_datasets import check_read_options, read_own_set
-from superbag.pipelines.configuration import Configuration
+from superbag.pipelines.catalog_datasets import NOTHING, Nothing, check_read_options, read_own_set
 from superbag.pipelines.namespace import Namespace
 from superbag.tasks import targets_of
-
-LEFT_OUT = Absent("")  # by the parameter `only`
 
 
 def load_named_set(
     namespace: Namespace, *, only: Any, download: bool, n_jobs: int, cluster: str | None, **layers: Any
-) -> BagData | Absent:
+) -> BagData | Absent | Nothing:
     """Read a public or installed data set, from SUPERBAG_DATA or from a download."""
-    if namespace.dataset not in (Configuration(only=only).only or [namespace.dataset]):
-        return LEFT_OUT
+    if not namespace.takes_part(only):
+        return NOTHING
     protocol = namespace.protocol(layers)
     try:
         with Workers(n_jobs, cluster).active():
@@ -49,9 +46,9 @@ def read_source(source: dict[str, Any], n_jobs: int, cluster: str | None) -> Bag
     return read_own_set(path, options, Workers(n_jobs, cluster))
 
 
-def check_own_set(namespace: Namespace, data: BagData | Absent) -> BagData | Absent:
-    """Make sure that the bags of a catalog entry have labels."""
-    if isinstance(data, Absent):
-        return data
+def check_own_set(namespace: Namespace, data: BagData | Nothing) -> BagData | Nothing:
+    """Make sure that the bags of a catalog entry have labels. One that ``only`` leaves out is not read."""
+    if data is NOTHING:
+        return NOTHING
     with blaming(namespace.dataset):
         return replace(data, y=targets_of(data).labels)

@@ -18,7 +18,7 @@ from superbag.experiment.folds import Split, as_trained
 from superbag.experiment.leaderboard import answer, leaderboards_of, overall_ranks
 from superbag.experiment.provenance import shown_path
 from superbag.experiment.stage_files import Absent
-from superbag.pipelines.catalog_datasets import FileFolder
+from superbag.pipelines.catalog_datasets import NOTHING, FileFolder, Nothing
 from superbag.pipelines.namespace import Namespace
 from superbag.pipelines.registry import report_folder
 from superbag.report.files import render_report
@@ -30,7 +30,7 @@ from superbag.tracking.tracker import Tracker
 def assemble(
     namespace: Namespace,
     *,
-    data: BagData | Absent,
+    data: BagData | Absent | Nothing,
     folds: list[Split],
     predictions: list[Result],
     metrics: pd.DataFrame,
@@ -38,7 +38,10 @@ def assemble(
     **layers: Any,
 ) -> Evaluation:
     """Put together what the report says of one data set."""
-    protocol, results = namespace.protocol(layers), with_scores(predictions, metrics)
+    protocol = namespace.protocol(layers)
+    if data is NOTHING:
+        return Evaluation(namespace.dataset, protocol, None, [], [])
+    results = with_scores(predictions, metrics)
     if isinstance(data, Absent):
         return Evaluation(namespace.dataset, protocol, None, [], results)
     folds_file = shown_path(folds_from) if folds_from else ""

@@ -9,14 +9,22 @@ from superbag.core.bag_data import BagData
 from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment.folds import Split, TrainingFolds, read_folds, split_bags, trainable
 from superbag.experiment.stage_files import Absent
+from superbag.pipelines.catalog_datasets import NOTHING, Nothing
 from superbag.pipelines.configuration import Configuration
 from superbag.pipelines.namespace import Namespace
 
 
 def make_folds(
-    namespace: Namespace, *, data: BagData | Absent, seed: int, folds_from: str | None, **layers: Any
-) -> list[Split]:
+    namespace: Namespace,
+    *,
+    data: BagData | Absent | Nothing,
+    seed: int,
+    folds_from: str | None,
+    **layers: Any,
+) -> list[Split] | Nothing:
     """Deal the folds that all methods share, or read them from a file."""
+    if data is NOTHING:
+        return NOTHING
     if isinstance(data, Absent):
         return []
     protocol = namespace.protocol(layers)
@@ -30,6 +38,8 @@ def make_folds(
     )
 
 
-def build_super_bags(data: BagData | Absent, splits: list[Split]) -> TrainingFolds:
+def build_super_bags(data: BagData | Absent | Nothing, splits: list[Split]) -> TrainingFolds | Nothing:
     """Choose each fold's bags for its classes' super-bags: the training bags that have any weight."""
+    if data is NOTHING:
+        return NOTHING
     return TrainingFolds([] if isinstance(data, Absent) else trainable(data, splits))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -29,8 +29,8 @@ from superbag.experiment.protocol import Protocol
 from superbag.experiment.provenance import without_secrets
 from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
+from superbag.pipelines.catalog_datasets import NOTHING, Nothing
 from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
-from superbag.pipelines.ingestion.nodes import LEFT_OUT
 from superbag.pipelines.namespace import Namespace
 from superbag.pipelines.registry import READINGS
 from superbag.reproduction.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
@@ -47,19 +47,21 @@ def train(
     method: str,
     variant: str,
     *,
-    data: BagData | Absent,
+    data: BagData | Absent | Nothing,
     super_bags: TrainingFolds,
     tracker: Tracker,
     **parameters: Any,
-) -> list[Result]:
-    """Fit one method on every fold, in an MLflow run of its own; nothing, if it is not selected.
+) -> list[Result] | Nothing:
+    """Fit one method on every fold, in an MLflow run of its own; ``NOTHING``, if it is not selected.
 
     In the pipeline ``readings``, a method as printed is the inner folds' choice, and its readings follow it.
     """
+    settings = Configuration.model_validate(parameters)
+    selection = settings.protocol_for(namespace.pipeline, namespace.dataset).selection()
+    if data is NOTHING or (method, variant) not in selection:
+        return NOTHING
     with tracker.journal.about(namespace.job(method, variant)).to_its_end():
-        return _train(
-            namespace, method, variant, data, super_bags, tracker, Configuration.model_validate(parameters)
-        )
+        return _train(namespace, method, variant, data, super_bags, tracker, settings)
 
 
 def fits_per_fold(namespace: Namespace, method: str, variant: str) -> int:
@@ -82,7 +84,7 @@ def _train(
     protocol = settings.protocol_for(namespace.pipeline, namespace.dataset)
     result = Result(namespace.dataset, method, variant)
     task = CLASSIFICATION if isinstance(data, Absent) else data.task
-    if data == LEFT_OUT or (method, variant) not in protocol.selection(task):
+    if (method, variant) not in protocol.selection(task):
         return []
     if isinstance(data, Absent):
         return [replace(result, status=SKIPPED, reason=data.reason)]
@@ -180,12 +182,20 @@ def _train_readings(
     ]
 
 
-def train_plug_ins(namespace: Namespace, **inputs: Any) -> list[Result]:
+def train_plug_ins(namespace: Namespace, **inputs: Any) -> list[Result] | Nothing:
     """One node serves all the methods that are not ours: parameters can name them, but cannot add nodes."""
     names = namespace.protocol({name: inputs[name] for name in PROTOCOL_LAYERS}).plug_ins
-    return [result for name in names for result in train(namespace, name, NO_VARIANT, **inputs)]
+    if inputs["data"] is NOTHING or not names:
+        return NOTHING
+    return _joined(train(namespace, name, NO_VARIANT, **inputs) for name in names)
 
 
-def gather_predictions(*trained: list[Result]) -> list[Result]:
+def gather_predictions(
+    namespace: Namespace, only: Any, *trained: list[Result] | Nothing
+) -> list[Result] | Nothing:
     """Put the predictions of all selected methods together."""
-    return [result for selected in trained for result in selected]
+    return _joined(trained) if namespace.takes_part(only) else NOTHING
+
+
+def _joined(trained: Iterable[list[Result] | Nothing]) -> list[Result]:
+    return [result for results in trained if results is not NOTHING for result in results]

@@ -16,7 +16,7 @@ OUR_METHODS = {
 
 
 def create_pipeline(namespace: Namespace) -> Pipeline:
-    """Every method has a node, since parameters cannot add one; those not selected return at once."""
+    """Every method has a node, since parameters cannot add one; those not selected return ``NOTHING``."""
     stage = namespace.stage("training")
     inputs = {
         "data": namespace.entry("bags"),
@@ -33,6 +33,10 @@ def create_pipeline(namespace: Namespace) -> Pipeline:
     ]
     trained = [node.outputs[0] for node in nodes]
     gather = Node(
-        gather_predictions, trained, namespace.entry("predictions"), name="gather_predictions", **stage
+        bound(gather_predictions, namespace),
+        ["params:only", *trained],
+        namespace.entry("predictions"),
+        name="gather_predictions",
+        **stage,
     )
     return Pipeline([*nodes, gather])
