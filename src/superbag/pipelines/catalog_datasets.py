@@ -214,11 +214,11 @@ class ReportOutput(Output):
         self, filepath: str, moved_by: Sequence[str] = _MOVING, metadata: dict[str, Any] | None = None
     ) -> None:
         super().__init__(filepath, metadata)
-        if not set(moved_by) <= set(_MOVING):
-            raise DatasetRefused(f"moved_by may list only {' and '.join(_MOVING)}.")
         self.moved_by = moved_by
 
     def planned_folder(self, plan: Plan) -> Path:
+        if not set(self.moved_by) <= set(_MOVING):
+            raise InputError(f"{self.path}: moved_by may list only {' and '.join(_MOVING)}.")
         given = plan.configuration.model_dump(include=set(self.moved_by), exclude_none=True)
         return report_folder(plan.pipeline, **given) if given else self.folder
 
