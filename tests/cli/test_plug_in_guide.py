@@ -1,6 +1,7 @@
 """docs/plug-ins.md works as written."""
 
 import os
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -16,14 +17,15 @@ COMPARE, RUN_INSTALLED = blocks("plug-ins.md", "sh")
 
 
 @pytest.fixture(autouse=True)
-def her_folder(table, tmp_path, monkeypatch):
+def her_folder(table, tmp_path, monkeypatch, empty_database):
+    shutil.copy(empty_database, tmp_path)
+    Path("conf/local").mkdir(parents=True)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
 
 
 def test_her_estimator_is_compared_tracked_and_reported():
     Path("mine.py").write_text(ESTIMATOR)
-    Path("conf/local").mkdir(parents=True)
     Path("conf/local/parameters.yml").write_text(*blocks("plug-ins.md", "yaml"))
     subprocess.run(["sh", "-ec", COMPARE], check=True)
     accuracy = results("compare").groupby("method")["value"].mean()
@@ -42,6 +44,9 @@ def test_her_installed_package_adds_a_method_and_a_pipeline(tmp_path, monkeypatc
     (site / "mine.py").write_text(ESTIMATOR)
     (site / "my_data.py").write_text(DATASET)
     monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    Path("conf/local/parameters.yml").write_text(
+        "n_jobs: 1"
+    )  # the test above has workers, which start slowly
     subprocess.run(["sh", "-ec", RUN_INSTALLED], check=True)
     table = pd.read_csv("data/08_reporting/lab/results.csv")
     assert table.query("method == 'max-pooling'")["value"].tolist() == [1, 1, 1]

@@ -1,20 +1,13 @@
-import shutil
-from pathlib import Path
-
 import pytest
-
-CHECKOUT = Path(__file__).parents[2]
+from pipelines.outputs import enter_project, skip_figures
 
 
 @pytest.fixture
 def project(tmp_path, monkeypatch, empty_database):
-    """A Kedro project with the checkout's configuration and no runs, as the working folder."""
-    shutil.copytree(CHECKOUT / "conf" / "base", tmp_path / "conf" / "base")
-    for name in ("pyproject.toml", ".telemetry", "conf/logging.yml"):
-        shutil.copy(CHECKOUT / name, tmp_path / name)
-    for name in ("src", "conf/local"):
-        (tmp_path / name).mkdir()
-    shutil.copy(empty_database, tmp_path)
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    enter_project(tmp_path, empty_database, monkeypatch)
     return tmp_path
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    skip_figures(monkeypatch)

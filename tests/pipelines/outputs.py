@@ -1,13 +1,60 @@
 """Running pipelines in the working folder, and what they left there."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from click.testing import CliRunner
+from kedro.framework.cli.project import run as run_command
 from kedro.framework.project import configure_project
 from kedro.framework.session import KedroSession
+from kedro.io import AbstractDataset
 
+from superbag.report import canvas
 from superbag.tracking.runs import connect
+
+CHECKOUT = Path(__file__).parents[2]
+
+
+class PlainCsv(AbstractDataset):
+    """A user's own kind of dataset, which knows nothing of superbag."""
+
+    def __init__(self, filepath):
+        self.path = filepath
+
+    def load(self):
+        return pd.read_csv(self.path, keep_default_na=False, na_values="")
+
+    def save(self, data):
+        data.to_csv(self.path, index=False)
+
+    def _describe(self):
+        return {"filepath": self.path}
+
+
+def enter_project(folder, empty_database, monkeypatch):
+    """Make a Kedro project with the checkout's configuration and no runs, as the working folder."""
+    shutil.copytree(CHECKOUT / "conf" / "base", folder / "conf" / "base")
+    for name in ("pyproject.toml", ".telemetry", "conf/logging.yml"):
+        shutil.copy(CHECKOUT / name, folder / name)
+    for name in ("src", "conf/local"):
+        (folder / name).mkdir()
+    shutil.copy(empty_database, folder)
+    monkeypatch.chdir(folder)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+
+
+def skip_figures(monkeypatch):
+    """Drawing takes a third of a small run. The figures' files are still written."""
+    monkeypatch.setattr(canvas, "_laid_out", lambda *_: None)
+    monkeypatch.setattr(canvas, "_saved", lambda *_: b"a figure")
+
+
+def kedro_run(*arguments):
+    """The command ``kedro run``, without the seconds that a new process needs for its imports."""
+    configure_project("superbag")
+    return CliRunner().invoke(run_command, arguments, catch_exceptions=False)
 
 
 def run_slice(pipeline, params, **flags):

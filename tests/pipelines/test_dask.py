@@ -1,19 +1,20 @@
 import os
+import shutil
 import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pipelines.outputs import results, runs
+from pipelines.outputs import results, runs, write_table
 
 from superbag.pipelines.launch import run_pipeline
 
 distributed = pytest.importorskip("distributed")
 SETTINGS = {
+    "source": {"path": "bags.csv"},
     "methods": "isd-ls isd prior",
     "variants": "calibrated",
     "protocol": {"folds": 3},
-    "resume": False,
 }
 
 
@@ -27,9 +28,12 @@ def kill_a_busy_worker(client):
     return None
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_serial_results(project):
-    run_pipeline("digits", SETTINGS | {"n_jobs": 1})
-    serial, group = results(), runs()["prior"].data.tags["group"]
+@pytest.mark.usefixtures("project", "no_figures")
+def test_a_cluster_that_loses_a_worker_gives_the_serial_results():
+    write_table("bags.csv")
+    run_pipeline("compare", SETTINGS | {"n_jobs": 1})
+    serial, group = results("compare"), runs("compare")["prior"].data.tags["group"]
+    shutil.rmtree("data")
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         distributed.LocalCluster(**options) as cluster,
@@ -37,9 +41,10 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_results(project):
         ThreadPoolExecutor(1) as background,
     ):
         killed = background.submit(kill_a_busy_worker, client)
-        run_pipeline("digits", SETTINGS | {"cluster": cluster.scheduler_address})
+        run_pipeline("compare", SETTINGS | {"cluster": cluster.scheduler_address})
         assert killed.result() is not None
         assert killed.result() not in client.nthreads()
-    assert results().equals(serial)
-    assert len(runs()) == 4
-    assert all(run.info.status == "FINISHED" and run.data.tags["group"] != group for run in runs().values())
+    assert results("compare").equals(serial)
+    tracked = runs("compare").values()
+    assert len(tracked) == 4
+    assert all(run.info.status == "FINISHED" and run.data.tags["group"] != group for run in tracked)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from manual import blocks
-from pipelines.outputs import results, runs, write_table
+from pipelines.outputs import results, run_slice, runs, write_table
 from sklearn import metrics
 
 from superbag.core.errors import InputError
@@ -14,7 +14,7 @@ from superbag.tracking.ui import latest_pages
 
 QUICK = {"methods": "c2b prior", "n_jobs": 1}
 ON_FILE = QUICK | {"source": {"path": "bags.csv"}}
-ENTRY = "{}:\n  type: superbag.pipelines.catalog_datasets.BagsDataset\n  filepath: bags.csv\n"
+ENTRY = "{}:\n  type: superbag.BagsDataset\n  filepath: bags.csv\n"
 
 
 @pytest.fixture(autouse=True)
@@ -53,6 +53,50 @@ def test_the_manuals_catalog_ranks_the_methods_on_several_sets(capsys):
     assert not list(folder.glob("figures/*slides*"))
 
 
+@pytest.mark.usefixtures("no_figures")
+def test_a_set_that_only_leaves_out_keeps_its_files_also_in_a_dataset_of_the_users():
+    own_kind = "compare.second.metrics:\n  type: pipelines.outputs.PlainCsv\n  filepath: mine.csv\n"
+    Path("conf/local/catalog.yml").write_text(ENTRY.format("first") + ENTRY.format("second") + own_kind)
+    settings = QUICK | {"methods": "prior", "protocol": {"folds": 2}}
+    run_slice("compare", settings)
+    files = [Path("mine.csv"), *Path("data").glob("*/compare/second/**/*.npz")]
+    assert len(files) == 6
+    written = [path.stat().st_mtime_ns for path in files]
+
+    for part in ({}, {"tags": ["evaluation", "reporting"]}, {"only_missing_outputs": True}):
+        run_slice("compare", settings | {"only": "first", "seed": 1}, **part)
+        assert set(results("compare")["dataset"]) == {"first"}
+    assert [path.stat().st_mtime_ns for path in files] == written
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_an_earlier_releases_catalog_runs_with_parameters_from_conf_local():
+    """It has no ``moved_by``, and names the user's sets by their long path."""
+    base = Path("conf/base/catalog.yml")
+    base.write_text(base.read_text().replace("  moved_by: [name, output]\n", ""))
+    assert "moved_by:" not in base.read_text()
+    entry = ENTRY.format("mine").replace("superbag.", "superbag.pipelines.catalog_datasets.")
+    Path("conf/local/catalog.yml").write_text(entry)
+    Path("conf/local/parameters.yml").write_text("name: May\nmethods: prior\nn_jobs: 1\n")
+    run_slice("compare", {})
+    assert [path.name for path in Path("data/08_reporting/compare").iterdir()] == ["May"]
+    assert set(results("compare/May")["dataset"]) == {"mine"}
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_table_is_moved_only_by_the_parameters_that_its_entry_lists():
+    kind = "superbag.pipelines.catalog_datasets.CsvTable"
+    entry = f"compare.details:\n  type: {kind}\n  filepath: kept/details.csv\n"
+    Path("conf/local/catalog.yml").write_text(entry + "  moved_by: [output]\n")
+    folder = run_pipeline("compare", ON_FILE | {"methods": "prior", "name": "May"})
+    assert (folder / "results.csv").exists()
+    assert not (folder / "details.csv").exists()
+    assert Path("kept/details.csv").exists()
+    Path("conf/local/catalog.yml").write_text(entry + "  moved_by: [seed]\n")
+    with pytest.raises(InputError, match="moved_by may list only name and output"):
+        run_pipeline("compare", ON_FILE)
+
+
 @pytest.mark.parametrize(
     ("entry", "cause"),
     [
@@ -68,6 +112,7 @@ def test_a_wrong_entry_gets_one_message(entry, cause):
     assert "\n" not in str(error.value)
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_predictions_give_the_reported_metrics_and_their_folds_can_be_reused(capsys):
     folder = run_pipeline("compare", ON_FILE | {"methods": "kernel-c2b prior", "protocol": {"repeats": 2}})
     assert "balanced_accuracy mcc pr_auc accuracy" in " ".join(capsys.readouterr().out.split())
@@ -96,6 +141,7 @@ def test_predictions_give_the_reported_metrics_and_their_folds_can_be_reused(cap
     assert "5 folds x 2 repeats" in (folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.usefixtures("no_figures")
 def test_the_positive_class_has_the_first_score_and_may_be_chosen():
     for chosen, positive in ((None, "active"), ("inert", "inert")):
         folder = run_pipeline("compare", ON_FILE | {"protocol": {"positive": chosen, "folds": 2}})
@@ -132,6 +178,7 @@ def test_a_report_never_overwrites_a_file():
         ({"name": "../voc"}, "cannot be '../voc'"),
         ({"output": "bags.csv/out"}, "would disturb the input"),
         ({"output": ".", "source": {"path": "results.csv"}}, "would disturb the input"),
+        ({"output": ".", "source": {"path": "suite.csv"}}, "would disturb the input"),
         ({"folds_from": "bags.csv", "protocol": {"folds": 3}}, "neither folds= nor repeats="),
         ({"protocol": {"headline": "coverage"}}, "headline= must be one of auc"),
     ],

@@ -14,7 +14,7 @@ from pipelines.outputs import run_slice, runs, write_table
 from superbag.cli import main, options
 from superbag.pipelines.command import repeating_command
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = pytest.mark.usefixtures("project", "no_figures")
 
 
 def superbag(*arguments):
@@ -61,7 +61,8 @@ def test_kedro_run_with_an_edited_base(monkeypatch):
 
 def test_the_manual_asks_for_a_budget():
     (example,) = [block for block in blocks("pipelines.md", "sh") if "solver=quick" in block]
-    superbag(*shlex.split(example)[1:], "--params", "n_jobs=1,protocol.folds=2,variants=paper")
+    no_tuning = "protocol.estimators.c2b-sc.metric_C=1.0,protocol.estimators.c2b-sc.weight_C=1.0"
+    superbag(*shlex.split(example)[1:], "--params", f"n_jobs=1,protocol.folds=2,variants=paper,{no_tuning}")
     assert runs()["c2b-sc (paper)"].data.params["solver"] == "quick"
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from kedro.runner import SequentialRunner, ThreadRunner
-from pipelines.outputs import results, run_slice, runs
+from pipelines.outputs import enter_project, kedro_run, results, run_slice, runs, skip_figures
 
 from superbag import C2B, ISD
 from superbag.core.errors import InputError
@@ -16,12 +16,22 @@ from superbag.pipelines.launch import run_pipeline
 from superbag.tracking import runs as tracking
 from superbag.tracking.ui import latest_pages
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = pytest.mark.usefixtures("project", "no_figures")
 QUICK = {"methods": "c2b isd-ls prior", "variants": "paper", "n_jobs": 1, "protocol": {"folds": 2}}
 
 
 def kedro(*arguments):
     return subprocess.run([sys.executable, "-m", "kedro", "run", *arguments], capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def serial_results(tmp_path_factory, empty_database):
+    """From another folder, so that a run which writes nothing cannot pass for it."""
+    with pytest.MonkeyPatch.context() as patch:
+        enter_project(tmp_path_factory.mktemp("serial"), empty_database, patch)
+        skip_figures(patch)
+        run_pipeline("digits", QUICK)
+        return results()
 
 
 def test_plain_kedro_run_prints_writes_and_tracks():
@@ -59,30 +69,26 @@ def test_a_mistyped_key_stops_kedro_with_one_message():
     assert "Traceback" not in done.stdout + done.stderr
 
 
-def test_the_parallel_runner_gives_the_serial_results():
-    run_pipeline("digits", QUICK)
-    serial, group = results(), runs()["prior"].data.tags["group"]
-    settings = "methods=c2b isd-ls prior,variants=paper,protocol.folds=2,resume=false"
+def test_the_parallel_runner_gives_the_serial_results(serial_results):
+    settings = "methods=c2b isd-ls prior,variants=paper,protocol.folds=2"
     done = kedro("--runner=ParallelRunner", "--params", settings)
     assert done.returncode == 0, done.stderr
     assert "partial" not in done.stderr
-    assert results().equals(serial)
-    ((status, new_group),) = {(run.info.status, run.data.tags["group"]) for run in runs().values()}
+    assert results().equals(serial_results)
+    assert len(runs()) == 4
+    ((status, _),) = {(run.info.status, run.data.tags["group"]) for run in runs().values()}
     assert status == "FINISHED"
-    assert new_group != group
 
 
-def test_the_thread_runner_gives_the_serial_results():
-    run_pipeline("digits", QUICK)
-    serial = results()
-    run_slice("digits", QUICK | {"resume": False}, runner=ThreadRunner(max_workers=4))
-    assert results().equals(serial)
+def test_the_thread_runner_gives_the_serial_results(serial_results):
+    run_slice("digits", QUICK, runner=ThreadRunner(max_workers=4))
+    assert results().equals(serial_results)
     assert all(len(run.inputs.dataset_inputs) == 1 for name, run in runs().items() if name != "report")
 
 
 def test_a_run_in_which_every_method_failed_is_an_error_after_its_report():
-    done = kedro("--params", "methods=c2b,time_budget=1e-6,n_jobs=1")
-    assert done.returncode == 1
+    done = kedro_run("--pipelines=digits", "--params", "methods=c2b,time_budget=1e-6,n_jobs=1")
+    assert done.exit_code == 1
     assert done.stderr.strip().startswith(
         "Error: Every method failed. c2b (calibrated): a fold passed the time"
     )

@@ -16,8 +16,15 @@ from superbag.pipelines import catalog_datasets
 from superbag.pipelines.launch import run_pipeline
 from superbag.pipelines.reporting import nodes as reporting
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = pytest.mark.usefixtures("project", "no_figures")
 REPORT = Path("data/08_reporting/compare")
+# Each spawned worker spends seconds on its imports.
+SUPERBAG_WITH_ONE_WORKER = """
+import os
+os.cpu_count = lambda: 1
+from superbag.cli import main
+main()
+"""
 
 
 def on(n_bags):
@@ -43,7 +50,8 @@ def test_a_run_between_anothers_tables_and_page_disturbs_nothing(monkeypatch):
     """The other run has spawned workers, which share through files, and find no logging.yml here."""
     shutil.rmtree("conf")
     run_pipeline("compare", on(10))
-    render, command = reporting.render_report, [sys.executable, "-m", "superbag", "run", "compare"]
+    render = reporting.render_report
+    command = [sys.executable, "-c", SUPERBAG_WITH_ONE_WORKER, "run", "compare"]
 
     def after_another_run(*arguments, **keywords):
         before, path = stage_files(), on(14)["source"]["path"]
@@ -96,8 +104,8 @@ def test_a_full_disk_leaves_the_earlier_report_whole(monkeypatch):
 def test_a_run_that_fails_leaves_the_earlier_report_and_no_lock(monkeypatch):
     run_pipeline("compare", on(10))
     monkeypatch.setattr(reporting, "render_report", lambda *_, **__: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(ZeroDivisionError) as failure:
         run_slice("compare", on(12))
     assert reports() == [10]
     with FileLock("data/.compare.lock", timeout=0):
-        pass
+        del failure  # it keeps the catalog alive, whose end would also release the lock

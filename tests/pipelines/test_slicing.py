@@ -1,12 +1,11 @@
 """Parts of a pipeline run on stored outputs, and never on those of other data or parameters."""
 
+import os
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
-from pipelines.outputs import results, run_slice, runs, write_table
+from pipelines.outputs import kedro_run, results, run_slice, runs, write_table
 
 from superbag import C2B
 from superbag.core.errors import InputError
@@ -19,7 +18,7 @@ REPORT = Path("data/08_reporting/compare")
 
 
 @pytest.fixture(autouse=True)
-def table(project):
+def table(project, no_figures):
     write_table("bags.csv")
 
 
@@ -68,13 +67,14 @@ def test_to_nodes_stops_and_from_nodes_goes_on():
     assert set(results("compare")["method"]) == {"c2b", "prior"}
 
 
-def test_evaluating_again_fits_nothing_and_logs_to_a_new_store(monkeypatch):
+@pytest.mark.parametrize("store", ["mlflow.db", "other.db"])
+def test_evaluating_again_fits_nothing_and_logs_new_runs(store, monkeypatch, empty_database):
     run()
     first = runs("compare")["c2b (calibrated)"]
     monkeypatch.setattr(C2B, "_fit", lambda *_: 1 / 0)
     shutil.rmtree(REPORT)
-    shutil.copy("mlflow.db", "other.db")
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///other.db")
+    shutil.copy(empty_database, "other.db")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{store}")
     run(tags=LATE)
     again = runs("compare")["c2b (calibrated)"]
     assert (again.data.metrics, again.data.params) == (first.data.metrics, first.data.params)
@@ -135,17 +135,29 @@ def test_only_missing_outputs_tries_a_failed_method_again(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(C2B, "_fit", lambda *_: 1 / 0)
         run()
+    assert set(results("compare")["status"]) == {"failed", "finished"}
     assert "prior_predictions" not in made_by(only_missing_outputs=True)
     assert set(results("compare")["status"]) == {"finished"}
 
 
-def test_the_command_line_slices_with_spawned_workers(monkeypatch):
+def test_a_method_that_is_not_selected_is_neither_written_nor_read():
+    run(tags=["ingestion", "super_bags", "training"])
+    methods = OUTPUT / "methods"
+    assert {path.stem for path in methods.iterdir()} == {"c2b_calibrated", "prior"}
+    (methods / "c2b_calibrated.npz").write_bytes(b"of an earlier run")
+    run({"methods": "prior"}, tags=["training"])
+    run({"methods": "prior"}, from_nodes=["training.compare.gather_predictions"])
+    assert set(results("compare")["method"]) == {"prior"}
+    assert (methods / "c2b_calibrated.npz").read_bytes() == b"of an earlier run"
+
+
+def test_the_command_line_slices_with_spawned_workers(monkeypatch, capfd):
     run(tags=["ingestion", "super_bags"])
     monkeypatch.setenv("KEDRO_MP_CONTEXT", "spawn")
+    monkeypatch.setattr(os, "cpu_count", lambda: 1)  # each worker spends seconds on its imports
     params = "source.path=bags.csv,methods=c2b prior,protocol.folds=2"
     flags = ["--tags=training,evaluation,reporting", "--runner=ParallelRunner", "--params", params]
-    command = [sys.executable, "-m", "kedro", "run", "--pipelines=compare", *flags]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    assert "Best: c2b (calibrated)" in done.stdout
+    done = kedro_run("--pipelines=compare", *flags)
+    assert done.exit_code == 0, done.stderr
+    assert "Best: c2b (calibrated)" in capfd.readouterr().out
     assert len({run.data.tags["group"] for run in runs("compare").values()}) == 1

@@ -12,7 +12,7 @@ from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment import folds
 from superbag.experiment.evaluation import COLUMNS
 from superbag.pipelines.launch import run_pipeline
-from superbag.pipelines.registry import PIPELINES
+from superbag.pipelines.registry import PIPELINES, REPORT_TABLES
 
 
 def one_witness_a_bag():
@@ -42,6 +42,7 @@ def test_the_suite_runs_without_torch_and_says_what_it_skipped(monkeypatch, caps
     assert counts.to_dict() == {"news_sci_space": 10, "tcr_thym": 5}
     assert runs("suite")["prior on tcr_thym"].data.params["class_weight"] == "balanced"
 
+    assert {path.name for path in folder.glob("*.csv")} == set(REPORT_TABLES) - {"readings.csv"}
     by_family = pd.read_csv(folder / "suite.csv").query("metric == 'balanced_accuracy'")
     assert by_family.query("method == 'prior'").set_index("family")["mean"].to_dict() == {
         "newsgroups": 0.5,
@@ -53,7 +54,7 @@ def test_the_suite_runs_without_torch_and_says_what_it_skipped(monkeypatch, caps
     assert precision.tolist() == pytest.approx([1 / 3] * 15)
 
 
-@pytest.mark.usefixtures("project")
+@pytest.mark.usefixtures("project", "no_figures")
 def test_memory_holds_the_scaled_folds_of_one_set_at_a_time(monkeypatch):
     monkeypatch.setitem(PIPELINES, "suite", ("tcr_brca", "tcr_luad", "tcr_thym"))
     for name in PIPELINES["suite"]:
@@ -68,5 +69,7 @@ def test_memory_holds_the_scaled_folds_of_one_set_at_a_time(monkeypatch):
         return made
 
     monkeypatch.setattr(folds, "scaled_folds", watched)
-    run_pipeline("suite", {"methods": "c2b prior", "variants": "paper", "n_jobs": 1})
+    run_pipeline(
+        "suite", {"methods": "c2b prior", "variants": "paper", "n_jobs": 1, "protocol": {"folds": 2}}
+    )
     assert held_before == [0, 0, 0]

@@ -1,28 +1,30 @@
 """``superbag ui``, its pages in a browser, and its server as a remote tracking server."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
 import pytest
 from browser import needs_browser, open_page
-from pipelines.outputs import results, runs, write_table
+from pipelines.outputs import enter_project, results, runs, skip_figures, write_table
 from scipy.spatial.distance import pdist
 from skimage.color import rgb2lab
 
 from superbag.core.errors import InputError
-from superbag.experiment.provenance import commit
+from superbag.experiment import provenance
 from superbag.pipelines.launch import run_pipeline
 from superbag.tracking import runs as tracking
 from superbag.tracking.tracker import colour
 from superbag.tracking.ui import latest_pages, serve_ui
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = pytest.mark.usefixtures("project", "no_figures")
 QUICK = {"source": {"path": "bags.csv"}, "n_jobs": 1, "protocol": {"folds": 2}, "methods": "prior"}
 # More than the ten runs that MLflow charts by itself.
 MANY = QUICK | {
@@ -37,10 +39,12 @@ def free_port():
 
 
 @contextmanager
-def ui():
+def ui(folder):
     """The two addresses that it prints. It must print nothing else, and leave no process behind."""
     command = [sys.executable, "-m", "superbag", "ui", "--no-browser", "--port", str(free_port())]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+    environment = {name: value for name, value in os.environ.items() if name != "MLFLOW_TRACKING_URI"}
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=folder, env=environment, **streams) as process:
         try:
             lines = [process.stdout.readline() for _ in range(2)]
             assert lines[0].startswith("Compare the runs at http://127.0.0.1:"), lines
@@ -51,6 +55,45 @@ def ui():
         assert process.stdout.read() == ""
     left = psutil.wait_procs(children, timeout=30)[1]
     assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
+
+
+@contextmanager
+def in_a_checkout(folder):
+    """Within this, superbag takes itself for a new git checkout. Yields its commit."""
+
+    def git(*arguments):
+        settings = ["-c", "user.name=Test", "-c", "user.email=test@example.org", "-c", "commit.gpgsign=false"]
+        return subprocess.check_output(["git", *settings, *arguments], cwd=folder, text=True).strip()
+
+    def forget_commit():
+        provenance.commit.cache_clear()
+        tracking._provenance.cache_clear()
+
+    git("init", "--quiet")
+    git("commit", "--quiet", "--allow-empty", "--message", "Start")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(provenance, "superbag", SimpleNamespace(__file__=folder / "src/superbag/__init__.py"))
+        forget_commit()
+        try:
+            yield git("rev-parse", "HEAD")
+        finally:
+            forget_commit()
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory, empty_database):
+    """One ``superbag ui`` on two runs, since MLflow's server takes long to start."""
+    with pytest.MonkeyPatch.context() as patch:
+        enter_project(tmp_path_factory.mktemp("served"), empty_database, patch)
+        skip_figures(patch)
+        write_table("bags.csv")
+        run_pipeline("compare", QUICK)  # an earlier run, which must not show
+        with in_a_checkout(tmp_path_factory.mktemp("checkout")) as commit:
+            run_pipeline("compare", MANY)
+        methods = {name: run for name, run in runs("compare").items() if name != "report"}
+        folder = Path.cwd()
+    with ui(folder) as (comparison, report):
+        yield SimpleNamespace(comparison=comparison, report=report, methods=methods, commit=commit)
 
 
 def test_without_runs_it_says_so_and_makes_no_database():
@@ -95,35 +138,36 @@ def test_the_view_is_of_the_latest_run_that_has_scores():
     assert [run.info.run_name for run in client.search_runs([experiment], view["searchFilter"])] == ["prior"]
 
 
-def test_a_pipeline_tracks_to_a_server(project, monkeypatch, capsys):
+def test_a_run_names_its_commit(tmp_path_factory):
     write_table("bags.csv")
-    run_pipeline("compare", QUICK)
-    with ui() as (address, _):
-        server = address.partition("/#")[0]
-        (project / "elsewhere").mkdir()
-        monkeypatch.chdir(project / "elsewhere")
-        monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
-        run_pipeline("digits", {"methods": "prior", "n_jobs": 1})
-        coverage = results().query("metric == 'coverage'")["value"].mean()
-        assert runs()["prior"].data.metrics["coverage"] == pytest.approx(coverage)
-        artifacts = tracking.connect().list_artifacts(runs()["report"].info.run_id)
-        assert "details.csv" in [file.path for file in artifacts]
-        serve_ui("127.0.0.1", 5000, open_browser=False)
-        printed = capsys.readouterr().out
-        assert f"Compare the runs at {server}/#/experiments/2/" in printed
-        assert "View run" not in printed  # MLflow's lines with emoji
+    with in_a_checkout(tmp_path_factory.mktemp("checkout")) as commit:
+        folder = run_pipeline("compare", QUICK)
+    assert [run.data.tags["commit"] for run in runs("compare").values()] == [commit, commit]
+    assert commit in (folder / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_pipeline_tracks_to_a_server(served, monkeypatch, capsys):
+    Path("mlflow.db").unlink()
+    server = served.comparison.partition("/#")[0]
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", server)
+    run_pipeline("digits", {"methods": "prior", "n_jobs": 1})
+    coverage = results().query("metric == 'coverage'")["value"].mean()
+    assert runs()["prior"].data.metrics["coverage"] == pytest.approx(coverage)
+    artifacts = tracking.connect().list_artifacts(runs()["report"].info.run_id)
+    assert "details.csv" in [file.path for file in artifacts]
+    serve_ui("127.0.0.1", 5000, open_browser=False)
+    printed = capsys.readouterr().out
+    assert f"Compare the runs at {server}/#/experiments/2/" in printed
+    assert "View run" not in printed  # MLflow's lines with emoji
     assert not Path("mlflow.db").exists()
 
 
 @needs_browser
-def test_the_pages_in_a_browser():
-    write_table("bags.csv")
-    run_pipeline("compare", QUICK)  # an earlier run, which must not show
-    run_pipeline("compare", MANY)
-    methods = {name: run for name, run in runs("compare").items() if name != "report"}
+def test_the_pages_in_a_browser(served):
+    methods = served.methods
     assert len(methods) == 11
-    with ui() as (comparison, report), open_page() as page:
-        page.goto(comparison)
+    with open_page() as page:
+        page.goto(served.comparison)
         chart = page.locator(".js-plotly-plot").first
         bars = chart.locator(".barlayer .point path")
         bars.nth(len(methods) - 1).wait_for(state="attached")
@@ -137,11 +181,11 @@ def test_the_pages_in_a_browser():
 
         links[0].click()
         page.get_by_text("Run ID").wait_for()
-        assert commit() is None or commit() in page.inner_text("body")
+        assert served.commit in page.inner_text("body")
 
-        page.goto(report)
+        page.goto(served.report)
         inside = page.frame_locator("iframe")
-        assert commit() is None or commit() in inside.locator("dl").inner_text()
+        assert served.commit in inside.locator("dl").inner_text()
         inside.get_by_role("link", name="Curves and mistakes").click()
         heading = inside.get_by_role("heading", name="Curves and mistakes")
         assert 0 <= heading.evaluate("heading => heading.getBoundingClientRect().top") < 100
