@@ -102,14 +102,7 @@ class RunHooks:
             with workers.starting(cross_validation.__name__):
                 trackers = _open_trackers(plans, pipeline, catalog, run_params["runtime_params"])
 
-            stamps: dict[str, Stamp] = {}
-            # In one order, so that two runs never wait for each other.
-            for plan in sorted(plans, key=lambda plan: plan.pipeline):
-                is_whole = not only_missing and _is_whole(plan, pipeline, catalog)
-                scratch = held.enter_context(
-                    locking_stages(project / _DATA, plan.pipeline, is_whole=is_whole)
-                )
-                stamps |= _stamps_of(plan, catalog, project, scratch)
+            stamps = held.enter_context(_locked_stamps(plans, pipeline, catalog, project, only_missing))
             drafts = Path(held.enter_context(tempfile.TemporaryDirectory()))
 
             if only_missing:
@@ -200,8 +193,20 @@ def _stored_inputs(pipeline: Pipeline, catalog: Any) -> list[StageOutput]:
     return [dataset for dataset in inputs if isinstance(dataset, StageOutput)]
 
 
-def _is_whole(plan: Plan, pipeline: Pipeline, catalog: Any) -> bool:
-    return f"{plan.pipeline}.report" in pipeline.outputs() and not _stored_inputs(pipeline, catalog)
+@contextmanager
+def _locked_stamps(
+    plans: list[Plan], pipeline: Pipeline, catalog: Any, project: Path, only_missing: bool
+) -> Iterator[dict[str, Stamp]]:
+    """The stamps of all outputs, whose files no other run can use meanwhile."""
+    builds_on_earlier = only_missing or bool(_stored_inputs(pipeline, catalog))
+    stamps: dict[str, Stamp] = {}
+    with ExitStack() as held:
+        # In one order, so that two runs never wait for each other.
+        for plan in sorted(plans, key=lambda plan: plan.pipeline):
+            is_whole = not builds_on_earlier and f"{plan.pipeline}.report" in pipeline.outputs()
+            scratch = held.enter_context(locking_stages(project / _DATA, plan.pipeline, is_whole=is_whole))
+            stamps |= _stamps_of(plan, catalog, project, scratch)
+        yield stamps
 
 
 def _stamps_of(plan: Plan, catalog: Any, project: Path, scratch: Path | None) -> dict[str, Stamp]:
