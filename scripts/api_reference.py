@@ -20,7 +20,12 @@ INTRODUCTION = """\
 What this page lists is public, as are the commands, the pipelines' names and their parameters. It keeps
 working in later releases. Anything else may change.
 
-Estimators also have scikit-learn's `get_params`, `set_params` and metadata routing.
+Estimators also have scikit-learn's `get_params`, `set_params` and metadata routing. These parameters mean the same in all
+that have them, and are not described again:
+
+- `random_state` (int or None): seeds every random choice of a fit.
+- `cv` (int): the number of inner folds.
+- `class_weight` ("balanced" or dict): [a weight per class](groups.md#rare-classes).
 """
 
 _CLASSIFIERS = [method.class_name for method in METHODS.values()]
@@ -72,6 +77,12 @@ _PACKAGES = ("superbag", "superbag.estimators", "superbag.metrics", "superbag.da
 _OPTIONAL_METHODS = ("predict_proba", "class_distances", "instance_scores", "influential_instances")
 # These are only handed to a user, and their constructors are not public.
 _HANDED = ("BagModel", "RegressionModel", "SuperBags", "MeasuredBags")
+# Descriptions that add nothing to the introduction.
+_SHARED = {
+    "random_state": ("",),
+    "cv": ("", "The number of inner folds."),
+    "class_weight": ("A weight per class.", "A weight per class. It weighs the loss."),
+}
 _LINE_LENGTH = 100
 _LISTS = ("Parameters", "Attributes", "Returns", "Raises")
 _HEADING = re.compile(r"^(\w+)\n-{3,}\n", re.MULTILINE)
@@ -94,6 +105,8 @@ def as_list(section: str) -> Iterator[str]:
     for entry in re.split(r"\n(?=\S)", section.strip()):
         head, *description = (line.strip() for line in entry.splitlines())
         name, _, kind = head.partition(" : ")
+        if name in _SHARED and " ".join(description) in _SHARED[name]:
+            continue
         item = f"- `{name}`" + (f" ({kind})" if kind else "")
         yield as_markdown(f"{item}: {' '.join(description)}" if description else item)
 
@@ -102,8 +115,9 @@ def docstring(item: Any) -> Iterator[str]:
     summary, *sections = _HEADING.split(inspect.getdoc(item) or "")
     yield as_markdown(summary)
     for title, body in zip(sections[::2], sections[1::2], strict=True):
-        yield f"**{title}**"
-        yield "\n".join(as_list(body)) if title in _LISTS else as_markdown(body)
+        if text := "\n".join(as_list(body)) if title in _LISTS else as_markdown(body):
+            yield f"**{title}**"
+            yield text
 
 
 def call(item: Any) -> str:
