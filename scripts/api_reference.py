@@ -20,8 +20,8 @@ INTRODUCTION = """\
 What this page lists is public, as are the commands, the pipelines' names and their parameters. It keeps
 working in later releases. Anything else may change.
 
-Estimators also have scikit-learn's `get_params`, `set_params` and metadata routing. These parameters mean the same in all
-that have them, and are not described again:
+Estimators also have scikit-learn's `get_params`, `set_params` and metadata routing. These parameters mean the
+same in all that have them, and are not described again:
 
 - `random_state` (int or None): seeds every random choice of a fit.
 - `cv` (int): the number of inner folds.

@@ -10,7 +10,7 @@ from scipy import stats
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation, spread
 from superbag.experiment.fitting import FoldResult
-from superbag.experiment.leaderboard import Leaderboard, answer, first_few, leaderboards_of, overall_ranks
+from superbag.experiment.leaderboard import Leaderboard, conclusion, first_few, leaderboards_of, overall_ranks
 from superbag.experiment.scoring import scored
 from superbag.experiment.significance import holm
 from superbag.report import class_figures
@@ -97,7 +97,7 @@ def test_over_several_sets_a_failure_takes_the_last_rank():
     second = [replace(result("a"), status="failed"), *first[1:]]
     leaderboards = leaderboards_of([evaluation("x", bag_data(), first), evaluation("y", bag_data(), second)])
     assert overall_ranks(leaderboards).mean(axis=1).to_dict() == {"b": 1.5, "a": 2, "c": 2.5}
-    assert answer(leaderboards)[0].startswith("Best over the 2 data sets: b, with a mean rank of 1.50")
+    assert conclusion(leaderboards)[0].startswith("Best over the 2 data sets: b, with a mean rank of 1.50")
 
 
 def with_predictions(y, sharpness=1.0):

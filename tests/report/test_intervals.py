@@ -7,7 +7,7 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
-from superbag.experiment.leaderboard import Leaderboard, answer, tie_margin
+from superbag.experiment.leaderboard import Leaderboard, conclusion, tie_margin
 from superbag.experiment.significance import LEVEL, Difference, corrected_against_best, holm
 from superbag.report.summary import summary_text
 
@@ -102,7 +102,7 @@ def test_a_method_below_chance_is_said_to_be(metric, sign):
 def test_repeats_are_advised_only_as_they_can_help():
     def advice(repeats=1, lead=0.02, folds_from=""):
         scores = {"a": np.tile(BASE, repeats), "b": np.tile(BASE - lead + 0.05 * NOISE, repeats)}
-        return answer([Leaderboard.of(replace(own(scores, repeats=repeats), folds_from=folds_from))])[-1]
+        return conclusion([Leaderboard.of(replace(own(scores, repeats=repeats), folds_from=folds_from))])[-1]
 
     assert "--repeats 5 with superbag compare, or --params protocol.repeats=5" in advice()
     assert "these folds come from a file" in advice(folds_from="folds.csv")

@@ -9,7 +9,7 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 from scipy import stats
 
-from superbag.experiment.leaderboard import answer, leaderboards_of, overall_ranks
+from superbag.experiment.leaderboard import conclusion, leaderboards_of, overall_ranks
 from superbag.experiment.significance import RankTest, critical_difference, fewest_sets, friedman_test
 
 
@@ -68,7 +68,7 @@ def test_bars_and_p_values_agree_with_the_critical_difference():
 )
 def test_the_answer_says_what_the_sets_can_tell(n_sets, sentence):
     results = [result(name, auc=[auc] * 5) for name, auc in {"a": 0.9, "b": 0.7, "c": 0.5}.items()]
-    lines = answer(leaderboards_of([evaluation(f"set{n}", bag_data(), results) for n in range(n_sets)]))
+    lines = conclusion(leaderboards_of([evaluation(f"set{n}", bag_data(), results) for n in range(n_sets)]))
     assert lines[1].startswith("Friedman's test")
     assert lines[2].startswith(sentence)
 

@@ -11,7 +11,7 @@ from report.synthetic import CLASS_METRICS, bag_data, evaluation, result
 
 from superbag.experiment.cross_validation import convergence_mark
 from superbag.experiment.evaluation import long_table
-from superbag.experiment.leaderboard import Leaderboard, answer, leaderboards_of, overall_ranks
+from superbag.experiment.leaderboard import Leaderboard, conclusion, leaderboards_of, overall_ranks
 from superbag.report.files import render_report
 from superbag.report.summary import summary_text
 from superbag.reproduction.published import BENCHMARKS
@@ -95,7 +95,9 @@ def test_one_unconverged_set_takes_a_method_out_of_the_ranks():
     evaluations = [*on(["web1", "ucsb_breast"], SOLVED), *on(["news_sci_space"], WITH_A_GAP)]
     leaderboards = leaderboards_of(evaluations)
     assert overall_ranks(leaderboards).mean(axis=1).to_dict() == {"isd-ls (paper)": 1, "c2b (paper)": 2}
-    assert "Unconverged, and so left out of the ranks: isd (paper) on news_sci_space." in answer(leaderboards)
+    assert "Unconverged, and so left out of the ranks: isd (paper) on news_sci_space." in conclusion(
+        leaderboards
+    )
     suite = pd.read_csv(io.BytesIO(render_report("suite", evaluations)["suite.csv"]))
     assert set(suite.loc[suite["mean_rank"] == 1, "method"]) == {"isd-ls"}
     assert set(suite.loc[suite["unconverged"], "method"]) == {"isd"}

@@ -1,1 +1,1 @@
-"""A trained model on new bags: how well it does, and why it answers as it does."""
+"""A trained model on new bags: how well it does, and why it predicts as it does."""

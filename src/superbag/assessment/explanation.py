@@ -218,7 +218,7 @@ class Explanation:
         """For ``sdf_text``: each molecule's highest-scoring conformers, best first."""
         data = self.data
         assert data.conformers is not None
-        answers = self.predictions.to_dict("records")
+        rows = self.predictions.to_dict("records")
         for reason in (reason for bag in range(len(data.bags)) for reason in self.reasons(bag)):
             for rank, instance in enumerate(reason.best, 1):
                 fields = {
@@ -227,7 +227,7 @@ class Explanation:
                     f"instance_{self.score_name(reason.k)}": reason.scores[instance],
                 }
                 conformer = data.conformers[data.bags.offsets[reason.bag] + instance]
-                yield str(data.bag_ids[reason.bag]), conformer, answers[reason.bag] | fields
+                yield str(data.bag_ids[reason.bag]), conformer, rows[reason.bag] | fields
 
     def reasons(self, bag: int) -> Iterator[Reason]:
         for k in np.flatnonzero(self.shown[bag]).tolist():
@@ -296,10 +296,9 @@ class Explanation:
                 for instance in reason.best:
                     name = self.instance_name(bag, instance)
                     name = name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - len("...")] + "..."
-                    yield (
-                        f"  {format(reason.scores[instance], self.score_format):>10}  instance {instance + 1}"
-                        + f" ({name})" * bool(name)
-                    )
+                    score = format(reason.scores[instance], self.score_format)
+                    line = f"  {score:>10}  instance {instance + 1}"
+                    yield f"{line} ({name})" if name else line
                 if reason.influences:
                     yield "  Training instances, by influence"
                 for each in reason.influences:

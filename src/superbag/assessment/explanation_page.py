@@ -239,12 +239,12 @@ def write_page(explanation: Explanation, path: Path) -> None:
 
 def _card(explanation: Explanation, reason: Reason) -> Card:
     data, bag, scale = explanation.data, reason.bag, explanation.scales[reason.k]
-    answer, facts = explanation.predictions.iloc[bag], [f"{len(reason.scores):,} instances"]
-    if (column := f"probability_{explanation.task.names[reason.k]}") in answer:
+    row, facts = explanation.predictions.iloc[bag], [f"{len(reason.scores):,} instances"]
+    if (column := f"probability_{explanation.task.names[reason.k]}") in row:
         of_class = "" if reason.is_predicted else f" of {explanation.task.names[reason.k]}"
-        facts.insert(0, f"probability{of_class} {answer[column]:.3f}")
-    if "novelty_percentile" in answer:
-        facts.append(f"novelty percentile {answer['novelty_percentile']:.0f}")
+        facts.insert(0, f"probability{of_class} {row[column]:.3f}")
+    if "novelty_percentile" in row:
+        facts.append(f"novelty percentile {row['novelty_percentile']:.0f}")
     if not len(reason.telling) and explanation.is_of_classes:
         facts.append(f"no single instance speaks for {explanation.task.names[reason.k]}")
     own = tuple(

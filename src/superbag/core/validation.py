@@ -1,4 +1,4 @@
-"""The one gate that a user's bags pass on their way in."""
+"""Validation of a user's bags: the one check that all input passes."""
 
 from __future__ import annotations
 

@@ -165,11 +165,11 @@ class TrainingRecord(NamedTuple):
         matches = self._matches(self.signatures, signatures_of(batches, self.weights))
         return {origin: bag for origin, bag in enumerate(matches.tolist()) if bag >= 0}
 
-    def _matches(self, sought: Array, among: Array) -> Array:
+    def _matches(self, wanted: Array, among: Array) -> Array:
         units = _ROUNDING * np.maximum(np.abs(self.signatures).mean(axis=0), _ROUNDING)
         units[0] = 0.5  # sizes must be equal
         tree = KDTree(np.nan_to_num(among / units))
-        gaps, nearest = tree.query(np.nan_to_num(sought / units), p=np.inf, distance_upper_bound=1)
+        gaps, nearest = tree.query(np.nan_to_num(wanted / units), p=np.inf, distance_upper_bound=1)
         return np.where(np.isfinite(gaps), nearest, -1)
 
 

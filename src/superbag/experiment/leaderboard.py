@@ -233,7 +233,7 @@ def shared_ranks(scores: pd.DataFrame, unconverged: Sequence[tuple[str, str]] = 
     return ranks.loc[ranks.mean(axis=1).sort_values(kind="stable").index]
 
 
-def answer(leaderboards: Sequence[Leaderboard]) -> list[str]:
+def conclusion(leaderboards: Sequence[Leaderboard]) -> list[str]:
     """Which method wins, in a few sentences."""
     if not leaderboards:
         return ["No data set was at hand, so no method ran."]

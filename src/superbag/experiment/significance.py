@@ -126,7 +126,7 @@ def corrected_against_best(differences: Sequence[Difference]) -> Array:
     return np.maximum(holm(p_values), by_range)
 
 
-@lru_cache(maxsize=4096)  # each takes a double integral, and a run asks for its standings several times
+@lru_cache(maxsize=4096)  # each takes a double integral, and a run ranks its methods several times
 def _range_test(p_value: float, n_methods: int, degrees_of_freedom: int) -> float:
     """Tukey's p-value for the two extremes of ``n_methods``, from that of their own t-test."""
     by_bonferroni = math.comb(n_methods, 2) * p_value  # an upper bound, which is exact for one pair

@@ -27,7 +27,7 @@ from superbag.experiment.leaderboard import (
     UNTESTED,
     WORSE,
     Leaderboard,
-    answer,
+    conclusion,
     difference_texts,
     overall_ranks,
 )
@@ -52,7 +52,7 @@ _VERDICTS = (
 
 
 def name_cell(result: Result) -> Cell:
-    label = result.label + " (chance)" * (result.method == CHANCE)
+    label = f"{result.label} (chance)" if result.method == CHANCE else result.label
     return Cell(label, tag=convergence_mark(result), tone="alert")
 
 
@@ -106,9 +106,8 @@ def methods_by_data_sets(leaderboards: Sequence[Leaderboard]) -> Table:
     titles, columns = ["method"], [[Cell(label) for label in labels]]
     for leaderboard in leaderboards:
         cells = _means_by_method(leaderboard)
-        titles.append(
-            leaderboard.evaluation.dataset + f" ({metric_name(leaderboard.metric)})" * (len(metrics) > 1)
-        )
+        dataset = leaderboard.evaluation.dataset
+        titles.append(f"{dataset} ({metric_name(leaderboard.metric)})" if len(metrics) > 1 else dataset)
         columns.append([cells.get(label, Cell()) for label in labels])
     if len(mean_ranks):
         titles.append(MEAN_RANK)
@@ -128,7 +127,7 @@ def _means_by_method(leaderboard: Leaderboard) -> dict[str, Cell]:
     return cells
 
 
-def answer_section(leaderboards: Sequence[Leaderboard], seed: int | None, command: str) -> Section:
+def conclusion_section(leaderboards: Sequence[Leaderboard], seed: int | None, command: str) -> Section:
     if len(leaderboards) > 1:
         tables = [_winners(leaderboards)]
     else:
@@ -136,7 +135,7 @@ def answer_section(leaderboards: Sequence[Leaderboard], seed: int | None, comman
     facts = _facts([leaderboard.evaluation for leaderboard in leaderboards], seed)
     if any(not math.isnan(entry.p_value) for leaderboard in leaderboards for entry in leaderboard.entries):
         facts = [("Test", _TEST), ("Verdicts", _VERDICTS), *facts]
-    return Section("Which method wins", [], tables, answer(leaderboards), facts, command=command)
+    return Section("Which method wins", [], tables, conclusion(leaderboards), facts, command=command)
 
 
 def _winners(leaderboards: Sequence[Leaderboard]) -> Table:

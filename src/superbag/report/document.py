@@ -41,13 +41,13 @@ class Figure(NamedTuple):
 class Section(NamedTuple):
     """A section without blocks, facts or a ``remark`` does not apply to the run, and is left out.
 
-    ``answer`` stands first, and stands out. ``facts`` are pairs of a name and its value, and stand last.
+    ``conclusion`` stands first, and stands out. ``facts`` are pairs of a name and its value, and stand last.
     """
 
     title: str
     paragraphs: Sequence[str]
     blocks: Sequence[Table | Figure]
-    answer: Sequence[str] = ()
+    conclusion: Sequence[str] = ()
     facts: Sequence[tuple[str, str]] = ()
     cautions: Sequence[str] = ()  # warnings, which a page shows ahead of the figures that they concern
     remark: str = ""  # stands in for blocks that would say nothing

@@ -67,7 +67,7 @@ def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
     parts = [f"# superbag: {escape_markdown(pipeline)}"]
     for section in (section for section in sections if section.tables or section.facts or section.remark):
         facts = [f"{name}: {value}" for name, value in section.facts]
-        texts = filter(None, [*section.answer, section.remark, *section.paragraphs, *facts])
+        texts = filter(None, [*section.conclusion, section.remark, *section.paragraphs, *facts])
         parts += [f"## {escape_markdown(section.title)}", *map(escape_markdown, texts)]
         if section.command:
             parts += [_TO_REPEAT, _markdown_code(section.command)]
@@ -80,13 +80,13 @@ def to_markdown(pipeline: str, sections: Sequence[Section]) -> str:
 
 
 def to_lines(sections: Sequence[Section]) -> list[str]:
-    """For a terminal: each title with its facts and tables, and then the answer. Figures are left out."""
+    """For a terminal: each title with its facts and tables, and then its conclusion. No figure is shown."""
     paragraphs: list[list[str]] = []
     for section in sections:
         first, *further = [_text_table(table) for table in section.tables] or [[]]
         facts = [f"  {name} {value}" for name, value in section.facts]
         opening = [*filter(None, [section.title]), *facts, *first]
-        paragraphs += [opening, *further, list(section.paragraphs), list(section.answer)]
+        paragraphs += [opening, *further, list(section.paragraphs), list(section.conclusion)]
     return [line for paragraph in paragraphs if paragraph for line in ("", *paragraph)][1:]
 
 

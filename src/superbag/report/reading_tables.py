@@ -71,7 +71,7 @@ def _ranges(cells: pd.DataFrame) -> Table:
             ),
             Cell(
                 f"{row.chosen:.3f}",
-                tag=UNCONVERGED * row.chosen_unconverged,
+                tag=UNCONVERGED if row.chosen_unconverged else "",
                 tone="alert",
                 hint=row.chosen_readings,
             ),
@@ -142,7 +142,7 @@ def _mean_cell(measure: Callable[[Result], float], readings: list[Result]) -> Ce
     if not readings:
         return Cell()
     mean = np.mean([measure(each) for each in readings])
-    return Cell(f"{mean:.3f}", tag=UNCONVERGED * any(map(is_unconverged, readings)), tone="alert")
+    return Cell(f"{mean:.3f}", tag=UNCONVERGED if any(map(is_unconverged, readings)) else "", tone="alert")
 
 
 def _share_of_top_class(result: Result) -> float:

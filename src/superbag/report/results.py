@@ -104,7 +104,8 @@ def _description(evaluation: Evaluation) -> str:
 
 
 def _seconds(result: Result) -> Cell:
-    return Cell(f"{spread(result, 'fit_seconds')[0]:.2f}" + f" {_REUSED}" * result.reused_work)
+    seconds = f"{spread(result, 'fit_seconds')[0]:.2f}"
+    return Cell(f"{seconds} {_REUSED}" if result.reused_work else seconds)
 
 
 def _notes_on_times(results: Sequence[Result]) -> list[str]:
@@ -174,7 +175,7 @@ def records_section(evaluations: Sequence[Evaluation]) -> Section:
     accuracy |= {f"published: {name}": list(figures) for name, figures in RECORDS.items()}
     means = np.array([[*row, np.mean(row)] for row in accuracy.values()])
     is_out = [label in unconverged for label in accuracy]
-    names = [Cell(label, tag=UNCONVERGED * (label in unconverged), tone="alert") for label in accuracy]
+    names = [Cell(label, tag=UNCONVERGED if label in unconverged else "", tone="alert") for label in accuracy]
     columns = [with_best_marked([(m, math.nan) for m in column], "accuracy", is_out) for column in means.T]
     protocols = " and ".join(dict.fromkeys(map(protocol_text, benchmarks)))
     note = (

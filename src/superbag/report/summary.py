@@ -19,7 +19,7 @@ from superbag.experiment.leaderboard import (
     INTERVAL,
     Entry,
     Leaderboard,
-    answer,
+    conclusion,
     difference_texts,
     leaderboards_of,
     overall_ranks,
@@ -39,11 +39,11 @@ def summary_text(evaluations: Sequence[Evaluation]) -> str:
     skipped = [each for each in evaluations if each.data is None and each.results]
     sections = [Section(f"{each.dataset}: skipped. {each.results[0].reason}", [], []) for each in skipped]
     for leaderboard in leaderboards:
-        sentences = answer(leaderboards) if len(leaderboards) == 1 else leaderboard.sentences()
+        sentences = conclusion(leaderboards) if len(leaderboards) == 1 else leaderboard.sentences()
         sections.append(Section(_title(leaderboard.evaluation), [], _dataset_tables(leaderboard), sentences))
     sections += [_benchmark_section(evaluations), _suite_section(evaluations)]
     if len(leaderboards) > 1:
-        sections.append(Section("", [], _rank_tables(leaderboards), answer(leaderboards)))
+        sections.append(Section("", [], _rank_tables(leaderboards), conclusion(leaderboards)))
     return "\n".join(to_lines(sections))
 
 

@@ -100,7 +100,7 @@ def read_as(estimator: Any, reading: Reading) -> Any:
 
 
 def chosen_by_inner_folds(result: Result, readings: list[Result]) -> Result:
-    """``result`` with, on each fold, the outcome of the reading whose inner error is least.
+    """``result`` with, on each fold, the result of the reading whose inner error is least.
 
     Departures take no part, and no test bag does.
     """
