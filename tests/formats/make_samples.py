@@ -31,12 +31,14 @@ SOURCES = HERE / "sources"
 CLASSES = np.arange(12) % 3
 LABELS = {
     "classes": np.array(["ash", "birch", "cedar"])[CLASSES],
+    "first positive": np.where(CLASSES == 0, "active", "inert"),
     "binary": (CLASSES == 0).astype(int),
     "multilabel": np.column_stack([CLASSES == 0, CLASSES < 2, CLASSES == 2]).astype(int),
 }
 SAMPLES = {
     **{name: (name, "calibrated", "classes") for name in METHODS},
     "c2b.paper": ("c2b", "paper", "multilabel"),
+    "dd.reversed": ("dd", "calibrated", "first positive"),
     "m3i.binary": ("m3i", "calibrated", "binary"),
     "kernel-c2b.multilabel": ("kernel-c2b", "calibrated", "multilabel"),
 }

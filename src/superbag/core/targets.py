@@ -236,6 +236,13 @@ class ClassTargets:
             return None
         return default_positive(self.class_names, self.values.sum(axis=0))
 
+    @property
+    def is_positive_named_first(self) -> bool:
+        """Whether of two words, such as "active" and "inert", the one that sorts first is the positive."""
+        if self.positive is None or not isinstance(self.classes[0], str) or self.classes[0].isdecimal():
+            return False
+        return default_positive(self.class_names) == 0
+
 
 def find_class(wanted: Any, classes: Array, names: list[str]) -> int | None:
     """The position of a class, given itself or its name: a command line has only text."""

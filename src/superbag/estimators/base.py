@@ -141,6 +141,10 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     class_weight: ClassWeight = None
     _score_offsets: Array | None = None  # added to the scores, for weights that the loss did not take
     _positive: int | None = None  # of two classes, the position of the positive one
+    # A one-sided method looks for evidence of the second of two classes only. If the first is the positive,
+    # it learns with the two reversed.
+    _is_one_sided: ClassVar[bool] = False
+    _is_reversed = False
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
     def __init__(self, *, class_weight: ClassWeight = None) -> None:
@@ -184,7 +188,9 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         self._label_dtype = train.label_dtype
         self._always_labelled = bool(train.Y.any(axis=1).all())
         self._score_offsets = None
-        self._fit(train, self._start(train))
+        if self._is_one_sided:
+            self._is_reversed = train.y.is_positive_named_first
+        self._fit(train.reversed() if self._is_reversed else train, self._start(train))
         return self
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
@@ -243,11 +249,11 @@ class BagClassifier(ClassifierMixin, BagEstimator):
 
     def _class_margins(self, bags: Bags) -> Array:
         """A column for each class that has training bags. Those of rival classes add up to 0."""
-        margins = self._margins(self._in_batches(self._scores, bags))
+        margins = self._margins(self._in_order(self._in_batches(self._scores, bags)))
         if self._label_dtype is not None:
             return margins
         if margins.shape[1] == 1:
-            return np.hstack([-margins, margins]) / 2
+            return per_class(margins[:, 0]) / 2
         return margins - margins.mean(axis=1, keepdims=True)
 
     @property
@@ -297,7 +303,11 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         positive = default_positive(own_names) if self._positive is None else self._positive
         return Binary(own_names, positive=positive, classes=self.classes_)
 
+    def _in_order(self, scores: Array) -> Array:
+        return -scores if self._is_reversed else scores
+
     def _decision(self, scores: Array) -> Array:
+        scores = self._in_order(scores)
         if self._is_binary and scores.shape[1] == 2:
             scores = np.diff(scores)
         if self._score_offsets is not None:

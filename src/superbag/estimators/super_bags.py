@@ -74,6 +74,11 @@ class SuperBags(TrainingSet[ClassTargets]):
             return train._weighing(train.weights / train.shares * (train.Y @ factors))
         return replace(train, class_factors=factors)
 
+    def reversed(self) -> SuperBags:
+        """Of two classes, with the first in the place of the second."""
+        factors = None if self.class_factors is None else self.class_factors[::-1]
+        return replace(self, y=ClassTargets(self.y.values[:, 0]), class_factors=factors)
+
     @property
     def classes(self) -> Array:
         return self.y.classes

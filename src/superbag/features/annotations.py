@@ -21,7 +21,7 @@ _MAX_JSON_BYTES = 1024 * limits.MIB
 _KEYS = ("images", "annotations", "categories")
 
 
-class ForeignXmlError(InputError):
+class NotVocError(InputError):
     """Sound XML that is not a VOC annotation."""
 
 
@@ -39,7 +39,7 @@ def read_annotation(path: Path, *, with_boxes: bool = True) -> Annotation:
     with blaming(path):
         root = _parse(path)
     if root.tag != "annotation":
-        raise ForeignXmlError(
+        raise NotVocError(
             f"{path} is not a VOC annotation: its root is <{root.tag}>, not <annotation>. "
             "Export the annotations in PASCAL VOC format, one file per picture."
         )

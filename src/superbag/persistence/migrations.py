@@ -115,6 +115,16 @@ def _from_version_6(model: Any) -> Any:
     return _changed(model, change)
 
 
+def _from_version_7(model: Any) -> Any:
+    """A one-sided method always looked for the second of two classes."""
+
+    def change(tag: str, state: dict[str, Any]) -> None:
+        if "is_reversed" in BY_TAG[tag].state:
+            state["is_reversed"] = False
+
+    return _changed(model, change)
+
+
 def _with_state(model: Any, tag: str, added: dict[str, Any]) -> Any:
     return _changed(model, lambda found, state: state.update(added if found == tag else {}))
 
@@ -138,4 +148,5 @@ _STEPS = {
     4: _from_version_4,
     5: _from_version_5,
     6: _from_version_6,
+    7: _from_version_7,
 }

@@ -28,7 +28,7 @@ from superbag.estimators.registry import as_model
 from superbag.persistence.migrations import upgrade
 from superbag.persistence.model_state import Encoder, decode
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 
 

@@ -170,15 +170,16 @@ _WITNESS = _CLASSIFIER | {
     "intercepts": "_intercepts",
     "instance_origins": "_origins",
 }
-_CONCEPTS = _CLASSIFIER | {"frame": "_frame", "concepts": "_concepts"}
+_ONE_SIDED = {"is_reversed": "_is_reversed"}
+_CONCEPTS = _CLASSIFIER | _ONE_SIDED | {"frame": "_frame", "concepts": "_concepts"}
 _SVMS = _CLASSIFIER | {"machines": "_machines", "kernel_width": "_width"}
 _VECTOR_SVMS = _SVMS | {"training_vectors": "_vectors"}
 _SET_SVMS = _SVMS | {"training_bags": "_train", "kernel_lengths": "_lengths"}
 _DD_SVM = _VECTOR_SVMS | {"frame": "_frame", "prototypes": "_prototypes", "prototype_spread": "_spread"}
-_INSTANCE_SVMS = _SVMS | {"landmarks": "_landmarks"}
+_INSTANCE_SVMS = _SVMS | _ONE_SIDED | {"landmarks": "_landmarks"}
 _NETWORKS = _CLASSIFIER | {"networks": "_networks", "input_centre": "_centre", "input_unit": "_unit"}
 _POOLS = _CLASSIFIER | {"class_pools": "_pools"}
-_VOTE = _CLASSIFIER | {"citation_vote": "_vote"}
+_VOTE = _CLASSIFIER | _ONE_SIDED | {"citation_vote": "_vote"}
 _SCALING = {"view": "scaling"}
 _MODEL = {
     **_same("recipe_", "label_names_", "training_bag_ids_", "cut_"),
@@ -217,7 +218,7 @@ _ESTIMATORS = (
     Stored("miles", MILES, _SVMS | {"prototypes": "_prototypes"}),
     Stored("mi-svm-instance", MISVMInstance, _INSTANCE_SVMS),
     Stored("mi-svm-bag", MISVMBag, _INSTANCE_SVMS),
-    Stored("mi-net", MiNet, _NETWORKS),
+    Stored("mi-net", MiNet, _NETWORKS | _ONE_SIDED),
     Stored("attention", GatedAttention, _NETWORKS),
     Stored("prior", Prior, _CLASSIFIER | {"frequencies": "_frequencies"}),
     Stored("pooled-svm", PooledSVM, _VECTOR_SVMS),

@@ -113,6 +113,7 @@ class ProjectedCitation(BagClassifier):
     projection_ : array of shape (d, r)
     """
 
+    _is_one_sided = True  # a tied vote goes against the positive class
     _tuned: ClassVar[str]  # the name of that parameter
 
     references: int | Sequence[int]

@@ -40,6 +40,7 @@ class CitationKNN(BagClassifier):
     ['b']
     """
 
+    _is_one_sided = True  # a tied vote goes against the positive class
     _rules: ClassVar[dict[str, Rule]] = {"references": COUNTS, "extra_citers": at_least(0)}
 
     def __init__(

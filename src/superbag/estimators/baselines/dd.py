@@ -68,6 +68,7 @@ class DiverseDensity(BagClassifier):
     [1, 0]
     """
 
+    _is_one_sided = True
     _rules: ClassVar[dict[str, Rule]] = {"n_starts": at_least(1), "max_iter": at_least(1)}
 
     def __init__(

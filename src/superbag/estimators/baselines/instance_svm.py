@@ -45,6 +45,7 @@ def best_rows(bags: Bags, scores: Array) -> Array:
 class InstanceSVM(InstanceScoring):
     """One machine per label. A subclass says how it is fitted, given each instance's kernel features."""
 
+    _is_one_sided = True
     _rules: ClassVar[dict[str, Rule]] = {
         "width": GRID,
         "C": GRID,

@@ -8,7 +8,7 @@ from superbag.estimators.networks.network_estimator import NetworkClassifier
 class MiNet(NetworkClassifier):
     """A network on instances with max pooling: a bag's logit for a label is ``max_j f(x_j)``.
 
-    Of two classes, the second in sorted order is the one whose bags hold a witness.
+    Of two classes, the one whose name marks it as positive holds the witnesses, or else the second.
 
     Fitting needs PyTorch, from the extra ``deep``. Predicting does not.
 
@@ -43,4 +43,5 @@ class MiNet(NetworkClassifier):
     [1, 0]
     """
 
+    _is_one_sided = True
     _attends = False

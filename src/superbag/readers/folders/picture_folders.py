@@ -12,7 +12,7 @@ import numpy as np
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.features.annotations import Annotation, ForeignXmlError, read_annotation, read_coco
+from superbag.features.annotations import Annotation, NotVocError, read_annotation, read_coco
 from superbag.features.images import Picture, bags_from_pictures, check_picture
 from superbag.features.recipe import Recipe, settle_recipe
 from superbag.readers.folders import patches
@@ -121,7 +121,7 @@ def _annotations(
         with options.attempt(file):
             try:
                 annotations.append(read_annotation(file, with_boxes=regions in (None, "boxes")))
-            except ForeignXmlError as error:
+            except NotVocError as error:
                 foreign.append(error)
     if not annotations and options.left_out:
         options.check_some_are_left(0)
