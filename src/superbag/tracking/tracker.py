@@ -114,9 +114,9 @@ class Tracker:
                 run.client.log_batch(run.run_id, metrics)
                 run.client.set_terminated(run.run_id)
 
-    def log_report(self, folder: Path, answer: Sequence[str]) -> None:
+    def log_report(self, folder: Path, conclusion: Sequence[str]) -> None:
         with self._run(REPORT_RUN, {}) as run:
-            run.tag({runs.DESCRIPTION: runs.description(answer, self.command)})
+            run.tag({runs.DESCRIPTION: runs.description(conclusion, self.command)})
             run.client.log_artifacts(run.run_id, str(folder))
             run.client.set_terminated(run.run_id)
 

@@ -15,7 +15,7 @@ from superbag.core.writing import write_csv
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation, long_table, split_table, with_scores
 from superbag.experiment.folds import Split, as_trained
-from superbag.experiment.leaderboard import answer, leaderboards_of, overall_ranks
+from superbag.experiment.leaderboard import conclusion, leaderboards_of, overall_ranks
 from superbag.experiment.provenance import shown_path
 from superbag.experiment.stage_files import Absent
 from superbag.pipelines.catalog_datasets import NOTHING, FileFolder, Nothing
@@ -87,4 +87,4 @@ def _log(
         FileFolder(folder).save(files)
         for name, table in tables.items():
             write_csv(table, Path(folder, name))
-        tracker.log_report(Path(folder), answer(leaderboards))
+        tracker.log_report(Path(folder), conclusion(leaderboards))
