@@ -15,6 +15,7 @@ def test_the_guide_runs(superbag, tmp_path, monkeypatch, capsys, empty_database)
     shutil.copy(empty_database, tmp_path)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
+    monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")  # the plug-in guide's test starts the workers
     for block in blocks("own-data.md", "sh"):
         # In this process where possible, to save start-up time; Kedro would take over its logging.
         if block.startswith("superbag") and " compare " not in block:

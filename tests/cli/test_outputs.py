@@ -27,9 +27,8 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="It needs POSIX's per
 
 @pytest.fixture
 def run(superbag, table):
-    table.assign(bag="n" + table["bag"], charge=table["charge"][::-1].to_numpy()).to_csv(
-        "new.csv", index=False
-    )
+    new = table.assign(bag="n" + table["bag"], charge=table["charge"][::-1].to_numpy())
+    new[:6].to_csv("new.csv", index=False)  # two bags, since a page draws each
     superbag(*COMMANDS["model"].split(), "trained")
     return lambda line, status=0: superbag(*line.split(), status=status)
 

@@ -103,7 +103,7 @@ def test_compare_scores_plots_and_tracks_ours_and_a_plug_in(superbag, monkeypatc
         "    def fit(self, bags, y): return self\n"
         "    def predict(self, bags): return [[0, 0]] * len(bags)\n"
     )
-    methods = "--methods", "kernel-c2b,prior,zero_regressor:Zero", "--folds", "3"
+    methods = "--methods", "kernel-c2b,prior,zero_regressor:Zero", "--folds", "3", "--params", "n_jobs=1"
     assert "Best: kernel-c2b, with R² 0." in superbag("compare", "train.csv", *TWO_TARGETS, *methods)
     folder = Path("data/08_reporting/compare")
     results, details, answers = (

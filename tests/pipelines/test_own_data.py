@@ -53,7 +53,6 @@ def test_the_manuals_catalog_ranks_the_methods_on_several_sets(capsys):
     assert not list(folder.glob("figures/*slides*"))
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_a_set_that_only_leaves_out_keeps_its_files_also_in_a_dataset_of_the_users():
     own_kind = "compare.second.metrics:\n  type: pipelines.outputs.PlainCsv\n  filepath: mine.csv\n"
     Path("conf/local/catalog.yml").write_text(ENTRY.format("first") + ENTRY.format("second") + own_kind)
@@ -69,7 +68,6 @@ def test_a_set_that_only_leaves_out_keeps_its_files_also_in_a_dataset_of_the_use
     assert [path.stat().st_mtime_ns for path in files] == written
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_an_earlier_releases_catalog_runs_with_parameters_from_conf_local():
     """It has no ``moved_by``, and names the user's sets by their long path."""
     base = Path("conf/base/catalog.yml")
@@ -83,7 +81,6 @@ def test_an_earlier_releases_catalog_runs_with_parameters_from_conf_local():
     assert set(results("compare/May")["dataset"]) == {"mine"}
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_a_table_is_moved_only_by_the_parameters_that_its_entry_lists():
     kind = "superbag.pipelines.catalog_datasets.CsvTable"
     entry = f"compare.details:\n  type: {kind}\n  filepath: kept/details.csv\n"
@@ -112,7 +109,6 @@ def test_a_wrong_entry_gets_one_message(entry, cause):
     assert "\n" not in str(error.value)
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_predictions_give_the_reported_metrics_and_their_folds_can_be_reused(capsys):
     folder = run_pipeline("compare", ON_FILE | {"methods": "kernel-c2b prior", "protocol": {"repeats": 2}})
     assert "balanced_accuracy mcc pr_auc accuracy" in " ".join(capsys.readouterr().out.split())
@@ -141,7 +137,6 @@ def test_predictions_give_the_reported_metrics_and_their_folds_can_be_reused(cap
     assert "5 folds x 2 repeats" in (folder / "report.html").read_text(encoding="utf-8")
 
 
-@pytest.mark.usefixtures("no_figures")
 def test_the_positive_class_has_the_first_score_and_may_be_chosen():
     for chosen, positive in ((None, "active"), ("inert", "inert")):
         folder = run_pipeline("compare", ON_FILE | {"protocol": {"positive": chosen, "folds": 2}})

@@ -11,7 +11,7 @@ from superbag.datasets.catalogue import DATASETS, Dataset
 from superbag.experiment.folds import split_bags
 from superbag.pipelines.registry import PIPELINES
 
-pytestmark = pytest.mark.usefixtures("project")
+pytestmark = pytest.mark.usefixtures("project", "no_figures")
 
 
 def overlapping_classes():

@@ -24,7 +24,7 @@ def one_witness_a_bag():
     return BagData(Bags.from_sizes(instances, [3] * 40), y, np.arange(40).astype(str), instance_labels=labels)
 
 
-@pytest.mark.usefixtures("project")
+@pytest.mark.usefixtures("project", "no_figures")
 def test_the_suite_runs_without_torch_and_says_what_it_skipped(monkeypatch, capsys):
     monkeypatch.setitem(PIPELINES, "suite", ("news_sci_space", "tcr_thym"))
     for name in PIPELINES["suite"]:
