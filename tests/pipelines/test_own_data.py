@@ -18,7 +18,7 @@ ENTRY = "{}:\n  type: superbag.BagsDataset\n  filepath: bags.csv\n"
 
 
 @pytest.fixture(autouse=True)
-def table(project):
+def table(project, no_figures):
     write_table("bags.csv", n_bags=50, every=5)
 
 
