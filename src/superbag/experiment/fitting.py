@@ -96,19 +96,21 @@ def fit_fold(estimator: Any, fold: Fold, *, scores_instances: bool, time_budget:
     _import_libraries_of(model)
     # Another's code may override any of the methods whose work predict_all does in one pass.
     is_ours = isinstance(model, Refit) or (isinstance(model, BagEstimator) and not third_party_modules(model))
-    train, test = fold.handed_over(fold.train.bags), fold.handed_over(fold.test)
+    train, y = fold.training_input()
     done_before = {*fold.shared.results, *fold.shared.tables}
     fold.shared.asked_for.clear()
     with warnings.catch_warnings(record=True) as caught, _limit(time_budget):
         warnings.simplefilter("always")
-        y, metadata = fold.y, _metadata_for(model, fold)
+        metadata = _metadata_for(model, fold)
         started = working_seconds()
         model.fit(train, y, **metadata)
-        fitted = working_seconds()
+        fit_seconds = working_seconds() - started
+        test = fold.test_input()  # only now, as a fit needs the memory
+        started = working_seconds()
         predicted = model.predict_all(test) if is_ours else model.predict(test)
-        finished = working_seconds()
+        predict_seconds = working_seconds() - started
         if not is_ours:
-            predicted = task.predict(model, predicted, lambda: fold.handed_over(fold.test))
+            predicted = task.predict(model, predicted, fold.test_input)
     task.check(predicted)
     arrays = _as_stored(predicted, task)
     reused_work = not done_before.isdisjoint(fold.shared.asked_for)
@@ -118,13 +120,14 @@ def fit_fold(estimator: Any, fold: Fold, *, scores_instances: bool, time_budget:
     if hasattr(model, "inner_error_"):
         arrays["inner_error"] = np.array(model.inner_error_)
     if scores_instances and hasattr(model, "instance_scores"):
-        arrays["instance_scores"] = np.concatenate(model.instance_scores(fold.handed_over(fold.test)))
+        arrays["instance_scores"] = np.concatenate(model.instance_scores(fold.test_input()))
         if hasattr(model, "significance_"):
             arrays["significance"] = np.asarray(model.significance_, dtype=np.float32)
     messages = list(dict.fromkeys(str(warning.message) for warning in caught))
     chosen = json.loads(json.dumps(getattr(model, "best_params_", {}), default=_plain))
-    seconds = fitted - started, finished - fitted
-    return FoldResult(arrays, chosen, *seconds, messages, code_that_ran(model), reused_work)
+    return FoldResult(
+        arrays, chosen, fit_seconds, predict_seconds, messages, code_that_ran(model), reused_work
+    )
 
 
 def _import_libraries_of(model: Any) -> None:

@@ -144,31 +144,35 @@ class Fold:
         given = train.groups is not None, train.sample_weight is not None
         return hashlib.sha256(repr((digest_of(numbers), labels, given)).encode()).hexdigest()
 
-    @property
-    def y(self) -> Any:
-        return targets_of(self.train).labels.copy()
+    def training_input(self) -> tuple[Any, Any]:
+        """Bags and labels for ``fit``. Each call gets its own, since an estimator may write to them."""
+        return BagList(self.train.bags, self.shared), targets_of(self.train).labels.copy()
 
-    def handed_over(self, bags: Bags) -> Any:
-        """Each call of an estimator gets bags of its own, since it may write to them."""
-        return BagList(bags, self.shared)
+    def test_input(self) -> Any:
+        return BagList(self.test, self.shared)
 
 
+@dataclass(frozen=True, eq=False)
 class MaskedFold(Fold):
-    """For a whole model of ours, scaler included. No bag is copied: the test bags get the weight 0."""
+    """For a whole model of ours, scaler included, on data that may fill the memory.
+
+    ``train`` and ``test`` both hold all the bags, uncopied. The ``tested`` ones have the weight 0.
+    """
+
+    tested: Array = field(kw_only=True)
 
     @classmethod
     def of(cls, data: BagData, split: Split) -> MaskedFold:
         weights = check_weights(data.sample_weight, len(data.bags))
         weights[split.test] = 0
         refitted = data.refitted(split.train)
-        return cls(replace(refitted, sample_weight=weights), refitted.bags[split.test])
+        return cls(replace(refitted, sample_weight=weights), refitted.bags, tested=split.test)
 
-    @property
-    def y(self) -> Any:
-        return self.train.named_y
+    def training_input(self) -> tuple[Any, Any]:
+        return self.train.bags, self.train.named_y
 
-    def handed_over(self, bags: Bags) -> Bags:
-        return bags
+    def test_input(self) -> Bags:
+        return self.test[self.tested]
 
 
 def scaled_folds(data: BagData, splits: list[Split], scale: str) -> list[Fold]:
