@@ -9,8 +9,7 @@ import pytest
 from report.synthetic import bag_data, evaluation, result
 
 from superbag.report.files import render_report
-from superbag.reproduction.reading_ranges import judge_readings
-from superbag.reproduction.readings import chosen_by_inner_folds, readings_of
+from superbag.reproduction.readings import chosen_by_inner_folds, judge_readings, readings_of
 from superbag.reproduction.verdicts import judge_cells
 
 STOPPED_SHORT = {"gap": np.array(0.4), "converged": np.array(False)}

@@ -98,8 +98,8 @@ def train(
     If FILE has a fixed split, the model learns from the training bags, and is scored on the test bags.
     """
     from superbag.assessment.held_out import on_fixed_split
+    from superbag.estimators.model import DecisionThreshold
     from superbag.estimators.registry import make_method
-    from superbag.estimators.threshold import DecisionThreshold
     from superbag.persistence.model_file import save_model
     from superbag.tasks.classification import Classification
 

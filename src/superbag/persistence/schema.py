@@ -43,7 +43,7 @@ from superbag.estimators.kernel.auto import Auto
 from superbag.estimators.kernel.kernel_c2b import KernelC2B
 from superbag.estimators.kernel.scalings import Scaling
 from superbag.estimators.kernel.similarities import Head, SimilarityModel
-from superbag.estimators.model import BagModel
+from superbag.estimators.model import BagModel, DecisionThreshold
 from superbag.estimators.networks.attention import GatedAttention
 from superbag.estimators.networks.mi_net import MiNet
 from superbag.estimators.networks.network import Layer, Network
@@ -67,7 +67,6 @@ from superbag.estimators.regression.pooled_trees import PooledForest, PooledTree
 from superbag.estimators.regression.prior import PriorRegressor
 from superbag.estimators.regression.stacking import WeightedSum
 from superbag.estimators.scaling import BagScaler
-from superbag.estimators.threshold import DecisionThreshold
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel, Space
 from superbag.estimators.witness.witness import Ensemble, Term, Witness

@@ -22,7 +22,7 @@ from superbag.report.results import instances_section, records_section, results_
 from superbag.report.suite import suite_section
 from superbag.report.task_sections import comparison_sections
 from superbag.reproduction.claims import judge_claims
-from superbag.reproduction.reading_ranges import judge_readings
+from superbag.reproduction.readings import judge_readings
 from superbag.reproduction.suite import summarise_suite
 from superbag.reproduction.verdicts import judge_cells
 

@@ -17,8 +17,7 @@ from superbag.report.document import Cell, Figure, Section, Table
 from superbag.report.paper_tables import are_incomparable, shown_verdict
 from superbag.report.titles import PAPERS, caveats, metric_title
 from superbag.reproduction.published import papers_metric
-from superbag.reproduction.reading_ranges import DOES_NOT_REPRODUCE, OUTCOMES, REPRODUCES
-from superbag.reproduction.readings import CHOICES, reading_of
+from superbag.reproduction.readings import CHOICES, DOES_NOT_REPRODUCE, OUTCOMES, REPRODUCES, reading_of
 
 _TONES = {REPRODUCES: "good", DOES_NOT_REPRODUCE: "bad"}
 _OURS, _THEIRS, _TOLERANCE = "#c2571a", "#1b1f24", "#d5d9de"
