@@ -23,7 +23,7 @@ pytestmark = [
     pytest.mark.usefixtures("few_trees"),
     pytest.mark.filterwarnings("error", "ignore:.*did not converge"),
 ]
-# These hold nothing out, unless weights shift their decision rule.
+# These hold nothing out, unless weights shift their decision rule or they choose one of two classes.
 HOLD_NOTHING_OUT = ("dd", "em-dd", "prior")
 PAPER_VARIANTS = [case for case in CASES if case[1] == "paper"]
 # The printed sums count every copy, so with copies a class is farther.
@@ -76,7 +76,8 @@ def test_a_group_is_never_split_inside_a_fit(name, variant, form, held_out_toget
     groups = np.random.default_rng(0).permutation(36) // 3
     favoured = {"bee": 3} if form == "binary" else {0: 3}
     build(name, variant).set_params(class_weight=favoured).fit(bags, y, groups=groups)
-    assert set(held_out_together) == (set() if name in HOLD_NOTHING_OUT else {3})
+    chooses_a_class = form == "binary" and name in ("dd", "em-dd")
+    assert set(held_out_together) == (set() if name in HOLD_NOTHING_OUT and not chooses_a_class else {3})
 
 
 @on(COUNTING_COPIES_ONCE + PAPER_VARIANTS)

@@ -29,8 +29,17 @@ def test_active_and_inert_give_what_one_and_zero_give(name, tmp_path):
         assert_allclose(by_word.instance_scores(new), np.negative(by_number.instance_scores(new)))
 
 
-@pytest.mark.parametrize("classes", [(1, 2), ("1", "2"), ("a", "b")])
-def test_numbers_and_neutral_names_keep_their_order_even_if_the_first_is_rarer(classes):
+@pytest.mark.parametrize("name", ["dd", "mi-svm-instance", "mi-net"])
+@pytest.mark.parametrize("classes", [(1, 2), (2, 1), ("binder", "stray"), ("tumour", "stroma")])
+def test_inner_folds_find_the_class_with_the_witnesses_if_its_name_does_not_tell(name, classes):
+    (bags, y), (new, _) = draw(0), draw(1)
+    by_number = make_method(name).fit(bags, y)
+    by_name = make_method(name).fit(bags, np.array(classes)[1 - y])
+    sign = 1 if classes[0] > classes[1] else -1
+    assert_allclose(by_name.decision_function(new), sign * by_number.decision_function(new))
+
+
+def test_one_is_the_positive_class_beside_zero_whichever_holds_the_witnesses():
     bags, y = draw(0)
-    named = make_method("dd").fit(bags, np.array(classes)[1 - y])
-    assert_allclose(named.decision_function(bags), make_method("dd").fit(bags, 1 - y).decision_function(bags))
+    assert not make_method("dd").fit(bags, 1 - y)[-1]._is_reversed
+    assert make_method("dd").fit(bags, 2 - y)[-1]._is_reversed

@@ -98,6 +98,12 @@ def default_positive(names: Sequence[str], counts: Array | None = None) -> int:
     >>> [default_positive(names) for names in (["case", "control"], ["active", "inactive"], ["a", "b"])]
     [0, 0, 1]
     """
+    if (marked := _marked_positive(names)) is not None:
+        return marked
+    return 0 if counts is not None and counts[0] < counts[1] else 1
+
+
+def _marked_positive(names: Sequence[str]) -> int | None:
     keys = [name.strip().casefold() for name in names]
     first, second = ("".join(_words(key)) for key in keys)
     for marks_positive in (
@@ -109,7 +115,7 @@ def default_positive(names: Sequence[str], counts: Array | None = None) -> int:
     ):
         if sum(marks_positive) == 1:
             return marks_positive.index(True)
-    return 0 if counts is not None and counts[0] < counts[1] else 1
+    return None
 
 
 def is_control(name: str) -> bool:
@@ -237,11 +243,13 @@ class ClassTargets:
         return default_positive(self.class_names, self.values.sum(axis=0))
 
     @property
-    def is_positive_named_first(self) -> bool:
-        """Whether of two words, such as "active" and "inert", the one that sorts first is the positive."""
-        if self.positive is None or not isinstance(self.classes[0], str) or self.classes[0].isdecimal():
-            return False
-        return default_positive(self.class_names) == 0
+    def named_positive(self) -> int | None:
+        """Of two classes, the position of the one whose name marks it as positive, as in active and inert."""
+        if self.positive is None:
+            return None
+        marked = _marked_positive(self.class_names)
+        is_counted_from_one = marked == 0 and self.class_names[0][:1].isdecimal()  # 1 and 2 go either way
+        return None if is_counted_from_one else marked
 
 
 def find_class(wanted: Any, classes: Array, names: list[str]) -> int | None:

@@ -141,10 +141,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     class_weight: ClassWeight = None
     _score_offsets: Array | None = None  # added to the scores, for weights that the loss did not take
     _positive: int | None = None  # of two classes, the position of the positive one
-    # A one-sided method looks for evidence of the second of two classes only. If the first is the positive,
-    # it learns with the two reversed.
-    _is_one_sided: ClassVar[bool] = False
-    _is_reversed = False
+    _is_reversed = False  # whether ``_fit`` got the first of two classes in the place of the second
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
     def __init__(self, *, class_weight: ClassWeight = None) -> None:
@@ -178,9 +175,13 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             in_loss=self._takes_class_weight_in_loss,
             counts_copies_once=self._counts_copies_once,
         )
+        self._order_classes(train)
         self._learn_from(train)
         self._score_offsets = self._offsets_for(train)
         return self
+
+    def _order_classes(self, train: SuperBags) -> None:
+        """A method that takes the second of two classes to be the positive one sets ``_is_reversed`` here."""
 
     def _learn_from(self, train: SuperBags) -> Self:
         self.classes_ = train.classes
@@ -188,10 +189,14 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         self._label_dtype = train.label_dtype
         self._always_labelled = bool(train.Y.any(axis=1).all())
         self._score_offsets = None
-        if self._is_one_sided:
-            self._is_reversed = train.y.is_positive_named_first
         self._fit(train.reversed() if self._is_reversed else train, self._start(train))
         return self
+
+    def _inner_fit(self, part: SuperBags, *, is_reversed: bool) -> Self:
+        inner = clone(self)
+        inner._is_reversed = is_reversed
+        with warnings.catch_warnings(action="ignore"):  # the fit on all bags gives them
+            return inner._learn_from(replace(part, shared=SharedWork()))
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         raise NotImplementedError
@@ -236,8 +241,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             rest = train.subset(~held)
             if rest.y.are_all_alike:
                 continue
-            with warnings.catch_warnings(action="ignore"):  # the fit on all bags has given them
-                inner = clone(self)._learn_from(replace(rest, shared=SharedWork()))
+            inner = self._inner_fit(rest, is_reversed=self._is_reversed)
             known = rest.bags[sample(len(rest.bags), _ALIGNED_BAGS)]
             has_class = train.y.values[~held].sum(axis=0) > 0
             held_out[np.ix_(held, has_class)] = rescaled(

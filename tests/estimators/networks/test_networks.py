@@ -136,7 +136,8 @@ def test_each_restart_stops_on_other_whole_groups_that_it_never_learns_from(monk
 
     monkeypatch.setattr(torch_training.Trainer, "_total_loss", watched)
     groups = np.arange(48) // 4
-    quick("mi-net", n_restarts=3).fit(*labelled_bags("binary"), groups=groups, sample_weight=groups + 1)
+    bags, y = labelled_bags("binary")
+    quick("mi-net", n_restarts=3).fit(bags, y == "bee", groups=groups, sample_weight=groups + 1)
     assert [len(learned[key] | judged[key]) for key in learned] == [12] * 3
     assert [learned[key] & judged[key] for key in learned] == [set()] * 3
     assert len(set.union(*judged.values())) == sum(map(len, judged.values()))

@@ -105,7 +105,18 @@ class CitationVote:
         return votes @ self.Y - 0.5 - _TIE_BREAK * 1.01
 
 
-class ProjectedCitation(BagClassifier):
+class CitationClassifier(BagClassifier):
+    """A method that labels a bag by a citation vote."""
+
+    def _order_classes(self, train: SuperBags) -> None:
+        self._is_reversed = train.y.named_positive == 0  # a tied vote goes against the positive class
+
+    @property
+    def _weighs_loss(self) -> bool:
+        return True
+
+
+class ProjectedCitation(CitationClassifier):
     """Inner folds choose one parameter of the map; left-out groups then choose the number of voters.
 
     Attributes
@@ -113,7 +124,6 @@ class ProjectedCitation(BagClassifier):
     projection_ : array of shape (d, r)
     """
 
-    _is_one_sided = True  # a tied vote goes against the positive class
     _tuned: ClassVar[str]  # the name of that parameter
 
     references: int | Sequence[int]
@@ -144,10 +154,6 @@ class ProjectedCitation(BagClassifier):
             _project(bags, self.projection_), train.targets, references, 0, train.groups, train.weights
         )
         self.best_params_.update({self._tuned: setting, "references": self._vote.references})
-
-    @property
-    def _weighs_loss(self) -> bool:
-        return True
 
     def _scores(self, bags: Bags) -> Array:
         return self._vote.scores(_project(bags, self.projection_))

@@ -10,12 +10,11 @@ import numpy as np
 from superbag.core.bags import Array, Bags
 from superbag.core.parameters import Rule, at_least
 from superbag.core.weights import ClassWeight
-from superbag.estimators.base import BagClassifier
-from superbag.estimators.baselines.citation import COUNTS, CitationVote, as_counts
+from superbag.estimators.baselines.citation import COUNTS, CitationClassifier, CitationVote, as_counts
 from superbag.estimators.super_bags import SuperBags
 
 
-class CitationKNN(BagClassifier):
+class CitationKNN(CitationClassifier):
     """Citation-kNN on the minimal Hausdorff distance.
 
     A score is the label's share of the votes, less a half. A tie between two classes goes to the first.
@@ -40,7 +39,6 @@ class CitationKNN(BagClassifier):
     ['b']
     """
 
-    _is_one_sided = True  # a tied vote goes against the positive class
     _rules: ClassVar[dict[str, Rule]] = {"references": COUNTS, "extra_citers": at_least(0)}
 
     def __init__(
@@ -64,10 +62,6 @@ class CitationKNN(BagClassifier):
             train.weights,
         )
         self.best_params_["references"] = self._vote.references
-
-    @property
-    def _weighs_loss(self) -> bool:
-        return True
 
     def _scores(self, bags: Bags) -> Array:
         return self._vote.scores(bags)

@@ -21,7 +21,7 @@ from superbag.core.parameters import Rule, at_least
 from superbag.core.resources import thread_map
 from superbag.core.weights import ClassWeight
 from superbag.distances.table import instance_spacing
-from superbag.estimators.base import BagClassifier
+from superbag.estimators.baselines.one_sided import OneSided
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.lbfgs import minimise
 
@@ -40,7 +40,7 @@ _CELLS_PER_BATCH = 1_000_000
 _FIRST_SHARE, _FINALISTS_SHARE = 0.1, 0.2  # after this share of the iterations, this share of starts goes on
 
 
-class DiverseDensity(BagClassifier):
+class DiverseDensity(OneSided):
     """Diverse Density with feature scales, one-vs-rest.
 
     A bag's score is the log odds that any of its instances belongs to the concept. Of two classes, the
@@ -68,7 +68,6 @@ class DiverseDensity(BagClassifier):
     [1, 0]
     """
 
-    _is_one_sided = True
     _rules: ClassVar[dict[str, Rule]] = {"n_starts": at_least(1), "max_iter": at_least(1)}
 
     def __init__(

@@ -21,6 +21,7 @@ from superbag.estimators.baselines.landmarks import (
     distances_to,
     draw_landmarks,
 )
+from superbag.estimators.baselines.one_sided import OneSided
 from superbag.estimators.baselines.tuning import choose
 from superbag.estimators.explanation import InstanceScoring
 from superbag.estimators.prototypes import PrototypeWarning
@@ -42,10 +43,9 @@ def best_rows(bags: Bags, scores: Array) -> Array:
     return tops[np.searchsorted(tops, bags.offsets[:-1])]
 
 
-class InstanceSVM(InstanceScoring):
+class InstanceSVM(OneSided, InstanceScoring):
     """One machine per label. A subclass says how it is fitted, given each instance's kernel features."""
 
-    _is_one_sided = True
     _rules: ClassVar[dict[str, Rule]] = {
         "width": GRID,
         "C": GRID,

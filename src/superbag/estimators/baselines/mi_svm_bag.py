@@ -16,7 +16,8 @@ class MISVMBag(InstanceSVM):
     bag's best instance as its witness, and fits a Gaussian SVM to those and to all instances of the negative
     bags, with one slack per bag. The first witnesses come from an SVM on the bags' means.
 
-    Of two classes, the one whose name marks it as positive holds the witnesses, or else the second.
+    Of two classes, the one whose name marks it as positive holds the witnesses. If neither name does,
+    inner folds choose.
 
     Parameters
     ----------

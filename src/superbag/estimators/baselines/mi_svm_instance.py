@@ -19,7 +19,8 @@ class MISVMInstance(InstanceSVM):
     positive bags by its sign, keeping each bag's best one positive. A bag scores ``max_j f(x_j)``.
     Unlike in the paper, the intercept is then fitted again, to the bags.
 
-    Of two classes, the one whose name marks it as positive holds the witnesses, or else the second.
+    Of two classes, the one whose name marks it as positive holds the witnesses. If neither name does,
+    inner folds choose.
 
     Parameters
     ----------

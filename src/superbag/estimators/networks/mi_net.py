@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from superbag.estimators.baselines.one_sided import OneSided
 from superbag.estimators.networks.network_estimator import NetworkClassifier
 
 
-class MiNet(NetworkClassifier):
+class MiNet(OneSided, NetworkClassifier):
     """A network on instances with max pooling: a bag's logit for a label is ``max_j f(x_j)``.
 
-    Of two classes, the one whose name marks it as positive holds the witnesses, or else the second.
+    Of two classes, the one whose name marks it as positive holds the witnesses. If neither name does,
+    inner folds choose.
 
     Fitting needs PyTorch, from the extra ``deep``. Predicting does not.
 
@@ -43,5 +45,4 @@ class MiNet(NetworkClassifier):
     [1, 0]
     """
 
-    _is_one_sided = True
     _attends = False
