@@ -19,6 +19,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from superbag.core.bags import Array, Bags, content_keys, sample
 from superbag.core.groups import Groups
 from superbag.core.pooling import pool
+from superbag.core.sentinels import without_sentinels
 
 STRAY_SHARE = 0.03  # so few copies cannot flatter a score
 _FEWEST_DISTINCT_BAGS = 10  # below this, bags that repeat are the values of a category, not copies
@@ -118,6 +119,7 @@ def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]
     """For each small group with bags that are nearly the same: its bags, and which pairs those are."""
     if groups.are_single_bags or groups.count == 1:
         return
+    bags = bags.with_instances(without_sentinels(bags.instances))
     pooled = _summaries(bags, _spread(bags))
     reach = _ALIKE * np.median(pdist(pooled[groups.firsts[sample(groups.count, _EXAMINED_BAGS)]]))
     for of_one_size in groups.by_size():
@@ -198,6 +200,7 @@ def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given:
     """
     if len(bags) < 2 * _FEWEST_SETS or _are_of_few_kinds(bags):
         return groups
+    bags = bags.with_instances(without_sentinels(bags.instances))  # or bags with the same gaps look alike
     spread = _spread(bags)
     pooled, examined = _summaries(bags, spread), sample(len(bags), _EXAMINED_BAGS)
     gaps = list(_gaps(pooled, groups, examined))

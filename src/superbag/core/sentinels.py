@@ -1,0 +1,56 @@
+"""Sentinels: numbers such as -9999 that a program wrote where a value is missing."""
+
+from __future__ import annotations
+
+import re
+
+import numpy as np
+
+from superbag.core.bags import Array, sample
+
+_EXAMINED_ROWS, _EXAMINED_VALUES = 200_000, 1_000_000
+_FEWEST_REPEATS = 3  # in all columns together
+_FEWEST_OTHER_VALUES = 5  # a column with fewer is a flag or a code, whose values may lie anywhere
+_SMALLEST = 99  # a 0 or a 1 far from the rest is mostly a real absence or presence
+_NINES = re.compile(r"-?99+(\.9+|\.0)")
+_GAP, _GAP_OF_NINES = 20, 1  # to the nearest other value, over the range of the others
+
+
+def find_sentinels(instances: Array) -> dict[float, list[int]]:
+    """Each repeated value that lies far beyond all others of a column, and the columns in which it does.
+
+    >>> rows = np.arange(30.0).reshape(10, 3)
+    >>> rows[:3, 1] = -9999
+    >>> find_sentinels(rows)
+    {-9999.0: [1]}
+    """
+    rows = instances[sample(len(instances), min(_EXAMINED_ROWS, _EXAMINED_VALUES // instances.shape[1] + 1))]
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    is_inner = (rows > low) & (rows < high)
+    inner_low = np.where(is_inner, rows, high).min(axis=0).astype(float)
+    inner_high = np.where(is_inner, rows, low).max(axis=0).astype(float)
+    spread = inner_high - inner_low
+    found: dict[float, list[int]] = {}
+    for extreme, gap in ((low, inner_low - low), (high, high - inner_high)):
+        for column in np.flatnonzero(
+            (spread > 0) & (gap > _GAP_OF_NINES * spread) & (abs(extreme) >= _SMALLEST)
+        ):
+            is_far = gap[column] > _GAP * spread[column] or _NINES.fullmatch(str(extreme[column]))
+            if is_far and len(np.unique(rows[is_inner[:, column], column])) >= _FEWEST_OTHER_VALUES:
+                found.setdefault(float(extreme[column]), []).append(int(column))
+    return {
+        value: columns
+        for value, columns in found.items()
+        if (instances[:, columns] == value).sum() >= _FEWEST_REPEATS
+    }
+
+
+def without_sentinels(instances: Array) -> Array:
+    """With the mean of a column's other values in their place; the array itself if it has none."""
+    if not (sentinels := find_sentinels(instances)):
+        return instances
+    filled = instances.copy()
+    for value, columns in sentinels.items():
+        filled[:, columns] = np.where(instances[:, columns] == value, np.nan, filled[:, columns])
+    np.copyto(filled, np.nanmean(filled, axis=0), where=np.isnan(filled))
+    return filled
