@@ -18,7 +18,8 @@ from superbag.features.embeddings import Embedder, fingerprint
 
 # Raise this whenever extraction gives other numbers. A model's recipe goes on getting those of its version.
 # Version 1 kept the rounding residue of flat pictures, and passed over an encoder's own preprocessing.
-_VERSION = 2
+# Versions 1 and 2 stripped molecules of every metal.
+_VERSION = 3
 
 
 class Recipe(BaseModel):
@@ -41,6 +42,10 @@ class Recipe(BaseModel):
     @property
     def embedder(self) -> Embedder:
         return Embedder(str(self.embedding), reads_settings=self.version > 1)
+
+    @property
+    def keeps_metals(self) -> bool:
+        return self.version > 2
 
     @property
     def cache_key(self) -> tuple[Any, ...]:

@@ -16,6 +16,27 @@ _NO_RING = "no ring"  # the scaffold of all molecules that have none
 _MOST_ATOMS = 250  # embedding takes seconds at 150, and its time grows with the cube
 _LONGEST_SHOWN = 60
 _CARBON = 6
+_NON_METALS = (
+    "H",
+    "He",
+    "B",
+    "C",
+    "N",
+    "O",
+    "F",
+    "Ne",
+    "Si",
+    "P",
+    "S",
+    "Cl",
+    "Ar",
+    "As",
+    "Se",
+    "Br",
+    "Te",
+    "I",
+)
+_COUNTER_IONS = ("Li", "Na", "K", "Rb", "Cs", "Mg", "Ca", "Sr", "Ba")
 # Those that RDKit's own list lacks. Several are larger than a small drug.
 _SALT_FORMERS = frozenset(
     Chem.CanonSmiles(smiles)
@@ -44,21 +65,24 @@ class Parent(NamedTuple):
     smiles: str
     text: str
     was_mixture: bool
+    had_metal: bool
 
     @property
     def has_conformer(self) -> bool:
         return self.text != self.smiles
 
 
-def parent_of(text: str) -> Parent:
+def parent_of(text: str, *, keeps_metals: bool = True) -> Parent:
     """Without salts, solvents and charges that protons can remove, and in RDKit's canonical form.
 
-    >>> parent_of("[Na+].[O-]C(=O)c1ccccc1O").smiles
-    'O=C(O)c1ccccc1O'
+    A compound of a metal that is no counter-ion stays whole, since any of its parts may be a ligand.
+
+    >>> parent_of("[Na+].[O-]C(=O)c1ccccc1O").smiles, parent_of("N.N.Cl[Pt]Cl").smiles
+    ('O=C(O)c1ccccc1O', 'N.N.[Cl][Pt][Cl]')
     """
     with rdBase.BlockLogs():
         try:
-            return _parent(_parsed(text))
+            return _parent(_parsed(text), keeps_metals)
         except Chem.MolSanitizeException as error:
             raise InputError(f"It cannot be standardised ({error}).") from error
 
@@ -68,19 +92,24 @@ def is_smiles(text: str) -> bool:
         return Chem.MolFromSmiles(text, sanitize=False) is not None
 
 
-def _parent(molecule: Molecule) -> Parent:
-    candidates = {Chem.MolToSmiles(part): part for part in _without_salts(molecule)}
+def _parent(molecule: Molecule, keeps_metals: bool) -> Parent:
+    has_metal = any(atom.GetSymbol() not in (*_NON_METALS, *_COUNTER_IONS) for atom in molecule.GetAtoms())
+    parts = [molecule] if has_metal and keeps_metals else _without_salts(molecule)
+    candidates = {Chem.MolToSmiles(part): part for part in parts}
     parent = candidates[max(candidates, key=lambda smiles: (candidates[smiles].GetNumAtoms(), smiles))]
     for atom in parent.GetAtoms():
         atom.SetAtomMapNum(0)
     if parent.GetNumAtoms() > _MOST_ATOMS:
         raise InputError(f"It has {parent.GetNumAtoms()} heavy atoms; at most {_MOST_ATOMS} are embedded.")
     smiles = Chem.MolToSmiles(parent)
+    if Chem.MolFromSmiles(smiles) is None:
+        raise InputError(f"It cannot be standardised: {smiles[:_LONGEST_SHOWN]!r} would be left of it.")
     is_placed = parent.GetNumConformers() > 0 and parent.GetConformer().Is3D()
     return Parent(
         smiles,
         with_coordinates(parent) if is_placed else smiles,
         len(candidates) > 1 and _holds_carbon(parent),
+        has_metal,
     )
 
 
