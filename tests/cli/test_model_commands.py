@@ -179,7 +179,7 @@ def test_a_mistake_gets_a_message_and_writes_nothing(command, status, message, s
 def test_a_warning_is_one_line(superbag, table):
     table.assign(label=table["label"].replace("inert", "Active")).to_csv("bags.csv", index=False)
     output = superbag("inspect", "bags.csv")
-    assert len(re.findall(r"^Warning: .*two classes\.\nBags:", output, re.MULTILINE)) == 1
+    assert len(re.findall(r"^Warning: .*--keep-labels Active,active\.\nBags:", output, re.MULTILINE)) == 1
 
 
 def test_inspect_describes_a_sound_file(superbag, table):
@@ -195,6 +195,11 @@ def test_inspect_describes_a_sound_file(superbag, table):
         "  active: 12 bags (50%)",
         "  inert: 12 bags (50%)",
         "",
+        "Plan for the columns:",
+        "  bag        'bag': it has a usual name",
+        "  label      'label': it has a usual name",
+        "  feature    'mass', 'charge': it has no other role",
+        "",
         "No problems found.",
     ]
     table.drop(columns="label").to_csv("bags.csv", index=False)
@@ -207,7 +212,7 @@ def test_inspect_names_the_problems(superbag, table):
     table = table.assign(one=1, weight=table["mass"], row=range(75), code=table["label"].str.len())
     table.to_csv("bags.csv", index=False)
     output = superbag("inspect", "bags.csv")
-    assert "Features that count the rows: 'row'" in output
+    assert "left out   'row': such columns count the rows" in output
     output = superbag("inspect", "bags.csv", "--ignore-columns", "row,code")
     for problem in [
         "Duplicate bags: 1, such as '000', 'copy'",
@@ -218,4 +223,4 @@ def test_inspect_names_the_problems(superbag, table):
         "too few to score reliably: 'odd'",
     ]:
         assert problem in output
-    assert "give the label away: 'code'." in superbag("inspect", "bags.csv")
+    assert "'code': such columns give the label away" in superbag("inspect", "bags.csv")

@@ -7,7 +7,7 @@ from joblib import parallel_config
 
 from superbag.core.errors import InputError
 from superbag.features import descriptors
-from superbag.readers.folders.media import is_media_folder, read_media_folder
+from superbag.readers.folders.media import read_media_folder
 
 
 @pytest.fixture
@@ -194,9 +194,3 @@ def test_the_label_file_is_no_document(tmp_path):
 def test_mistakes_with_a_document_folder(tmp_path, texts, message):
     with pytest.raises(InputError, match=message):
         read_media_folder(write_texts(tmp_path, texts))
-
-
-def test_is_media_folder(voc, by_class, tmp_path):
-    arrays = write_texts(tmp_path / "arrays", {"a.npy": "", "b.npy": "", "labels.txt": ""})
-    paths = [voc, by_class, arrays, arrays / "labels.txt", tmp_path / "absent"]
-    assert [is_media_folder(path) for path in paths] == [True, True, False, False, False]

@@ -62,7 +62,10 @@ def contents(data):
     """With what a refit gives, in place of the refit. No stage needs texts, or how labels were given."""
     names = {field.name for field in fields(BagData)} - {"documents", "labels_are_listed"}
     found = {name: getattr(data, name) for name in names}
-    found["recipe"] = {part: value for part, value in data.recipe.items() if part != "version"}
+    found["recipe"] = {
+        part: value for part, value in data.recipe.items() if part not in ("version", "plan", "columns")
+    }
+    found["columns"] = {part: value for part, value in data.recipe.get("columns", {}).items() if value}
     for name, bags in {"bags": data.bags, "refit": data.refit(np.array([1, 2]))}.items():
         found[name] = bags.instances, bags.instances.dtype, bags.offsets, bags.feature_names
     return found | {"digest": data.digest}

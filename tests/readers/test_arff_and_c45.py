@@ -1,7 +1,7 @@
 import pytest
 
 from superbag.core.errors import InputError
-from superbag.readers.formats.arff_syntax import parse_arff
+from superbag.readers.formats.arff import parse_arff
 from superbag.readers.reading import read_bags
 
 HEAD = """@relation r

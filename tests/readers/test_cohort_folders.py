@@ -192,12 +192,13 @@ def test_two_sets_of_features_need_a_choice(tmp_path, other):
         read_bags(write_layout(tmp_path, ["20x_256px/features_uni/{}.h5", f"{other}/{{}}.h5"]))
 
 
-def test_coordinates_are_not_taken_for_a_class(tmp_path):
+def test_coordinates_are_not_taken_for_a_class(tmp_path, write):
     for name, bag in BAGS.items():
         save(tmp_path / f"resnet/{name}.npy", bag)
         save(tmp_path / f"coords/{name}.npy", COORDS[name])
-    with pytest.raises(InputError, match="Beside 'coords' it has the folders 'resnet'"):
+    with pytest.raises(InputError, match="gives no labels"):
         read_bags(tmp_path, skip_bad=True)
+    assert_whole(read_bags(tmp_path, label_file=write("l.csv", LABELS)), has_coordinates=True)
 
 
 def test_files_that_are_no_bags_are_counted(tmp_path, write):

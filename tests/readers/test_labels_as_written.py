@@ -11,6 +11,7 @@ from superbag import read_bags
 from superbag.core.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("error")
+CLINICAL_WORDS = ["NA", "unknown", "-", "'--", "[Not Available]", "[Discrepancy]", "not reported", "#VALUE!"]
 SETS = [["cat", "l'oie"], ["l'oie"], []]
 
 
@@ -56,7 +57,9 @@ def test_what_a_cell_means(write, cells, y):
     assert labelled(write, cells).y.tolist() == y
 
 
-@pytest.mark.parametrize("word", ["N/A", "n/a", "NaN", "nan", "NULL", "#N/A", "<NA>", "?", ""])
+@pytest.mark.parametrize(
+    "word", ["N/A", "n/a", "NaN", "nan", "NULL", "#N/A", "<NA>", "?", "", *CLINICAL_WORDS]
+)
 def test_a_missing_value_is_no_class(write, word):
     with pytest.raises(InputError, match=r"no label for bag '1'.*skip_bad="):
         labelled(write, ["on", word, "off"])
@@ -65,10 +68,34 @@ def test_a_missing_value_is_no_class(write, word):
     assert (data.bag_ids.tolist(), data.y.tolist(), list(data.left_out)) == (["0", "2"], ["on", "off"], ["1"])
 
 
-@pytest.mark.parametrize("word", ["NA", "None", "unknown", "-", "[Not Available]"])
-def test_a_word_that_may_be_a_class_is_pointed_out(write, word):
-    with pytest.warns(UserWarning, match="counts as a class.*skip_bad="):
-        assert labelled(write, ["on", word]).y.tolist() == ["on", word]
+@pytest.mark.parametrize("word", CLINICAL_WORDS)
+def test_it_is_missing_in_every_task_unless_it_is_kept(write, word):
+    with pytest.raises(InputError, match="If it is a class, give keep_labels="):
+        labelled(write, ["on", word])
+    kept = labelled(write, ["on", word], keep_labels=word)
+    assert kept.y.tolist() == labelled(write, ["on", word], recipe=kept.recipe).y.tolist() == ["on", word]
+    assert labelled(write, ["on", word], label_separator="").y.tolist() == ["on", word]
+    for cells, options in [
+        (["1.5", word], {"task": "regression"}),
+        (["a;b", word], {"label_separator": ";"}),
+    ]:
+        with pytest.warns(UserWarning, match="Left out 1"):
+            assert labelled(write, cells, skip_bad=True, **options).bag_ids.tolist() == ["0"]
+
+
+def test_words_that_only_look_missing(write):
+    assert labelled(write, ["+", "-", "++"]).y.tolist() == ["+", "-", "++"]
+    with pytest.warns(UserWarning, match="'None' in column 'label' counts as a class"):
+        assert labelled(write, ["None", "Mild"], skip_bad=True).y.tolist() == ["None", "Mild"]
+
+
+def test_a_recipe_from_before_plans_reads_its_classes_as_they_were(write):
+    recipe = labelled(write, ["on", "off"]).recipe
+    del recipe["plan"]
+    cells = ["Tumor", "tumor", "NA", "unknown"]
+    assert labelled(write, cells, recipe=recipe).y.tolist() == cells
+    with pytest.raises(InputError, match="no label for bag '1'"):
+        labelled(write, ["on", "N/A"], recipe=recipe)
 
 
 @pytest.mark.parametrize(("cells", "separator"), [(["on", "NA", "off"], None), (["a;b", "NA", ""], ";")])
@@ -78,13 +105,22 @@ def test_skipping_takes_na_as_missing(write, cells, separator):
 
 
 @pytest.mark.parametrize("twin", ["Oak tree", "oak  tree", "oak\xa0tree", "oak_tree", "oaktree"])
-def test_twin_classes_are_pointed_out_in_tables_and_folders(write, tmp_path, twin):
-    with pytest.warns(UserWarning, match="count as two classes"):
-        labelled(write, ["oak tree", twin])
-    for number, name in enumerate(["oak tree", twin]):
+def test_twin_classes_are_one_in_tables_lists_and_folders(write, tmp_path, twin):
+    cells = [twin, "oak tree", "oak tree"]
+    for number, name in enumerate(cells):
         np.save(write(f"bags/{name}/{number}.npy", ""), np.ones((2, 2)))
-    with pytest.warns(UserWarning, match="count as two classes"):
-        read_bags(tmp_path / "bags")
+    with pytest.warns(UserWarning, match="count as one class.*keep_labels="):
+        table, folders = labelled(write, cells), read_bags(tmp_path / "bags")
+    assert table.y.tolist() == folders.y.tolist() == ["oak tree"] * 3
+    with pytest.warns(UserWarning, match="count as one class"):
+        lists = labelled(write, [f"{twin};elm", "oak tree", "elm;oak tree"], label_separator=";")
+    assert lists.label_names == ("elm", "oak tree")
+    assert labelled(write, [twin], recipe=table.recipe).y.tolist() == ["oak tree"]
+    assert labelled(write, cells, keep_labels=cells).y.tolist() == cells
+
+
+def test_numbers_that_a_separator_parts_are_no_twins(write):
+    assert labelled(write, ["1_11", "11_1"]).y.tolist() == ["1_11", "11_1"]
 
 
 @pytest.mark.parametrize(
@@ -175,9 +211,9 @@ def test_a_model_of_merged_groups_says_when_it_gets_single_slides(write, slides)
 
 def test_patients_that_no_option_names(write, slides):
     labels = write("l.csv", "case_id,slide_id,label\n1,P1-a,x\n1,P1-b,y\n2,P10-a,y\n3,P2,y\n")
-    with pytest.warns(UserWarning, match="held out together.*ignore_columns='case_id'"):
+    with pytest.warns(UserWarning, match="held out together.*group_column=False"):
         data = read_bags(slides, label_file=labels)
-    assert (len(set(data.groups)), data.recipe["label_file"]) == (3, {"group_column": ["case_id"]})
+    assert (len(set(data.groups)), data.recipe["label_file"]["group_column"]) == (3, ["case_id"])
     assert read_bags(slides, label_file=labels, ignore_columns="case_id").groups is None
     torn = write("torn.csv", "case,subject,slide,label\n1,1,P1-a,x\n1,2,P1-b,y\n2,2,P10-a,y\n3,3,P2,y\n")
     with pytest.raises(InputError, match=r"each of 'case', 'subject'.*group_column="):

@@ -19,7 +19,7 @@ class Sample:
             bag *= 10.0 ** rng.integers(-9, 9, bag.shape) * (rng.random(bag.shape) > 0.2)
             bag[:] = np.char.mod("%.12e", bag).astype(float)  # within the digits that a workbook keeps
         self.ids = [f"{n:03}{rng.choice(['', '', ' x', 'é', '-1e5', '%', '.5'])}" for n in range(count)]
-        self.y = rng.choice(["on", "off", "très bien", "NA"], count).tolist()
+        self.y = rng.choice(["on", "off", "très bien", "EU"], count).tolist()
         self.features = [f"f{column}" for column in range(width)]
         self.owners = np.repeat(np.arange(count), [len(bag) for bag in self.bags])
         frame = pd.DataFrame(np.concatenate(self.bags), columns=self.features)
@@ -45,7 +45,7 @@ def joined(values):
 
 def relational_arff(sample, path):
     text = f"@relation r\n@attribute id string\n@attribute bag relational\n{sample.attributes()} @end bag\n"
-    text += "@attribute class {on,off,'très bien',NA}\n@data\n"
+    text += "@attribute class {on,off,'très bien',EU}\n@data\n"
     for bag_id, bag, label in zip(sample.ids, sample.bags, sample.y, strict=True):
         instances = "\\n".join(map(joined, bag))
         text += f"'{bag_id}',\"{instances}\",'{label}'\n"

@@ -8,6 +8,7 @@ import numpy as np
 
 from superbag.assessment.scorable_bags import without_seen
 from superbag.core.bag_data import BagData
+from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
 from superbag.core.training_set import content_order, is_large
@@ -23,11 +24,12 @@ _FOLDS, _FOLDS_OF_A_LARGE_SET = 5, 3
 
 
 class HeldOut(NamedTuple):
-    """``how`` says in words which bags these are."""
+    """``how`` says in words which bags these are. ``sites`` are theirs, if the data have any."""
 
     test: Scored
     groups: Groups
     how: str
+    sites: Array | None
 
 
 def on_folds(model: BagModel, data: BagData, n_folds: int | None) -> HeldOut:
@@ -51,8 +53,9 @@ def on_folds(model: BagModel, data: BagData, n_folds: int | None) -> HeldOut:
     how = (
         f"in {len(splits)} folds" if len(parts) == len(splits) else f"in {len(parts)} of {len(splits)} folds"
     )
+    how = how if data.groups is None else f"{how} of whole groups"
     return HeldOut(
-        Scored.pooled(parts), groups[tested], how if data.groups is None else f"{how} of whole groups"
+        Scored.pooled(parts), groups[tested], how, None if data.sites is None else data.sites[tested]
     )
 
 
@@ -64,7 +67,7 @@ def on_fixed_split(model: BagModel, data: BagData, *, keep_seen: bool) -> HeldOu
     is_learned = task.learned(targets_of(data).values[data.is_trained_on])
     predictions = model.predict_batches(model.batches(test.bags)).widened(is_learned, LOWEST_SCORE)
     scored = Scored(task, task.align(targets_of(test))[0], predictions)
-    return HeldOut(scored, groups_of(test, join_copies=True), "the fixed split's test bags")
+    return HeldOut(scored, groups_of(test, join_copies=True), "the fixed split's test bags", test.sites)
 
 
 def held_out_splits(data: BagData, folds: int) -> tuple[list[Split], Groups]:

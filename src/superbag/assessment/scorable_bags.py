@@ -15,7 +15,7 @@ from superbag.core.files import listed
 from superbag.core.spelling import class_key, flag
 from superbag.core.targets import NOT, ClassTargets, Targets
 from superbag.estimators.model import BagModel
-from superbag.readers.label_spellings import NUMBERING, renumbered
+from superbag.readers.labels import NUMBERING, renumbered
 from superbag.tasks import CLASSIFICATION, targets_of
 from superbag.tasks.classification import Multilabel
 

@@ -10,7 +10,7 @@ import click
 from superbag import __version__
 from superbag.cli import experiments, predicting, training
 from superbag.cli.terminal import ARGUMENTS, in_command_terms, say
-from superbag.core.errors import InputError
+from superbag.core.errors import InputError, Note
 from superbag.core.writing import escape_what_cannot_be_printed
 
 
@@ -29,8 +29,8 @@ class _Commands(click.Group):
         def reworded(message: object) -> str:
             return in_command_terms(str(message), self.commands[ctx.invoked_subcommand or ""])
 
-        def show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
-            say("Warning: " + " ".join(reworded(message).split("\n")), err=True)
+        def show_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+            say(("" if category is Note else "Warning: ") + " ".join(reworded(message).split("\n")), err=True)
 
         with warnings.catch_warnings():
             warnings.showwarning = show_warning

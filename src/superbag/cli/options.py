@@ -6,8 +6,9 @@ import csv
 import json
 import re
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -19,7 +20,6 @@ from superbag.tasks import TASKS
 if TYPE_CHECKING:
     from superbag.core.bag_data import BagData
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 SCALE = click.Choice(["auto", "standard", "minmax", "l2", "none"])
 METHOD_LIST = "Methods: " + ", ".join(METHODS) + ". These also regress: " + ", ".join(REGRESSORS) + "."
@@ -148,11 +148,27 @@ _SOURCE = [
         help="Columns that are not features.",
     ),
     click.option(
+        "--keep-columns",
+        metavar="A,B",
+        multiple=True,
+        callback=_column_names,
+        help="Columns that are features, though they look like counters, ids or copies of the label.",
+    ),
+    click.option(
+        "--keep-labels",
+        metavar="A,B",
+        multiple=True,
+        callback=_column_names,
+        help="Labels that are classes as written, though they look missing or like another.",
+    ),
+    click.option("--no-groups", is_flag=True, help="Do not take a column of patients as the groups."),
+    click.option("--no-split", is_flag=True, help="Do not use a fixed split that the files have."),
+    click.option(
         "--group-column",
         "--groups",
         metavar="COLUMN",
         help="A patient or site: not a feature, and its bags are always held out together. "
-        "For molecules, scaffold computes their Murcko scaffolds.",
+        "For molecules, scaffold computes their Murcko scaffolds.  [default: a column of patients]",
     ),
     click.option("--weight-column", metavar="COLUMN", help="How much each bag counts in training."),
     click.option(
@@ -183,9 +199,10 @@ _SOURCE = [
     click.option("--label-separator", metavar="TEXT", help="What parts a list of labels, as in cat;dog."),
     click.option(
         "--on-label-conflict",
-        type=click.Choice(["error", "max", "majority", "first", "union"]),
+        type=click.Choice(["error", "max", "majority", "first", "union", "mean", "median"]),
         metavar="RULE",
-        help="For rows of a bag that disagree: max, majority, first or union.  [default: error]",
+        help="For rows of a bag that disagree: max, majority, first or union; of numbers, also mean or "
+        "median.  [default: error]",
     ),
     click.option("--impute", type=click.Choice(["mean", "median", "zero"]), help="Fill in missing features."),
     click.option(
@@ -209,27 +226,28 @@ _SOURCE = [
 ]
 
 
-def source(command: Function) -> Function:
+def source(command: Callable[..., Any]) -> Callable[..., Any]:
     """Add the argument FILE and the options of ``read_bags``."""
+
+    @wraps(command)
+    def with_switches(no_groups: bool, no_split: bool, **values: Any) -> Any:
+        for name, is_off in {"group_column": no_groups, "split_column": no_split}.items():
+            if is_off and values[name] is not None:
+                raise InputError(f"Give {name}= or {name}=False, not both.")
+            values[name] = False if is_off else values[name]
+        return command(**values)
+
+    decorated: Any = with_switches
     for decorator in reversed(_SOURCE):
-        command = decorator(command)
-    return command
+        decorated = decorator(decorated)
+    return decorated
 
 
 def read_source(file: Path, **reading: Any) -> BagData:
     say(f"Reading {file} ...", err=True)
-    from superbag.readers.reading import read_bags
-    from superbag.readers.tables.assumed_layout import layout_text
+    from superbag.readers.reading import read_and_tell
 
-    data = read_bags(file, **given(**reading))
-    columns = data.recipe.get("columns", {})
-    if (
-        columns.get("has_header") is False
-        and (columns["bag_column"] or "smiles_column" in columns)
-        and reading["bag_column"] is None
-    ):
-        say(f"It has {layout_text(columns)}.", err=True)
-    return data
+    return read_and_tell(file, **given(**reading))
 
 
 def input_files(file: Path, reading: dict[str, Any]) -> list[Path | None]:

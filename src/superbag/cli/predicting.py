@@ -53,9 +53,9 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled:
 
     if reading["task"] not in (None, model.task_name):
         raise InputError(f"The model was trained for {model.task_name}. Leave out task=.")
-    recipe = model.recipe_
-    if reading["impute"] in ("mean", "median") and "imputation" not in (recipe or {}):
-        recipe = (recipe or {}) | _training_means(model)
+    recipe = model.recipe_ or {}  # even an empty one says that the features are settled
+    if reading["impute"] in ("mean", "median") and "imputation" not in recipe:
+        recipe = recipe | _training_means(model)
     data = read_source(file, labelled=labelled, recipe=recipe, **reading | {"task": model.task_name})
     with blaming(file):
         bags = check_bags(

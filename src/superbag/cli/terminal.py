@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import re
+import shlex
 import threading
 import unicodedata
 from collections.abc import Iterator
@@ -10,9 +12,14 @@ from contextlib import contextmanager
 
 import click
 
+from superbag.core.spelling import OFF_FLAGS, csv_row
+
 ARGUMENTS = "superbag.arguments"  # where click's context keeps the words that were typed
 # Quoted text is the user's own, and matches first so that it stays as it is.
-_QUOTED_OR_KEYWORD = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*")|(?<![^\s(])(\w+)=(?=(['"\w\[])?)""")
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_QUOTED_OR_KEYWORD = re.compile(
+    rf"""(?<!\w)(?:{_QUOTED})|(?<![^\s(])(\w+)=(False|\[(?:(?:{_QUOTED})(?:, )?)+\])?(?=(['"\w\[])?)"""
+)
 _TASK = re.compile(r"(?<= )task='(classification|regression)'")  # a command line needs no quotes there
 
 
@@ -33,8 +40,14 @@ def in_command_terms(message: str, command: click.Command) -> str:
     flags = {option.name: max(option.opts, key=len) for option in command.params if option.opts[0][0] == "-"}
 
     def reword(match: re.Match[str]) -> str:
-        name, value = match.groups()
-        return flags[name] + (" " if value else "") if name in flags else match[0]
+        name, literal, value = match.groups()
+        if name not in flags:
+            return match[0]
+        if literal is None:
+            return flags[name] + (" " if value else "")
+        if literal == "False":
+            return OFF_FLAGS.get(name, f"{flags[name]} False")
+        return f"{flags[name]} {shlex.quote(csv_row(ast.literal_eval(literal)))}"
 
     return _QUOTED_OR_KEYWORD.sub(reword, _TASK.sub(r"task=\1", message) if "task" in flags else message)
 

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 @click.option("--unlabelled", is_flag=True, help="The bags need not have labels.")
 @options.source
 def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
-    """Show a file's bags, labels and problems.
+    """Show a file's bags and labels, the role of each column, and any problems.
 
     FILE is a table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file;
     molecules as a table, .smi or SDF; or a folder of pictures, of documents, or with a file per bag
@@ -34,17 +34,19 @@ def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
     """
     from superbag.readers.inspection import describe, find_problems
     from superbag.readers.leaks import LeakWarning
+    from superbag.readers.plan import plan_lines
 
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore", LeakWarning)  # they are among the problems
+            warnings.simplefilter("ignore", LeakWarning)  # they are in the plan, or among the problems
             data = read_source(file, labelled=not unlabelled, **reading)
     except InputError as error:
         if "label_file=" in str(error):
             raise InputError(f"{error} If there are no labels, give --unlabelled.") from error
         raise
     problems = [f"- {in_command_terms(problem, inspect)}" for problem in find_problems(data)]
-    say(*describe(data), "", "Problems:" if problems else "No problems found.", *problems)
+    plan = [in_command_terms(line, inspect) for line in plan_lines(data.recipe)]
+    say(*describe(data), "", *plan, "", "Problems:" if problems else "No problems found.", *problems)
 
 
 @click.command(epilog=options.METHOD_LIST)
@@ -158,11 +160,12 @@ def _show(model: Any, hold_out: Callable[[], HeldOut], kind: str) -> None:
     from superbag.report.task_sections import held_out_section
 
     try:
-        test, groups, how = hold_out()
+        held_out = hold_out()
     except InputError as error:
         warnings.warn(f"There are no {kind} figures. {error}", stacklevel=1)
         return
-    say(*to_lines([held_out_section(test, groups, how)]))
+    say(*to_lines([held_out_section(*held_out)]))
+    test = held_out.test
     if never := test.task.never_predicted(test.truth, test.predictions):
         option = "--class-weight balanced" if model[-1].class_weight is None else "a higher --class-weight"
         warnings.warn(

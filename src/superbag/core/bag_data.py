@@ -19,7 +19,7 @@ from superbag.core.files import listed
 from superbag.core.validation import reiterable
 from superbag.core.weights import check_weights
 
-_PER_BAG = ("y", "bag_ids", "groups", "is_test", "sample_weight", "images", "documents", "molecules")
+_PER_BAG = ("y", "bag_ids", "groups", "sites", "is_test", "sample_weight", "images", "documents", "molecules")
 _PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates", "conformers")
 
 
@@ -71,6 +71,10 @@ class BagData:
     labels_are_listed : bool
         Whether the label matrix came from each bag's list of labels. No bag then has a label that is not a
         column. Otherwise nothing is known of such a label.
+    notes, findings : tuple of str
+        What the reader decided unasked; and what it saw that may spoil a model or flatter its scores.
+    sites : array of str, optional
+        Each bag's value in a column that alone predicts the label. ``train`` also scores within each.
     """
 
     bags: Bags
@@ -95,6 +99,9 @@ class BagData:
     molecules: Array | None = field(default=None, repr=False)
     conformers: Array | None = field(default=None, repr=False)
     labels_are_listed: bool = field(default=False, repr=False)
+    notes: tuple[str, ...] = field(default=(), repr=False)
+    findings: tuple[str, ...] = field(default=(), repr=False)
+    sites: Array | None = field(default=None, repr=False)
 
     @property
     def is_trained_on(self) -> Array:

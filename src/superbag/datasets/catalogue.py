@@ -23,12 +23,9 @@ from superbag.datasets.digits import make_digits
 from superbag.datasets.regression_sets import REGRESSION_SETS
 from superbag.datasets.reuters import rebuild_reuters
 from superbag.datasets.sources import Source, fetch, source_at, sources_in
-from superbag.datasets.suite import SUITE
+from superbag.datasets.suite import SUITE, read_file
 from superbag.datasets.voc import read_voc
 from superbag.features.embeddings import PICTURE_MODEL, TEXT_MODEL
-from superbag.readers.formats.arff import read_arff
-from superbag.readers.formats.mat import read_mat
-from superbag.readers.tables.reader import read_table
 from superbag.tasks import targets_of
 
 _OPTION_RULES = {
@@ -85,16 +82,16 @@ class PlugInDataset:
 
 DATASETS: dict[str, Dataset | PlugInDataset] = {
     "digits": Dataset(make_digits),
-    "musk1": Dataset(read_table, sources_in("musk1")),
-    "musk2": Dataset(read_table, sources_in("musk2")),
-    "elephant": Dataset(read_mat, sources_in("elephant")),
-    "fox": Dataset(read_mat, sources_in("fox")),
-    "tiger": Dataset(read_mat, sources_in("tiger")),
-    "reuters": Dataset(read_mat, sources_in("reuters")),
-    "scene": Dataset(read_mat, sources_in("scene")),
-    "corel20": Dataset(read_mat, sources_in("corel20")),
-    "birds": Dataset(read_arff, sources_in("birds")),
-    "msrcv2": Dataset(read_mat, sources_in("msrcv2")),
+    "musk1": Dataset(read_file, sources_in("musk1")),
+    "musk2": Dataset(read_file, sources_in("musk2")),
+    "elephant": Dataset(read_file, sources_in("elephant")),
+    "fox": Dataset(read_file, sources_in("fox")),
+    "tiger": Dataset(read_file, sources_in("tiger")),
+    "reuters": Dataset(read_file, sources_in("reuters")),
+    "scene": Dataset(read_file, sources_in("scene")),
+    "corel20": Dataset(read_file, sources_in("corel20")),
+    "birds": Dataset(lambda arff, _labels_beside_it: read_file(arff), sources_in("birds")),
+    "msrcv2": Dataset(read_file, sources_in("msrcv2")),
     "corel5k": Dataset(read_corel5k, sources_in("corel5k")),
     "corel5k_tokens": Dataset(read_corel5k_tokens, sources_in("corel5k_tokens")),
     "corel5k_tokens_20": Dataset(partial(read_corel5k_tokens, top_labels=20), sources_in("corel5k_tokens")),

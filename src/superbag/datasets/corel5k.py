@@ -12,8 +12,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding
 from superbag.core.validation import check_bags
-from superbag.readers.formats.arff import read_mulan_labels
-from superbag.readers.formats.arff_syntax import parse_arff
+from superbag.readers.formats.arff import parse_arff, read_mulan_labels
 
 
 def read_corel5k(

@@ -24,8 +24,8 @@ from superbag.core.shared_work import BagList, SharedWork, digest_of
 from superbag.core.weights import check_weights
 from superbag.core.writing import inert
 from superbag.estimators.scaling import BagScaler
+from superbag.readers.columns import BAG_NAMES
 from superbag.readers.options import ReadOptions
-from superbag.readers.tables.columns import BAG_NAMES
 from superbag.readers.tables.sources import load_table
 from superbag.readers.tables.table import Table
 from superbag.tasks import targets_of

@@ -28,7 +28,7 @@ from superbag.experiment.workers import Workers
 from superbag.features.cache import file_digest
 from superbag.pipelines.provenance import Stamp
 from superbag.pipelines.registry import report_folder
-from superbag.readers.reading import read_bags
+from superbag.readers.reading import read_and_tell, read_bags
 from superbag.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ def check_read_options(options: Mapping[str, Any], where: str) -> None:
 
 def read_own_set(path: FilePath, options: Mapping[str, Any], workers: Workers) -> BagData:
     with workers.active():
-        return replace(read_bags(path, **options), source=shown_path(path))
+        return replace(read_and_tell(path, **options), source=shown_path(path))
 
 
 class MlflowExperiment(RunDataset):

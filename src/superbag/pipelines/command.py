@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
 import shlex
@@ -12,6 +10,7 @@ from typing import Any
 
 from kedro.config import OmegaConfigLoader
 
+from superbag.core.spelling import OFF_FLAGS, csv_row
 from superbag.experiment.provenance import shown_path, without_secrets
 from superbag.pipelines.registry import COMPARE, default_conf
 
@@ -96,19 +95,15 @@ def _compare_option(key: Key, value: Any) -> list[str]:
         return []
     name = key[1]
     flag = "--groups" if name == "group_column" else f"--{name.replace('_', '-')}"
+    if value is False and name in OFF_FLAGS:
+        return [OFF_FLAGS[name]]
     if value is True:
         return [flag]
-    if name.endswith("_columns"):
+    if name.endswith(("_columns", "_labels")):
         columns = value if isinstance(value, list) else [value]
         are_names = all(isinstance(column, str) and column and column == column.strip() for column in columns)
-        return [flag, _as_csv_row(columns)] if columns and are_names else []
+        return [flag, csv_row(columns)] if columns and are_names else []
     return [flag, value] if isinstance(value, str) else []
-
-
-def _as_csv_row(cells: list[str]) -> str:
-    row = io.StringIO()
-    csv.writer(row).writerow(cells)
-    return row.getvalue().removesuffix("\r\n")
 
 
 def _as_setting(value: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,24 +14,32 @@ from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
+from superbag.core.sentinels import find_sentinels
 from superbag.core.targets import NOT
+from superbag.readers.bag_columns import with_groups
+from superbag.readers.feature_roles import feature_names
 from superbag.readers.imputation import complete
-from superbag.readers.options import ReadOptions
+from superbag.readers.label_files import label_file_recipe
+from superbag.readers.leaks import confounders, telling_features
+from superbag.readers.long_tables import table_recipe
+from superbag.readers.options import ReadOptions, as_names
+from superbag.readers.plan import SPLIT_FILE, Role
 from superbag.readers.splits import with_split_file
 
 _MOST_LISTED = 20
 
 
-def finish(data: BagData, options: ReadOptions, files: list[Path] | None = None) -> BagData:
-    """``files`` are the bags' own, if they have any."""
+def finish(data: BagData, options: ReadOptions) -> BagData:
+    plan = options.plan
     if options.has_numeric_targets:
         data = _as_measured(data, options)
     elif options.labelled and not options.recipe:
         data = _with_lone_label_as_classes(data)
-    if options.split_file is not None and options.labelled:
-        data = with_split_file(data, options, files)
+    if not plan.names(SPLIT_FILE, Role.SPLIT):  # a folder's reader matches it by the bags' paths
+        data = with_split_file(data, options)
     if options.skip_bad:
         data = _without_damaged_bags(data, options)
+    data = with_groups(replace(data, is_test=None) if options.split_column is False else data, options)
     if options.merge_groups or options.remembered("merged"):
         data = _merged(data, options)
     if data.is_test is not None and data.documents is not None and data.refit is not None:
@@ -39,10 +47,44 @@ def finish(data: BagData, options: ReadOptions, files: list[Path] | None = None)
         data = replace(data, bags=bags, recipe={**data.recipe, "vocabulary": list(bags.feature_names or ())})
     if options.left_out:
         reasons = [f"{item}: {reason}" for item, reason in options.left_out.items()]
-        more = "`superbag inspect` lists the rest." * (len(reasons) > _MOST_LISTED)
-        listing = "\n".join([*reasons[:_MOST_LISTED], more]).strip()
-        warnings.warn(f"Left out {len(reasons):,} item(s).\n{listing}", stacklevel=2)
-    return complete(replace(data, left_out=dict(options.left_out)), options)
+        more = ["`superbag inspect` lists the rest."] if len(reasons) > _MOST_LISTED else []
+        warnings.warn(
+            "\n".join([f"Left out {len(reasons):,} item(s).", *reasons[:_MOST_LISTED], *more]), stacklevel=2
+        )
+    data = complete(replace(data, left_out=dict(options.left_out)), options)
+    data = replace(data, recipe=_recipe(data, options), notes=tuple(plan.notes))
+    return data if options.recipe is not None else _with_findings(data, options)
+
+
+def _with_findings(data: BagData, options: ReadOptions) -> BagData:
+    findings, sites = list(options.plan.findings), None
+    if "kind" not in data.recipe:  # superbag did not extract the features itself
+        names = feature_names(data, options.plan)
+        findings += [
+            f"The value {value:g} repeats far from all others in {listed(names[c] for c in columns)}. "
+            "If it is a code for a missing value, empty those cells and give impute=."
+            for value, columns in find_sentinels(data.bags.instances).items()
+        ]
+        findings += telling_features(data, names) if options.labelled else ()
+    if options.labelled and data.y is not None:
+        spare = {name: values for (_, name), values in options.plan.spare.items() if name}
+        sentences, sites = confounders(data, {} if "merged" in data.recipe else spare)
+        findings += sentences
+    return replace(data, findings=tuple(findings), sites=sites)
+
+
+def _recipe(data: BagData, options: ReadOptions) -> dict[str, Any]:
+    """The plan with its reasons, and the names by which the readers follow it."""
+    plan = options.plan
+    parts = {"columns": table_recipe, "label_file": label_file_recipe}
+    recipe = (
+        data.recipe | plan.recipe | {part: make(plan) for part, make in parts.items() if part in plan.recipe}
+    )
+    if kept := as_names(options.keep_labels):
+        recipe["keep_labels"] = kept
+    if "bag_tables" in recipe:
+        recipe["bag_tables"] = {"features": data.bags.feature_names and list(data.bags.feature_names)}
+    return recipe | {"plan": plan.as_json()}
 
 
 def _as_measured(data: BagData, options: ReadOptions) -> BagData:

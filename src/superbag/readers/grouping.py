@@ -10,8 +10,9 @@ import pandas as pd
 
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
-from superbag.readers.tables.numbers import feature_matrix
-from superbag.readers.tables.table import Table
+from superbag.readers.tables.table import Table, feature_matrix, is_missing
+
+_GLANCE = 20  # rows of the first bag, which show of most columns that they vary
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,16 @@ class Grouping:
 
     def bags(self, rows: Array, feature_names: tuple[str, ...] | None = None) -> Bags:
         return Bags.from_sizes(rows[self.order], np.bincount(self.owners), feature_names)
+
+    def common_values(self, table: Table, column: int) -> pd.Series | None:
+        """Each bag's one value, by its id, with NaN if it has none. None if the rows of some bag differ."""
+        for rows in (np.flatnonzero(self.owners == self.owners[0])[:_GLANCE], np.arange(len(self.owners))):
+            codes, distinct = pd.factorize(table.only(column).take(rows).texts(0))
+            is_known = ~np.array([is_missing(text) for text in distinct])[codes]
+            by_bag = pd.Series(codes).where(is_known).groupby(self.owners[rows])
+            if (by_bag.max() > by_bag.min()).any():
+                return None
+        return pd.Series(by_bag.max().map(dict(enumerate(distinct))).to_numpy(object), self.bag_ids)
 
     def groups(self, table: Table, column: int) -> Array:
         """Each bag's one value in a column such as the patient."""

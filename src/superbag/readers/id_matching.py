@@ -1,22 +1,29 @@
-"""Which rows of a label or split file speak of which bags."""
+"""Which column and which rows of a label or split file speak of which bags."""
 
 from __future__ import annotations
 
 import os
 import re
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+import warnings
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array
+from superbag.core.files import listed
 from superbag.features.pictures import PICTURE_SUFFIXES
+from superbag.readers.columns import LABELS, PATIENTS, SLIDES, Columns
+from superbag.readers.tables.headers import is_number
+from superbag.readers.tables.table import Table, is_missing
 
 # A bag's own id loses only these: "case.A" and "case.B" are two bags.
-_FILE_SUFFIXES = PICTURE_SUFFIXES | {
+_FILE_SUFFIXES = {
+    *PICTURE_SUFFIXES,
     ".npy",
     ".npz",
     ".h5",
@@ -30,6 +37,8 @@ _FILE_SUFFIXES = PICTURE_SUFFIXES | {
 }
 _ANY_SUFFIX = re.compile(r"\.([A-Za-z][A-Za-z0-9]{1,6}|0+)$")  # the zeros of 7.0 too
 _SEPARATOR = re.compile(r"[-_. ]")
+_MADE_DOTS = re.compile(r"[^\w/]")  # by R, which also puts an X before a first digit
+_ZEROS_OR_X = re.compile(r"(?:^x(?=\d)0*|(?<!\d)0+)(?=\d)")
 _AMBIGUOUS = _ABSENT = -1
 
 
@@ -49,6 +58,25 @@ def _with_fewer_suffixes(path: str) -> Iterator[str]:
         yield (path := _ANY_SUFFIX.sub("", path))
 
 
+def _loosely(text: str) -> str:
+    """Without what a spreadsheet, R or a typist changes in an id: case, leading zeros and punctuation."""
+    return _ZEROS_OR_X.sub("", _MADE_DOTS.sub(".", text.casefold()))
+
+
+class Match(NamedTuple):
+    """Rows of a table, and the bag of each. With ``is_by_start``, an id may stand for several bags."""
+
+    column: int
+    rows: Array
+    bags: Array
+    is_by_start: bool
+    respelled: dict[str, str]  # the ids that fit only loosely, and their bags'
+
+    @property
+    def n_bags(self) -> int:
+        return len(set(self.bags))
+
+
 class Matcher:
     """Finds a bag by its id, with any folder or extension, as long as no other bag fits too.
 
@@ -58,32 +86,70 @@ class Matcher:
     def __init__(self, bag_ids: Sequence[str], files: Sequence[Path] | None = None) -> None:
         self.ids = [_as_path(bag_id) for bag_id in bag_ids]
         self._paths = self.ids if files is None else [_as_path(os.path.abspath(file)) for file in files]
-        self._whole: dict[str, int] = {}
-        self._tails: dict[str, int] = {}
+        self._indexes: dict[Any, Any] = {spell: self._index(spell) for spell in (str, _loosely)}
+
+    def _index(self, spell: Callable[[str], str]) -> tuple[dict[str, int], dict[str, int]]:
+        """The bags by their whole ids, and by those without some folders."""
+        whole, tails = dict[str, int](), dict[str, int]()
         for bag, bag_id in enumerate(self.ids):
             stem, suffix = os.path.splitext(bag_id)
-            for spelling in {bag_id, stem if suffix.lower() in _FILE_SUFFIXES else bag_id}:
-                for index, keys in ((self._whole, [spelling]), (self._tails, _tails(spelling)[1:])):
+            for spelling in {spell(bag_id), spell(stem if suffix.lower() in _FILE_SUFFIXES else bag_id)}:
+                for index, keys in ((whole, [spelling]), (tails, _tails(spelling)[1:])):
                     index.update({key: _AMBIGUOUS if key in index else bag for key in keys})
-        self._whole.update({bag_id: bag for bag, bag_id in enumerate(self.ids)})
+        return whole | ({bag_id: bag for bag, bag_id in enumerate(self.ids)} if spell is str else {}), tails
 
-    def find(self, text: str) -> int:
+    def find(self, text: str, spell: Callable[[str], str] = str) -> int:
         """The bag's position, or -1. Either side may lack folders, but two different folders never match."""
-        for spelling in _with_fewer_suffixes(_as_path(text).rstrip("/")):
-            for index, key in ((self._whole, spelling), (self._tails, spelling)):
+        whole, tails = self._indexes[spell]
+        for spelling in map(spell, _with_fewer_suffixes(_as_path(text).rstrip("/"))):
+            for index, key in (
+                (whole, spelling),
+                (tails, spelling),
+                *((whole, t) for t in _tails(spelling)[1:]),
+            ):
                 if key in index:
                     return index[key]
-            for key in _tails(spelling)[1:]:
-                if key in self._whole:
-                    return self._whole[key]
         return _ABSENT
 
-    def pairs(self, texts: Sequence[str] | Array) -> tuple[Array, Array]:
-        """Rows, and the bag of each. Of train/s1 and test/s1, the one that fits the bag's path best wins."""
-        found = pd.DataFrame({"bag": [self.find(text) for text in texts]}, dtype=int).query("bag >= 0")
+    def match(self, texts: Sequence[str] | Array, column: int = 0, *, of_slides: bool = False) -> Match:
+        """By the bags' ids, and then by how they start. A slide that is found stands for no other."""
+        bag_of = {text: self.find(text) for text in dict.fromkeys(texts)}
+        taken = set(bag_of.values())
+        loose = {text: self.find(text, _loosely) for text, bag in bag_of.items() if bag < 0}
+        claims = Counter(loose.values())
+        loose = {
+            text: bag for text, bag in loose.items() if bag >= 0 and bag not in taken and claims[bag] == 1
+        }
+        bag_of |= loose
+        found = pd.DataFrame({"bag": [bag_of[text] for text in texts]}, dtype=int).query("bag >= 0")
+        # Of train/s1 and test/s1, the one that fits the bag's path best wins.
         fit = pd.Series([self._fit(texts[row], bag) for row, bag in found["bag"].items()], found.index, float)
         found = found[fit == fit.groupby(found["bag"]).transform("max")]
-        return found.index.to_numpy(), found["bag"].to_numpy()
+        respelled = {text: self.ids[bag] for text, bag in loose.items()}
+        match = Match(column, found.index.to_numpy(), found["bag"].to_numpy(), False, respelled)
+        if match.n_bags == len(self.ids):
+            return match
+        starts = {text for text, bag in bag_of.items() if text and (bag < 0 or not of_slides)}
+        return max(match, self._by_start(texts, starts, match), key=lambda each: each.n_bags)
+
+    def _by_start(self, texts: Sequence[str] | Array, starts: set[str], whole: Match) -> Match:
+        """Adds the bags whose name starts with an id, as P1-a does with P1, or whose folder has that name."""
+        candidates = {}
+        for bag in np.setdiff1d(np.arange(len(self.ids)), whole.bags):
+            name = _tails(self.ids[bag])[-1]
+            beginnings = [name[: separator.start()] for separator in _SEPARATOR.finditer(name)]
+            candidates[bag] = [*reversed(beginnings), *self._paths[bag].split("/")[-2:-1]]
+        own = {start for found in candidates.values() for start in found}
+        text_of, own_of = _by_loose_spelling(starts), _by_loose_spelling(own)
+        loose = {own_of[key]: text for key, text in text_of.items() if key in own_of and text != own_of[key]}
+        rows_of = pd.Series(texts).groupby(np.asarray(texts, object)).indices
+        pairs, respelled = list(zip(whole.rows, whole.bags, strict=True)), dict(whole.respelled)
+        for bag, found in candidates.items():
+            if start := next((text for text in found if text in starts or text in loose), None):
+                pairs += [(row, bag) for row in rows_of[loose.get(start, start)]]
+                respelled |= {loose[start]: start} if start in loose else {}
+        rows, bags = np.array(pairs, int).reshape(-1, 2).T
+        return Match(whole.column, rows, bags, True, respelled)
 
     def _fit(self, text: str, bag: int) -> float:
         if _as_path(text) == self.ids[bag]:
@@ -91,17 +157,52 @@ class Matcher:
         named, own = (path.rpartition("/")[0] for path in (_as_path(text), self._paths[bag]))
         return len(set(_tails(named)) & set(_tails(own)) - {""})
 
-    def patient_pairs(self, texts: Sequence[str] | Array) -> tuple[Array, Array]:
-        """The same where rows name patients: how a bag's name starts, as P1 in P1-a, or else its folder."""
-        rows_of = defaultdict(list)
-        for row, text in enumerate(texts):
-            rows_of[text].append(row)
-        pairs = []
-        for bag, (bag_id, path) in enumerate(zip(self.ids, self._paths, strict=True)):
-            name = _tails(bag_id)[-1]
-            starts = [name[: separator.start()] for separator in _SEPARATOR.finditer(name)]
-            candidates = [name, *reversed(starts), *path.split("/")[-2:-1]]
-            patient = next((text for text in candidates if text and text in rows_of), None)
-            pairs += [] if patient is None else [(row, bag) for row in rows_of[patient]]
-        rows, bags = np.array(pairs, int).reshape(-1, 2).T
-        return rows, bags
+
+def _by_loose_spelling(texts: set[str]) -> dict[str, str]:
+    """Only those that share it with no other."""
+    keys = {text: _loosely(text) for text in texts}
+    uses = Counter(keys.values())
+    return {key: text for text, key in keys.items() if uses[key] == 1}
+
+
+def best_match(columns: Columns, matcher: Matcher, expected: list[int]) -> Match:
+    """In the ``expected`` columns, or in any other. A table of slides says nothing of unlisted ones."""
+    table = columns.table
+    slides, patients = table.matching(SLIDES), table.matching(PATIENTS)
+    matches = [matcher.match(table.texts(column), column, of_slides=column in slides) for column in expected]
+    best = max(matches, key=lambda match: match.n_bags)
+    if 2 * best.n_bags > len(matcher.ids) and not best.is_by_start:
+        return best
+    for column in sorted(set(columns.free()) - {*expected, *table.matching(LABELS)}):
+        texts = table.texts(column)
+        # Numbers in other columns, such as ages, may equal ids by chance.
+        if column in (*slides, *patients) or not all(
+            is_number(text) or is_missing(text) for text in set(texts)
+        ):
+            matches.append(matcher.match(texts, column, of_slides=column in slides))
+    found = [match for match in matches if match.n_bags]
+    of_patients = [match for match in found if match.column in patients]
+    # A column that repeats itself may be the diagnosis, after which slides are often named.
+    of_slides = [
+        match
+        for match in found
+        if match.column not in patients
+        and (match.column in slides or not match.is_by_start or pd.Index(table.texts(match.column)).is_unique)
+    ]
+    return max(of_slides or of_patients or [best], key=lambda match: match.n_bags)
+
+
+def report_match(table: Table, match: Match, path: Path) -> None:
+    """Warn of the ids that were taken loosely, and of those without a bag."""
+    if match.respelled:
+        written, own = next(iter(match.respelled.items()))
+        warnings.warn(
+            f"{len(match.respelled):,} id(s) in {path} differ from their bags' in letter case, leading "
+            f"zeros or punctuation, as {written!r} does from {own!r}. They are matched, one to one.",
+            stacklevel=2,
+        )
+    if len(unused := np.delete(table.texts(match.column), match.rows)):
+        warnings.warn(
+            f"{len(unused):,} of the {len(table.lines):,} rows of {path} have no bag: {listed(unused, 5)}.",
+            stacklevel=2,
+        )

@@ -18,7 +18,6 @@ from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.residue import residue_columns
 from superbag.core.targets import encode_labels
-from superbag.readers.leaks import find_leaks
 from superbag.tasks import targets_of
 
 _FEW_BAGS = 5  # fewer than one for each fold
@@ -81,7 +80,7 @@ def _target_problems(targets: ContinuousTargets) -> list[str]:
 
 def find_problems(data: BagData) -> list[str]:
     """A sentence for each problem."""
-    problems = [*_repeated_rows(data), *find_leaks(data), *_groups_on_both_sides(data)]
+    problems = [*_repeated_rows(data), *data.findings, *_groups_on_both_sides(data)]
     if data.molecules is None:  # of a fingerprint, many columns are always empty
         problems += _useless_features(data.bags)
     problems += [f"Left out {item}: {reason}" for item, reason in data.left_out.items()]

@@ -1,13 +1,13 @@
-"""Labels from a table of their own, with a row per bag or per patient."""
+"""Labels from a table of their own, with a row per bag or per patient; or from a folder of arrays."""
 
 from __future__ import annotations
 
 import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,84 +15,92 @@ import pandas as pd
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
-from superbag.core.files import blaming, listed
+from superbag.core.files import blaming, decoding, listed
 from superbag.core.spelling import name_key
-from superbag.readers.bag_labels import is_flag_column, labelled_rows
+from superbag.readers.bag_columns import NO_GROUPS, bag_fields, note_patients, with_fields
+from superbag.readers.columns import (
+    BAG_NAMES,
+    LABEL_NAMES,
+    LABELS,
+    NUMBERED_LABELS,
+    PATIENTS,
+    Columns,
+    optional_roles,
+    remembered_columns,
+)
 from superbag.readers.grouping import Grouping
-from superbag.readers.id_matching import Matcher
-from superbag.readers.label_tables import load_label_table
-from superbag.readers.options import ReadOptions, as_names
-from superbag.readers.splits import column_sides, obvious_split_column, with_split
-from superbag.readers.tables.columns import BAG_NAMES, LABEL_NAMES, named_columns, obvious_column
-from superbag.readers.tables.numbers import find_decimal
-from superbag.readers.tables.table import LIST_JOINER, Table
+from superbag.readers.id_matching import Match, Matcher, best_match, report_match
+from superbag.readers.labels import is_flag_column
+from superbag.readers.options import SKIP_ADVICE, ReadOptions, as_names
+from superbag.readers.plan import LABEL_FILE, USUAL_NAME, Plan, Role
+from superbag.readers.splits import follow_split_name, with_sides_in_rows
+from superbag.readers.tables.headers import HEAD_ROWS, named_header
+from superbag.readers.tables.sources import frame_table, load_table
+from superbag.readers.tables.table import LIST_JOINER, Row, Table
 
 _ID_NAMES = (*BAG_NAMES, "id", "file", "filename", "image", "image_id", "slide", "slide_id", "document")
-_PATIENT_NAMES = ("patient", "patient_id", "case", "case_id", "subject", "subject_id")
-_REMEMBERED = ("label_columns", "group_column", "split_column")
-_NUMBERED_LABEL = re.compile(r"(label|class|tag)\d+")
-
-
-class _Match(NamedTuple):
-    """Rows of the file, and the bag of each. ``patients`` is a column whose ids stand for several bags."""
-
-    column: int
-    rows: Array
-    bags: Array
-    patients: int | None = None
-
-    @property
-    def n_bags(self) -> int:
-        return len(set(self.bags))
+_HEADER_NAMES = (*_ID_NAMES, *LABEL_NAMES, "patient_id", "case_id", "sample_id", "train_label")
+_PLURALS = ("labels", "classes", "tags", "categories")
+_REMEMBERED = (Role.LABEL, Role.SPLIT, Role.LEFT_OUT, Role.GROUP)
+_LETTERS_AND_DIGITS = re.compile(r"[^\W\d_]|[1-9]\d*")
 
 
 def with_label_file(data: BagData, options: ReadOptions) -> BagData:
     """``data`` with the labels, and any groups, weights and split, of ``options.label_file``."""
     if options.label_file is None:
         return data
-    return with_labels(data, label_file_contents(data.bag_ids.tolist(), options), options)
+    return with_fields(data, label_file_fields(data.bag_ids.tolist(), options), options)
 
 
-def with_labels(data: BagData, labels: dict[str, Any], options: ReadOptions) -> BagData:
-    """The bags of ``data`` that ``labels["bag_ids"]`` holds, with their part of each of its fields."""
-    places = pd.Index(labels["bag_ids"]).get_indexer(pd.Index(data.bag_ids))
-    options.check_some_are_left((places >= 0).sum())
-    fields = {
-        name: values[places[places >= 0]] if isinstance(values, np.ndarray) else values
-        for name, values in labels.items()
-    }
-    sides, fields["recipe"] = fields.pop("sides", None), data.recipe | fields.get("recipe", {})
-    data = replace(data.subset(places >= 0), **fields)
-    return data if sides is None or not options.labelled else with_split(data, sides, options)
-
-
-def label_file_contents(
-    bag_ids: list[str], options: ReadOptions, files: Sequence[Path] | None = None
+def label_file_fields(
+    bag_ids: list[str], options: ReadOptions, files: Sequence[Path] | None = None, key: str | None = None
 ) -> dict[str, Any]:
-    """What ``options.label_file`` says of the bags, for :func:`with_labels`."""
-    path, matcher = Path(str(options.label_file)), Matcher(bag_ids, files)
+    """What the label file says of the bags, for ``with_fields``. ``key`` names the data's bag column."""
+    path, matcher, recipe = (
+        Path(str(options.label_file)),
+        Matcher(bag_ids, files),
+        options.remembered("label_file"),
+    )
+    if options.label_separator is None:
+        options = replace(options, label_separator=recipe.get("label_separator"))
     with blaming(f"label file {path}"):
-        table = _load(matcher, options)
-        options = _with_remembered(options, table)
-        match = _best_match(table, options, matcher)
-        ids = table.texts(match.column)
-        if len(absent := np.setdiff1d(np.arange(len(bag_ids)), match.bags)):
-            lacking = [bag_ids[bag] for bag in absent]
-            message = (
-                f"It has no row for bag {listed(lacking, 5)}. "
-                f"Its column {table.names[match.column]!r} holds {listed(ids, 3)}."
-            )
-            if not len(match.bags):
-                raise InputError(message)
-            options.leave_out(lacking, "The label file has no row for it.", message)
-        bags, owners = np.unique(match.bags, return_inverse=True)
-        fields = _fields(table, match, Grouping(owners, np.array(bag_ids)[bags]), options)
-    if len(unused := np.delete(ids, match.rows)):
-        warnings.warn(
-            f"{len(unused):,} of the {len(ids):,} rows of {path} have no bag: {listed(unused, 5)}.",
-            stacklevel=2,
+        table = _load(matcher, options, key)
+        columns = Columns(table, options.plan, LABEL_FILE)
+        columns.follow_options(
+            options, [Role.LABEL, Role.WEIGHT, Role.SPLIT], may_lack=optional_roles(options)
         )
-    return fields
+        match = _find_ids(columns, matcher, options, key)
+        _check_every_bag_has_a_row(table, match, bag_ids, options)
+        bags, owners = np.unique(match.bags, return_inverse=True)
+        columns.table, grouping = table.take(match.rows), Grouping(owners, np.array(bag_ids)[bags])
+        ignored = table.find_all(as_names(options.ignore_columns))
+        columns.give(ignored, Role.LEFT_OUT, "ignore_columns= names it")
+        columns.follow_options(options, [Role.GROUP])
+        columns.follow_recipe(recipe if table.has_header else {}, _REMEMBERED)
+        follow_split_name(columns, options)
+        columns.follow_name(Role.LABEL, LABELS)
+        if len(columns.free()) > 1 or columns[Role.LABEL]:  # alone, "animal" is the label
+            note_patients(columns, grouping, options)
+        _find_labels(columns, options)
+        fields = bag_fields(columns, grouping, options)
+        if match.is_by_start and not columns[Role.GROUP]:
+            fields["groups"] = _groups_by_id(columns, grouping, options)[
+                np.isin(grouping.bag_ids, fields["bag_ids"])
+            ]
+    report_match(table, match, path)
+    options.plan.recipe["label_file"] = {
+        "has_header": table.has_header,
+        "label_separator": options.label_separator,
+    }
+    return {"y": None, "label_names": None} | fields
+
+
+def label_file_recipe(plan: Plan) -> dict[str, Any]:
+    layout = plan.recipe["label_file"]
+    names = remembered_columns(plan, LABEL_FILE, _REMEMBERED if layout["has_header"] else ())
+    return names | (
+        {} if layout["label_separator"] is None else {"label_separator": layout["label_separator"]}
+    )
 
 
 def count_named(bag_ids: list[str], options: ReadOptions) -> int:
@@ -100,143 +108,146 @@ def count_named(bag_ids: list[str], options: ReadOptions) -> int:
     matcher = Matcher(bag_ids)
     with blaming(f"label file {options.label_file}"):
         table = _load(matcher, options)
-    return max(len(set(matcher.pairs(table.texts(column))[1])) for column in range(len(table.names)))
+    return max(len(set(map(matcher.find, table.texts(column))) - {-1}) for column in range(len(table.names)))
 
 
-def _load(matcher: Matcher, options: ReadOptions) -> Table:
-    named = [*as_names(options.bag_column or options.label_key), *as_names(options.label_columns)]
-    known = [name for name in (*named, *_ID_NAMES, *LABEL_NAMES) if not name.isdigit()]
-    return load_label_table(Path(str(options.label_file)), known, matcher, options)
-
-
-def _with_remembered(options: ReadOptions, table: Table) -> ReadOptions:
-    """The training data's options hold for the columns that this file has too."""
-    found: dict[str, Any] = {}
-    for option, value in options.remembered("label_file").items():
-        is_present = option == "label_separator" or len(table.find_all(as_names(value))) == len(
-            as_names(value)
-        )
-        if option in (*_REMEMBERED, "label_separator") and getattr(options, option) is None and is_present:
-            found[option] = value
-    return replace(options, **found)
-
-
-def _best_match(table: Table, options: ReadOptions, matcher: Matcher) -> _Match:
-    """Ids of bags in an expected column, or in any other; failing those, ids of their patients."""
-    expected = named_columns(table, options.bag_column, "bag_column")
-    shared = as_names(options.label_key) if table.has_header else []
-    expected = (
-        expected or table.find_all(shared) or table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [0]
+def _find_ids(columns: Columns, matcher: Matcher, options: ReadOptions, key: str | None) -> Match:
+    table = columns.table
+    named = table.require(as_names(options.bag_column), "bag_column")
+    shared = table.find_all(as_names(key)) if table.has_header else []
+    match = best_match(
+        columns, matcher, named or shared or table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [0]
     )
-    # Numbers in other columns, such as ages, may equal ids by chance.
-    others = [c for c in range(len(table.names)) if not all(map(str.isdecimal, filter(None, table.texts(c))))]
-    others = [c for c in others if c not in table.find_all([*LABEL_NAMES, *as_names(options.label_columns)])]
-
-    def best(columns: list[int], *, of_patients: bool) -> _Match:
-        find = matcher.patient_pairs if of_patients else matcher.pairs
-        matches = [_Match(c, *find(table.texts(c)), c if of_patients else None) for c in columns]
-        return max(matches, key=lambda match: match.n_bags)
-
-    match = best(expected, of_patients=False)
-    if 2 * match.n_bags > len(matcher.ids):
-        return match
-    elsewhere = best([*expected, *others], of_patients=False)
-    # A column that repeats itself may be the diagnosis, after which slides are often named.
-    distinct = [c for c in others if options.bag_column is None and pd.Index(table.texts(c)).is_unique]
-    by_patient = best([*expected, *distinct], of_patients=True)
-    if by_patient.n_bags > elsewhere.n_bags:
-        return by_patient
-    named_patients = options.bag_column is not None and elsewhere.column != match.column
-    return elsewhere._replace(patients=match.column) if named_patients else elsewhere
+    if named and match.column != named[0]:  # the user named the patients
+        by_patient = matcher.match(table.texts(named[0]), named[0])
+        match = max(match._replace(is_by_start=True), by_patient, key=lambda each: each.n_bags)
+    how = "its ids start the bags' names" if match.is_by_start else "its ids match the bags"
+    columns.give(named or [match.column], Role.BAG, how, again=True)
+    columns.give([match.column], Role.UNUSED, "it names the bags")
+    return match
 
 
-def _repeated_patients(table: Table, grouping: Grouping, ignored: list[int]) -> int | None:
-    """A column of patients, some of whom have several bags. Folds that parted those would flatter."""
-    columns = [
-        column
-        for column in sorted(set(table.find_all(_PATIENT_NAMES)) - set(ignored))
-        if 1 < len(set(table.texts(column)) - {""}) < len(set(grouping.owners[table.texts(column) != ""]))
+def _groups_by_id(columns: Columns, grouping: Grouping, options: ReadOptions) -> Array:
+    """The bags that one id stands for. ``with_groups`` may find that several such ids are of one patient."""
+    (column,) = columns[Role.BAG]
+    name, groups = columns.table.names[column], grouping.groups(columns.table, column)
+    if column in columns.table.matching(PATIENTS):
+        options.plan.patients[LABEL_FILE, name] = pd.Series(groups, grouping.bag_ids, object)
+    if len(set(groups)) < len(groups) and options.group_column is None and options.is_training_data:
+        options.plan.notes.append(
+            f"The bags of one {name!r} in the label file are held out together. {NO_GROUPS}"
+        )
+    return groups
+
+
+def _check_every_bag_has_a_row(table: Table, match: Match, bag_ids: list[str], options: ReadOptions) -> None:
+    if not (lacking := [bag_ids[bag] for bag in np.setdiff1d(np.arange(len(bag_ids)), match.bags)]):
+        return
+    ids = table.texts(match.column)
+    message = f"It has no row for bag {listed(lacking, 5)}. "
+    message += f"Its column {table.names[match.column]!r} holds {listed(ids, 3)}."
+    if not match.n_bags:
+        raise InputError(f"{message} No other column matches either.")
+    outlines = {tuple(_LETTERS_AND_DIGITS.findall(bag.casefold())) for bag in lacking}
+    alike = [
+        text
+        for text in np.delete(ids, match.rows)
+        if tuple(_LETTERS_AND_DIGITS.findall(text.casefold())) in outlines
     ]
-    if len({pd.factorize(table.texts(column))[0].tobytes() for column in columns}) > 1:
-        names = listed(table.names[column] for column in columns)
-        raise InputError(
-            f"Several bags share a value of each of {names}. Name the groups with group_column=."
-        )
-    if not columns:
-        return None
-    name = table.names[columns[0]]
-    warnings.warn(
-        f"Several bags share a value of {name!r} in the label file, so they are held out together. "
-        f"To turn that off, give ignore_columns={name!r}.",
-        stacklevel=2,
+    advice = (
+        f"Its ids {listed(alike, 5)} are alike, but no sure match: spell them as the bags are."
+        if alike
+        else SKIP_ADVICE
     )
-    return columns[0]
+    options.leave_out(lacking, "The label file has no row for it.", message, advice)
 
 
-def _fields(table: Table, match: _Match, grouping: Grouping, options: ReadOptions) -> dict[str, Any]:
-    ignored = table.find_all(as_names(options.ignore_columns))
-    group = named_columns(table, options.group_column, "group_column")
-    weight = named_columns(table, options.weight_column, "weight_column")
-    split = named_columns(table, options.split_column, "split_column")
-    obvious = obvious_split_column(table)
-    if obvious is not None and obvious not in [*ignored, *table.find_all(as_names(options.label_columns))]:
-        split = split or [obvious]
-    table = table.take(match.rows)
-    spare = {match.column, match.patients, *group, *weight, *split, *ignored}
-    fields: dict[str, Any] = {"y": None, "label_names": None}
-    try:
-        cells = _label_cells(table, options, spare)
-        if options.has_numeric_targets:
-            options = replace(options, decimal=options.decimal or find_decimal(table, table.find_all(cells)))
-        rows, (fields["y"], fields["label_names"]) = labelled_rows(
-            cells, grouping, replace(options, skip_bad=options.skip_bad and options.labelled)
-        )
-        fields["labels_are_listed"] = fields["label_names"] is not None and len(cells) == 1
-        table, grouping = table.take(np.flatnonzero(rows)), grouping.keeping(rows)
-    except InputError:
-        if options.labelled:  # for bags to predict, the file may give their patients alone
-            raise
-    fields["bag_ids"] = grouping.bag_ids
-    if group:
-        fields["groups"] = grouping.groups(table, group[0])
-    elif match.patients is not None:
-        fields["groups"] = grouping.groups(table, match.patients)
-    elif options.labelled and (patients := _repeated_patients(table, grouping, ignored)) is not None:
-        names = table.texts(patients)[grouping.first_rows]
-        fields["groups"] = np.where(names == "", grouping.bag_ids, names).astype(str)
-        options = replace(options, group_column=table.names[patients])  # for the recipe
-    if weight:
-        fields["sample_weight"] = grouping.weights(table, weight[0], options.decimal)
-    if split and options.labelled:
-        fields["sides"] = column_sides(table, split[0], grouping)
-    given = {option: as_names(getattr(options, option)) for option in _REMEMBERED if table.has_header}
-    remembered: dict[str, Any] = {option: names for option, names in given.items() if names}
-    remembered |= {} if options.label_separator is None else {"label_separator": options.label_separator}
-    return fields | ({"recipe": {"label_file": remembered}} if remembered else {})
-
-
-def _label_cells(table: Table, options: ReadOptions, spare: set[int | None]) -> dict[str, Array]:
-    chosen = named_columns(table, options.label_columns, "label_columns")
-    chosen = chosen or obvious_column(table, LABEL_NAMES, "label_columns")
-    others = [column for column, name in enumerate(table.names) if column not in spare and name]
-    numbered = [column for column in others if _NUMBERED_LABEL.fullmatch(name_key(table.names[column]))]
-    if not chosen and (len(others) == 1 or all(is_flag_column(table.texts(column)) for column in others)):
-        chosen = table.find_all(table.names[column] for column in others)
-    if not (chosen := chosen or numbered):
-        raise InputError(f"Name the labels with label_columns=. The columns are {listed(table.names, 12)}.")
-    if table.names[chosen[-1] + 1 : chosen[-1] + 2] == [""]:
+def _find_labels(columns: Columns, options: ReadOptions) -> None:
+    """Where no name gives them: the only other column, all if they hold 0 and 1, or numbered ones."""
+    table, labels = columns.table, columns[Role.LABEL]
+    others = [column for column in columns.free() if table.names[column]]
+    if not labels and (len(others) == 1 or all(is_flag_column(table.texts(column)) for column in others)):
+        columns.give(others, Role.LABEL, "no other column could be")
+        if options.is_training_data and labels and table.has_header:
+            options.plan.notes.append(
+                f"The labels are {listed(columns.names(labels))}. To choose, give label_columns=."
+            )
+    if not labels:
+        columns.give(columns.free(NUMBERED_LABELS), Role.LABEL, USUAL_NAME)
+    if not labels and options.labelled:  # for bags to predict, the file may give their patients alone
+        raise columns.ask_for("the labels", Role.LABEL)
+    if labels and table.names[labels[-1] + 1 : labels[-1] + 2] == [""]:
         raise InputError(
-            f"Column {chosen[-1] + 2} has values but no name. If they are further labels, call the columns "
+            f"Column {labels[-1] + 2} has values but no name. If they are further labels, call the columns "
             "label1, label2 and so on."
         )
-    cells = {table.names[column]: table.texts(column) for column in chosen}
-    # Each holds a label's name.
-    if (
-        chosen == numbered
-        and not options.has_numeric_targets
-        and not all(map(is_flag_column, cells.values()))
+
+
+def _load(matcher: Matcher, options: ReadOptions, key: str | None = None) -> Table:
+    path, named = (
+        Path(str(options.label_file)),
+        [*as_names(options.bag_column or key), *as_names(options.label_columns)],
+    )
+    known = [name for name in (*named, *_HEADER_NAMES) if not name.isdigit()]
+    if path.is_dir():
+        return _from_arrays(path)
+    if path.suffix.lower() == ".json":
+        raise InputError(
+            "Labels in JSON are read only as COCO annotations of pictures. Save them as a table."
+        )
+
+    def is_data(rows: list[Sequence[str]]) -> bool:
+        return matcher.match([rows[0][0].strip()]).n_bags > 0
+
+    table = load_table(path, known, is_data, options, partial(_evened, known, matcher))
+    return with_sides_in_rows(table, matcher) if table.matching(r"train(ing)?labels?") else table
+
+
+def _from_arrays(folder: Path) -> Table:
+    """torchmil's layout: a file for each bag, with its class or a 0/1 vector."""
+    labels = {}
+    for file in sorted(folder.glob("[!.]*.npy")):
+        with blaming(file.name), decoding("an .npy file"):
+            labels[file.stem] = np.load(file, mmap_mode="r", allow_pickle=False).ravel().tolist()
+    if len(lengths := set(map(len, labels.values()))) != 1:
+        raise InputError(
+            "Expected an .npy file for each bag, all with one label or one number of them. "
+            "Labels of instances will not do."
+        )
+    names = ["label"] if lengths == {1} else [f"label[{k}]" for k in range(max(lengths))]
+    return frame_table(pd.DataFrame(labels.values(), pd.Index(labels, name="bag"), names))
+
+
+def _evened(known: Collection[str], matcher: Matcher, rows: Iterable[Row]) -> list[Row]:
+    """Rows of an id and any number of labels get these as one list. Other rows may stop short."""
+    rows = list(rows)
+    start = named_header(rows[:HEAD_ROWS], known)
+    if not rows:
+        return rows
+    if start is None:
+        # A header of two cells may be too short for its rows to be seen as one.
+        start = next((index for index, (_, cells) in enumerate(rows) if len(cells) > 1), 0)
+    first = [cell for cell in rows[start][1] if cell.strip()]
+    has_header = not matcher.match([first[0].strip()]).n_bags
+    body = rows[start + has_header :]
+    if _is_ragged(first if has_header else None, [cells for _, cells in body]):
+        listed_rows = [(line, [cells[0], LIST_JOINER.join([*cells[1:], "", ""])]) for line, cells in body]
+        return [(rows[start][0], first if has_header else ["id", "labels"]), *listed_rows]
+    width = len(rows[start][1])
+    return [*rows[:start], *((line, [*cells, *[""] * (width - len(cells))]) for line, cells in rows[start:])]
+
+
+def _is_ragged(header: list[str] | None, body: list[Sequence[str]]) -> bool:
+    further = {cell.strip() for cells in body for cell in cells[2:]} - {""}
+    if not further or (header is not None and len(header) != 2):
+        return False
+    if header is not None and name_key(header[1]) in _PLURALS:
+        return True
+    counts = {sum(bool(cell.strip()) for cell in cells) for cells in body}
+    if len(counts) == 1 or is_flag_column(
+        np.array([cell.strip() for cells in body for cell in cells[1:]], object)
     ):
-        return {
-            "labels": np.array([LIST_JOINER.join([*row, ""]) for row in zip(*cells.values(), strict=True)])
-        }
-    return cells
+        return False
+    # "carcinoma, ductal" without its quotes is no list: "ductal" never comes first.
+    recurs = not further.isdisjoint(cell.strip() for cells in body for cell in cells[1:2])
+    return recurs or (header is None and len(set(map(len, body))) > 1)

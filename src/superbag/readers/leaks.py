@@ -1,11 +1,14 @@
-"""Columns that are no features, whatever they are called: instance labels, and the numbers of rows."""
+"""What may give the label away, and may be fine: a telling feature, the size of the bags, or their site."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 import numpy as np
-from scipy.special import gammaln
+import pandas as pd
+from scipy.special import gammaln, ndtri
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, sample
@@ -13,13 +16,17 @@ from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.residue import rank_correlations
 from superbag.core.targets import encode_labels
+from superbag.metrics.classes import auc
 from superbag.tasks import CLASSIFICATION, targets_of
 
 _FALSE_ALARMS = 0.01  # the chance that some column of pure noise parts the classes
 _STRAY_SHARE = 0.02  # of the rarer side's bags may be mislabelled, and a column still gives the label
 _SCREENED_BAGS = 12  # of each side; only columns that nearly part these are read in full
 _SCREENED_ROWS, _MOST_CODES, _MOST_CODE_COLUMNS = 2048, 32, 16
-_FEWEST_COUNTED_ROWS = 20
+_LEAST_AUC, _LEAST_SPEARMAN = 0.7, 0.4  # of a column that is worth a word
+_MOST_TARGETS, _MOST_NAMED, _FOLDS, _MOST_LEVELS = 10, 8, 5, 10
+_SITES = re.compile(r"(?i)site|cent(er|re)|hospital|institution|batch|scanner|cohort|source|plate|study")
+_SIZE = ""  # no column has this name
 _FEWEST_DISTINCT_TARGETS, _LEAST_CORRELATION, _RANKED_BAGS = 15, 0.9995, 500
 _DISTINCT_SHARE = 0.6  # of a measurement's values, at the least
 _SUMMARIES = (
@@ -30,82 +37,126 @@ _SUMMARIES = (
 
 
 class LeakWarning(UserWarning):
-    """A column gives the label away, or numbers the rows."""
+    """A column gives the label away, or is a counter, and so was left out or should be checked."""
 
 
-def find_leaks(data: BagData) -> Iterator[str]:
-    """A sentence for each kind. Features that superbag extracted itself are passed over."""
-    if "kind" in data.recipe or len(data.bags) < 2:
+def telling_features(data: BagData, names: Sequence[str]) -> Iterator[str]:
+    """A sentence for each kind."""
+    if data.y is None or len(data.bags) < 2:
         return
-    if counters := _counters(data.bags):
-        yield f"Features that count the rows: {_names(data, counters)}. Leave them out with ignore_columns=."
     if data.task != CLASSIFICATION:
-        if data.y is not None and (copies := [c for c in _copies_of_targets(data) if c not in counters]):
+        drawn = sample(len(data.bags), _RANKED_BAGS)
+        means = np.array([data.bags[bag].mean(axis=0, dtype=float) for bag in drawn], np.float32)
+        if copies := np.flatnonzero(rank_like_targets(data.y[drawn], means)).tolist():
             yield (
-                f"Features that rank the bags as the target does: {_names(data, copies)}. If they are the "
-                "target in other units, leave them out with ignore_columns=."
+                f"Features that rank the bags as the target does: {listed(names[c] for c in copies)}. "
+                "If they are the target in other units, leave them out with ignore_columns=."
             )
         return
-    found = [] if data.y is None else [c for c in _telling_columns(data) if c not in counters]
-    if like_labels := [column for column in found if _repeats_values(data.bags, column)]:
+    found = _telling_columns(data)
+    if like_labels := [names[column] for column in found if _repeats_values(data.bags, column)]:
         yield (
-            f"Features that give the label away: {_names(data, like_labels)}. Each bag's maximum, mean or "
+            f"Features that give the label away: {listed(like_labels)}. Each bag's maximum, mean or "
             "count of them is enough, as it is of instance labels. Leave them out with ignore_columns=."
         )
-    if measured := [column for column in found if column not in like_labels]:
+    if measured := [names[column] for column in found if names[column] not in like_labels]:
         yield (
-            f"A threshold on any one of these features parts the classes: {_names(data, measured)}. All is "
+            f"A threshold on any one of these features parts the classes: {listed(measured)}. All is "
             "well if they were measured; if they were derived from the labels, give ignore_columns=."
         )
 
 
-def _copies_of_targets(data: BagData) -> list[int]:
-    """The columns whose means have a rank correlation of nearly 1 or -1 with some target."""
-    drawn = sample(len(data.bags), _RANKED_BAGS)
-    means = np.array([data.bags[bag].mean(axis=0, dtype=float) for bag in drawn], np.float32)
-    is_copy = np.zeros(data.bags.n_features, bool)
-    for target in targets_of(data).values[drawn].T:
+def rank_like_targets(y: Array, columns: Array) -> Array:
+    """A mask of the columns that have a rank correlation of nearly 1 or -1 with some target."""
+    is_copy = np.zeros(columns.shape[1], bool)
+    for target in np.atleast_2d(y.T):
         is_known = ~np.isnan(target)
         if len(np.unique(target[is_known])) >= _FEWEST_DISTINCT_TARGETS:
-            is_copy |= abs(rank_correlations(target[is_known], means[is_known])) > _LEAST_CORRELATION
-    return np.flatnonzero(is_copy).tolist()
+            is_copy |= abs(rank_correlations(target[is_known], columns[is_known])) > _LEAST_CORRELATION
+    return is_copy
+
+
+def confounders(data: BagData, columns: Mapping[str, pd.Series]) -> tuple[list[str], Array | None]:
+    """A sentence each on bag size and on the columns, if they alone predict the label. And each bag's site.
+
+    ``columns`` have a value for each bag, by its id. The sites are the levels of the most telling one.
+    """
+    values = {name: cells.reindex(data.bag_ids) for name, cells in columns.items()}
+    values = {
+        name: cells for name, cells in values.items() if _SITES.search(name) or not _is_label(cells, data)
+    }
+    strengths = _strengths(data, {_SIZE: pd.Series(data.bags.sizes), **values})
+    measure, sentences = "an AUC of" if data.task == CLASSIFICATION else "a rank correlation of", []
+    if np.asarray(data.y).ndim > 1 or (
+        data.task == CLASSIFICATION and len(np.unique(np.asarray(data.y))) > 2
+    ):
+        measure += " up to"  # that of the class or target that it predicts best
+    if size := strengths.pop(_SIZE, None):
+        sentences.append(
+            f"Bag size alone predicts the label, with {measure} {size:.2f}. If the sizes come from how "
+            "the samples were collected, a model that does no better may have learned only that."
+        )
+    found = sorted(strengths, key=lambda name: (not _SITES.search(name), -strengths[name]))[:_MOST_NAMED]
+    if found:
+        figures = ", ".join(f"{name!r} with {measure} {strengths[name]:.2f}" for name in found)
+        sentences.append(
+            f"A column alone predicts the label: {figures}. If it is a site or a batch, a model may learn "
+            "that in place of the label. To hold out whole sites, name it in group_column=."
+        )
+    site = next((name for name in found if values[name].nunique() <= _MOST_LEVELS), None)
+    return sentences, None if site is None else np.array([f"{site} {level}" for level in values[site]])
+
+
+def _is_label(cells: pd.Series, data: BagData) -> bool:
+    """Under another name, or in other units. That it predicts itself is no news."""
+    assert data.y is not None
+    if data.task != CLASSIFICATION:
+        numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
+        is_known = np.isfinite(numbers)
+        return bool(rank_like_targets(data.y[is_known], numbers[is_known, None])[0])
+    pairs = pd.DataFrame(data.y).assign(cells=cells.to_numpy()).dropna().drop_duplicates()
+    return len(pairs) == pairs["cells"].nunique() == len(pairs.drop(columns="cells").drop_duplicates())
+
+
+def _strengths(data: BagData, columns: Mapping[str, pd.Series]) -> dict[str, float]:
+    """Of those that predict some target well, and too well for chance: their AUC or rank correlation."""
+    groups, targets = Groups.checked(data.groups, len(data.bags)), targets_of(data).values.astype(float)
+    are_classes, folds = data.task == CLASSIFICATION, groups.shuffle(_FOLDS, np.random.default_rng(0))
+    is_binary = are_classes and np.asarray(data.y).ndim == 1 and targets.shape[1] == 2
+    commonest = np.argsort(-(np.nan_to_num(targets) != 0).sum(axis=0), kind="stable")
+    targets = targets[:, commonest[: 1 if is_binary else _MOST_TARGETS]]
+    least_z, strengths = -ndtri(_FALSE_ALARMS / (2 * len(columns) * targets.shape[1])), dict[str, float]()
+    for (name, all_cells), all_targets in product(columns.items(), targets.T):
+        is_known = ~np.isnan(all_targets)
+        cells, target = all_cells[is_known], all_targets[is_known]
+        if cells.nunique() < 2:
+            continue
+        held_out, scores = _scores(cells, target, folds[is_known], is_number=name == _SIZE)
+        # Bags of one group agree by no chance, so only the groups count.
+        if rank_correlations(target, held_out)[0] * np.sqrt(len(set(groups.of[is_known])) - 1) > least_z:
+            strength = auc(target > 0, scores) if are_classes else rank_correlations(target, scores)[0]
+            if strength >= (_LEAST_AUC if are_classes else _LEAST_SPEARMAN):
+                strengths[name] = max(strengths.get(name, 0), strength)
+    return strengths
+
+
+def _scores(cells: pd.Series, target: Array, folds: Array, *, is_number: bool) -> tuple[Array, Array]:
+    """A number itself, in the direction of the target; or a level's mean target. The first are held out."""
+    numbers = pd.to_numeric(cells, errors="coerce")
+    if is_number or numbers.nunique() > _MOST_LEVELS:
+        filled = numbers.fillna(numbers.median()).to_numpy(float)
+        return (filled * np.sign(rank_correlations(target, filled)),) * 2
+    rows = pd.DataFrame({"level": pd.factorize(cells)[0], "fold": folds, "target": target - target.mean()})
+    in_level, in_fold = (rows.groupby(keys)["target"] for keys in (["level"], ["level", "fold"]))
+    total, count = (in_level.transform(how) - in_fold.transform(how) for how in ("sum", "count"))
+    held_out = (total / (count + 1)).to_numpy()
+    # The mean of a large level does not flatter, whereas pooled folds understate it.
+    return held_out, in_level.transform("mean").to_numpy() if cells.nunique() <= _MOST_LEVELS else held_out
 
 
 def _repeats_values(bags: Bags, column: int) -> bool:
     cells = bags.instances[sample(len(bags.instances), _SCREENED_ROWS), column]
     return len(np.unique(cells)) < _DISTINCT_SHARE * len(cells)
-
-
-def _names(data: BagData, columns: list[int]) -> str:
-    """As ``ignore_columns`` takes them."""
-    if names := data.bags.feature_names:
-        return listed(names[column] for column in columns)
-    if numbers := data.recipe.get("columns", {}).get("feature_numbers"):
-        return listed(numbers[column] for column in columns)
-    ignored = data.recipe.get("ignored", {"features": [], "of": data.bags.n_features})
-    originals = np.delete(np.arange(ignored["of"]), ignored["features"])
-    return listed(f"feature_{originals[column] + 1}" for column in columns)
-
-
-def _counters(bags: Bags) -> list[int]:
-    """Columns of consecutive whole numbers in any order, within each bag or throughout."""
-    steps = np.flatnonzero(np.diff(bags.owners) == 0) if bags.sizes.max() > 1 else np.arange(len(bags) - 1)
-    if len(steps) + 1 < _FEWEST_COUNTED_ROWS:
-        return []
-    largest = bags[int(bags.sizes.argmax())] if bags.sizes.max() > 1 else bags.instances
-    few = np.sort(largest[:_FEWEST_COUNTED_ROWS], axis=0)
-    candidates = np.flatnonzero((few == np.round(few)).all(axis=0) & (few[1:] > few[:-1]).all(axis=0))
-    return [int(column) for column in candidates if _is_counter(bags, bags.instances[:, column], steps)]
-
-
-def _is_counter(bags: Bags, cells: Array, steps: Array) -> bool:
-    """``steps`` are the rows that are followed by one of the same bag."""
-    if np.ptp(cells) == len(cells) - 1 and (np.diff(np.sort(cells)) == 1).all():
-        return True
-    spans = np.maximum.reduceat(cells, bags.offsets[:-1]) - np.minimum.reduceat(cells, bags.offsets[:-1])
-    if (spans != bags.sizes - 1).any():  # spares most columns the sorting
-        return False
-    return bool((np.diff(cells[np.lexsort((cells, bags.owners))])[steps] == 1).all())
 
 
 def _telling_columns(data: BagData) -> list[int]:

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeAlias
 
-from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, listed
+from superbag.readers.plan import Plan
 from superbag.tasks import CLASSIFICATION, TASKS
 
 Names: TypeAlias = str | int | Sequence[str | int] | None
 
 SKIP_ADVICE = "To leave out such items, give skip_bad=."
 _CHOICES = {
-    "on_label_conflict": ("error", "max", "majority", "first", "union"),
+    "on_label_conflict": ("error", "max", "majority", "first", "union", "mean", "median"),
     "impute": ("mean", "median", "zero"),
     "decimal": (".", ","),
     "task": TASKS,
@@ -46,10 +47,13 @@ class ReadOptions:
     skip_bad: bool = False
     task: str = CLASSIFICATION
     smiles_column: str | int | None = None
-    left_out: dict[str, str] = field(default_factory=dict)  # filled while reading: each item, and why
-    label_key: str | None = None  # what the data calls its bag column, to look for in a label file
-    # (texts, bag_ids, y, label_names=) -> BagData, for a text column
-    from_documents: Callable[..., BagData] | None = None
+    keep_columns: Names = None
+    keep_labels: Names = None
+    regions: str | None = None
+    embedding: str | Path | None = None
+    # These two are filled while reading.
+    left_out: dict[str, str] = field(default_factory=dict)  # each bad item, and why
+    plan: Plan = field(default_factory=Plan)
 
     def __post_init__(self) -> None:
         for name, choices in _CHOICES.items():
@@ -61,14 +65,28 @@ class ReadOptions:
     def has_numeric_targets(self) -> bool:
         return self.task != CLASSIFICATION
 
+    @property
+    def is_training_data(self) -> bool:
+        """Only then are features judged by their values. Under a recipe they are settled."""
+        return self.labelled and self.recipe is None
+
+    @property
+    def feature_recipe(self) -> dict[str, Any] | None:
+        """For the extraction of features: the recipe without what it remembers of a table's layout."""
+        return (
+            {part: value for part, value in self.recipe.items() if part != "columns"} if self.recipe else None
+        )
+
     def remembered(self, part: str) -> dict[str, Any]:
         """One part of the recipe, empty if there is none."""
         return (self.recipe or {}).get(part) or {}
 
-    def leave_out(self, items: Iterable[object], reason: str, error: InputError | str) -> None:
+    def leave_out(
+        self, items: Iterable[object], reason: str, error: InputError | str, advice: str = SKIP_ADVICE
+    ) -> None:
         """Note the items under ``skip_bad``, and otherwise raise the error."""
         if not self.skip_bad:
-            raise InputError(f"{error} {SKIP_ADVICE}")
+            raise InputError(f"{error} {advice}")
         self.left_out.update(dict.fromkeys(map(str, items), reason))
 
     @contextmanager
@@ -86,6 +104,6 @@ class ReadOptions:
 
 
 def as_names(names: Names) -> list[str]:
-    if names is None:
+    if names is None or names is False:
         return []
     return [str(names)] if isinstance(names, str | int) else [str(name) for name in names]

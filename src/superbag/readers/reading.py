@@ -1,52 +1,82 @@
-"""``read_bags``: which reader a user's file, folder or DataFrame needs."""
+"""``read_bags``: the formats, and which of them a user's file, folder or DataFrame is in."""
 
 from __future__ import annotations
 
 import os
 import re
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from superbag.core.bag_data import BagData
-from superbag.core.errors import InputError
-from superbag.core.files import FilePath, blaming, text_lines
-from superbag.core.spelling import name_key
+from superbag.core.errors import InputError, Note
+from superbag.core.files import FilePath, blaming, text_lines, unpacked_name
 from superbag.features.pictures import PICTURE_SUFFIXES
+from superbag.readers.finishing import finish
 from superbag.readers.folders.bag_files import BAG_SUFFIXES
-from superbag.readers.folders.bag_folders import read_bag_folder
+from superbag.readers.folders.bag_folders import read_bag_file, read_cohort
+from superbag.readers.folders.cohorts import Cohort, plan_folder, plan_media
+from superbag.readers.folders.contents import Contents
 from superbag.readers.formats.arff import read_arff
+from superbag.readers.formats.arrays import holds_one_bag, read_npz
 from superbag.readers.formats.c45 import read_c45
 from superbag.readers.formats.mat import read_mat
-from superbag.readers.formats.npz import holds_one_bag, read_npz
-from superbag.readers.formats.sdf import read_sdf
-from superbag.readers.formats.smi import read_smi
-from superbag.readers.leaks import LeakWarning, find_leaks
+from superbag.readers.formats.molecules import read_sdf, read_smi
+from superbag.readers.leaks import LeakWarning
+from superbag.readers.long_tables import read_table
+from superbag.readers.options import ReadOptions
 from superbag.readers.tables.delimited import refuse_svmlight
-from superbag.readers.tables.reader import read_table
+from superbag.readers.tables.headers import has_known_name
 from superbag.readers.tables.sources import DELIMITED_SUFFIXES, PARQUET_SUFFIXES, WORKBOOK_SUFFIXES
 from superbag.tasks import CLASSIFICATION
 
-_READERS: dict[str, Callable[..., BagData]] = {
-    **{suffix: read_table for suffix in (*DELIMITED_SUFFIXES, *WORKBOOK_SUFFIXES, *PARQUET_SUFFIXES)},
-    ".arff": read_arff,
-    ".data": read_c45,
-    ".names": read_c45,
-    ".mat": read_mat,
-    ".npz": read_npz,
-    ".smi": read_smi,
-    ".sdf": read_sdf,
-    ".sd": read_sdf,
-    **dict.fromkeys(BAG_SUFFIXES, read_bag_folder),
-}
-_LABEL_FILE_OPTIONS = ("bag_column", "label_columns", "group_column", "weight_column", "split_column")
+
+class Format(NamedTuple):
+    """``options`` are those that it takes, beyond the ones that all do. Text may be compressed."""
+
+    suffixes: tuple[str, ...]
+    read: Callable[[Any, ReadOptions], BagData]
+    options: tuple[str, ...]
+    is_text: bool = False
+
+
+def _read_media(found: Contents, options: ReadOptions) -> BagData:
+    from superbag.readers.folders.media import read_media  # slow to import
+
+    return read_media(found, options)
+
+
+_OF_LABELS = (
+    "bag_column",
+    "label_columns",
+    "group_column",
+    "weight_column",
+    "ignore_columns",
+    "label_separator",
+)
+_OF_ARRAYS = ("ignore_columns", "keep_columns", "label_separator", "impute")
+_OF_COLUMNS = (*_OF_LABELS, *_OF_ARRAYS, "split_column", "coordinate_columns")
+_OF_TABLES = (*_OF_COLUMNS, "decimal", "text_column", "smiles_column", "embedding")
+_TABLE = Format(DELIMITED_SUFFIXES, read_table, _OF_TABLES, is_text=True)
+_BAG_FILE = Format(BAG_SUFFIXES, read_bag_file, (*_OF_COLUMNS, "decimal"))
+_COHORT, _MEDIA = _BAG_FILE._replace(read=read_cohort), Format((), _read_media, ("regions", "embedding"))
+FORMATS = (
+    _TABLE,
+    Format(WORKBOOK_SUFFIXES, read_table, (*_OF_TABLES, "sheet")),
+    Format(PARQUET_SUFFIXES, read_table, _OF_TABLES),
+    Format((".arff",), read_arff, _OF_COLUMNS, is_text=True),
+    Format((".data", ".names"), read_c45, _OF_COLUMNS),
+    Format((".mat",), read_mat, _OF_ARRAYS),
+    Format((".npz",), read_npz, _OF_ARRAYS),
+    Format((".smi", ".cxsmiles"), read_smi, (*_OF_COLUMNS, "decimal", "smiles_column"), is_text=True),
+    Format((".sdf", ".sd"), read_sdf, (*_OF_COLUMNS, "decimal"), is_text=True),
+    _BAG_FILE,
+)
 _SVMLIGHT_SUFFIXES = (".svm", ".svmlight", ".libsvm", ".data", ".dat", ".txt")
-_DOCUMENT_SUFFIXES = (".txt", ".md")
 
 
 def read_bags(
@@ -75,8 +105,12 @@ def read_bags(
     skip_bad: bool = False,
     task: str | None = None,
     smiles_column: str | int | None = None,
+    keep_columns: str | int | Sequence[str | int] | None = None,
+    keep_labels: str | Sequence[str] | None = None,
 ) -> BagData:
     """Read bags and their labels from a file, a folder or a DataFrame.
+
+    Each column and each kind of file gets one role, which ``BagData.recipe["plan"]`` lists with its reason.
 
     Parameters
     ----------
@@ -96,12 +130,13 @@ def read_bags(
         A table of labels by bag or by patient, a folder of them, COCO JSON, or Mulan XML for an ARFF file.
     label_separator : str, optional
         What parts the labels of a list, as ";" does in ``cat;dog``.
-    group_column : str, optional
-        A column such as the patient, whose bags are always held out together.
+    group_column : str or False, optional
+        A column such as the site, whose bags are always held out together. The default is a column of
+        patients in which some have several bags. False gives no groups.
     weight_column : str, optional
         How much each bag counts in training.
-    on_label_conflict : {"error", "max", "majority", "first", "union"}
-        What to do when the rows of a bag disagree on the label.
+    on_label_conflict : {"error", "max", "majority", "first", "union", "mean", "median"}
+        What to do when the rows of a bag disagree on the label, as replicates do.
     impute : {"mean", "median", "zero"}, optional
         Fill in missing feature values, which are otherwise an error.
     decimal : {".", ","}, optional
@@ -118,8 +153,9 @@ def read_bags(
         A pretrained encoder for pictures or text.
     text_column : str, optional
         A table's column of documents, each of which becomes a bag of passages.
-    split_column : str, optional
+    split_column : str or False, optional
         A column of train, val and test; ``split`` by default. It sets ``BagData.is_test``.
+        False gives no split.
     split_file : path, optional
         The same in a file of its own, such as CLAM's.
     coordinate_columns : list of two str, optional
@@ -134,6 +170,10 @@ def read_bags(
     smiles_column : str, optional
         A table's column of molecules, each of which becomes a bag of conformers. It needs the extra ``chem``.
         ``group_column="scaffold"`` then computes Murcko scaffolds, unless the table has such a column.
+    keep_columns : str or list of str, optional
+        Columns that are features although they look like counters, ids, patients or copies of the label.
+    keep_labels : str or list of str, optional
+        Labels that are classes as written, although they look missing (``NA``) or alike (``Aa``, ``AA``).
 
     Examples
     --------
@@ -142,72 +182,40 @@ def read_bags(
     >>> data.bags, data.y.tolist(), data.bag_ids.tolist()
     (Bags(2 bags, 3 instances, 1 features), [1, 0], ['a', 'b'])
     """
-    options: dict[str, Any] = {
-        "bag_column": bag_column,
-        "label_columns": label_columns or None,
-        "ignore_columns": ignore_columns or None,
-        "label_file": label_file and Path(label_file).expanduser(),
-        "label_separator": label_separator,
-        "group_column": group_column,
-        "weight_column": weight_column,
-        "on_label_conflict": on_label_conflict,
-        "impute": impute,
-        "decimal": decimal,
-        "sheet": sheet,
-        "text_column": text_column,
-        "split_column": split_column,
-        "split_file": split_file and Path(split_file).expanduser(),
-        "coordinate_columns": coordinate_columns or None,
-        "merge_groups": merge_groups,
-        "skip_bad": skip_bad,
-        "task": (recipe or {}).get("task", CLASSIFICATION) if task is None else task,
-        "smiles_column": smiles_column,
-        "labelled": labelled,
-        "recipe": recipe,
-    }
+    given = {name: value for name, value in locals().items() if name != "source"}  # the arguments
+    given |= {name: None for name, value in given.items() if isinstance(value, list | tuple) and not value}
+    given |= {name: Path(given[name]).expanduser() for name in ("label_file", "split_file") if given[name]}
+    given["task"] = (recipe or {}).get("task", CLASSIFICATION) if task is None else task
+    given["keep_labels"] = given["keep_labels"] or (recipe or {}).get("keep_labels")
+    options = ReadOptions(**given)
+    path = None if isinstance(source, pd.DataFrame) else _existing(source)
+    if path is not None and path.suffix.lower() == ".json" and path.is_file():
+        path, options = _pictures_of_coco_file(path), replace(options, label_file=path)
+    with blaming(path or "The DataFrame"):
+        found, chosen = (source, _TABLE) if path is None else _format_of(path, options)
+        _check_options_apply(chosen, options)
+        data = finish(chosen.read(found, options), options)
+    for finding in data.findings:
+        warnings.warn(finding, LeakWarning, stacklevel=2)
+    return replace(data, source="" if path is None else os.path.abspath(path))
 
-    def refuse(names: Collection[str]) -> None:
-        given = {**options, "regions": regions, "embedding": embedding}
-        for name in names:
-            if given[name] is not None:
-                called = "a DataFrame" if isinstance(source, pd.DataFrame) else source
-                raise InputError(f"{name}= does not apply to {called}.")
 
-    if isinstance(source, pd.DataFrame):
-        reader, suffix, place = read_table, "", ""
-    else:
-        source = _existing(source)
-        if source.suffix.lower() == ".json" and source.is_file():
-            source, options["label_file"] = _pictures_of_coco_file(source), source
-        suffix, place = source.suffix.lower(), os.path.abspath(source)
-        if _is_media(source, recipe or {}, text_column):
-            from superbag.readers.folders.media import read_media_folder
+def read_and_tell(source: FilePath, **options: Any) -> BagData:
+    """For the commands, which also say what was decided unasked."""
+    data = read_bags(source, **options)
+    for note in data.notes:
+        warnings.warn(note, Note, stacklevel=2)
+    return data
 
-            refuse(["text_column", "smiles_column", "impute", "decimal", "coordinate_columns"])
-            refuse([] if label_file else [*_LABEL_FILE_OPTIONS, "ignore_columns", "label_separator", "sheet"])
-            options["recipe"] = _feature_recipe(recipe)
-            return replace(
-                read_media_folder(source, regions=regions, embedding=embedding, **options), source=place
-            )
-        reader = _reader(source, options)
-    refuse(["regions"])
-    if suffix not in WORKBOOK_SUFFIXES and (reader is read_table or label_file is None):
-        refuse(["sheet"])
-    if reader in (read_mat, read_npz):
-        refuse(["coordinate_columns", *(_LABEL_FILE_OPTIONS if label_file is None else [])])
-    if reader is not read_table:
-        refuse(
-            ["text_column"] if reader in (read_bag_folder, read_smi, read_sdf) else ["text_column", "decimal"]
-        )
-    if reader not in (read_table, read_smi) or text_column is not None:
-        refuse(["smiles_column"])
-    if text_column is None and not (recipe or {}).get("columns", {}).get("text_column"):
-        refuse(["embedding"])
-    data = reader(source, from_documents=partial(_from_documents, embedding, recipe), **options)
-    if labelled and recipe is None:  # under a recipe the features are settled
-        for leak in find_leaks(data):
-            warnings.warn(leak, LeakWarning, stacklevel=2)
-    return replace(data, source=place)
+
+def _check_options_apply(chosen: Format, options: ReadOptions) -> None:
+    taken = {*chosen.options, *(["split_column"] if options.split_file else [])}
+    if options.label_file is not None:
+        is_workbook = Path(options.label_file).suffix.lower() in WORKBOOK_SUFFIXES
+        taken |= {*_OF_LABELS, "split_column", "decimal", *(["sheet"] if is_workbook else [])}
+    for name in sorted({name for each in (*FORMATS, _MEDIA) for name in each.options} - taken):
+        if getattr(options, name) is not None and getattr(options, name) is not False:
+            raise InputError(f"{name}= does not apply to it.")
 
 
 def _existing(source: Any) -> Path:
@@ -232,45 +240,36 @@ def _pictures_of_coco_file(path: Path) -> Path:
     return folder.parent if folder.name.lower() == "annotations" else folder
 
 
-def _is_media(source: Path, recipe: dict[str, Any], text_column: str | int | None) -> bool:
-    from superbag.readers.folders.media import is_media_folder
-
-    suffix = source.suffix.lower()
-    if source.is_dir():
-        return is_media_folder(source)
-    is_document = suffix in _DOCUMENT_SUFFIXES and recipe.get("kind") == "documents" and text_column is None
-    if is_document and (columns := recipe.get("columns")):  # it may be a table, as the training file was
-        with blaming(source):
-            header = re.split(r"[\t,;|]", next(text_lines(source), ""))
-        is_document = name_key(columns["text_column"][0]) not in (
-            name_key(name.strip('"\n')) for name in header
-        )
-    return is_document or suffix in PICTURE_SUFFIXES or suffix == ".md"
-
-
-def _reader(path: Path, options: dict[str, Any]) -> Callable[..., BagData]:
-    suffix, recipe = path.suffix.lower(), options["recipe"] or {}
+def _format_of(path: Path, options: ReadOptions) -> tuple[Any, Format]:
+    """What the format's reader takes, and the format."""
     if path.is_dir():
-        return read_bag_folder
+        found = plan_folder(path, options)
+        return found, _COHORT if isinstance(found, Cohort) else _MEDIA
+    suffix, is_packed = unpacked_name(path).suffix.lower(), unpacked_name(path) != path
+    if not is_packed and (
+        suffix in (*PICTURE_SUFFIXES, ".md") or (suffix == ".txt" and _is_document(path, options))
+    ):
+        return plan_media(Contents.of_one(path), options), _MEDIA
     if suffix in _SVMLIGHT_SUFFIXES:
-        with blaming(path):
-            refuse_svmlight(path)
-    if suffix not in _READERS:
+        refuse_svmlight(path)
+    chosen = next(
+        (each for each in FORMATS if suffix in each.suffixes and (each.is_text or not is_packed)), None
+    )
+    if chosen is None:
         raise InputError(
-            f"{path}: Its extension is not one of {', '.join(_READERS)}. "
+            f"Its extension is not one of {', '.join(name for each in FORMATS for name in each.suffixes)}. "
             "Unpack or convert it; for pictures or documents, give their folder."
         )
-    is_bag_table = _READERS[suffix] is read_table and "bag_tables" in recipe and options["bag_column"] is None
-    is_bag_archive = suffix == ".npz" and not options["labelled"] and holds_one_bag(path)
-    return read_bag_folder if is_bag_table or is_bag_archive else _READERS[suffix]
+    is_bag_table = (
+        chosen.read is read_table and options.remembered("bag_tables") and options.bag_column is None
+    )
+    is_bag_archive = suffix == ".npz" and not options.labelled and holds_one_bag(path)
+    return path, _BAG_FILE if is_bag_table or is_bag_archive else chosen
 
 
-def _feature_recipe(recipe: dict[str, Any] | None) -> dict[str, Any] | None:
-    """The recipe without what it remembers of a table's layout."""
-    return None if recipe is None else {part: value for part, value in recipe.items() if part != "columns"}
-
-
-def _from_documents(embedding: Any, recipe: dict[str, Any] | None, *documents: Any, **names: Any) -> BagData:
-    from superbag.features.text import bags_from_documents
-
-    return bags_from_documents(*documents, **names, embedding=embedding, recipe=_feature_recipe(recipe))
+def _is_document(path: Path, options: ReadOptions) -> bool:
+    """For a model of documents, unless it is a table of them, as the training file may have been."""
+    if (options.recipe or {}).get("kind") != "documents" or options.text_column is not None:
+        return False
+    header = [name.strip('"\n') for name in re.split(r"[\t,;|]", next(text_lines(path), ""))]
+    return not has_known_name(header, options.remembered("columns").get("text_column", ()))

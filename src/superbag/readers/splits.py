@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import re
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
 from superbag.core.spelling import flag
+from superbag.readers.columns import FOLDS, SLIDES, SPLITS, Columns
 from superbag.readers.grouping import Grouping
-from superbag.readers.id_matching import Matcher
-from superbag.readers.options import ReadOptions
-from superbag.readers.tables.sources import load_table
-from superbag.readers.tables.table import Table
+from superbag.readers.id_matching import Match, Matcher, best_match, report_match
+from superbag.readers.options import ReadOptions, as_names
+from superbag.readers.plan import SPLIT_FILE, USUAL_NAME, Plan, Role
+from superbag.readers.tables.sources import frame_table, load_table
+from superbag.readers.tables.table import Table, is_missing
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 _WORDS = {TRAIN: "train|training", VALIDATION: "val|valid|validation|dev", TEST: "test|testing|hold-?out"}
@@ -26,7 +28,8 @@ _SIDES = {
     side: re.compile(rf"(.*[ _-])?({words})(set|\d+|[ _-].*)?", re.IGNORECASE)
     for side, words in _WORDS.items()
 }
-_COLUMN_NAMES = ("split", "set", "subset", "partition")
+NO_SPLIT = "To turn that off, give split_column=False."
+_LABELS_OF_A_SIDE = re.compile(r"(?i).*(label|class|target)s?")
 
 
 def side_of(word: str) -> str:
@@ -35,12 +38,19 @@ def side_of(word: str) -> str:
     return sides[0] if len(sides) == 1 else ""
 
 
-def obvious_split_column(table: Table) -> int | None:
-    """A column of a usual name that holds such words."""
-    for column in table.find_all(_COLUMN_NAMES):
-        if {TRAIN, TEST} & set(map(side_of, set(table.texts(column)))):
-            return column
-    return None
+def follow_split_name(columns: Columns, options: ReadOptions) -> None:
+    """A column of a usual name gives the split if it holds such words. One of several folds must be named."""
+    for column in columns.free(f"{SPLITS}|{FOLDS}"):
+        name = columns.table.names[column]
+        if not {TRAIN, TEST} & set(map(side_of, set(columns.table.texts(column)))):
+            continue
+        is_chosen = columns[Role.SPLIT] or options.split_column is not None or options.split_file is not None
+        if is_chosen or column in columns.table.matching(FOLDS):
+            columns.give([column], Role.UNUSED, "it holds a split, which split_column= would choose")
+        else:
+            columns.give([column], Role.SPLIT, USUAL_NAME)
+            if options.is_training_data:
+                options.plan.notes.append(f"Column {name!r} fixes the split. {NO_SPLIT}")
 
 
 def _row_sides(table: Table, column: int) -> Array:
@@ -68,6 +78,8 @@ def _side_of_each_bag(sides: Array, owners: Array, bag_ids: Array) -> Array:
 
 def with_split(data: BagData, sides: Array, options: ReadOptions) -> BagData:
     """Validation bags are trained on, since a fit holds out its own. Without test bags, they are those."""
+    if options.split_column is False:
+        return data
     if (unplaced := sides == "").any():
         message = f"The split puts bag {listed(data.bag_ids[unplaced], 3)} in neither train, val nor test."
         options.leave_out(data.bag_ids[unplaced], "It is on neither side of the split.", message)
@@ -78,39 +90,68 @@ def with_split(data: BagData, sides: Array, options: ReadOptions) -> BagData:
 
 
 def with_split_file(data: BagData, options: ReadOptions, files: list[Path] | None = None) -> BagData:
-    """CLAM's files have a column for each side, of ids or of flags. Others have an id and a side a row."""
-    path, matcher = Path(str(options.split_file)), Matcher(data.bag_ids.tolist(), files)
+    if options.split_file is None or options.split_column is False or not options.labelled:
+        return data
+    path, matcher = Path(options.split_file), Matcher(data.bag_ids.tolist(), files)
     with blaming(f"split file {path}"):
-        table = load_table(path, ["train", "test", *_COLUMN_NAMES], lambda _: False, ReadOptions())
-        ids, sides = _ids_and_sides(table, matcher)
-        rows, bags = max(matcher.pairs(ids), matcher.patient_pairs(ids), key=lambda pairs: len(set(pairs[1])))
-        if not len(rows):
-            raise InputError(f"It names none of the bags, but {listed(filter(None, ids), 3)}.")
-        data = with_split(data, _side_of_each_bag(sides[rows], bags, data.bag_ids), options)
-    if unused := list(filter(None, np.delete(ids, rows))):
-        warnings.warn(f"{len(unused):,} id(s) in {path} have no bag: {listed(unused, 5)}.", stacklevel=2)
+        table, match, sides = _split_file_rows(path, matcher, options)
+        if not match.n_bags:
+            raise InputError(f"It names none of the bags, but {listed(table.texts(match.column), 3)}.")
+        data = with_split(data, _side_of_each_bag(sides[match.rows], match.bags, data.bag_ids), options)
+    report_match(table, match, path)
     return data
 
 
-def _ids_and_sides(table: Table, matcher: Matcher) -> tuple[Array, Array]:
-    named = {column: side for column, name in enumerate(table.names) if (side := side_of(name))}
-    cells = {column: table.texts(column) for column in range(len(table.names))}
-    are_flags = all(flag(word) is not None for column in named for word in set(cells[column]))
-    if len(named) > 1 and not are_flags:
-        return np.concatenate([cells[c] for c in named]), np.repeat(list(named.values()), len(table.lines))
-    split = next(iter(named), obvious_split_column(table))
-    others = [texts for column, texts in cells.items() if column != split and column not in named]
-    if split is None or not others:
-        raise InputError(
-            f"Expected the columns train and test, or ids and a column split; it has {listed(table.names)}."
+def names_some(path: Path, bag_ids: list[str], options: ReadOptions) -> bool:
+    """Whether a split file is one of these bags."""
+    with blaming(f"split file {path}"):
+        return _split_file_rows(path, Matcher(bag_ids), replace(options, plan=Plan()))[1].n_bags > 0
+
+
+def _split_file_rows(path: Path, matcher: Matcher, options: ReadOptions) -> tuple[Table, Match, Array]:
+    """Its table, with a row for each id; the bags of the rows; and their sides."""
+    known = [*as_names(options.split_column), "train", "test", "split", "set", "subset", "partition"]
+    table = load_table(path, known, lambda _: False, ReadOptions())
+    if options.split_column is None:
+        table = with_sides_in_rows(table, matcher)
+    columns = Columns(table, options.plan, SPLIT_FILE)
+    columns.follow_options(options, [Role.SPLIT])
+    columns.follow_name(Role.SPLIT, SPLITS)
+    columns.follow_name(Role.SPLIT, FOLDS)
+    if not columns[Role.SPLIT]:
+        columns.give(
+            [c for c in columns.free() if side_of(table.names[c])][:1], Role.SPLIT, "it flags a side"
         )
-    ids = max(
-        reversed(others),
-        key=lambda texts: len(set(matcher.patient_pairs(texts)[1]) | set(matcher.pairs(texts)[1])),
-    )
-    if len(named) < 2:
-        return ids, _row_sides(table, split)
-    sides = [
-        np.where([flag(word) == 1 for word in cells[column]], side, "") for column, side in named.items()
-    ]
-    return np.tile(ids, len(named)), np.concatenate(sides)
+    if not columns[Role.SPLIT] or not columns.free():
+        raise InputError(
+            f"Expected the columns train and test, or ids and a column that split_column= names; "
+            f"it has {table.listing}."
+        )
+    named = columns.free(SLIDES) or [column for column in columns.free() if table.names[column]]
+    match = best_match(columns, matcher, named[:1] or columns.free())
+    columns.give([match.column], Role.BAG, "its ids match the bags")
+    columns.give(columns.free(), Role.UNUSED, "it has no other role")
+    return table, match, _row_sides(table, columns[Role.SPLIT][0])
+
+
+def with_sides_in_rows(table: Table, matcher: Matcher) -> Table:
+    """CLAM gives each side a column of ids or of flags, and TransMIL adds one of their labels."""
+    sided = {column: side for column, name in enumerate(table.names) if (side := side_of(name))}
+    labels = {
+        side: column for column, side in sided.items() if _LABELS_OF_A_SIDE.fullmatch(table.names[column])
+    }
+    sides = {column: side for column, side in sided.items() if column not in labels.values()}
+    if len(sides) < 2:
+        return table
+    are_flags = all(flag(word) is not None for column in sides for word in set(table.texts(column)))
+    others = [table.texts(column) for column in range(len(table.names)) if column not in sided]
+    parts = []
+    for column, side in sides.items():
+        part = pd.DataFrame({"id": table.texts(column), "split": side})
+        if are_flags and others:
+            ids = max(reversed(others), key=lambda texts: matcher.match(texts).n_bags)
+            part["id"] = np.where(part["id"].map(flag) == 1, ids, "")
+        if labels:
+            part["label"] = table.texts(labels[side]) if side in labels else ""
+        parts.append(part[~part["id"].map(is_missing)])
+    return frame_table(pd.concat(parts))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from superbag.core.bags import Array
 from superbag.core.groups import Groups
 from superbag.experiment.leaderboard import Leaderboard
@@ -51,8 +53,13 @@ def _sections_of(task: Task) -> TaskSections:
     return next((sections for kind, sections in _BY_TASK.items() if isinstance(task, kind)), TaskSections())
 
 
-def held_out_section(test: Scored, groups: Groups, how: str) -> Section:
-    facts = list(_sections_of(test.task).held_out(test, groups))
+def held_out_section(test: Scored, groups: Groups, how: str, sites: Array | None = None) -> Section:
+    """A model that has learned only the sites does no better than chance within them."""
+    facts, metric = list(_sections_of(test.task).held_out(test, groups)), test.task.headline
+    for site in () if sites is None else np.unique(sites):
+        value = metric.value(test.truth, test.predictions, sites == site)
+        shown = f"{value:.3f}" if np.isfinite(value) else "not defined"
+        facts.append((f"{metric.title} within {site}:", f"{shown} ({(sites == site).sum():,} bags)"))
     return Section(f"Held out: {len(test.truth):,} bags, {how}", [], [], facts=facts)
 
 

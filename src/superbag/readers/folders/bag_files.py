@@ -1,28 +1,51 @@
-"""One bag in a file of its own: ``.npy``, ``.npz``, HDF5, or torch's ``.pt``."""
+"""One bag in a file of its own: ``.npy``, ``.npz``, HDF5, torch's ``.pt``, or a table."""
 
 from __future__ import annotations
 
 import math
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from superbag.core import limits
+from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding, listed
-from superbag.readers.formats.arrays import COORDINATE_NAMES
-from superbag.readers.formats.npz import npy_layout, npz_arrays
-from superbag.readers.formats.padding import real_rows
+from superbag.readers.bag_columns import note_patients
+from superbag.readers.columns import BAGS, Columns
+from superbag.readers.formats.arrays import COORDINATE_NAMES, npy_layout, npz_arrays, real_rows
+from superbag.readers.grouping import Grouping
+from superbag.readers.options import ReadOptions
+from superbag.readers.plan import USUAL_NAME, Plan, Role
+from superbag.readers.tables.headers import are_in_order, is_number
+from superbag.readers.tables.sources import load_table
+from superbag.readers.tables.table import Table, feature_matrix
 
 TORCH_SUFFIXES = (".pt", ".pth")
-BAG_SUFFIXES = (".npy", ".h5", ".hdf5", *TORCH_SUFFIXES)
+_HDF5_SUFFIXES = (".h5", ".hdf5")
+BAG_SUFFIXES = (".npy", *_HDF5_SUFFIXES, *TORCH_SUFFIXES)
+_SETTINGS = {
+    "encoder": "encoder",
+    "extractor": "encoder",
+    "target_magnification": "magnification",
+    "tile_size_um": "tile size",
+    "tile_size": "tile size",
+}
 _FEATURE_NAMES = ("features", "feats", "embeddings")
+# What rebuilds a NumPy array of numbers, as TRIDENT saves, under the names of NumPy 1 and 2.
+_REBUILD = np.empty(0).__reduce__()[0]
+_NUMPY_ARRAYS: list[Any] = [
+    *((_REBUILD, f"numpy.{core}.multiarray._reconstruct") for core in ("core", "_core")),
+    *(np.ndarray, np.dtype, *{type(np.dtype(code)) for code in "?bBhHiIlLqQefd"}),
+]
 _SAFE_TORCH = "2.6"  # earlier versions can be made to run code in spite of weights_only (CVE-2025-32434)
+_COORDINATE_PREFIXES = ("", "coord_", "coords_", "tile_", "patch_")
+_FEWEST_WAVELENGTHS = 12  # so many measurements are not in order by chance
 
 
 @contextmanager
@@ -39,6 +62,30 @@ def open_bag(path: Path) -> Iterator[tuple[Any, Any]]:
             coordinates = None if coordinates is None else coordinates[...].reshape(-1, 2)[is_real.ravel()]
             _check_matrix(matrix.shape, matrix.dtype)
         yield matrix, coordinates
+
+
+def holds_only_coordinates(path: Path) -> bool:
+    with open_arrays(path) as arrays:
+        return all(array.shape[-1] == 2 for array in arrays.values() if array.ndim > 1)
+
+
+def encoder_of(path: Path) -> dict[str, str]:
+    """What an HDF5 file says of how its features were made, as TRIDENT and STAMP write it."""
+    if path.suffix.lower() not in _HDF5_SUFFIXES:
+        return {}
+    with blaming(path.name), open_arrays(path) as arrays:
+        holders = [holder for array in arrays.values() for holder in (array.file, array)]
+        found = {
+            what: holder.attrs[name]
+            for holder in holders
+            for name, what in _SETTINGS.items()
+            if name in holder.attrs
+        }
+    texts = {
+        what: value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+        for what, value in found.items()
+    }
+    return {what: text.removesuffix(".0") for what, text in texts.items()}
 
 
 def coordinates_in(arrays: Mapping[str, Any], n_instances: int, names: Any = COORDINATE_NAMES) -> Any:
@@ -89,17 +136,21 @@ def _tensors(path: Path) -> dict[str, Any]:
         if is_archive := zipfile.is_zipfile(path):
             limits.check_archive(path)
         try:
-            content = torch.load(str(path), map_location="cpu", weights_only=True, mmap=is_archive)
+            with torch.serialization.safe_globals(_NUMPY_ARRAYS):
+                content = torch.load(str(path), map_location="cpu", weights_only=True, mmap=is_archive)
         except UnpicklingError as error:  # torch's own message advises turning the guard off
             raise InputError(
-                "It is damaged, or holds more than tensors. Other objects could run code and are never "
-                "loaded: save a tensor, or a dict of tensors."
+                "It is damaged, or holds more than tensors and NumPy's arrays of numbers. Other objects "
+                "could run code and are never loaded: save a tensor, or a dict of tensors."
             ) from error
         items = content if isinstance(content, dict) else {"": content}
-        tensors = {str(name): item.detach() for name, item in items.items() if isinstance(item, torch.Tensor)}
-        limits.check_values(sum(tensor.numel() for tensor in tensors.values()), 4)
+        tensors: dict[str, Any] = {
+            str(name): item for name, item in items.items() if isinstance(item, torch.Tensor | np.ndarray)
+        }
+        limits.check_values(sum(math.prod(tensor.shape) for tensor in tensors.values()), 4)
         # NumPy has no bfloat16.
-        return {name: (t.float() if t.dtype == torch.bfloat16 else t).numpy() for name, t in tensors.items()}
+        tensors = {name: t.float() if t.dtype is torch.bfloat16 else t for name, t in tensors.items()}
+        return {name: t if isinstance(t, np.ndarray) else t.detach().numpy() for name, t in tensors.items()}
 
 
 def _matrix(path: Path, arrays: Mapping[str, Any]) -> Any:
@@ -125,3 +176,57 @@ def _check_matrix(shape: tuple[int, ...], dtype: np.dtype) -> None:
             f"It has shape {shape} and type {dtype}; a bag is a matrix of real numbers, "
             "with a row per instance and at least one of them."
         )
+
+
+class BagTable(NamedTuple):
+    matrix: Array
+    coordinates: Array | None
+    feature_names: tuple[str, ...] | None
+    has_header: bool
+    plan: Plan
+
+
+def read_bag_table(path: Path, bag_id: str, options: ReadOptions, expected: Sequence[str] | None) -> BagTable:
+    """``expected`` names the features of the other bags."""
+    with blaming(path.name):
+        table = load_table(path, [], _starts_with_numbers, ReadOptions(decimal=options.decimal))
+        for column in table.matching(BAGS):
+            if len(ids := sorted(set(table.texts(column)))) > 1:
+                raise InputError(
+                    f"It holds the bags {listed(ids, 3)}, not one. Read it by itself, with bag_column=."
+                )
+        columns = Columns(table, Plan())
+        named = [Role.LEFT_OUT, Role.FEATURE] if table.has_header else []
+        columns.follow_options(options, [Role.COORDINATE, *named], may_lack=named)
+        if not columns[Role.COORDINATE]:
+            columns.give(_usual_places(table), Role.COORDINATE, USUAL_NAME)
+        columns.take_features(expected if table.has_header else None)
+        columns.leave_out_ids()
+        note_patients(columns, Grouping(np.zeros(len(table.lines), int), np.array([bag_id])), options)
+        columns.take_rest_as_features()
+        matrix, places = (
+            feature_matrix(table, columns[role], options.decimal, lambda _: bag_id)
+            for role in (Role.FEATURE, Role.COORDINATE)
+        )
+    names = tuple(columns.feature_names) if table.has_header else None
+    return BagTable(matrix, places if places.size else None, names, table.has_header, columns.plan)
+
+
+def _starts_with_numbers(rows: list[Sequence[str]]) -> bool:
+    """Numbers are names only if they count up, as pandas and R number columns, or are wavelengths.
+
+    So a bad cell does not make a header of the first instance.
+    """
+    first, last = ([cell.strip() for cell in row if is_number(cell)] for row in (rows[0], rows[-1]))
+    count_up = any(first == [str(start + n) for n in range(len(first))] for start in (0, 1))
+    are_wavelengths = len(first) >= _FEWEST_WAVELENGTHS and are_in_order(first) and not are_in_order(last)
+    return not (count_up or are_wavelengths)
+
+
+def _usual_places(table: Table) -> list[int]:
+    """Beside z, or alone, x and y are the features of a point."""
+    for prefix in _COORDINATE_PREFIXES:
+        found = table.find_all(f"{prefix}{axis}" for axis in "xy")
+        if len(found) == 2 and len(table.names) > 2 and table.find(f"{prefix}z") is None:
+            return found
+    return []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,12 @@ import numpy as np
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.readers.bag_labels import typed_classes
-from superbag.readers.folders.cohorts import without_clam_folders
-from superbag.readers.label_files import label_file_contents
+from superbag.readers.folders.cohorts import CLAM_FOLDERS
+from superbag.readers.label_files import label_file_fields
+from superbag.readers.labels import classes_of
 from superbag.readers.options import ReadOptions
-from superbag.readers.splits import TEST, TRAIN, side_of
+from superbag.readers.plan import FOLDER, Role
+from superbag.readers.splits import NO_SPLIT, TEST, TRAIN, side_of
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,11 @@ class Tree:
 
     @classmethod
     def of(cls, folder: Path, files: Sequence[Path]) -> Tree:
-        branches, sides = [without_clam_folders(file.relative_to(folder).parts[:-1]) for file in files], None
+        folders = (file.relative_to(folder).parts[:-1] for file in files)
+        branches, sides = (
+            [tuple(name for name in names if name not in CLAM_FOLDERS) for names in folders],
+            None,
+        )
         for level in range(min(map(len, branches))):
             found = [side_of(branch[level]) for branch in branches]
             if len(set(found)) > 1 and all(found):
@@ -47,11 +53,11 @@ class Tree:
             branches = [branch[1:] for branch in branches]
         return cls(folder, files, branches, sides)
 
-    def classes(self) -> Array:
+    def classes(self, options: ReadOptions) -> Array:
         if not any(self.branches):
             splits = " Its folders are splits, not classes." * (self.sides is not None)
             raise InputError(
-                f"{self.folder} gives no labels.{splits} Name a table of them with label_file=, "
+                f"It gives no labels.{splits} Name a table of them with label_file=, "
                 "or sort the files into a folder per class, for two classes or more."
             )
         if not all(self.branches):
@@ -60,10 +66,12 @@ class Tree:
         classes = [branch[0] for branch in self.branches]
         if {TRAIN, TEST} <= set(map(side_of, set(classes))):
             raise InputError(
-                f"The folders {listed(sorted(set(classes)))} of {self.folder} look like splits, not classes. "
+                f"The folders {listed(sorted(set(classes)))} look like splits, not classes. "
                 "Read one of them, or give label_file=."
             )
-        return typed_classes(classes)
+        options.plan.give(FOLDER, ["*/"], Role.LABEL, "each folder is a class")
+        class_of = classes_of(Counter(classes), "among the folders", options)
+        return np.array([class_of[name] for name in classes])
 
     @property
     def has_folders_within_classes(self) -> bool:
@@ -73,18 +81,26 @@ class Tree:
         return min(map(len, self.branches)) > 1 and len(below_classes) > n_classes
 
     def labels(self, bag_ids: Sequence[str], options: ReadOptions) -> dict[str, Any]:
-        """For ``with_labels``. They are read ahead of the features, so that a mistake shows at once."""
+        """For ``with_fields``. They are read ahead of the features, so that a mistake shows at once."""
         labels: dict[str, Any] = {"bag_ids": np.array(bag_ids)}
-        named = (options.group_column, options.weight_column, options.label_columns, options.split_column)
+        named = (
+            options.group_column,
+            options.weight_column,
+            options.label_columns,
+            not options.split_file and options.split_column,
+        )
         if options.label_file is not None:
-            labels = label_file_contents(list(bag_ids), options, self.files)
-        elif any(column is not None for column in named):
+            labels = label_file_fields(list(bag_ids), options, self.files)
+        elif any(named):
             raise InputError(
                 "group_column=, weight_column=, split_column= and label_columns= name columns of a "
                 "label_file=. Give one."
             )
         elif options.labelled:
-            labels["y"] = self.classes()
-        if self.sides is not None and options.split_file is None:
-            labels.setdefault("sides", self.sides[np.isin(bag_ids, labels["bag_ids"])])
+            labels["y"] = self.classes(options)
+        if self.sides is not None and options.split_file is None and "sides" not in labels:
+            labels["sides"] = self.sides[np.isin(bag_ids, labels["bag_ids"])]
+            if options.is_training_data and options.split_column is None:
+                options.plan.give(FOLDER, ["train/", "test/"], Role.SPLIT, "folders are named so")
+                options.plan.notes.append(f"Folders such as train and test fix the split. {NO_SPLIT}")
         return labels

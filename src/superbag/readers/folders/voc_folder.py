@@ -17,7 +17,6 @@ from superbag.features.annotations import Annotation
 from superbag.features.images import Picture, bags_from_pictures, check_picture
 from superbag.features.recipe import Recipe
 from superbag.readers.folders.contents import Contents
-from superbag.readers.label_spellings import warn_of_doubtful_classes
 from superbag.readers.options import ReadOptions
 
 
@@ -39,7 +38,6 @@ def class_matrix(annotations: Sequence[Annotation]) -> tuple[tuple[str, ...], Ar
         if "" in annotation.classes:
             raise InputError(f"{annotation.path}: object {annotation.classes.index('') + 1} has no <name>.")
     names = tuple(sorted({name for annotation in annotations for name in annotation.classes}))
-    warn_of_doubtful_classes(names, "among the objects")
     return names, np.array(
         [[name in annotation.classes for name in names] for annotation in annotations], int
     )

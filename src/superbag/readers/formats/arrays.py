@@ -1,26 +1,33 @@
-"""Bags from the named arrays of a MAT or NPZ file."""
+"""Bags from the named arrays of a MAT or NPZ file, without their padding. Nothing is unpickled."""
 
 from __future__ import annotations
 
+import math
+import re
+import warnings
+import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
+from numpy.lib import format as npy
 from scipy import sparse
 
 from superbag.core import limits
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
-from superbag.core.files import listed
+from superbag.core.files import blaming, decoding, listed
 from superbag.core.targets import warn_of_labels_per_instance
-from superbag.readers.bag_labels import labelled_rows
-from superbag.readers.formats.ignoring import without_ignored_features
-from superbag.readers.formats.padding import real_rows, rows_before_padding
+from superbag.readers.feature_roles import with_settled_features
 from superbag.readers.grouping import Grouping
+from superbag.readers.label_files import with_label_file
+from superbag.readers.labels import labelled_rows
 from superbag.readers.options import ReadOptions
+from superbag.readers.plan import ARRAYS, USUAL_NAME, Role
 
 _BAGS = ("bags", "Bags", "D")
 _ROWS = ("features", "instances", "X", "x", "data")
@@ -29,6 +36,60 @@ _LABELS = ("labels", "label", "targets", "target", "Y", "L", "y")
 _LABEL_NAMES = ("label_names", "class_names", "class_name")
 _LABELS_BY_BAGS = ("targets", "target")  # LAMDA's matrices have a column per bag
 COORDINATE_NAMES = ("coords", "coordinates")
+_LENGTHS = ("lengths", "sizes", "bag_sizes", "bag_lengths", "n_instances")
+_PADDING_MASK = re.compile(r"((attention|attn|bag|valid|\w*pad(ding)?)_)?masks?", re.IGNORECASE)
+
+
+def read_npz(path: Path, options: ReadOptions) -> BagData:
+    return with_settled_features(
+        with_label_file(bags_from_arrays(npz_arrays(path), options), options), options
+    )
+
+
+def holds_one_bag(path: Path) -> bool:
+    """Whether it has matrices alone, and nothing that would say which bag a row is in."""
+    with blaming(path), decoding("an NPZ archive"), zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if member.filename.startswith(("bag", "offsets")):
+                return False
+            if member.filename.endswith(".npy"):
+                with archive.open(member) as file:
+                    shape, _ = npy_layout(file, member.file_size)
+                if len(shape) > 2 and shape[0] > 1:
+                    return False
+    return True
+
+
+def npz_arrays(path: Path) -> dict[str, Array]:
+    arrays = {}
+    with decoding("an NPZ archive"), zipfile.ZipFile(path) as archive:
+        limits.check_archive(path)
+        for member in archive.infolist():
+            if member.filename.endswith(".npy"):
+                with blaming(member.filename), archive.open(member) as file:
+                    arrays[member.filename.removesuffix(".npy")] = _read_array(file, member.file_size)
+    return arrays
+
+
+def npy_layout(file: IO[bytes], n_bytes: int) -> tuple[tuple[int, ...], np.dtype]:
+    """The shape and type in the header of an ``.npy`` file, checked against the file's size."""
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise InputError(
+            "It holds pickled Python objects, which could run code and are never loaded. Save plain arrays: "
+            "numbers, or text by .astype(str); bags of unequal sizes as 'features' with 'bag_ids'."
+        )
+    if math.prod(shape) * max(dtype.itemsize, 1) > n_bytes - file.tell():
+        raise InputError(f"It is cut short: its {n_bytes:,} bytes cannot hold an array of shape {shape}.")
+    return shape, dtype
+
+
+def _read_array(file: IO[bytes], n_bytes: int) -> Array:
+    shape, dtype = npy_layout(file, n_bytes)
+    limits.check_values(math.prod(shape), dtype.itemsize)
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
 
 
 def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData:
@@ -42,6 +103,12 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
     values = dense(arrays[name])
     ids_name = _first(arrays, _IDS)
     ids = None if ids_name is None else as_texts(arrays[ids_name], ids_name)
+    for found, role in (
+        (name, Role.FEATURE),
+        (ids_name or _first(arrays, ["offsets"]), Role.BAG),
+        (_first(arrays, COORDINATE_NAMES), Role.COORDINATE),
+    ):
+        options.plan.give(ARRAYS, filter(None, [found]), role, USUAL_NAME)
     rows = None
     if values.dtype == object or values.ndim == 3:
         bags = _stacked(values, name)
@@ -74,7 +141,7 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
         empty = data.bag_ids[is_empty]
         options.leave_out(empty, "It has no instances.", f"Bag {listed(empty, 3)} of {name!r} is empty.")
     options.check_some_are_left((is_labelled & ~is_empty).sum())
-    return without_ignored_features(data.subset(is_labelled & ~is_empty), options)
+    return data.subset(is_labelled & ~is_empty)
 
 
 def _with_label_cells_apart(arrays: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -188,8 +255,13 @@ def _stacked(values: Array, name: str) -> Bags:
 
 
 def _cut(rows: Array, offsets: Array) -> Bags:
-    if offsets.dtype.kind not in "iu" or len(offsets) < 2:
-        raise InputError("'offsets' must hold integers that rise from 0 to the number of instances.")
+    are_whole = (
+        offsets.dtype.kind in "fiu" and len(offsets) > 1 and (offsets % 1 == 0).all()
+    )  # MATLAB's are doubles
+    if not are_whole or offsets[0] != 0 or offsets[-1] != len(rows) or (offsets[1:] < offsets[:-1]).any():
+        raise InputError(
+            f"Offsets must rise in whole numbers from 0 to the number of instances, {len(rows)}."
+        )
     return Bags(rows, offsets.astype(np.int64))
 
 
@@ -200,6 +272,7 @@ def _with_labels(
     name = _first(arrays, _LABELS)
     if name is None:
         raise InputError(f"It holds {listed(arrays)}, but no 'labels'. Add them, or give a label_file=.")
+    options.plan.give(ARRAYS, [name], Role.LABEL, USUAL_NAME)
     labels = np.atleast_1d(dense(arrays[name]))
     labels = labels[:, None] if labels.ndim == 1 else labels
     choices = [labels.T, labels] if name in _LABELS_BY_BAGS else [labels, labels.T]
@@ -228,3 +301,59 @@ def _with_labels(
 def _is_sorted(ids: Array) -> bool:
     keys = [int(text) for text in ids] if all(text.isdecimal() for text in ids) else ids.tolist()
     return keys == sorted(keys)
+
+
+def real_rows(arrays: Mapping[str, Any], instances: Any) -> Array | None:
+    """Which rows of a bag or of a stack of bags are no padding; None unless a mask or lengths tell."""
+    shape = instances.shape[:-1]
+    masks = [name for name in arrays if "mask" in name.lower()]
+    for name in masks:
+        fits = np.squeeze(mask := arrays[name][...]).shape == tuple(side for side in shape if side != 1)
+        if fits and (kept := _kept_by(name, mask.reshape(shape), np.asarray(instances))) is not None:
+            return kept
+    for name in _LENGTHS:
+        if name in arrays and len(shape) == 2 and np.size(lengths := arrays[name][...]) == shape[0]:
+            return np.arange(shape[1]) < np.reshape(lengths, (-1, 1))
+    if masks:
+        warnings.warn(
+            f"{listed(masks)} is ignored. A mask of padding has a 0 or 1 for each instance, and the padding "
+            "is blank or comes last.",
+            stacklevel=2,
+        )
+    return None
+
+
+def _kept_by(name: str, mask: Array, instances: Array) -> Array | None:
+    """A mask may mark the instances or the padding. None for one of something else, such as a tumour."""
+    if not np.isin(mask, (0, 1)).all():
+        return None
+    marked, marks_padding = mask.astype(bool), "pad" in name.lower()  # as torch's key_padding_mask
+    if marked.all() or not marked.any():
+        is_all_padding = not marked.any() and not marks_padding and _are_blank(instances)
+        return np.full_like(marked, not is_all_padding)
+    for kept in (marked, ~marked):
+        if _are_blank(instances[~kept]) and not _are_blank(instances[kept]):
+            return kept
+    kept = ~marked if marks_padding else marked
+    padding_comes_last = (kept[..., :-1] >= kept[..., 1:]).all()
+    return kept if padding_comes_last and _PADDING_MASK.fullmatch(name) else None
+
+
+def _are_blank(rows: Array) -> bool:
+    return np.array_equal(rows, np.broadcast_to(rows.flat[0], rows.shape), equal_nan=True)
+
+
+def rows_before_padding(stack: Array) -> Array | None:
+    """For an (N, n, d) array without a mask. Blank rows are padding if they only ever end a bag."""
+    for blank in (0, -1) if stack.shape[2] > 1 else ():
+        if not (stack[:, -1] == blank).all(axis=1).any():  # spares most files a pass over every value
+            continue
+        is_real = ~(stack == blank).all(axis=2)
+        if is_real[:, 0].all() and (is_real[:, :-1] >= is_real[:, 1:]).all():
+            warnings.warn(
+                f"{(~is_real[:, -1]).sum():,} of {len(stack):,} bags end in blank rows, which are left out "
+                "as padding. To keep them, add an array 'mask' or 'lengths'.",
+                stacklevel=2,
+            )
+            return is_real
+    return None

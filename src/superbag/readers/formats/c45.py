@@ -4,35 +4,32 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
-from superbag.core.files import FilePath, blaming, sibling, text_lines
-from superbag.readers.finishing import finish
+from superbag.core.files import blaming, sibling, text_lines
+from superbag.readers.columns import Convention
+from superbag.readers.long_tables import bags_from_table, instance_name_column
 from superbag.readers.options import ReadOptions, as_names
-from superbag.readers.tables.columns import Defaults
-from superbag.readers.tables.long_tables import bags_from_table, instance_name_column
 from superbag.readers.tables.table import Row, Table, stack_rows
 
 _DECLARATION = re.compile(r"([^:]+):(.*)")
 
 
-def read_c45(path: FilePath, **options: Any) -> BagData:
+def read_c45(path: Path, options: ReadOptions) -> BagData:
     """Read the pair that ``path`` is one of. The first attribute, unless it is continuous, names the bag."""
-    path = Path(path)
     data_path, names_path = sibling(path, ".data"), sibling(path, ".names")
-    with blaming(names_path):
+    with blaming(names_path.name):
         names, kinds = _declarations(names_path)
-    ignored = [name for name, kind in zip(names, kinds, strict=True) if kind == "ignore"]
-    options["ignore_columns"] = [*as_names(options.get("ignore_columns")), *ignored]
-    settings = ReadOptions(**options)
-    with blaming(data_path):
+    with blaming(data_path.name):
         table = Table([*names, "class"], *stack_rows(_rows(data_path, len(names) + 1), len(names) + 1))
-        worded = [column for column, kind in enumerate(kinds) if kind not in ("continuous", "ignore")]
-        defaults = Defaults(0 if 0 in worded else None, [len(names)], instance_name_column(table, worded[1:]))
-        return finish(bags_from_table(table, settings, defaults), settings)
+    ignored = [name for name, kind in zip(names, kinds, strict=True) if kind == "ignore"]
+    options = replace(options, ignore_columns=[*as_names(options.ignore_columns), *ignored])
+    worded = [column for column, kind in enumerate(kinds) if kind not in ("continuous", "ignore")]
+    instance = instance_name_column(table, worded[1:])
+    return bags_from_table(table, options, Convention(0 if 0 in worded else None, [len(names)], instance))
 
 
 def _content(path: Path) -> Iterator[tuple[int, str]]:

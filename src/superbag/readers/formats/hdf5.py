@@ -39,11 +39,7 @@ def matlab_arrays(path: Path) -> dict[str, Any]:
             parts = {name: read(part) for name, part in own_items(item).items()}
             shape = int(item.attrs["MATLAB_sparse"]), len(parts["jc"]) - 1
             return sparse.csc_array((parts.get("data", []), parts.get("ir", []), parts["jc"]), shape)
-        if (
-            not isinstance(item, h5py.Dataset)
-            or _lies_elsewhere(item)
-            or "MATLAB_object_decode" in item.attrs
-        ):
+        if not isinstance(item, h5py.Dataset) or _lies_elsewhere(item) or _is_object(item):
             raise InputError(
                 f"{item.name[1:]!r} is a struct, a string or an object, which is not read from a MATLAB 7.3 "
                 "file. Save plain arrays and cells, or save it with '-v7'."
@@ -59,6 +55,9 @@ def matlab_arrays(path: Path) -> dict[str, Any]:
 
     with h5py.File(path, "r") as file:
         items = {name: item for name, item in own_items(file).items() if not name.startswith("#")}
-        # A struct of notes beside the arrays does no harm.
-        plain = {name: item for name, item in items.items() if item.attrs.get("MATLAB_class") != b"struct"}
+        plain = {name: item for name, item in items.items() if not _is_object(item)}  # notes do no harm
         return {name: value(item) for name, item in (plain or items).items()}
+
+
+def _is_object(item: Any) -> bool:
+    return item.attrs.get("MATLAB_class") == b"struct" or "MATLAB_object_decode" in item.attrs

@@ -16,11 +16,11 @@ from superbag.core import limits
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
-from superbag.core.files import FilePath, blaming, decoding
-from superbag.readers.finishing import finish
+from superbag.core.files import decoding
+from superbag.readers.feature_roles import with_settled_features
 from superbag.readers.formats.arrays import as_texts, bags_from_arrays, dense
 from superbag.readers.label_files import with_label_file
-from superbag.readers.label_spellings import NUMBERING, renumbered
+from superbag.readers.labels import NUMBERING, renumbered
 from superbag.readers.options import ReadOptions
 
 _HEADER_BYTES = 128
@@ -28,14 +28,13 @@ _COMPRESSED = 15
 _BLOCK_BYTES = 2**14
 
 
-def read_mat(path: FilePath, **options: Any) -> BagData:
+def read_mat(path: Path, options: ReadOptions) -> BagData:
     """Two numeric classes, and PRTools' negative and positive, come back as 0 and 1.
 
     The recipe notes which two, so that another file's classes get the same numbers.
     """
-    settings = ReadOptions(**options)
-    with blaming(path), decoding("a MAT file of bags"):
-        arrays = _load(Path(path))
+    with decoding("a MAT file of bags"):
+        arrays = _load(path)
         is_test = None
         if datasets := [name for name, value in arrays.items() if "nlab" in (value.dtype.names or ())]:
             if len(datasets) > 1:
@@ -43,12 +42,12 @@ def read_mat(path: FilePath, **options: Any) -> BagData:
             arrays = _from_prtools(arrays[datasets[0]].flat[0])
         elif "train_bags" in arrays and "test_bags" in arrays:
             arrays, is_test = _from_split(arrays)
-        data = bags_from_arrays(arrays, settings)
-        if is_test is not None and settings.left_out:  # the bags are numbered from 1
+        data = bags_from_arrays(arrays, options)
+        if is_test is not None and options.left_out:  # the bags are numbered from 1
             is_test = is_test[data.bag_ids.astype(int) - 1]
-        truth = None if settings.left_out else _truth(arrays, data)
-        data = _as_zero_and_one(replace(data, is_test=is_test, instance_labels=truth), settings)
-        return finish(with_label_file(data, settings), settings)
+        truth = None if options.left_out else _truth(arrays, data)
+        data = _as_zero_and_one(replace(data, is_test=is_test, instance_labels=truth), options)
+        return with_settled_features(with_label_file(data, options), options)
 
 
 def _load(path: Path) -> dict[str, Any]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
@@ -29,12 +30,12 @@ class MoleculeRows:
 
     def __init__(self, table: Table, column: int, grouping: Grouping, options: ReadOptions) -> None:
         self.table, self.grouping, self.options = table, grouping, options
-        self.recipe = settle_recipe("molecules", options.recipe)
+        self.recipe = settle_recipe("molecules", options.recipe or None)
         self.is_bad = np.zeros(len(grouping.bag_ids), bool)
         self.parents: dict[Any, Parent] = {}
         for row, text in enumerate(table.texts(column)):  # all are parsed before the long work starts
             try:
-                self.parents[row] = parent_of(text)
+                self.parents[row] = parent_of(text, keeps_metals=self.recipe.keeps_metals)
             except InputError as error:
                 self._reject(row, str(error))
         found = shapes_of(list(self.parents.values()), self.recipe)
@@ -44,11 +45,6 @@ class MoleculeRows:
                 self._reject(row, f"No conformer could be embedded for {listed([self.parents[row].smiles])}.")
         options.check_some_are_left((~self.is_bad).sum())
 
-    @property
-    def usable(self) -> Array:
-        """A mask of the rows."""
-        return ~self.is_bad[self.grouping.owners]
-
     def _place(self, row: int) -> str:
         return f"{self.table.line_word} {self.table.lines[row]}"
 
@@ -57,9 +53,14 @@ class MoleculeRows:
         self.options.leave_out([bag], f"At {place}: {reason}", f"Molecule {bag!r}, at {place}: {reason}")
         self.is_bad[self.grouping.owners[row]] = True
 
-    def bags(self, *, by_scaffold: bool) -> BagData:
-        """Of the usable rows, without labels."""
-        rows, grouping = np.flatnonzero(self.usable), self.grouping.keeping(self.usable)
+    def bags(self) -> BagData:
+        """Of the usable rows, without labels. Replicates of a molecule give its conformers once."""
+        keys = pd.DataFrame(
+            {"bag": self.grouping.owners, "structure": pd.Series(self.parents, dtype=object)},
+            range(len(self.table.lines)),
+        )
+        is_used = ~self.is_bad[self.grouping.owners] & ~keys.duplicated().to_numpy()
+        rows, grouping = np.flatnonzero(is_used), self.grouping.keeping(is_used)
         sizes = [len(self.shapes[row].conformers) for row in rows]
         instances = Grouping(np.repeat(grouping.owners, sizes), grouping.bag_ids)
         firsts = rows[grouping.first_rows]
@@ -74,10 +75,19 @@ class MoleculeRows:
             molecules=molecules,
             conformers=np.concatenate([self.shapes[row].conformers for row in rows])[instances.order],
         )
-        if not by_scaffold:
-            return data
-        scaffolds = np.array([scaffold_of(smiles) for smiles in molecules])
-        return replace(data, groups=scaffolds, recipe=data.recipe | {"scaffolds": {"by": "murcko"}})
+        if "scaffolds" in self.options.plan.recipe:
+            return replace(data, groups=np.array([scaffold_of(smiles) for smiles in molecules]))
+        is_named = self.options.bag_column is not None or self.table.line_word == "record"
+        if (
+            (repeats := len(molecules) - len(set(molecules)))
+            and self.options.is_training_data
+            and not is_named
+        ):
+            self.options.plan.notes.append(
+                f"{repeats:,} row(s) repeat a molecule, and are bags of their own. To join replicates, give "
+                "on_label_conflict=, such as mean or median."
+            )
+        return data
 
     def _conformer_source(self, rows: Array) -> dict[str, Any]:
         are_given = np.mean([self.parents[row].has_conformer for row in rows]) > 1 / 2
@@ -96,6 +106,11 @@ class MoleculeRows:
         findings: dict[str, Iterable[int]] = {
             "Of several organic parts that are no known salt, the largest was kept": (
                 row for row in rows if parents[row].was_mixture
+            ),
+            "Compounds of a metal are kept whole, and their shapes are rough"
+            if self.recipe.keeps_metals
+            else "This model strips molecules of their metals, as it did in training": (
+                row for row in rows if parents[row].had_metal
             ),
             "No shape was found with the stereocentres as written, so the conformers may have others": (
                 row for row in rows if not self.shapes[row].keeps_stereocentres

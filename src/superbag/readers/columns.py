@@ -1,0 +1,177 @@
+"""The roles of a table's columns: by the options, then by the recipe, then by their names.
+
+What is then still free is a feature in a table of instances, and unused in any other.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from superbag.core.errors import InputError
+from superbag.core.files import listed
+from superbag.readers.options import ReadOptions, as_names
+from superbag.readers.plan import DATA, REMEMBERED, USUAL_NAME, Plan, Role
+from superbag.readers.tables.table import Table
+
+MOST_NAMED = 100  # columns in one error
+OPTIONS = {
+    Role.BAG: "bag_column",
+    Role.LABEL: "label_columns",
+    Role.TEXT: "text_column",
+    Role.SMILES: "smiles_column",
+    Role.WEIGHT: "weight_column",
+    Role.SPLIT: "split_column",
+    Role.COORDINATE: "coordinate_columns",
+    Role.LEFT_OUT: "ignore_columns",
+    Role.FEATURE: "keep_columns",
+    Role.GROUP: "group_column",
+}
+
+# The known names, as `Table.matching` takes them.
+BAG_NAMES = ("bag", "bag_id", "bag_name")
+LABEL_NAMES = ("label", "labels", "class", "bag_label")
+SMILES_NAMES = ("smiles", "canonical_smiles", "isomeric_smiles")
+_ID = r"(ids?|no|nr|num|number|name|code|barcode|uu?id|identifier|index|idx|key|#)"
+_INSTANCE = r"(instance|inst|tile|patch)"
+BAGS, LABELS = r"bag(id|name)?", r"labels?|class|baglabel"
+NUMBERED_LABELS = r"(label|class|tag)\d+"
+SMILES, OTHER_SMILES = r"(canonical|isomeric)?smiles", r"\w*smiles(string)?"
+INSTANCES = rf"instance|{_INSTANCE}(id|name|number|no|index|idx)"
+INSTANCE_LABELS = rf"{_INSTANCE}(label|class)"
+ROW_NUMBERS = r"unnamed:\d+"
+SLIDES = rf"(bag|slide|wsi|image|img|file|document|scan)(submitter)?({_ID}|path|file)?"
+PATIENTS = (
+    rf"(bcr|cases|metadata|meta|study|anon|anonymi[sz]ed)?"
+    rf"(patient|participant|person|volunteer|case|subject|subj|donor|animal|mouse|rat|individual)(submitter)?{_ID}?"
+    rf"|(pat|pt|p|usubj|(cases)?submitter)id|mrn"
+)
+PERHAPS_PATIENTS = (
+    r"case|subject|donor|animal|mouse|rat|individual|person"  # "donor" may count hydrogen bonds
+)
+MOLECULES = (
+    *("id", "moleculeid", "compoundid", "moleculechemblid", "chemblid", "name", "title"),
+    rf"(mol|molecule|compound|cmpd|cpd|drug|ligand|substance|chemical|zinc|drugbank)(chembl)?{_ID}?",
+    r"(pubchem)?[cs]id|cas(no|number|rn)?|identifier|inchikey",
+)
+SPLITS, FOLDS = r"split|set|subset|partition", r"(fold|split)\d+"
+
+
+@dataclass(frozen=True)
+class Convention:
+    """The columns that a format's own layout gives, where nothing else names them."""
+
+    bag: int | None = None
+    labels: Sequence[int] = ()
+    instance: int | None = None
+    categories: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of features that are words
+
+
+class Columns:
+    """A table, and the roles that its columns have so far. The first role that a column gets stays."""
+
+    def __init__(self, table: Table, plan: Plan, place: str = DATA) -> None:
+        self.table, self.plan, self.place = table, plan, place
+        self.feature_names: list[str] = []
+        self._roles: dict[int, Role] = {}
+        self._by_role: dict[Role, list[int]] = defaultdict(list)
+
+    def __getitem__(self, role: Role) -> list[int]:
+        return self._by_role[role]
+
+    def names(self, columns: Iterable[int]) -> list[str]:
+        return [self.table.names[column] for column in columns]
+
+    def free(self, pattern: str = "(?s).*") -> list[int]:
+        return [column for column in self.table.matching(pattern) if column not in self._roles]
+
+    def give(self, columns: Iterable[int | None], role: Role, reason: str, *, again: bool = False) -> None:
+        """The groups may come from a column that has another role too, as may those given ``again``."""
+        again |= role is Role.GROUP
+        chosen = [column for column in columns if column is not None and (again or column not in self._roles)]
+        self._roles = dict.fromkeys(chosen, role) | self._roles
+        self._by_role[role] += chosen
+        self.plan.give(self.place, self.names(chosen), role, reason)
+
+    def follow_options(
+        self, options: ReadOptions, roles: Iterable[Role], may_lack: Collection[Role] = ()
+    ) -> None:
+        for role in roles:
+            option = OPTIONS[role]
+            names = as_names(getattr(options, option))
+            columns = self.table.find_all(names) if role in may_lack else self.table.require(names, option)
+            if role is not Role.GROUP and (taken := [column for column in columns if column in self._roles]):
+                other = OPTIONS.get(self._roles[taken[0]])
+                raise InputError(f"{other}= and {option}= both name {listed(self.names(taken))}.")
+            if role is Role.COORDINATE and len(columns) not in (0, 2):
+                raise InputError("coordinate_columns= must name two columns, x and y.")
+            self.give(columns, role, f"{option}= names it")
+
+    def follow_recipe(self, recipe: Mapping[str, Any], roles: Iterable[Role]) -> None:
+        for role in roles:
+            is_replaced = bool(self[role]) and role is not Role.LEFT_OUT
+            columns = self.table.find_all(recipe.get(OPTIONS[role], ()))
+            self.give(columns, Role.UNUSED if is_replaced else role, REMEMBERED)
+
+    def follow_name(self, role: Role, pattern: str) -> None:
+        """Unless a column has the role already."""
+        found = [] if self[role] else self.free(pattern)
+        if len(found) > 1:
+            raise InputError(f"Say which of {listed(self.names(found))} is meant, with {OPTIONS[role]}=.")
+        self.give(found, role, USUAL_NAME)
+
+    def ask_for(self, what: str, role: Role, other_way: str = "") -> InputError:
+        return InputError(
+            f"Name {what} with {OPTIONS[role]}={other_way}. The columns are {self.table.listing}."
+        )
+
+    def take_features(self, expected: Sequence[str] | None) -> None:
+        """Those of training and no others, under the names that they had there."""
+        if not expected:
+            return
+        if absent := [name for name in expected if self.table.find(name) is None]:
+            raise InputError(
+                f"It lacks feature columns that the model was trained on: {listed(absent, MOST_NAMED)}."
+            )
+        if len(features := self.table.find_all(expected)) < len(expected):
+            raise InputError(
+                "Some of the model's features differ only in case or spacing: spell all exactly."
+            )
+        self._roles = dict.fromkeys(features, Role.FEATURE) | self._roles
+        self._by_role[Role.FEATURE], self.feature_names = features, list(expected)
+        self.plan.give(self.place, expected, Role.FEATURE, REMEMBERED)
+
+    def leave_out_ids(self) -> None:
+        """Ids and labels that were not chosen would still give the answer away as features."""
+        self.give(self.free(INSTANCES)[:1], Role.INSTANCE, USUAL_NAME)
+        self.give(self.free(f"{BAGS}|{INSTANCES}"), Role.UNUSED, "it holds other ids")
+        self.give(self.free(f"{LABELS}|{INSTANCE_LABELS}"), Role.UNUSED, "it holds other labels")
+        unnamed = [0] if not self.table.names[0] else []
+        self.give([*unnamed, *self.free(ROW_NUMBERS)], Role.UNUSED, "it holds the row names of pandas or R")
+
+    def take_rest_as_features(self) -> None:
+        if self.feature_names:
+            return
+        self.give(self.free(), Role.FEATURE, "it has no other role")
+        self[Role.FEATURE].sort()
+        if not self[Role.FEATURE]:
+            raise InputError("It has no feature columns.")
+        for column in self[Role.FEATURE]:
+            if not self.table.names[column]:
+                raise InputError(f"Column {column + 1} has values but no name. Name it, or remove it.")
+            self.table.find(self.table.names[column])  # refuses a repeated name
+        self.feature_names = self.names(self[Role.FEATURE])
+
+
+def optional_roles(options: ReadOptions) -> list[Role]:
+    """Those whose columns a table may lack: new bags have no labels, and a split file has the split."""
+    if not options.labelled:
+        return [Role.LABEL, Role.SPLIT]
+    return [] if options.split_file is None else [Role.SPLIT]
+
+
+def remembered_columns(plan: Plan, place: str, roles: Iterable[Role]) -> dict[str, list[str]]:
+    """For ``follow_recipe``: the names of the columns, by the option that would give them their role."""
+    return {OPTIONS[role]: names for role in roles if (names := plan.names(place, role))}
