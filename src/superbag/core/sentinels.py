@@ -8,7 +8,8 @@ import numpy as np
 
 from superbag.core.bags import Array, sample
 
-_EXAMINED_ROWS, _EXAMINED_VALUES = 200_000, 1_000_000
+_EXAMINED_ROWS, _EXAMINED_VALUES = 20_000, 200_000
+_FEWEST_ROWS = 200
 _FEWEST_REPEATS = 3  # in all columns together
 _FEWEST_OTHER_VALUES = 5  # a column with fewer is a flag or a code, whose values may lie anywhere
 _SMALLEST = 99  # a 0 or a 1 far from the rest is mostly a real absence or presence
@@ -24,8 +25,10 @@ def find_sentinels(instances: Array) -> dict[float, list[int]]:
     >>> find_sentinels(rows)
     {-9999.0: [1]}
     """
-    rows = instances[sample(len(instances), min(_EXAMINED_ROWS, _EXAMINED_VALUES // instances.shape[1] + 1))]
-    low, high = rows.min(axis=0), rows.max(axis=0)
+    rows = instances[
+        sample(len(instances), min(_EXAMINED_ROWS, _EXAMINED_VALUES // instances.shape[1] + _FEWEST_ROWS))
+    ]
+    low, high = instances.min(axis=0), instances.max(axis=0)
     is_inner = (rows > low) & (rows < high)
     inner_low = np.where(is_inner, rows, high).min(axis=0).astype(float)
     inner_high = np.where(is_inner, rows, low).max(axis=0).astype(float)
@@ -38,11 +41,15 @@ def find_sentinels(instances: Array) -> dict[float, list[int]]:
             is_far = gap[column] > _GAP * spread[column] or _NINES.fullmatch(str(extreme[column]))
             if is_far and len(np.unique(rows[is_inner[:, column], column])) >= _FEWEST_OTHER_VALUES:
                 found.setdefault(float(extreme[column]), []).append(int(column))
-    return {
-        value: columns
-        for value, columns in found.items()
-        if (instances[:, columns] == value).sum() >= _FEWEST_REPEATS
-    }
+    return {value: columns for value, columns in found.items() if _stands_apart(instances[:, columns], value)}
+
+
+def _stands_apart(columns: Array, value: float) -> bool:
+    """In all rows, since a sample may miss the tail of a measurement that saturates."""
+    is_value = columns == value
+    others = np.ma.masked_array(columns, is_value)
+    are_far = abs(others - value).min(axis=0) > abs(value - others.mean(axis=0)) / 2
+    return bool(is_value.sum() >= _FEWEST_REPEATS and are_far.any())
 
 
 def without_sentinels(instances: Array) -> Array:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import warnings
 from contextlib import suppress
 from dataclasses import replace
@@ -16,8 +15,8 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.spelling import class_key, flag, name_key
-from superbag.readers.columns import NUMBERED_LABELS, PATIENTS, PERHAPS_PATIENTS, Columns
+from superbag.core.spelling import class_key
+from superbag.readers.columns import MOST_NAMED, NUMBERED_LABELS, SITES, Columns
 from superbag.readers.continuous_targets import qualified_cells
 from superbag.readers.grouping import Grouping
 from superbag.readers.labels import is_flag_column, labelled_rows
@@ -27,35 +26,6 @@ from superbag.readers.splits import column_sides, with_split
 from superbag.readers.tables.table import LIST_JOINER, find_decimal
 
 NO_GROUPS = "To turn that off, give group_column=False."
-_MEASURED = re.compile(r"[-+]?\d*\.\d*[1-9]\d*|case|control", re.IGNORECASE)
-
-
-def note_patients(columns: Columns, grouping: Grouping, options: ReadOptions) -> None:
-    """A column of patients is never a feature. ``with_groups`` decides whether it gives the groups."""
-    table = columns.table
-    labels = (
-        {text for column in columns[Role.LABEL] for text in table.texts(column)}
-        if columns.free(PERHAPS_PATIENTS)
-        else set()
-    )
-    for column in columns.free(PATIENTS):
-        name, patients = table.names[column], grouping.common_values(table, column)
-        if re.fullmatch(PERHAPS_PATIENTS, name_key(name)):
-            values = set() if patients is None else set(patients.dropna())
-            if (
-                values <= labels
-                or all(flag(text) is not None for text in values)
-                or any(map(_MEASURED.fullmatch, values))
-            ):
-                continue
-        if patients is not None:
-            columns.plan.patients[columns.place, name] = patients
-        elif options.is_training_data and options.group_column is None:
-            raise InputError(
-                f"Some bags have rows of several patients in column {name!r}. If patients share bag ids, "
-                "give each bag an id of its own. If a bag is meant to pool patients, give group_column=False."
-            )
-        columns.give([column], Role.UNUSED, "it names patients")
 
 
 def bag_fields(
@@ -63,8 +33,9 @@ def bag_fields(
 ) -> dict[str, Any]:
     """For ``with_fields``. Bags to predict keep their labels if all have them, in ``n_labels`` columns."""
     table, fields = columns.table, dict[str, Any]()
-    if options.labelled:  # one that nothing uses may be the site
-        for column in [*columns[Role.LEFT_OUT], *columns.free()]:
+    if options.is_training_data:  # one that nothing uses may be the site
+        spare, sites = [*columns[Role.LEFT_OUT], *columns.free()], set(table.matching(f".*({SITES}).*"))
+        for column in sorted(spare, key=lambda column: column not in sites)[:MOST_NAMED]:
             if (values := grouping.common_values(table, column)) is not None:
                 columns.plan.spare[columns.place, table.names[column]] = values
     if columns[Role.LABEL] and options.labelled:
@@ -128,7 +99,8 @@ def with_groups(data: BagData, options: ReadOptions) -> BagData:
     plan = options.plan
     if options.group_column is False:
         for place, name in plan.patients:
-            plan.give(place, [name], Role.LEFT_OUT, "it names patients, and group_column=False")
+            if name in plan.names(place, Role.UNUSED):
+                plan.give(place, [name], Role.LEFT_OUT, "it names patients, and group_column=False")
         return replace(data, groups=None)
     is_named = options.group_column is not None or any(is_group for _, _, is_group in plan.decisions)
     if is_named or not (options.labelled or options.merge_groups):

@@ -5,13 +5,18 @@ What is then still free is a feature in a table of instances, and unused in any 
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pandas as pd
+
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.spelling import flag, name_key
+from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.plan import DATA, REMEMBERED, USUAL_NAME, Plan, Role
 from superbag.readers.tables.table import Table
@@ -45,17 +50,19 @@ ROW_NUMBERS = r"unnamed:\d+"
 SLIDES = rf"(bag|slide|wsi|image|img|file|document|scan)(submitter)?({_ID}|path|file)?"
 PATIENTS = (
     rf"(bcr|cases|metadata|meta|study|anon|anonymi[sz]ed)?"
-    rf"(patient|participant|person|volunteer|case|subject|subj|donor|animal|mouse|rat|individual)(submitter)?{_ID}?"
-    rf"|(pat|pt|p|usubj|(cases)?submitter)id|mrn"
+    rf"(patient|participant|person|volunteer|case|subject|subj|donor|animal|mouse|rat|individual)"
+    rf"(submitter|unique|study|anon)?{_ID}?|(pat|pt|p|usubj|(cases)?submitter)id|mrn"
 )
 PERHAPS_PATIENTS = (
     r"case|subject|donor|animal|mouse|rat|individual|person"  # "donor" may count hydrogen bonds
 )
+_NO_NAME = re.compile(r"(?i)[-+]?\d*\.\d*[1-9]\d*|case|control")
 MOLECULES = (
     *("id", "moleculeid", "compoundid", "moleculechemblid", "chemblid", "name", "title"),
-    rf"(mol|molecule|compound|cmpd|cpd|drug|ligand|substance|chemical|zinc|drugbank)(chembl)?{_ID}?",
+    rf"(mol|molecule|compound|cmpd|cpd|drug|ligand|substance|chemical|zinc|drugbank|catalog)(chembl)?{_ID}?",
     r"(pubchem)?[cs]id|cas(no|number|rn)?|identifier|inchikey",
 )
+SITES = r"site|cent(er|re)|hospital|institution|batch|scanner|cohort|source|plate|study"
 SPLITS, FOLDS = r"split|set|subset|partition", r"(fold|split)\d+"
 
 
@@ -163,6 +170,35 @@ class Columns:
                 raise InputError(f"Column {column + 1} has values but no name. Name it, or remove it.")
             self.table.find(self.table.names[column])  # refuses a repeated name
         self.feature_names = self.names(self[Role.FEATURE])
+
+
+def note_patients(columns: Columns, grouping: Grouping, options: ReadOptions) -> None:
+    """A column of patients is no feature. Once all tables are read, it may give the groups."""
+    table, kept = columns.table, columns[Role.FEATURE] if options.is_training_data else []
+    for column in sorted({*columns.free(PATIENTS), *kept} & {*table.matching(PATIENTS)}):
+        name, patients = table.names[column], grouping.common_values(table, column)
+        if re.fullmatch(PERHAPS_PATIENTS, name_key(name)) and not _are_names(patients, columns):
+            continue
+        if patients is not None:
+            columns.plan.patients[columns.place, name] = patients
+        elif options.is_training_data and options.group_column is None and column not in kept:
+            raise InputError(
+                f"Some bags have rows of several patients in column {name!r}. If patients share bag ids, "
+                "give each bag an id of its own. If a bag is meant to pool patients, give group_column=False."
+            )
+        columns.give([column], Role.UNUSED, "it names patients")
+
+
+def _are_names(values: pd.Series | None, columns: Columns) -> bool:
+    """Not of cases and controls, of the classes, or of something measured."""
+    texts = set() if values is None else set(values.dropna())
+    labels = {text for column in columns[Role.LABEL] for text in columns.table.texts(column)}
+    are_flags = all(flag(text) is not None for text in texts)
+    return not (
+        are_flags
+        or (texts <= labels and not all(map(str.isdecimal, texts)))
+        or any(map(_NO_NAME.fullmatch, texts))
+    )
 
 
 def optional_roles(options: ReadOptions) -> list[Role]:

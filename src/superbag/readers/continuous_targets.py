@@ -18,11 +18,14 @@ from superbag.readers.columns import Columns
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions
 from superbag.readers.plan import Role
+from superbag.readers.tables.headers import is_number
 from superbag.readers.tables.table import is_missing, numbers_in
 
 _BOUND = re.compile(r"[\"'\s]*[<>≤≥]")
-_RELATIONS, _UNITS = r"(.*?)(relation|qualifier|operator|modifier|prefix|sign)s?", r"(.*?)(units?|uom)"
-_VALUES = re.compile(r"(value|result)s?$")
+_SIGN = re.compile(r"[\"'\s<>=≤≥~]*")
+_RELATIONS, _UNITS = r"(relation|qualifier|operator|modifier|prefix)s?", r"units?|uom"
+_LOGARITHM = re.compile(r"p([a-z]c\d\d|k[a-z]|chembl|act).*|.*log.*")
+_GLANCE = 100  # rows that show whether a column holds numbers
 _BOUNDS_ADVICE = "A bound is no measurement: put a number in its place, or leave bounds out with skip_bad=."
 
 
@@ -60,25 +63,26 @@ def qualified_cells(columns: Columns, grouping: Grouping, options: ReadOptions) 
 
 
 def _qualifying(columns: Columns, target: int, pattern: str) -> list[int]:
-    """The columns of such a name that are the target's, as "Ki units" is of Ki, and "units" of a value."""
-    table = columns.table
-    stems = [_VALUES.sub("", name_key(name)) for name in table.names]
-    found = {c: re.sub(f"^{pattern}$", r"\1", name_key(table.names[c])) for c in table.matching(pattern)}
-    found = {
-        c: _VALUES.sub("", stem)
-        for c, stem in found.items()
-        if c not in (*columns[Role.LABEL], *columns[Role.FEATURE])
-    }
-    # A logarithm of a bound is a bound, but it has no units.
-    is_shared = pattern == _RELATIONS and len(found) == len(columns[Role.LABEL]) == 1
-    is_log = stems[target].startswith(("p", "log", "neglog"))
-    return [
-        column
-        for column, stem in found.items()
-        if stem == stems[target]
-        or (is_shared and (is_log or stem not in stems))
-        or (stem not in stems and not is_log and (stem == "" or abs(column - target) == 1))
-    ]
+    """The columns of such a name that are the target's: "Ki units" is Ki's, a lone "units" anyone's."""
+    table, first_rows = columns.table, columns.table.take(np.arange(min(len(columns.table.lines), _GLANCE)))
+    keys, taken = (
+        list(map(name_key, table.names)),
+        {*columns[Role.LABEL], *columns[Role.FEATURE], *columns[Role.LEFT_OUT]},
+    )
+    named = [column for column in table.matching(f".*({pattern})") if column not in taken]
+    is_log, found = bool(_LOGARITHM.fullmatch(keys[target])), []
+    for column in named:
+        stem = re.sub(f"({pattern})$", "", keys[column])
+        alike = (c for c, key in enumerate(keys) if stem and key.startswith(stem) and c not in named)
+        owners = [c for c in alike if c == target or any(map(is_number, first_rows.texts(c)))]
+        is_free = not owners and (len(named) == 1 or abs(column - target) == 1)
+        # A logarithm of a bound is a bound, but it has no units.
+        if target in owners or (pattern == _RELATIONS and len(named) == 1 if is_log else is_free):
+            found.append(column)
+    if pattern == _RELATIONS:  # signs need no name beside the target
+        beside = {target - 1, target + 1} & set(range(len(keys))) - taken - set(named)
+        found += [column for column in beside if all(map(_SIGN.fullmatch, set(table.texts(column))))]
+    return found
 
 
 def bag_targets(cells: dict[str, Array], grouping: Grouping, options: ReadOptions) -> Array:

@@ -25,20 +25,23 @@ _FEWEST_ROWS, _FEWEST_BAGS = 20, 10  # fewer may rise by chance
 _FEWEST_REPEATS = 3  # rows beyond their bags' first, to show that a column is constant within bags
 _SCREENED_ROWS = 256
 _COUNTER_BY_CHANCE, _COPY_BY_CHANCE = 1e-4, 0.03
-_ID_ENDING = re.compile(r"(.*[\W_])?(?i:id|idx|uid)|.*[a-z](ID|Id)")
-_ID_NAMES = re.compile(
-    r"index|level0|row|1|(row|slide|image|file|sample|specimen|object|cell|bag)(id|no|nr|num|number|index)"
+_ID_ENDING = re.compile(
+    r"(.*[\W_])?(?i:id|idx|uid)|.*[a-z](ID|Id)|(X|\.\.)(\.\d+)?|(?i:row|slide|image|sample)"
 )
-_ENDPOINTS = r"(os|pfs|dfs|dss|rfs|efs|pfi|dfi)"
+_IDS = re.compile(
+    r"index|level0|k?fold|(row|slide|image|file|sample|specimen|object|cell|bag)(id|no|nr|num|number|index)"
+)
+_ENDPOINTS = r"(os|[a-z]{1,3}fs|dss|css|pfi|dfi)"
 _EVENTS = re.compile(
     rf".*(event|dead|death|died|deceased|alive|vital|mortal|censor|surviv|relaps|recur|progress).*"
-    rf"|{_ENDPOINTS}(status|ind\w*)?|(fu|surv)?stat(us)?|outcome"
+    rf"|{_ENDPOINTS}(status|ind\w*)?|(fu|surv)?stat(us)?|outcome|e"
 )
 _UNITS = r"(time|days?|weeks?|months?|mos?|years?|yrs?|duration)"
 _FOLLOW_UP = re.compile(
-    rf".*(surv|follow|tte$|timeto|{_UNITS}to(?!birth|diag|initial|coll)).*"
-    rf"|({_ENDPOINTS}|fu|(last)?contact|event|death|relapse|recurrence|progression|censor\w*)(in)?{_UNITS}+|{_UNITS}{_ENDPOINTS}"
+    rf".*(surv|follow|{_UNITS}to(?!birth|diag|initial|coll)|lastcontact).*|tte|{_UNITS}{_ENDPOINTS}"
+    rf"|({_ENDPOINTS}|fu|obs\w*|event|death|relapse|recurrence|progression|censor\w*)(in)?{_UNITS}+"
 )
+_TIME_OF = re.compile(rf"{_UNITS}+(to|until)(?P<to>.+)|(?P<of>.+?)(free)?{_UNITS}+")
 _POSITIONS = re.compile(
     r"(coords?|tile|patch|centroid|cent(er|re)|pos|position|inner|locationcenter)?[xy](pos|coord|centroid|[u\u03bc]m|px)?"
 )
@@ -138,11 +141,21 @@ def _reasons(
     is_whole = ((glance == np.round(glance)) & np.isfinite(glance)).all(axis=0)
     of_rows, numbers = [], []
     for column in filter(is_whole.__getitem__, free):
-        is_id = _is_named_as_id(names[column])
+        key = name_key(names[column])
+        is_patient = re.fullmatch(PATIENTS, key) and not re.fullmatch(PERHAPS_PATIENTS, key)
+        is_id = bool(is_patient or _IDS.fullmatch(key))
+        # A type_id is a category, unless it tells bags or their rows apart. Beside Y, X is a position.
+        may_be_id = bool(_ID_ENDING.fullmatch(names[column])) and not (key == "x" and "Y" in names)
         if column not in of_bags:
-            of_rows += [column] if _counts_rows(data.bags, column, is_id) else []
-        elif is_id or _counts(of_bags[column], _FEWEST_ROWS if are_rows else _FEWEST_BAGS):
+            of_rows += [column] if is_id or _counts_rows(data.bags, column, may_be_id) else []
+        elif is_id or may_be_id or _counts(of_bags[column], _FEWEST_ROWS if are_rows else _FEWEST_BAGS):
             numbers.append(column)
+            if is_patient:
+                plan.patients.setdefault(
+                    (DATA, names[column]), pd.Series(of_bags[column], data.bag_ids).map("{:.0f}".format)
+                )
+    labels = [name_key(label) for place in (DATA, LABEL_FILE) for label in plan.names(place, Role.LABEL)]
+    times = [c for c in of_bags if _is_follow_up(names[c], labels)]
     copies = (
         "rank the bags as the target does" if np.asarray(data.y).dtype.kind == "f" else "give the label away"
     )
@@ -150,7 +163,7 @@ def _reasons(
         copies: _copies_of_label(data, of_bags),
         "count the rows": numbers if are_rows else of_rows,
         "number the bags or their groups": numbers,
-        "hold the follow-up time of the label's event": [c for c in of_bags if _is_follow_up(names[c], plan)],
+        "hold the follow-up time of the label's event": times,
     }
 
 
@@ -175,23 +188,19 @@ def _constant_within_bags(bags: Bags, columns: list[int]) -> dict[int, Array]:
     return found
 
 
-def _is_named_as_id(name: str) -> bool:
-    key = name_key(name)
-    is_patient = re.fullmatch(PATIENTS, key) and not re.fullmatch(PERHAPS_PATIENTS, key)
-    return bool(_ID_ENDING.fullmatch(name) or _ID_NAMES.fullmatch(key) or is_patient)
-
-
-def _counts_rows(bags: Bags, column: int, is_named_as_id: bool) -> bool:
+def _counts_rows(bags: Bags, column: int, may_be_id: bool) -> bool:
     """Throughout the table, or from a start in each bag."""
-    glance = bags[int(bags.sizes.argmax())][:_SCREENED_ROWS, column]
-    if len(np.unique(glance)) < len(glance):  # spares most columns the sorting
+    glance = bags[0][:_SCREENED_ROWS, column]
+    if len(np.unique(glance)) < len(glance):  # spares most columns the rest
         return False
-    cells = bags.instances[:, column]
-    steps = np.diff(cells[np.lexsort((cells, bags.owners))])[np.diff(bags.owners) == 0]
-    is_consecutive = (steps == 1).all() & (len(steps) >= _FEWEST_ROWS - 1)
+    cells, is_same_bag = np.ascontiguousarray(bags.instances[:, column]), np.diff(bags.owners) == 0
+    high, low = (extreme.reduceat(cells, bags.offsets[:-1]) for extreme in (np.maximum, np.minimum))
+    is_consecutive = (high - low == bags.sizes - 1).all() and is_same_bag.sum() >= _FEWEST_ROWS - 1
     # Out of order and without a name, it may as well be a position along a protein.
-    is_consecutive &= bool(bags.feature_names) or (np.diff(glance) > 0).all()
-    return bool(is_consecutive or (is_named_as_id and (steps > 0).all())) or _counts(cells, _FEWEST_ROWS)
+    is_consecutive = is_consecutive and (bags.feature_names or (np.diff(cells)[is_same_bag] > 0).all())
+    if (may_be_id or is_consecutive) and np.diff(cells[np.lexsort((cells, bags.owners))])[is_same_bag].all():
+        return True
+    return _counts(cells, _FEWEST_ROWS)
 
 
 def _counts(values: Array, fewest: int) -> bool:
@@ -213,24 +222,28 @@ def _copies_of_label(data: BagData, of_bags: dict[int, Array]) -> list[int]:
     if data.y.dtype.kind == "f":
         return columns[rank_like_targets(data.y, values)].tolist()
     labels = data.y.reshape(len(data.y), -1).T
+    n_values = pd.DataFrame(values[:_SCREENED_ROWS]).nunique()
     copies = set()
     for label in labels:
         classes = pd.factorize(label)[0]
         _, firsts = np.unique(classes, return_index=True)
-        may_be = np.flatnonzero(~(abs(values - values[firsts[classes]])[:_SCREENED_ROWS] > 0).any(axis=0))
+        gaps = abs(values[:_SCREENED_ROWS] - values[firsts[classes[:_SCREENED_ROWS]]])
+        may_be = np.flatnonzero(~(gaps > 0).any(axis=0))
         for column in may_be if 2 * len(firsts) <= len(label) else ():
             pairs = pd.DataFrame({"class": classes, "value": values[:, column]}).dropna()
             orders = gammaln(len(pairs) + 1) - gammaln(pairs["value"].value_counts() + 1).sum()
-            by_chance = np.log(2 * len(columns) * len(labels)) - orders
+            by_chance = np.log(2 * max((n_values <= len(firsts)).sum(), 1) * len(labels)) - orders
             if pairs.groupby("class")["value"].nunique().max() == 1 and by_chance < np.log(_COPY_BY_CHANCE):
                 copies.add(int(columns[column]))
     return sorted(copies)
 
 
-def _is_follow_up(name: str, plan: Plan) -> bool:
+def _is_follow_up(name: str, labels: list[str]) -> bool:
     """Those who died were followed for less long, and a new patient has no such time yet."""
-    labels = [name_key(label) for place in (DATA, LABEL_FILE) for label in plan.names(place, Role.LABEL)]
     key = re.sub(r"[()\[\]]", "", name_key(name))
+    stems = {label.removesuffix("status").removesuffix("event") for label in labels}
+    if (named_after := _TIME_OF.fullmatch(key)) and (named_after["to"] or named_after["of"]) in stems:
+        return True
     if any(map(_EVENTS.fullmatch, labels)):
         return bool(_FOLLOW_UP.fullmatch(key) or _TIMES.fullmatch(key))
     return bool(_FOLLOW_UP.fullmatch(key)) and all(

@@ -28,10 +28,11 @@ class Grouping:
         return cls(owners, bag_ids.astype(str))
 
     @classmethod
-    def by_column(cls, table: Table, column: int) -> Grouping:
+    def by_column(cls, table: Table, column: int, *, numbers_gaps: bool = False) -> Grouping:
         row_ids = table.texts(column)
-        if (empty := row_ids == "").any():
+        if (empty := row_ids == "").any() and not numbers_gaps:
             raise InputError(f"The bag id at {table.place(int(empty.argmax()), column)} is empty.")
+        row_ids[empty] = [f"{table.line_word} {line}" for line in table.lines[empty]]
         return cls.of(row_ids)
 
     def keeping(self, rows: Array) -> Grouping:

@@ -6,8 +6,9 @@ import os
 import re
 import unicodedata
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from superbag.core.bags import Array
 from superbag.core.files import listed
 from superbag.features.pictures import PICTURE_SUFFIXES
 from superbag.readers.columns import LABELS, PATIENTS, SLIDES, Columns
+from superbag.readers.grouping import Grouping
 from superbag.readers.tables.headers import is_number
 from superbag.readers.tables.table import Table, is_missing
 
@@ -84,6 +86,7 @@ class Matcher:
     """
 
     def __init__(self, bag_ids: Sequence[str], files: Sequence[Path] | None = None) -> None:
+        self.bag_ids = np.array(bag_ids)
         self.ids = [_as_path(bag_id) for bag_id in bag_ids]
         self._paths = self.ids if files is None else [_as_path(os.path.abspath(file)) for file in files]
         self._indexes: dict[Any, Any] = {spell: self._index(spell) for spell in (str, _loosely)}
@@ -130,26 +133,49 @@ class Matcher:
         if match.n_bags == len(self.ids):
             return match
         starts = {text for text, bag in bag_of.items() if text and (bag < 0 or not of_slides)}
-        return max(match, self._by_start(texts, starts, match), key=lambda each: each.n_bags)
+        return self._by_start(texts, starts, match)
 
-    def _by_start(self, texts: Sequence[str] | Array, starts: set[str], whole: Match) -> Match:
+    @cached_property
+    def _bags_by_start(self) -> dict[str, list[tuple[int, int]]]:
+        """For each start of a name, and each folder: the bags, and its rank among their starts."""
+        found = defaultdict(list)
+        for bag, (bag_id, path) in enumerate(zip(self.ids, self._paths, strict=True)):
+            name = _tails(bag_id)[-1]
+            starts = [name[: separator.start()] for separator in _SEPARATOR.finditer(name)]
+            for rank, start in enumerate([*reversed(starts), *path.split("/")[-2:-1]]):
+                found[start].append((bag, rank))
+        return dict(found)
+
+    @cached_property
+    def _loose_starts(self) -> dict[str, str]:
+        return _by_loose_spelling(set(self._bags_by_start))
+
+    def _by_start(self, texts: Sequence[str] | Array, ids: set[str], whole: Match) -> Match:
         """Adds the bags whose name starts with an id, as P1-a does with P1, or whose folder has that name."""
-        candidates = {}
-        for bag in np.setdiff1d(np.arange(len(self.ids)), whole.bags):
-            name = _tails(self.ids[bag])[-1]
-            beginnings = [name[: separator.start()] for separator in _SEPARATOR.finditer(name)]
-            candidates[bag] = [*reversed(beginnings), *self._paths[bag].split("/")[-2:-1]]
-        own = {start for found in candidates.values() for start in found}
-        text_of, own_of = _by_loose_spelling(starts), _by_loose_spelling(own)
-        loose = {own_of[key]: text for key, text in text_of.items() if key in own_of and text != own_of[key]}
+        start_of = {text: self._loose_starts.get(key, text) for key, text in _by_loose_spelling(ids).items()}
+        claims = [
+            (*claim, text) for text in ids for claim in self._bags_by_start.get(start_of.get(text, text), ())
+        ]
+        taken = set(whole.bags)
+        id_of = {bag: text for bag, _, text in sorted(claims, reverse=True) if bag not in taken}
+        if not id_of:
+            return whole
         rows_of = pd.Series(texts).groupby(np.asarray(texts, object)).indices
-        pairs, respelled = list(zip(whole.rows, whole.bags, strict=True)), dict(whole.respelled)
-        for bag, found in candidates.items():
-            if start := next((text for text in found if text in starts or text in loose), None):
-                pairs += [(row, bag) for row in rows_of[loose.get(start, start)]]
-                respelled |= {loose[start]: start} if start in loose else {}
-        rows, bags = np.array(pairs, int).reshape(-1, 2).T
-        return Match(whole.column, rows, bags, True, respelled)
+        rows, bags = np.array([(row, bag) for bag, text in sorted(id_of.items()) for row in rows_of[text]]).T
+        respelled = {text: start_of[text] for text in id_of.values() if start_of.get(text, text) != text}
+        return Match(
+            whole.column,
+            np.append(whole.rows, rows),
+            np.append(whole.bags, bags),
+            True,
+            whole.respelled | respelled,
+        )
+
+    def keep_rows(self, columns: Columns, match: Match) -> Grouping:
+        """Cut the table down to the rows that matched, with one for each bag that a row stands for."""
+        bags, owners = np.unique(match.bags, return_inverse=True)
+        columns.table = columns.table.take(match.rows)
+        return Grouping(owners, self.bag_ids[bags])
 
     def _fit(self, text: str, bag: int) -> float:
         if _as_path(text) == self.ids[bag]:

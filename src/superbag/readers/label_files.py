@@ -17,14 +17,16 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding, listed
 from superbag.core.spelling import name_key
-from superbag.readers.bag_columns import NO_GROUPS, bag_fields, note_patients, with_fields
+from superbag.readers.bag_columns import NO_GROUPS, bag_fields, with_fields
 from superbag.readers.columns import (
     BAG_NAMES,
     LABEL_NAMES,
     LABELS,
     NUMBERED_LABELS,
     PATIENTS,
+    SLIDES,
     Columns,
+    note_patients,
     optional_roles,
     remembered_columns,
 )
@@ -71,8 +73,7 @@ def label_file_fields(
         )
         match = _find_ids(columns, matcher, options, key)
         _check_every_bag_has_a_row(table, match, bag_ids, options)
-        bags, owners = np.unique(match.bags, return_inverse=True)
-        columns.table, grouping = table.take(match.rows), Grouping(owners, np.array(bag_ids)[bags])
+        grouping = matcher.keep_rows(columns, match)
         ignored = table.find_all(as_names(options.ignore_columns))
         columns.give(ignored, Role.LEFT_OUT, "ignore_columns= names it")
         columns.follow_options(options, [Role.GROUP])
@@ -115,9 +116,8 @@ def _find_ids(columns: Columns, matcher: Matcher, options: ReadOptions, key: str
     table = columns.table
     named = table.require(as_names(options.bag_column), "bag_column")
     shared = table.find_all(as_names(key)) if table.has_header else []
-    match = best_match(
-        columns, matcher, named or shared or table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [0]
-    )
+    usual = table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [*columns.free(SLIDES), 0]
+    match = best_match(columns, matcher, named or shared or usual)
     if named and match.column != named[0]:  # the user named the patients
         by_patient = matcher.match(table.texts(named[0]), named[0])
         match = max(match._replace(is_by_start=True), by_patient, key=lambda each: each.n_bags)

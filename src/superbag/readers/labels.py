@@ -82,7 +82,7 @@ def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions
             raise _UnlabelledError(next(iter(cells)), grouping, np.flatnonzero(is_blank))
         return (values, tuple(cells)) if len(cells) > 1 else (values[:, 0], None)
     rule, literally = options.on_label_conflict, options.label_separator == ""
-    if rule in ("mean", "median"):
+    if options.joins_replicates:
         raise InputError(
             f"on_label_conflict={rule!r} is for numbers. Give task='regression', or another rule."
         )

@@ -17,6 +17,7 @@ from superbag.core.groups import Groups
 from superbag.core.residue import rank_correlations
 from superbag.core.targets import encode_labels
 from superbag.metrics.classes import auc
+from superbag.readers.columns import SITES
 from superbag.tasks import CLASSIFICATION, targets_of
 
 _FALSE_ALARMS = 0.01  # the chance that some column of pure noise parts the classes
@@ -24,8 +25,8 @@ _STRAY_SHARE = 0.02  # of the rarer side's bags may be mislabelled, and a column
 _SCREENED_BAGS = 12  # of each side; only columns that nearly part these are read in full
 _SCREENED_ROWS, _MOST_CODES, _MOST_CODE_COLUMNS = 2048, 32, 16
 _LEAST_AUC, _LEAST_SPEARMAN = 0.7, 0.4  # of a column that is worth a word
-_MOST_TARGETS, _MOST_NAMED, _FOLDS, _MOST_LEVELS = 10, 8, 5, 10
-_SITES = re.compile(r"(?i)site|cent(er|re)|hospital|institution|batch|scanner|cohort|source|plate|study")
+_MOST_TARGETS, _MOST_NAMED, _FOLDS, _MOST_LEVELS, _MOST_BAGS = 10, 8, 5, 10, 5000
+_SITES = re.compile(SITES, re.IGNORECASE)
 _SIZE = ""  # no column has this name
 _FEWEST_DISTINCT_TARGETS, _LEAST_CORRELATION, _RANKED_BAGS = 15, 0.9995, 500
 _DISTINCT_SHARE = 0.6  # of a measurement's values, at the least
@@ -126,8 +127,9 @@ def _strengths(data: BagData, columns: Mapping[str, pd.Series]) -> dict[str, flo
     commonest = np.argsort(-(np.nan_to_num(targets) != 0).sum(axis=0), kind="stable")
     targets = targets[:, commonest[: 1 if is_binary else _MOST_TARGETS]]
     least_z, strengths = -ndtri(_FALSE_ALARMS / (2 * len(columns) * targets.shape[1])), dict[str, float]()
+    is_drawn = np.isin(np.arange(len(targets)), sample(len(targets), _MOST_BAGS, np.random.default_rng(0)))
     for (name, all_cells), all_targets in product(columns.items(), targets.T):
-        is_known = ~np.isnan(all_targets)
+        is_known = is_drawn & ~np.isnan(all_targets)
         cells, target = all_cells[is_known], all_targets[is_known]
         if cells.nunique() < 2:
             continue

@@ -18,7 +18,7 @@ from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.spelling import name_key
 from superbag.readers.assumed_layout import check_assumed_layout, headerless_convention
-from superbag.readers.bag_columns import bag_fields, note_patients, with_fields
+from superbag.readers.bag_columns import bag_fields, with_fields
 from superbag.readers.columns import (
     BAG_NAMES,
     BAGS,
@@ -32,6 +32,7 @@ from superbag.readers.columns import (
     SMILES_NAMES,
     Columns,
     Convention,
+    note_patients,
     optional_roles,
     remembered_columns,
 )
@@ -67,7 +68,12 @@ def bags_from_table(table: Table, options: ReadOptions, convention: Convention) 
     options, label_file_options = _share_options(table, options)
     columns, options = _plan(table, options, convention)
     if columns[Role.BAG]:
-        grouping = Grouping.by_column(table, columns[Role.BAG][0])
+        is_numbered = bool(columns[Role.SMILES]) and options.bag_column is None
+        grouping = Grouping.by_column(table, columns[Role.BAG][0], numbers_gaps=is_numbered)
+    elif columns[Role.SMILES] and options.joins_replicates:
+        from superbag.readers.molecule_rows import structure_ids  # needs RDKit
+
+        grouping = Grouping.of(structure_ids(table.texts(columns[Role.SMILES][0])))
     else:
         grouping = Grouping.of(np.arange(1, len(table.lines) + 1))
     check_assumed_layout(columns, grouping, options)
@@ -186,19 +192,12 @@ def _plan_molecules(columns: Columns, options: ReadOptions, is_chemical: bool) -
         raise columns.ask_for("the SMILES", Role.SMILES)
     if not columns[Role.SMILES] or columns[Role.BAG]:
         return
-    structures, has_rule = table.texts(columns[Role.SMILES][0]), options.on_label_conflict != "error"
-    for column in (
-        c for pattern in (MOLECULES if table.has_header else ["2"]) for c in columns.free(pattern)
-    ):
-        names = table.texts(column)
-        # Under a rule for replicates, a name may repeat with its structure.
-        if all(names) and len(set(names)) == (
-            len(set(zip(names, structures, strict=True))) if has_rule else len(names)
-        ):
-            columns.give([column], Role.BAG, USUAL_NAME)
+    patterns = MOLECULES if table.has_header else ["2"]
+    for column in (column for pattern in patterns for column in columns.free(pattern)):
+        names = table.texts(column)[table.texts(columns[Role.SMILES][0]) != ""]
+        if all(names) and (options.joins_replicates or len(set(names)) == len(names)):
+            columns.give([column], Role.BAG, USUAL_NAME if table.has_header else "the format puts it there")
             return
-    if has_rule and all(structures):
-        columns.give(columns[Role.SMILES], Role.BAG, "its rows are replicates", again=True)
 
 
 def _check_roles(columns: Columns, options: ReadOptions) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -23,6 +24,15 @@ from superbag.readers.options import ReadOptions
 from superbag.readers.tables.table import Table
 
 _GIVEN, _EMBEDDED = "given in a file", "embedded from SMILES"
+
+
+def structure_ids(texts: Array) -> Array:
+    """One spelling for each molecule. A faulty one stays as it is, to be named later."""
+    ids = texts.copy()
+    for row, text in enumerate(texts):
+        with suppress(InputError):
+            ids[row] = parent_of(text).smiles
+    return ids
 
 
 class MoleculeRows:
@@ -77,15 +87,11 @@ class MoleculeRows:
         )
         if "scaffolds" in self.options.plan.recipe:
             return replace(data, groups=np.array([scaffold_of(smiles) for smiles in molecules]))
-        is_named = self.options.bag_column is not None or self.table.line_word == "record"
-        if (
-            (repeats := len(molecules) - len(set(molecules)))
-            and self.options.is_training_data
-            and not is_named
-        ):
+        repeats = len(molecules) - len(set(molecules))
+        if repeats and self.options.is_training_data and self.options.has_numeric_targets:
             self.options.plan.notes.append(
-                f"{repeats:,} row(s) repeat a molecule, and are bags of their own. To join replicates, give "
-                "on_label_conflict=, such as mean or median."
+                f"{repeats:,} bag(s) repeat another's molecule. To join the rows that have one name, or that "
+                "have no names and one structure, give on_label_conflict='mean' or 'median'."
             )
         return data
 

@@ -66,6 +66,10 @@ class ReadOptions:
         return self.task != CLASSIFICATION
 
     @property
+    def joins_replicates(self) -> bool:
+        return self.on_label_conflict in ("mean", "median")
+
+    @property
     def is_training_data(self) -> bool:
         """Only then are features judged by their values. Under a recipe they are settled."""
         return self.labelled and self.recipe is None
@@ -86,7 +90,7 @@ class ReadOptions:
     ) -> None:
         """Note the items under ``skip_bad``, and otherwise raise the error."""
         if not self.skip_bad:
-            raise InputError(f"{error} {advice}")
+            raise InputError(f"{error} {advice}".strip())
         self.left_out.update(dict.fromkeys(map(str, items), reason))
 
     @contextmanager
@@ -95,7 +99,8 @@ class ReadOptions:
         try:
             yield
         except InputError as error:
-            self.leave_out([item], str(error).removeprefix(f"{item}: "), error)
+            advice = "" if "ignore_columns=" in str(error) else SKIP_ADVICE  # the other files are alike
+            self.leave_out([item], str(error).removeprefix(f"{item}: "), error, advice)
 
     def check_some_are_left(self, count: int) -> None:
         if count == 0:

@@ -250,6 +250,8 @@ def _format_of(path: Path, options: ReadOptions) -> tuple[Any, Format]:
         suffix in (*PICTURE_SUFFIXES, ".md") or (suffix == ".txt" and _is_document(path, options))
     ):
         return plan_media(Contents.of_one(path), options), _MEDIA
+    if is_packed and not suffix:
+        return path, _TABLE
     if suffix in _SVMLIGHT_SUFFIXES:
         refuse_svmlight(path)
     chosen = next(

@@ -14,7 +14,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
 from superbag.core.spelling import flag
-from superbag.readers.columns import FOLDS, SLIDES, SPLITS, Columns
+from superbag.readers.columns import FOLDS, SLIDES, SPLITS, Columns, note_patients
 from superbag.readers.grouping import Grouping
 from superbag.readers.id_matching import Match, Matcher, best_match, report_match
 from superbag.readers.options import ReadOptions, as_names
@@ -57,8 +57,8 @@ def _row_sides(table: Table, column: int) -> Array:
     words, own = table.texts(column), side_of(table.names[column])
     if own and all(flag(word) is not None for word in set(words)):  # such as is_test
         return np.where([flag(word) == 1 for word in words], own, TEST if own == TRAIN else TRAIN)
-    sides = {word: side_of(word) for word in set(words)}
-    if not any(sides.values()):
+    sides = {word: side_of(word) or word for word in set(words)}
+    if not any(map(side_of, sides)):
         raise InputError(f"Column {table.names[column]!r} holds {listed(sorted(sides))}, not train and test.")
     return np.array([sides[word] for word in words])
 
@@ -80,8 +80,10 @@ def with_split(data: BagData, sides: Array, options: ReadOptions) -> BagData:
     """Validation bags are trained on, since a fit holds out its own. Without test bags, they are those."""
     if options.split_column is False:
         return data
-    if (unplaced := sides == "").any():
-        message = f"The split puts bag {listed(data.bag_ids[unplaced], 3)} in neither train, val nor test."
+    if (unplaced := ~np.isin(sides, list(_WORDS))).any():
+        words = listed(sorted(set(sides[unplaced]) - {""}))
+        message = f"The split puts bag {listed(data.bag_ids[unplaced], 3)} in neither train, val nor test"
+        message += f", but in {words}." if words else "."
         options.leave_out(data.bag_ids[unplaced], "It is on neither side of the split.", message)
         options.check_some_are_left((~unplaced).sum())
         data, sides = data.subset(~unplaced), sides[~unplaced]
@@ -130,6 +132,8 @@ def _split_file_rows(path: Path, matcher: Matcher, options: ReadOptions) -> tupl
     named = columns.free(SLIDES) or [column for column in columns.free() if table.names[column]]
     match = best_match(columns, matcher, named[:1] or columns.free())
     columns.give([match.column], Role.BAG, "its ids match the bags")
+    if match.n_bags:
+        note_patients(columns, matcher.keep_rows(columns, match), options)
     columns.give(columns.free(), Role.UNUSED, "it has no other role")
     return table, match, _row_sides(table, columns[Role.SPLIT][0])
 

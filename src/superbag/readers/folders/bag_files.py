@@ -16,8 +16,7 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding, listed
-from superbag.readers.bag_columns import note_patients
-from superbag.readers.columns import BAGS, Columns
+from superbag.readers.columns import BAGS, Columns, note_patients
 from superbag.readers.formats.arrays import COORDINATE_NAMES, npy_layout, npz_arrays, real_rows
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions
@@ -160,6 +159,8 @@ def _matrix(path: Path, arrays: Mapping[str, Any]) -> Any:
         if (array.ndim >= 2 or not name) and not name.startswith("coord") and "mask" not in name
     ]
     names = [name for name in _FEATURE_NAMES if name in arrays][:1] or matrices
+    if arrays and set(arrays) <= set(COORDINATE_NAMES):
+        raise InputError("It has coordinates but no features yet.")
     if len(names) != 1:
         raise InputError(
             f"Expected an array called 'features', stored in the file; it holds {listed(arrays) or 'none'}."

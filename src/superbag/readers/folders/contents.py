@@ -38,16 +38,17 @@ _PARTS_OF_ONE_SET = (
     {"data", "features", "instances", "x"},
     {"bag", "bags", "bagid", "bagids", "ids", "bagindex", "offsets"},
 )
-_EXAMINED_TEXTS, _EXAMINED_LINES = 9, 10
+_EXAMINED_TEXTS, _EXAMINED_LINES, _WORDS_OF_A_SENTENCE = 9, 10, 5
 
 # What accompanies a slide or a picture, by the name of its folder or by the end of its own.
 COORDINATES = "coordinates"
 _COMPANIONS = {
-    COORDINATES: r"coords?|coordinates|patches|index|locations|positions",
+    COORDINATES: r"coords?|coordinates|patches|index|locations|positions|xy",
     "labels": r"(\w+_)?labels",
     "masks": r"((tissue|seg)_?)?masks?|contours|segmentations?",
-    "thumbnails": r"thumb(nail)?s?|stitch(es)?|visuali[sz]ations?|previews?|overviews?",
+    "thumbnails": r"thumb(nail)?s?|stitch(es)?|visuali[sz]ations?|previews?|overviews?|heat_?maps?",
 }
+_SLIDE_SUFFIX = re.compile(r"(?i)\.(svs|ndpi|mrxs|tiff?|czi|scn)$")
 _ENDING = re.compile(
     rf"(?i)(^|[._-])({'|'.join(_COMPANIONS.values())}|features|feats|embeddings)$".replace(r"(\w+_)?", "")
 )
@@ -125,15 +126,17 @@ def _holds_numbers(file: Path, *, may_use_spaces: bool) -> bool:
             line.split(delimiter if delimiter != " " else None)
             for line in islice(content_lines(file), _EXAMINED_LINES)
         ]
-        body, least_share = rows[1:] or rows, 0 if delimiter == "\t" else 1 / 2
-        if len({len(cells) for cells in body}) == 1 and (may_use_spaces or delimiter != " "):
-            return all(sum(map(is_number, cells)) > least_share * len(cells) for cells in body)
+        body = rows[1:] or rows
+        shares = [sum(map(is_number, cells)) / len(cells) for cells in body]
+        is_prose = any(len(cell.split()) >= _WORDS_OF_A_SENTENCE for cells in body for cell in cells)
+        if len({len(cells) for cells in body}) == 1 and (may_use_spaces or delimiter != " ") and not is_prose:
+            return min(shares) > (0 if delimiter == "\t" else 1 / 2)
     return False
 
 
 def slide_of(file: Path) -> str:
     """What the files of one slide share: s1 for s1.h5, s1_patches.h5, s1.index.npz and s1/coords.npy."""
-    return _ENDING.sub("", unpacked_name(file).stem) or file.parent.name
+    return _SLIDE_SUFFIX.sub("", _ENDING.sub("", unpacked_name(file).stem)) or file.parent.name
 
 
 def companion_kind(file: Path, folder: Path) -> str | None:

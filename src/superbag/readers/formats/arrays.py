@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 from numpy.lib import format as npy
 from scipy import sparse
 
@@ -21,13 +22,16 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding, listed
+from superbag.core.spelling import name_key
 from superbag.core.targets import warn_of_labels_per_instance
+from superbag.readers.columns import PATIENTS, Columns, note_patients
 from superbag.readers.feature_roles import with_settled_features
 from superbag.readers.grouping import Grouping
 from superbag.readers.label_files import with_label_file
 from superbag.readers.labels import labelled_rows
 from superbag.readers.options import ReadOptions
 from superbag.readers.plan import ARRAYS, USUAL_NAME, Role
+from superbag.readers.tables.sources import frame_table
 
 _BAGS = ("bags", "Bags", "D")
 _ROWS = ("features", "instances", "X", "x", "data")
@@ -129,6 +133,7 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
         bags = replace(bags, feature_names=feature_names)
     order = slice(None) if rows is None else rows.order
     data = BagData(bags, None, each.bag_ids, coordinates=_coordinates(arrays, bags, order))
+    _note_patients(arrays, [each] if rows is None else [rows, each], options)
     is_labelled = np.ones(len(bags), bool)
     if options.label_file is None and options.labelled:
         data, is_labelled = _with_labels(data, arrays, rows, each, options)
@@ -142,6 +147,14 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
         options.leave_out(empty, "It has no instances.", f"Bag {listed(empty, 3)} of {name!r} is empty.")
     options.check_some_are_left((is_labelled & ~is_empty).sum())
     return data.subset(is_labelled & ~is_empty)
+
+
+def _note_patients(arrays: Mapping[str, Any], groupings: list[Grouping], options: ReadOptions) -> None:
+    """From an array with an id for each row, or for each bag."""
+    for name in (name for name in arrays if re.fullmatch(f"({PATIENTS})s?", name_key(name))):
+        if grouping := next((each for each in groupings if np.size(arrays[name]) == len(each.owners)), None):
+            table = frame_table(pd.DataFrame({name.removesuffix("s"): as_texts(arrays[name], name)}))
+            note_patients(Columns(table, options.plan, ARRAYS), grouping, options)
 
 
 def _with_label_cells_apart(arrays: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -74,14 +74,24 @@ def _records(path: Path, layout: Layout, delimiter: str) -> Iterator[tuple[int, 
             line = _SPACE.join(line.split()) + "\n"
         if not line.strip(blanks):
             continue
-        has_odd_quotes = '"' in line and (line.count('"') % 2 or f'{delimiter} "' in line or line[0] == " ")
-        if line.count(delimiter) == width - 1 and not has_odd_quotes and line.lstrip()[0] not in "#%":
+        if _count_cells(line, delimiter) == width and line.lstrip()[0] not in "#%":
             yield number, line
             continue
         _, cells = next(_rows(chain([line], (text for _, text in numbered)), delimiter, number))
         if any(map(str.strip, cells)) and not _is_remark(cells, layout.names, delimiter):
             quoted = ('"' + cell.replace('"', '""') + '"' for cell in layout.fitted((number, cells))[1])
             yield number, delimiter.join(quoted) + "\n"
+
+
+def _count_cells(line: str, delimiter: str) -> int | None:
+    """None unless every pair of quotes holds a whole cell."""
+    if '"' not in line:
+        return line.count(delimiter) + 1
+    *parts, rest = line.split('"')
+    bare, n_quoted = delimiter + '"'.join([*parts[::2], rest[:1].strip("\n") or delimiter]), len(parts) / 2
+    if bare.count(f'{delimiter}"') == bare.count(f'"{delimiter}') == n_quoted:
+        return bare.count(delimiter) - 1 + rest.count(delimiter)
+    return None
 
 
 def _batches(records: Iterable[tuple[int, str]]) -> Iterator[tuple[list[int], list[str]]]:

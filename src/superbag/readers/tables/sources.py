@@ -72,7 +72,8 @@ def parquet_table(path: Path) -> Table:
         )
         limits.check_unpacked_size(path, sum(group.total_byte_size for group in groups))
         frame = parquet.read().to_pandas(integer_object_nulls=True)
-    return frame_table(frame)
+    has_row_names = frame.index.names == [None] and frame.index.dtype.kind == "O"  # as a Series of labels has
+    return frame_table(frame.rename_axis("") if has_row_names else frame)
 
 
 def frame_table(frame: pd.DataFrame) -> Table:

@@ -44,6 +44,7 @@ _MISSING = re.compile(
     r"#(n/a|value!|ref!|div/0!|num!|null!|name\?|spill!|calc!))$"
 )
 _STARTS_AS_NUMBER = r"[-+<>$\s]*[\d.,]+\s*(%|[^\W\d]{0,3})$"  # such as 1,5 or <0.1 or 12 mm
+_ROWS_WORTH_A_THREAD = 10_000
 _COLUMNS_PER_PASS = 16  # rows of a matrix are written faster than its columns
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 
@@ -159,10 +160,11 @@ def feature_matrix(
     decimal = decimal or find_decimal(table, columns)
     matrix = np.empty((len(table.lines), len(columns)), np.float32 if single else np.float64)
     faults: dict[int, Array] = {}
-    with ThreadPoolExecutor(thread_count() if matrix.size > _CELLS_PER_BATCH else 1) as threads:
+    with ThreadPoolExecutor(thread_count()) as threads:
+        apply: Any = threads.map if len(matrix) > _ROWS_WORTH_A_THREAD else map
         for start in range(0, len(columns), _COLUMNS_PER_PASS):
             block = columns[start : start + _COLUMNS_PER_PASS]
-            values, are_bad = zip(*threads.map(partial(_numbers, table, decimal), block), strict=True)
+            values, are_bad = zip(*apply(partial(_numbers, table, decimal), block), strict=True)
             matrix[:, start : start + len(block)] = np.transpose(values)
             faults |= {column: is_bad for column, is_bad in zip(block, are_bad, strict=True) if is_bad.any()}
     if faults:
