@@ -1,5 +1,7 @@
 """From SMILES and SD files to bags of conformers."""
 
+import gzip
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -190,3 +192,97 @@ def test_names_stay_text_in_an_sd_file():
     text = sdf_text([("$$$$\nx", from_smiles("CCCO").conformers[0], {"a>\nb": "1\n\n$$$$"})])
     assert text.splitlines().count("$$$$") == 1
     assert parse_record(text.removesuffix("$$$$\n")).properties == {"a_ b": "1 $$$$"}
+
+
+METALS = [
+    "N.N.O=C1O[Pt]OC(=O)C12CCC2",
+    "O=[Cd]",
+    "CC(=O)[O-].CC(=O)[O-].[Pb+2]",
+    "[Fe+2].c1cc[cH-]c1.c1cc[cH-]c1",
+]
+
+
+def test_a_metal_stays_unless_it_is_a_counter_ion_or_the_recipe_is_older():
+    with pytest.warns(UserWarning, match="Compounds of a metal are kept whole.*'row 4'\\."):
+        data = from_smiles(*METALS, "CC(=O)[O-].CC(=O)[O-].[Ca+2]")
+    assert data.molecules.tolist() == [*map(Chem.CanonSmiles, METALS), "CC(=O)O"]
+    older = data.recipe | {"version": 2}
+    with pytest.warns(UserWarning, match="strips molecules of their metals"):
+        assert from_smiles(METALS[2], recipe=older).molecules.tolist() == ["CC(=O)O"]
+    with pytest.raises(InputError, match="row 1: It cannot be standardised"):
+        from_smiles(METALS[3], recipe=older)
+
+
+ACTIVITIES = """Molecule ChEMBL ID;Smiles;Standard Relation;Standard Value;Standard Units;pChEMBL Value
+M1;CCO;'=';120;nM;6.9
+M2;CCN;'>';1000;nM;
+M3;CCC;'=';3.5;{};5.5
+M4;CCCO;;40;nM;7.4
+"""
+
+
+def test_a_bound_or_another_unit_in_the_next_column_is_no_measurement(read):
+    options = {"label_columns": "Standard Value"}
+    with pytest.raises(InputError, match=r"'M2'.*'Standard Relation'.*'Standard Units'.*'M3' differ"):
+        read("t.csv", ACTIVITIES.format("uM"), **options)
+    with pytest.warns(UserWarning, match="Left out"), pytest.raises(InputError, match="'Standard Units'"):
+        read("t.csv", ACTIVITIES.format("uM"), skip_bad=True, **options)
+    for text, label, y in [
+        (ACTIVITIES.format("nM"), "Standard Value", [120, 3.5, 40]),
+        (ACTIVITIES.format("uM"), "pChEMBL Value", [6.9, 5.5, 7.4]),
+        ("smiles,ki\nCCO,1\nCCN,>1000\nCCC,2\n", "ki", [1, 2]),
+        ("smiles,how,ki\nCCO,=,1\nCCN,<,1000\nCCC,=,2\n", "ki", [1, 2]),
+    ]:
+        with pytest.warns(UserWarning, match="Left out"):
+            assert read("t.csv", text, label_columns=label, skip_bad=True).y.tolist() == y
+
+
+def test_another_targets_bounds_do_not_count(read):
+    text = "smiles,Ki qualifier,Ki (nM),IC50 qualifier,IC50 (nM)\nCCO,>,1,,3\nCCN,,2,=,4\n"
+    assert read("t.csv", text, label_columns="IC50 (nM)").y.tolist() == [3, 4]
+
+
+@pytest.mark.parametrize("name", ["mol_id", "Compound Name", "mol_chembl_id", "CID"])
+def test_usual_names_of_molecules(read, name):
+    text = f"{name},smiles,label\nT1,CCO,5\nT2,CCN,6\n"
+    assert (
+        read("t.csv", text).bag_ids.tolist()
+        == read("t.csv", text, bag_column=name).bag_ids.tolist()
+        == ["T1", "T2"]
+    )
+    with pytest.raises(InputError, match=r"smiles_column='smiles'.*ignore_columns="):
+        read("t.csv", f"{name},smiles,mass,label\nT1,CCO,46,5\n", bag_column=name)
+
+
+@pytest.mark.parametrize(("rule", "value"), [("mean", 4), ("median", 2)])
+@pytest.mark.parametrize("header", ["mol_id", "note"])
+def test_replicates(read, header, rule, value):
+    text = f"{header},smiles,label\na,CCO,1\na,OCC,2\na,CCO,9\nb,CCN,6\n"
+    data = read("t.csv", text, on_label_conflict=rule)
+    assert (data.y.tolist(), data.bags.sizes.tolist()) == (
+        [value, 6],
+        from_smiles("CCO", "CCN").bags.sizes.tolist(),
+    )
+    assert "'mean' or 'median'" in read("t.csv", text).notes[0]
+    with pytest.raises(InputError, match=r"disagree.*mean, median"):
+        read("t.csv", text, bag_column=header)
+
+
+def test_pubchems_notes_below_the_header(read):
+    text = "PUBCHEM_RESULT_TAG,PUBCHEM_SID,PUBCHEM_EXT_DATASOURCE_SMILES,Potency\n"
+    text += "RESULT_TYPE,,,FLOAT\nRESULT_DESCR,,,Half-maximal\nRESULT_UNIT,,,MICROMOLAR\n"
+    text += "1,70,CCO,0.5\n2,71,CCN,2\n"
+    data = read("t.csv", text, label_columns="Potency")
+    assert (data.bag_ids.tolist(), data.y.tolist()) == (["70", "71"], [0.5, 2])
+
+
+def test_extended_smiles_and_names_with_commas(read):
+    data = read("t.smi", "C[C@H](N)CO |&1:1| 1,2-a 1\nCCO 1,3-b 0\n")
+    assert (data.bag_ids.tolist(), data.y.tolist()) == (["1,2-a", "1,3-b"], [1, 0])
+    new = read("n.smi", "OCCO 1,2-diol\nNCCN 1,2-diamine\n", labelled=False, recipe=data.recipe)
+    assert new.bag_ids.tolist() == ["1,2-diol", "1,2-diamine"]
+
+
+def test_a_compressed_sd_file(tmp_path):
+    (tmp_path / "t.sdf.gz").write_bytes(gzip.compress(sdf_text([("a", "CCO", {"label": 1})]).encode()))
+    assert read_bags(tmp_path / "t.sdf.gz").molecules.tolist() == ["CCO"]

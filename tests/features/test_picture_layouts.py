@@ -5,6 +5,7 @@ import json
 import numpy as np
 import pytest
 from features.samples import voc_object, write_annotation, write_picture, write_voc
+from PIL import Image
 
 from superbag import read_bags
 from superbag.core.errors import InputError
@@ -117,3 +118,12 @@ def test_an_empty_file_can_be_skipped_and_one_file_can_be_read(tmp_path, suffix)
     assert data.y.tolist() == ["x", "y"]
     one = read_bags(tmp_path / f"y/c.{suffix}", labelled=False, recipe=data.recipe)
     assert (one.bag_ids.tolist(), one.bags[0].tolist()) == ([f"c.{suffix}"], data.bags[1].tolist())
+
+
+@pytest.mark.parametrize(("folders", "n_bags"), [(["images", "masks"], 2), (["no_mask", "mask"], 4)])
+def test_masks_are_no_bags_unless_they_are_a_class(tmp_path, folders, n_bags):
+    for folder in folders:
+        (tmp_path / folder).mkdir()
+        for name in "ab":
+            Image.new("RGB", (30, 30), "red").save(tmp_path / folder / f"{name}.png")
+    assert len(read_bags(tmp_path, labelled=False, regions="tiles").bags) == n_bags

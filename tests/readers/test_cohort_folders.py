@@ -246,3 +246,116 @@ def test_skipping_everything_is_an_error(tmp_path, write):
     write("a.npy", "junk")
     with pytest.raises(InputError, match=r"leaves no bag at all.*a\.npy"):
         read_bags(tmp_path, labelled=False, skip_bad=True)
+
+
+COMPANIONS = {
+    "STAMP": ["{}.h5", "{}.jpg", "{}_mask.png", "gone.jpg"],
+    "folders": ["{}.npy", "coords/{}.npy", "thumbnails/{}.svs.png", "masks/{}.npy"],
+}
+
+
+@pytest.mark.parametrize("layout", COMPANIONS)
+def test_thumbnails_and_masks_are_no_bags(tmp_path, write, layout):
+    data = read_bags(write_layout(tmp_path / "job", COMPANIONS[layout]), label_file=write("l.csv", LABELS))
+    assert_whole(data, has_coordinates=True)
+    assert any("are thumbnails, not bags" in note for note in data.notes)
+
+
+@pytest.mark.parametrize("pattern", ["{}.index.npz", "{}_coords.npy"])
+def test_coordinates_beside_each_bag(tmp_path, write, pattern):
+    write_layout(tmp_path, ["{}.npy"])
+    for name, coords in (COORDS | {"gone": COORDS["s0"]}).items():
+        save(tmp_path / pattern.format(name), coords)
+    write("labels.csv", LABELS)
+    assert_whole(read_bags(tmp_path, skip_bad=True), has_coordinates=True)
+
+
+@pytest.mark.parametrize(
+    "patterns",
+    [["patches/{}.h5", "masks/{}.jpg", "stitches/{}.jpg"], ["thumbnails/{}.jpg", "contours/{}.jpg"]],
+)
+def test_a_cohort_without_features_is_refused(tmp_path, write, patterns):
+    with pytest.raises(InputError, match="but no features yet"):
+        read_bags(write_layout(tmp_path / "job", patterns), label_file=write("l.csv", LABELS))
+
+
+def test_one_encoder_keeps_the_labels_split_and_coordinates_above_it(tmp_path, write):
+    write_layout(tmp_path / "patches_512", [*LAYOUTS["torchmil"], "features/features_other/{}.npy"])
+    write("splits.csv", "bag_name,split\ns0,train\ns1,train\ns2,test\ns3,test\n")
+    chosen = tmp_path / "patches_512/features/features_UNI"
+    for data in (read_bags(chosen), read_bags(chosen, label_file=tmp_path / "patches_512/labels")):
+        assert_whole(data, has_coordinates=True)
+        assert data.is_test.tolist() == [False, False, True, True]
+    assert read_bags(chosen, split_column=False).is_test is None
+    write("splits.csv", "bag_name,split\nanother,train\ncohort,test\n")
+    assert read_bags(chosen).is_test is None
+
+
+def save_encoded(path, **attributes):
+    save(path, {"features": BAGS["s0"]})
+    with h5py.File(path, "a") as file:
+        file["features"].attrs.update(attributes)
+
+
+@pytest.mark.parametrize("other", ["20x_256px/features_conch", "5x_256px/features_uni"])
+def test_encoders_are_not_pooled_even_if_their_slides_differ(tmp_path, other):
+    save_encoded(tmp_path / "20x_256px/features_uni/a.h5")
+    save_encoded(tmp_path / other / "b.h5")
+    with pytest.raises(InputError, match=r"never pooled\. Give one of the folders"):
+        read_bags(tmp_path, labelled=False, skip_bad=True)
+    recipe = read_bags(tmp_path / "20x_256px/features_uni", labelled=False).recipe
+    with pytest.warns(UserWarning, match=r"encoder 'conch'.* had 'uni'|magnification '5'.* had '20'"):
+        read_bags(tmp_path / other / "b.h5", labelled=False, recipe=recipe)
+
+
+@pytest.mark.parametrize("name", ["encoder", "extractor", "target_magnification"])
+def test_nor_in_one_folder(tmp_path, name):
+    save_encoded(tmp_path / "a.h5", **{name: 20})
+    recipe = read_bags(tmp_path, labelled=False).recipe
+    save_encoded(tmp_path / "b.h5", **{name: 5})
+    with pytest.raises(InputError, match=r"'20', but b\.h5 has '5'.*never pooled"):
+        read_bags(tmp_path, labelled=False, skip_bad=True)
+    with pytest.warns(UserWarning, match="'5', but the model's had '20'"):
+        read_bags(tmp_path / "b.h5", labelled=False, recipe=recipe)
+
+
+def test_half_of_a_folder_is_not_skipped_for_its_width(tmp_path):
+    for number in range(6):
+        save(tmp_path / f"{number}.npy", np.ones((2, 3 + number % 2)))
+    with pytest.raises(InputError, match="3 files have 3 features, but 3 have 4"):
+        read_bags(tmp_path, labelled=False, skip_bad=True)
+
+
+@pytest.mark.parametrize("folder", ["", "h5_files"])
+def test_a_slide_that_clam_left_unfinished_is_a_bad_item(tmp_path, folder):
+    write_layout(tmp_path, ["h5_files/{}.h5", "pt_files/{}.pt"])
+    (tmp_path / "pt_files/s3.pt").unlink()
+    with pytest.raises(InputError, match=r"s3\.h5: It is in h5_files but not in pt_files.*skip_bad="):
+        read_bags(tmp_path / folder, labelled=False)
+    with pytest.warns(UserWarning, match="Left out 1"):
+        assert len(read_bags(tmp_path / folder, labelled=False, skip_bad=True).bags) == 3
+
+
+def test_a_torch_file_may_hold_numpys_numbers_but_not_its_objects(tmp_path):
+    torch = pytest.importorskip("torch")
+    torch.save(BAGS["s0"], tmp_path / "a.pt")
+    torch.save({"features": BAGS["s1"], "coords": COORDS["s1"]}, tmp_path / "b.pt")
+    np.testing.assert_array_equal(
+        read_bags(tmp_path, labelled=False).bags.instances, np.vstack([BAGS["s0"], BAGS["s1"]])
+    )
+    torch.save(BAGS["s0"].astype(object), tmp_path / "a.pt")
+    with pytest.raises(InputError, match="more than tensors"):
+        read_bags(tmp_path, labelled=False)
+
+
+@pytest.mark.parametrize("options", [{"sep": "\t"}, {"sep": " ", "header": False}])
+def test_text_files_of_numbers_are_tables(tmp_path, write, options):
+    for name, bag in BAGS.items():
+        write(
+            f"cells/{name}.txt",
+            pd.DataFrame(bag, columns=["Area", "Cell: mean", "b"]).to_csv(index=False, **options),
+        )
+        write(f"notes/{name}.txt", "1\tOil prices rose by 5 percent.\n2\tWheat fell again in the north.\n")
+    labels = write("l.csv", LABELS)
+    assert_whole(read_bags(tmp_path / "cells", label_file=labels), has_coordinates=False)
+    assert "wheat" in read_bags(tmp_path / "notes", label_file=labels).bags.feature_names

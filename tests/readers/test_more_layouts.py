@@ -218,3 +218,16 @@ def test_blank_rows_are_padding_only_if_they_end_their_bags(tmp_path):
         assert read_bags(tmp_path / "t.npz").bags.sizes.tolist() == IS_REAL.sum(axis=1).tolist()
     np.savez(tmp_path / "t.npz", bags=stack[:, [0, 2, 1]], labels=[0, 1, 0])
     assert read_bags(tmp_path / "t.npz").bags.sizes.tolist() == [3, 3, 3]
+
+
+def test_matlabs_offsets_are_doubles_and_an_unused_string_does_no_harm(tmp_path):
+    path = save_matlab_7_3(
+        tmp_path / "t.mat", features=FEATURES, offsets=np.arange(0, 37, 3), labels=BAG[::3] % 2, note=0
+    )
+    with h5py.File(path, "a") as file:
+        file["note"].attrs["MATLAB_object_decode"] = 3
+    assert_clean(read_bags(path))
+    with pytest.raises(InputError, match="whole numbers"):
+        read_bags(
+            save_matlab_7_3(path, features=FEATURES, offsets=np.array([0, 1.5, 36]), labels=np.arange(2))
+        )
