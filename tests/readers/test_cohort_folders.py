@@ -9,6 +9,7 @@ import pytest
 
 from superbag import read_bags
 from superbag.core.errors import InputError
+from superbag.pipelines.provenance import own_set_settings
 
 pytestmark = pytest.mark.filterwarnings("error")
 BAGS = {f"s{n}": np.random.default_rng(n).normal(size=(2 + n, 3)).astype(np.float32) for n in range(4)}
@@ -287,8 +288,10 @@ def test_one_encoder_keeps_the_labels_split_and_coordinates_above_it(tmp_path, w
         assert_whole(data, has_coordinates=True)
         assert data.is_test.tolist() == [False, False, True, True]
     assert read_bags(chosen, split_column=False).is_test is None
+    made_from = own_set_settings(chosen, {})
     write("splits.csv", "bag_name,split\nanother,train\ncohort,test\n")
     assert read_bags(chosen).is_test is None
+    assert own_set_settings(chosen, {}) != made_from  # so a pipeline reads it again
 
 
 def save_encoded(path, **attributes):

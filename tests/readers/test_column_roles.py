@@ -67,6 +67,12 @@ def test_columns_of_patients_must_agree(write):
         read_bags(TABLE.assign(patient=np.arange(200) % 7))
 
 
+def test_patients_with_one_bag_each_are_no_groups_and_no_feature():
+    data = read_bags(TABLE.assign(patient=BAG + 7))
+    assert (data.groups, data.bags.n_features) == (None, 2)
+    assert data.notes == ("Not used: 'patient', as it names patients.",)
+
+
 def test_a_bag_without_a_patient_is_a_group_of_its_own():
     with pytest.warns(UserWarning, match="held out together"):
         data = read_bags(TABLE.assign(patient=np.where(BAG < 2, "NA", PATIENT.astype(str))))
@@ -122,7 +128,13 @@ def test_without_a_header_new_files_lose_the_same_column(write, order):
     np.testing.assert_array_equal([data.bags.instances, new.bags.instances], [TABLE[["p", "q"]]] * 2)
 
 
-def test_so_do_arrays(tmp_path):
+def test_a_copy_of_the_label_in_words_is_left_out_too():
+    with pytest.warns(LeakWarning, match="give the label away: 'diagnosis'"):
+        data = read_bags(TABLE.assign(diagnosis=np.where(Y, "tumour", "normal")))
+    assert (data.digest, data.recipe["columns"]["features"]) == (read_bags(TABLE).digest, ["p", "q"])
+
+
+def test_arrays_lose_a_copy_of_the_label(tmp_path):
     np.savez(tmp_path / "t.npz", features=TABLE[["p", "label", "q"]], bag_ids=BAG, labels=Y)
     with pytest.warns(LeakWarning, match="Left out.*'feature_2'"):
         data = read_bags(tmp_path / "t.npz")

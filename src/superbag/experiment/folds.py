@@ -24,7 +24,7 @@ from superbag.core.shared_work import BagList, SharedWork, digest_of
 from superbag.core.weights import check_weights
 from superbag.core.writing import inert
 from superbag.estimators.scaling import BagScaler
-from superbag.readers.columns import BAG_NAMES
+from superbag.readers import known_names
 from superbag.readers.options import ReadOptions
 from superbag.readers.tables.sources import load_table
 from superbag.readers.tables.table import Table
@@ -230,8 +230,8 @@ def read_folds(path: Path, data: BagData, dataset: str) -> list[Split]:
 
 
 def _rows(path: Path, dataset: str) -> pd.DataFrame:
-    table = load_table(path, ["fold", *BAG_NAMES], lambda _: False, ReadOptions())
-    ids, fold = table.find_all(BAG_NAMES), table.find("fold")
+    table = load_table(path, ["fold", *known_names.BAG_NAMES], lambda _: False, ReadOptions())
+    ids, fold = table.find_all(known_names.BAG_NAMES), table.find("fold")
     if not ids or fold is None:
         raise InputError(f"It needs the columns bag_id and fold, but has {listed(table.names, 12)}.")
     rows = pd.DataFrame({"bag_id": table.texts(ids[0]), "fold": _counts(table, fold)})

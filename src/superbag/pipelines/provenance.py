@@ -22,6 +22,7 @@ from superbag.experiment.protocol import Protocol
 from superbag.experiment.provenance import shown_path
 from superbag.features.cache import file_digest
 from superbag.pipelines.configuration import Configuration
+from superbag.readers.folders.cohorts import surroundings
 
 FORMAT_VERSION = 1
 # Settings that are digests, which would tell a reader nothing.
@@ -169,8 +170,10 @@ def own_set_settings(source: Path | None, options: Mapping[str, Any]) -> dict[st
         for name in ("label_file", "split_file")
         if options.get(name)
     }
-    companions = [sibling(source, suffix) for suffix in _COMPANIONS] if source.is_file() else []
-    files = [source, *filter(Path.is_file, companions), *named.values()]
+    companions = (
+        [sibling(source, suffix) for suffix in _COMPANIONS] if source.is_file() else surroundings(source)
+    )
+    files = [source, *filter(Path.exists, companions), *named.values()]
     return {
         "file": shown_path(source),
         "options": {**options, "label_file": None} | {name: shown_path(file) for name, file in named.items()},

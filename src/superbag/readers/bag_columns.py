@@ -16,12 +16,13 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.spelling import class_key
-from superbag.readers.columns import MOST_NAMED, NUMBERED_LABELS, SITES, Columns
+from superbag.readers import known_names
+from superbag.readers.columns import MOST_NAMED, Columns
 from superbag.readers.continuous_targets import qualified_cells
 from superbag.readers.grouping import Grouping
 from superbag.readers.labels import is_flag_column, labelled_rows
 from superbag.readers.options import ReadOptions
-from superbag.readers.plan import Role
+from superbag.readers.plan import NO_OTHER_ROLE, Role
 from superbag.readers.splits import column_sides, with_split
 from superbag.readers.tables.table import LIST_JOINER, find_decimal
 
@@ -34,7 +35,7 @@ def bag_fields(
     """For ``with_fields``. Bags to predict keep their labels if all have them, in ``n_labels`` columns."""
     table, fields = columns.table, dict[str, Any]()
     if options.is_training_data:  # one that nothing uses may be the site
-        spare, sites = [*columns[Role.LEFT_OUT], *columns.free()], set(table.matching(f".*({SITES}).*"))
+        spare, sites = [*columns[Role.LEFT_OUT], *columns.free()], set(table.matching(known_names.SITES))
         for column in sorted(spare, key=lambda column: column not in sites)[:MOST_NAMED]:
             if (values := grouping.common_values(table, column)) is not None:
                 columns.plan.spare[columns.place, table.names[column]] = values
@@ -57,7 +58,7 @@ def bag_fields(
         fields["sample_weight"] = grouping.weights(table, columns[Role.WEIGHT][0], options.decimal)
     if columns[Role.SPLIT] and options.labelled:
         fields["sides"] = column_sides(table, columns[Role.SPLIT][0], grouping)
-    columns.give(columns.free(), Role.UNUSED, "it has no other role")
+    columns.give(columns.free(), Role.UNUSED, NO_OTHER_ROLE)
     return fields | {"bag_ids": grouping.bag_ids}
 
 
@@ -70,7 +71,7 @@ def _label_fields(columns: Columns, grouping: Grouping, options: ReadOptions) ->
         cells = qualified_cells(columns, grouping, options)
     else:
         cells = {table.names[column]: table.texts(column) for column in labels}
-        are_numbered = len(cells) > 1 and set(labels) <= set(table.matching(NUMBERED_LABELS))
+        are_numbered = len(cells) > 1 and set(labels) <= set(table.matching(known_names.NUMBERED_LABELS))
         if are_numbered and not all(map(is_flag_column, cells.values())):  # each holds a label's name
             cells = {
                 "labels": np.array(

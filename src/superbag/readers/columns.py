@@ -16,9 +16,10 @@ import pandas as pd
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.spelling import flag, name_key
+from superbag.readers import known_names
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions, as_names
-from superbag.readers.plan import DATA, REMEMBERED, USUAL_NAME, Plan, Role
+from superbag.readers.plan import DATA, NO_OTHER_ROLE, REMEMBERED, USUAL_NAME, Plan, Role
 from superbag.readers.tables.table import Table
 
 MOST_NAMED = 100  # columns in one error
@@ -35,35 +36,7 @@ OPTIONS = {
     Role.GROUP: "group_column",
 }
 
-# The known names, as `Table.matching` takes them.
-BAG_NAMES = ("bag", "bag_id", "bag_name")
-LABEL_NAMES = ("label", "labels", "class", "bag_label")
-SMILES_NAMES = ("smiles", "canonical_smiles", "isomeric_smiles")
-_ID = r"(ids?|no|nr|num|number|name|code|barcode|uu?id|identifier|index|idx|key|#)"
-_INSTANCE = r"(instance|inst|tile|patch)"
-BAGS, LABELS = r"bag(id|name)?", r"labels?|class|baglabel"
-NUMBERED_LABELS = r"(label|class|tag)\d+"
-SMILES, OTHER_SMILES = r"(canonical|isomeric)?smiles", r"\w*smiles(string)?"
-INSTANCES = rf"instance|{_INSTANCE}(id|name|number|no|index|idx)"
-INSTANCE_LABELS = rf"{_INSTANCE}(label|class)"
-ROW_NUMBERS = r"unnamed:\d+"
-SLIDES = rf"(bag|slide|wsi|image|img|file|document|scan)(submitter)?({_ID}|path|file)?"
-PATIENTS = (
-    rf"(bcr|cases|metadata|meta|study|anon|anonymi[sz]ed)?"
-    rf"(patient|participant|person|volunteer|case|subject|subj|donor|animal|mouse|rat|individual)"
-    rf"(submitter|unique|study|anon)?{_ID}?|(pat|pt|p|usubj|(cases)?submitter)id|mrn"
-)
-PERHAPS_PATIENTS = (
-    r"case|subject|donor|animal|mouse|rat|individual|person"  # "donor" may count hydrogen bonds
-)
 _NO_NAME = re.compile(r"(?i)[-+]?\d*\.\d*[1-9]\d*|case|control")
-MOLECULES = (
-    *("id", "moleculeid", "compoundid", "moleculechemblid", "chemblid", "name", "title"),
-    rf"(mol|molecule|compound|cmpd|cpd|drug|ligand|substance|chemical|zinc|drugbank|catalog)(chembl)?{_ID}?",
-    r"(pubchem)?[cs]id|cas(no|number|rn)?|identifier|inchikey",
-)
-SITES = r"site|cent(er|re)|hospital|institution|batch|scanner|cohort|source|plate|study"
-SPLITS, FOLDS = r"split|set|subset|partition", r"(fold|split)\d+"
 
 
 @dataclass(frozen=True)
@@ -152,16 +125,24 @@ class Columns:
 
     def leave_out_ids(self) -> None:
         """Ids and labels that were not chosen would still give the answer away as features."""
-        self.give(self.free(INSTANCES)[:1], Role.INSTANCE, USUAL_NAME)
-        self.give(self.free(f"{BAGS}|{INSTANCES}"), Role.UNUSED, "it holds other ids")
-        self.give(self.free(f"{LABELS}|{INSTANCE_LABELS}"), Role.UNUSED, "it holds other labels")
+        self.give(self.free(known_names.INSTANCES)[:1], Role.INSTANCE, USUAL_NAME)
+        self.give(self.free(f"{known_names.BAGS}|{known_names.INSTANCES}"), Role.UNUSED, "it holds other ids")
+        self.give(
+            self.free(f"{known_names.LABELS}|{known_names.INSTANCE_LABELS}"),
+            Role.UNUSED,
+            "it holds other labels",
+        )
         unnamed = [0] if not self.table.names[0] else []
-        self.give([*unnamed, *self.free(ROW_NUMBERS)], Role.UNUSED, "it holds the row names of pandas or R")
+        self.give(
+            [*unnamed, *self.free(known_names.ROW_NAMES)],
+            Role.UNUSED,
+            "it holds the row names of pandas or R",
+        )
 
     def take_rest_as_features(self) -> None:
         if self.feature_names:
             return
-        self.give(self.free(), Role.FEATURE, "it has no other role")
+        self.give(self.free(), Role.FEATURE, NO_OTHER_ROLE)
         self[Role.FEATURE].sort()
         if not self[Role.FEATURE]:
             raise InputError("It has no feature columns.")
@@ -175,9 +156,11 @@ class Columns:
 def note_patients(columns: Columns, grouping: Grouping, options: ReadOptions) -> None:
     """A column of patients is no feature. Once all tables are read, it may give the groups."""
     table, kept = columns.table, columns[Role.FEATURE] if options.is_training_data else []
-    for column in sorted({*columns.free(PATIENTS), *kept} & {*table.matching(PATIENTS)}):
+    for column in sorted(
+        {*columns.free(known_names.PATIENTS), *kept} & {*table.matching(known_names.PATIENTS)}
+    ):
         name, patients = table.names[column], grouping.common_values(table, column)
-        if re.fullmatch(PERHAPS_PATIENTS, name_key(name)) and not _are_names(patients, columns):
+        if re.fullmatch(known_names.PERHAPS_PATIENTS, name_key(name)) and not _are_names(patients, columns):
             continue
         if patients is not None:
             columns.plan.patients[columns.place, name] = patients

@@ -14,6 +14,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.spelling import class_key, name_key
+from superbag.readers import known_names
 from superbag.readers.columns import Columns
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions
@@ -23,8 +24,6 @@ from superbag.readers.tables.table import is_missing, numbers_in
 
 _BOUND = re.compile(r"[\"'\s]*[<>≤≥]")
 _SIGN = re.compile(r"[\"'\s<>=≤≥~]*")
-_RELATIONS, _UNITS = r"(relation|qualifier|operator|modifier|prefix)s?", r"units?|uom"
-_LOGARITHM = re.compile(r"p([a-z]c\d\d|k[a-z]|chembl|act).*|.*log.*")
 _GLANCE = 100  # rows that show whether a column holds numbers
 _BOUNDS_ADVICE = "A bound is no measurement: put a number in its place, or leave bounds out with skip_bad=."
 
@@ -35,7 +34,7 @@ def qualified_cells(columns: Columns, grouping: Grouping, options: ReadOptions) 
     for target in columns[Role.LABEL]:
         texts = table.texts(target)
         is_exact = ~np.isin(texts, list(filter(is_missing, set(texts))))
-        for column in [target, *_qualifying(columns, target, _RELATIONS)]:
+        for column in [target, *_qualifying(columns, target, known_names.RELATIONS)]:
             is_bound = is_exact & np.isin(
                 signs := table.texts(column), list(filter(_BOUND.match, set(signs)))
             )
@@ -47,7 +46,7 @@ def qualified_cells(columns: Columns, grouping: Grouping, options: ReadOptions) 
                     warnings.warn(f"Left out the {found}", stacklevel=2)
                 else:
                     faults.append(f"It has the {found} {_BOUNDS_ADVICE}")
-        for column in _qualifying(columns, target, _UNITS):
+        for column in _qualifying(columns, target, known_names.UNITS):
             units, owners = table.texts(column)[is_exact], grouping.owners[is_exact]
             keys = pd.Series(units).map(lambda unit: class_key(unit).replace("\u03bc", "u"))
             if keys.nunique() > 1:
@@ -70,16 +69,16 @@ def _qualifying(columns: Columns, target: int, pattern: str) -> list[int]:
         {*columns[Role.LABEL], *columns[Role.FEATURE], *columns[Role.LEFT_OUT]},
     )
     named = [column for column in table.matching(f".*({pattern})") if column not in taken]
-    is_log, found = bool(_LOGARITHM.fullmatch(keys[target])), []
+    is_log, found = bool(re.fullmatch(known_names.LOGARITHMS, keys[target])), []
     for column in named:
         stem = re.sub(f"({pattern})$", "", keys[column])
         alike = (c for c, key in enumerate(keys) if stem and key.startswith(stem) and c not in named)
         owners = [c for c in alike if c == target or any(map(is_number, first_rows.texts(c)))]
         is_free = not owners and (len(named) == 1 or abs(column - target) == 1)
         # A logarithm of a bound is a bound, but it has no units.
-        if target in owners or (pattern == _RELATIONS and len(named) == 1 if is_log else is_free):
+        if target in owners or (pattern == known_names.RELATIONS and len(named) == 1 if is_log else is_free):
             found.append(column)
-    if pattern == _RELATIONS:  # signs need no name beside the target
+    if pattern == known_names.RELATIONS:  # signs need no name beside the target
         beside = {target - 1, target + 1} & set(range(len(keys))) - taken - set(named)
         found += [column for column in beside if all(map(_SIGN.fullmatch, set(table.texts(column))))]
     return found

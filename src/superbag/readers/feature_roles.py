@@ -15,37 +15,23 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.spelling import name_key
-from superbag.readers.columns import LABELS, MOST_NAMED, PATIENTS, PERHAPS_PATIENTS
-from superbag.readers.leaks import LeakWarning, rank_like_targets
+from superbag.core.spelling import flag, name_key
+from superbag.readers import known_names
+from superbag.readers.columns import MOST_NAMED, Columns
+from superbag.readers.grouping import Grouping
+from superbag.readers.leaks import LeakWarning, is_one_to_one, rank_like_targets
 from superbag.readers.options import ReadOptions, as_names
-from superbag.readers.plan import DATA, LABEL_FILE, REMEMBERED, Plan, Role
+from superbag.readers.plan import DATA, LABEL_FILE, NO_OTHER_ROLE, REMEMBERED, Plan, Role
+from superbag.readers.tables.table import is_missing
 
 _FEWEST_ROWS, _FEWEST_BAGS = 20, 10  # fewer may rise by chance
 _FEWEST_REPEATS = 3  # rows beyond their bags' first, to show that a column is constant within bags
 _SCREENED_ROWS = 256
 _COUNTER_BY_CHANCE, _COPY_BY_CHANCE = 1e-4, 0.03
+# By the name as it is written, in which "acid" has no such ending. R calls old row names X, and readr ...1.
 _ID_ENDING = re.compile(
-    r"(.*[\W_])?(?i:id|idx|uid)|.*[a-z](ID|Id)|(X|\.\.)(\.\d+)?|(?i:row|slide|image|sample)"
+    r"(.*[\W_])?(?i:id|idx|uid)|.*[a-z]I[Dd]|(X|\.\.)(\.\d+)?|(?i:row|slide|image|sample)"
 )
-_IDS = re.compile(
-    r"index|level0|k?fold|(row|slide|image|file|sample|specimen|object|cell|bag)(id|no|nr|num|number|index)"
-)
-_ENDPOINTS = r"(os|[a-z]{1,3}fs|dss|css|pfi|dfi)"
-_EVENTS = re.compile(
-    rf".*(event|dead|death|died|deceased|alive|vital|mortal|censor|surviv|relaps|recur|progress).*"
-    rf"|{_ENDPOINTS}(status|ind\w*)?|(fu|surv)?stat(us)?|outcome|e"
-)
-_UNITS = r"(time|days?|weeks?|months?|mos?|years?|yrs?|duration)"
-_FOLLOW_UP = re.compile(
-    rf".*(surv|follow|{_UNITS}to(?!birth|diag|initial|coll)|lastcontact).*|tte|{_UNITS}{_ENDPOINTS}"
-    rf"|({_ENDPOINTS}|fu|obs\w*|event|death|relapse|recurrence|progression|censor\w*)(in)?{_UNITS}+"
-)
-_TIME_OF = re.compile(rf"{_UNITS}+(to|until)(?P<to>.+)|(?P<of>.+?)(free)?{_UNITS}+")
-_POSITIONS = re.compile(
-    r"(coords?|tile|patch|centroid|cent(er|re)|pos|position|inner|locationcenter)?[xy](pos|coord|centroid|[u\u03bc]m|px)?"
-)
-_TIMES = re.compile(rf"{_UNITS}+|{_ENDPOINTS}|t")
 
 
 def with_settled_features(data: BagData, options: ReadOptions, names: Sequence[str] | None = None) -> BagData:
@@ -53,7 +39,7 @@ def with_settled_features(data: BagData, options: ReadOptions, names: Sequence[s
     plan, n_features, is_table = options.plan, data.bags.n_features, names is not None
     if names is None:
         names = data.bags.feature_names or [f"feature_{column + 1}" for column in range(n_features)]
-        plan.give(DATA, names, Role.FEATURE, "it has no other role")
+        plan.give(DATA, names, Role.FEATURE, NO_OTHER_ROLE)
     ignored = set() if is_table else _ignored_of_arrays(data.bags, names, options)
     if options.is_training_data and len(data.bags) > 1:
         ignored |= _judged_by_values(data, list(names), ignored, options)
@@ -66,6 +52,23 @@ def with_settled_features(data: BagData, options: ReadOptions, names: Sequence[s
     return replace(
         data, bags=Bags(np.delete(data.bags.instances, gone, axis=1), data.bags.offsets, kept_names)
     )
+
+
+def leave_out_worded_copies(columns: Columns, grouping: Grouping, y: Array) -> None:
+    """A column of words, such as the diagnosis beside its code, never reaches the matrix of features."""
+    first_row, found = columns.table.take(np.zeros(1, int)), []
+    for column in columns[Role.FEATURE] if y.ndim == 1 and len(y) >= _FEWEST_BAGS else ():
+        word = first_row.columns[column][0].as_py()
+        if isinstance(word, str) and word[:1].isalpha() and flag(word) is None and not is_missing(word):
+            words = grouping.common_values(columns.table, column)
+            if words is not None and 1 < words.nunique() <= len(y) / 2 and is_one_to_one(words, y):
+                found.append(columns.table.names[column])
+    if 0 < len(found) < len(columns.feature_names):
+        columns.feature_names = [name for name in columns.feature_names if name not in found]
+        columns.plan.give(DATA, found, Role.LEFT_OUT, "such columns give the label away")
+        warnings.warn(
+            f"Left out the words that give the label away: {listed(found)}.", LeakWarning, stacklevel=2
+        )
 
 
 def feature_names(data: BagData, plan: Plan) -> Sequence[str]:
@@ -127,7 +130,9 @@ def _judged_by_values(data: BagData, names: list[str], ignored: set[int], option
     _mention([names[column] for column in constant], "constant within each bag", "ignore_columns", plan)
     if bags.feature_names:  # one may be the site
         plan.spare |= {(DATA, names[c]): pd.Series(of_bags[c], data.bag_ids) for c in constant[:MOST_NAMED]}
-    places = [names[c] for c in free if c not in gone and _POSITIONS.fullmatch(name_key(names[c]))]
+    places = [
+        names[c] for c in free if c not in gone and re.fullmatch(known_names.POSITIONS, name_key(names[c]))
+    ]
     if len(places) == 2 < len(names) and "z" not in map(name_key, names):
         _mention(places, "named like positions", "coordinate_columns", plan)
     return gone
@@ -142,8 +147,10 @@ def _reasons(
     of_rows, numbers = [], []
     for column in filter(is_whole.__getitem__, free):
         key = name_key(names[column])
-        is_patient = re.fullmatch(PATIENTS, key) and not re.fullmatch(PERHAPS_PATIENTS, key)
-        is_id = bool(is_patient or _IDS.fullmatch(key))
+        is_patient = re.fullmatch(known_names.PATIENTS, key) and not re.fullmatch(
+            known_names.PERHAPS_PATIENTS, key
+        )
+        is_id = bool(is_patient or re.fullmatch(known_names.NUMBERS, key))
         # A type_id is a category, unless it tells bags or their rows apart. Beside Y, X is a position.
         may_be_id = bool(_ID_ENDING.fullmatch(names[column])) and not (key == "x" and "Y" in names)
         if column not in of_bags:
@@ -169,7 +176,7 @@ def _reasons(
 
 def _mention(names: list[str], what: str, option: str, plan: Plan) -> None:
     if names:
-        plan.give(DATA, names, Role.FEATURE, f"it has no other role, though {what}")
+        plan.give(DATA, names, Role.FEATURE, f"{NO_OTHER_ROLE}, though {what}")
         plan.notes.append(
             f"These features are {what}: {listed(names, 20)}. To leave them out, give {option}=."
         )
@@ -242,10 +249,12 @@ def _is_follow_up(name: str, labels: list[str]) -> bool:
     """Those who died were followed for less long, and a new patient has no such time yet."""
     key = re.sub(r"[()\[\]]", "", name_key(name))
     stems = {label.removesuffix("status").removesuffix("event") for label in labels}
-    if (named_after := _TIME_OF.fullmatch(key)) and (named_after["to"] or named_after["of"]) in stems:
+    if (named_after := re.fullmatch(known_names.TIME_TO_SOMETHING, key)) and (
+        named_after["to"] or named_after["of"]
+    ) in stems:
         return True
-    if any(map(_EVENTS.fullmatch, labels)):
-        return bool(_FOLLOW_UP.fullmatch(key) or _TIMES.fullmatch(key))
-    return bool(_FOLLOW_UP.fullmatch(key)) and all(
-        re.fullmatch(f"{LABELS}|target|y", label) for label in labels
+    if any(re.fullmatch(known_names.EVENTS, label) for label in labels):
+        return bool(re.fullmatch(known_names.FOLLOW_UPS, key) or re.fullmatch(known_names.TIMES, key))
+    return bool(re.fullmatch(known_names.FOLLOW_UPS, key)) and all(
+        re.fullmatch(f"{known_names.LABELS}|target|y", label) for label in labels
     )

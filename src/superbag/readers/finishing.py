@@ -21,10 +21,10 @@ from superbag.readers.feature_roles import feature_names
 from superbag.readers.imputation import complete
 from superbag.readers.label_files import label_file_recipe
 from superbag.readers.leaks import confounders, telling_features
-from superbag.readers.long_tables import table_recipe
 from superbag.readers.options import ReadOptions, as_names
-from superbag.readers.plan import SPLIT_FILE, Role
+from superbag.readers.plan import DATA, NO_OTHER_ROLE, SPLIT_FILE, Role
 from superbag.readers.splits import with_split_file
+from superbag.readers.table_plans import table_recipe
 
 _MOST_LISTED = 20
 
@@ -70,7 +70,12 @@ def _with_findings(data: BagData, options: ReadOptions) -> BagData:
         spare = {name: values for (_, name), values in options.plan.spare.items() if name}
         sentences, sites = confounders(data, {} if "merged" in data.recipe else spare)
         findings += sentences
-    return replace(data, findings=tuple(findings), sites=sites)
+    notes = [
+        f"Not used: {listed(step['names'])}, as {step['reason']}."
+        for step in data.recipe["plan"]
+        if (step["place"], step["role"]) == (DATA, Role.UNUSED) and step["reason"] != NO_OTHER_ROLE
+    ]
+    return replace(data, notes=(*data.notes, *notes), findings=tuple(findings), sites=sites)
 
 
 def _recipe(data: BagData, options: ReadOptions) -> dict[str, Any]:

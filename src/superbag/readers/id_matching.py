@@ -18,7 +18,8 @@ import pandas as pd
 from superbag.core.bags import Array
 from superbag.core.files import listed
 from superbag.features.pictures import PICTURE_SUFFIXES
-from superbag.readers.columns import LABELS, PATIENTS, SLIDES, Columns
+from superbag.readers import known_names
+from superbag.readers.columns import Columns
 from superbag.readers.grouping import Grouping
 from superbag.readers.tables.headers import is_number
 from superbag.readers.tables.table import Table, is_missing
@@ -194,12 +195,12 @@ def _by_loose_spelling(texts: set[str]) -> dict[str, str]:
 def best_match(columns: Columns, matcher: Matcher, expected: list[int]) -> Match:
     """In the ``expected`` columns, or in any other. A table of slides says nothing of unlisted ones."""
     table = columns.table
-    slides, patients = table.matching(SLIDES), table.matching(PATIENTS)
+    slides, patients = table.matching(known_names.SLIDES), table.matching(known_names.PATIENTS)
     matches = [matcher.match(table.texts(column), column, of_slides=column in slides) for column in expected]
     best = max(matches, key=lambda match: match.n_bags)
     if 2 * best.n_bags > len(matcher.ids) and not best.is_by_start:
         return best
-    for column in sorted(set(columns.free()) - {*expected, *table.matching(LABELS)}):
+    for column in sorted(set(columns.free()) - {*expected, *table.matching(known_names.LABELS)}):
         texts = table.texts(column)
         # Numbers in other columns, such as ages, may equal ids by chance.
         if column in (*slides, *patients) or not all(

@@ -17,19 +17,9 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding, listed
 from superbag.core.spelling import name_key
+from superbag.readers import known_names
 from superbag.readers.bag_columns import NO_GROUPS, bag_fields, with_fields
-from superbag.readers.columns import (
-    BAG_NAMES,
-    LABEL_NAMES,
-    LABELS,
-    NUMBERED_LABELS,
-    PATIENTS,
-    SLIDES,
-    Columns,
-    note_patients,
-    optional_roles,
-    remembered_columns,
-)
+from superbag.readers.columns import Columns, note_patients, optional_roles, remembered_columns
 from superbag.readers.grouping import Grouping
 from superbag.readers.id_matching import Match, Matcher, best_match, report_match
 from superbag.readers.labels import is_flag_column
@@ -40,8 +30,14 @@ from superbag.readers.tables.headers import HEAD_ROWS, named_header
 from superbag.readers.tables.sources import frame_table, load_table
 from superbag.readers.tables.table import LIST_JOINER, Row, Table
 
-_ID_NAMES = (*BAG_NAMES, "id", "file", "filename", "image", "image_id", "slide", "slide_id", "document")
-_HEADER_NAMES = (*_ID_NAMES, *LABEL_NAMES, "patient_id", "case_id", "sample_id", "train_label")
+_HEADER_NAMES = (
+    *known_names.ID_NAMES,
+    *known_names.LABEL_NAMES,
+    "patient_id",
+    "case_id",
+    "sample_id",
+    "train_label",
+)
 _PLURALS = ("labels", "classes", "tags", "categories")
 _REMEMBERED = (Role.LABEL, Role.SPLIT, Role.LEFT_OUT, Role.GROUP)
 _LETTERS_AND_DIGITS = re.compile(r"[^\W\d_]|[1-9]\d*")
@@ -55,7 +51,10 @@ def with_label_file(data: BagData, options: ReadOptions) -> BagData:
 
 
 def label_file_fields(
-    bag_ids: list[str], options: ReadOptions, files: Sequence[Path] | None = None, key: str | None = None
+    bag_ids: list[str],
+    options: ReadOptions,
+    files: Sequence[Path] | None = None,
+    key: str | int | None = None,
 ) -> dict[str, Any]:
     """What the label file says of the bags, for ``with_fields``. ``key`` names the data's bag column."""
     path, matcher, recipe = (
@@ -79,7 +78,7 @@ def label_file_fields(
         columns.follow_options(options, [Role.GROUP])
         columns.follow_recipe(recipe if table.has_header else {}, _REMEMBERED)
         follow_split_name(columns, options)
-        columns.follow_name(Role.LABEL, LABELS)
+        columns.follow_name(Role.LABEL, known_names.LABELS)
         if len(columns.free()) > 1 or columns[Role.LABEL]:  # alone, "animal" is the label
             note_patients(columns, grouping, options)
         _find_labels(columns, options)
@@ -112,11 +111,15 @@ def count_named(bag_ids: list[str], options: ReadOptions) -> int:
     return max(len(set(map(matcher.find, table.texts(column))) - {-1}) for column in range(len(table.names)))
 
 
-def _find_ids(columns: Columns, matcher: Matcher, options: ReadOptions, key: str | None) -> Match:
+def _find_ids(columns: Columns, matcher: Matcher, options: ReadOptions, key: str | int | None) -> Match:
     table = columns.table
     named = table.require(as_names(options.bag_column), "bag_column")
     shared = table.find_all(as_names(key)) if table.has_header else []
-    usual = table.find_all(BAG_NAMES) or table.find_all(_ID_NAMES) or [*columns.free(SLIDES), 0]
+    usual = (
+        table.find_all(known_names.BAG_NAMES)
+        or table.find_all(known_names.ID_NAMES)
+        or [*columns.free(known_names.SLIDES), 0]
+    )
     match = best_match(columns, matcher, named or shared or usual)
     if named and match.column != named[0]:  # the user named the patients
         by_patient = matcher.match(table.texts(named[0]), named[0])
@@ -131,7 +134,7 @@ def _groups_by_id(columns: Columns, grouping: Grouping, options: ReadOptions) ->
     """The bags that one id stands for. ``with_groups`` may find that several such ids are of one patient."""
     (column,) = columns[Role.BAG]
     name, groups = columns.table.names[column], grouping.groups(columns.table, column)
-    if column in columns.table.matching(PATIENTS):
+    if column in columns.table.matching(known_names.PATIENTS):
         options.plan.patients[LABEL_FILE, name] = pd.Series(groups, grouping.bag_ids, object)
     if len(set(groups)) < len(groups) and options.group_column is None and options.is_training_data:
         options.plan.notes.append(
@@ -173,7 +176,7 @@ def _find_labels(columns: Columns, options: ReadOptions) -> None:
                 f"The labels are {listed(columns.names(labels))}. To choose, give label_columns=."
             )
     if not labels:
-        columns.give(columns.free(NUMBERED_LABELS), Role.LABEL, USUAL_NAME)
+        columns.give(columns.free(known_names.NUMBERED_LABELS), Role.LABEL, USUAL_NAME)
     if not labels and options.labelled:  # for bags to predict, the file may give their patients alone
         raise columns.ask_for("the labels", Role.LABEL)
     if labels and table.names[labels[-1] + 1 : labels[-1] + 2] == [""]:
@@ -183,7 +186,7 @@ def _find_labels(columns: Columns, options: ReadOptions) -> None:
         )
 
 
-def _load(matcher: Matcher, options: ReadOptions, key: str | None = None) -> Table:
+def _load(matcher: Matcher, options: ReadOptions, key: str | int | None = None) -> Table:
     path, named = (
         Path(str(options.label_file)),
         [*as_names(options.bag_column or key), *as_names(options.label_columns)],

@@ -15,9 +15,10 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.residue import rank_correlations
+from superbag.core.spelling import name_key
 from superbag.core.targets import encode_labels
 from superbag.metrics.classes import auc
-from superbag.readers.columns import SITES
+from superbag.readers import known_names
 from superbag.tasks import CLASSIFICATION, targets_of
 
 _FALSE_ALARMS = 0.01  # the chance that some column of pure noise parts the classes
@@ -26,7 +27,6 @@ _SCREENED_BAGS = 12  # of each side; only columns that nearly part these are rea
 _SCREENED_ROWS, _MOST_CODES, _MOST_CODE_COLUMNS = 2048, 32, 16
 _LEAST_AUC, _LEAST_SPEARMAN = 0.7, 0.4  # of a column that is worth a word
 _MOST_TARGETS, _MOST_NAMED, _FOLDS, _MOST_LEVELS, _MOST_BAGS = 10, 8, 5, 10, 5000
-_SITES = re.compile(SITES, re.IGNORECASE)
 _SIZE = ""  # no column has this name
 _FEWEST_DISTINCT_TARGETS, _LEAST_CORRELATION, _RANKED_BAGS = 15, 0.9995, 500
 _DISTINCT_SHARE = 0.6  # of a measurement's values, at the least
@@ -83,9 +83,7 @@ def confounders(data: BagData, columns: Mapping[str, pd.Series]) -> tuple[list[s
     ``columns`` have a value for each bag, by its id. The sites are the levels of the most telling one.
     """
     values = {name: cells.reindex(data.bag_ids) for name, cells in columns.items()}
-    values = {
-        name: cells for name, cells in values.items() if _SITES.search(name) or not _is_label(cells, data)
-    }
+    values = {name: cells for name, cells in values.items() if _is_site(name) or not _is_label(cells, data)}
     strengths = _strengths(data, {_SIZE: pd.Series(data.bags.sizes), **values})
     measure, sentences = "an AUC of" if data.task == CLASSIFICATION else "a rank correlation of", []
     if np.asarray(data.y).ndim > 1 or (
@@ -97,7 +95,7 @@ def confounders(data: BagData, columns: Mapping[str, pd.Series]) -> tuple[list[s
             f"Bag size alone predicts the label, with {measure} {size:.2f}. If the sizes come from how "
             "the samples were collected, a model that does no better may have learned only that."
         )
-    found = sorted(strengths, key=lambda name: (not _SITES.search(name), -strengths[name]))[:_MOST_NAMED]
+    found = sorted(strengths, key=lambda name: (not _is_site(name), -strengths[name]))[:_MOST_NAMED]
     if found:
         figures = ", ".join(f"{name!r} with {measure} {strengths[name]:.2f}" for name in found)
         sentences.append(
@@ -108,6 +106,10 @@ def confounders(data: BagData, columns: Mapping[str, pd.Series]) -> tuple[list[s
     return sentences, None if site is None else np.array([f"{site} {level}" for level in values[site]])
 
 
+def _is_site(name: str) -> bool:
+    return bool(re.fullmatch(known_names.SITES, name_key(name)))
+
+
 def _is_label(cells: pd.Series, data: BagData) -> bool:
     """Under another name, or in other units. That it predicts itself is no news."""
     assert data.y is not None
@@ -115,7 +117,11 @@ def _is_label(cells: pd.Series, data: BagData) -> bool:
         numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
         is_known = np.isfinite(numbers)
         return bool(rank_like_targets(data.y[is_known], numbers[is_known, None])[0])
-    pairs = pd.DataFrame(data.y).assign(cells=cells.to_numpy()).dropna().drop_duplicates()
+    return is_one_to_one(cells, data.y)
+
+
+def is_one_to_one(cells: pd.Series, y: Array) -> bool:
+    pairs = pd.DataFrame(y).assign(cells=cells.to_numpy()).dropna().drop_duplicates()
     return len(pairs) == pairs["cells"].nunique() == len(pairs.drop(columns="cells").drop_duplicates())
 
 

@@ -20,7 +20,7 @@ PLACES = FOLDER, ARRAYS, DATA, LABEL_FILE, SPLIT_FILE = (
     "the label file",
     "the split file",
 )
-USUAL_NAME, REMEMBERED = "it has a usual name", "as in the training data"
+USUAL_NAME, REMEMBERED, NO_OTHER_ROLE = "it has a usual name", "as in training", "it has no other role"
 
 
 class Role(StrEnum):

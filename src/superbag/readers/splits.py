@@ -14,11 +14,12 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
 from superbag.core.spelling import flag
-from superbag.readers.columns import FOLDS, SLIDES, SPLITS, Columns, note_patients
+from superbag.readers import known_names
+from superbag.readers.columns import Columns, note_patients
 from superbag.readers.grouping import Grouping
 from superbag.readers.id_matching import Match, Matcher, best_match, report_match
 from superbag.readers.options import ReadOptions, as_names
-from superbag.readers.plan import SPLIT_FILE, USUAL_NAME, Plan, Role
+from superbag.readers.plan import NO_OTHER_ROLE, SPLIT_FILE, USUAL_NAME, Plan, Role
 from superbag.readers.tables.sources import frame_table, load_table
 from superbag.readers.tables.table import Table, is_missing
 
@@ -40,13 +41,13 @@ def side_of(word: str) -> str:
 
 def follow_split_name(columns: Columns, options: ReadOptions) -> None:
     """A column of a usual name gives the split if it holds such words. One of several folds must be named."""
-    for column in columns.free(f"{SPLITS}|{FOLDS}"):
+    for column in columns.free(f"{known_names.SPLITS}|{known_names.FOLDS}"):
         name = columns.table.names[column]
         if not {TRAIN, TEST} & set(map(side_of, set(columns.table.texts(column)))):
             continue
         is_chosen = columns[Role.SPLIT] or options.split_column is not None or options.split_file is not None
-        if is_chosen or column in columns.table.matching(FOLDS):
-            columns.give([column], Role.UNUSED, "it holds a split, which split_column= would choose")
+        if is_chosen or column in columns.table.matching(known_names.FOLDS):
+            columns.give([column], Role.UNUSED, "it holds a split that split_column= does not name")
         else:
             columns.give([column], Role.SPLIT, USUAL_NAME)
             if options.is_training_data:
@@ -118,8 +119,8 @@ def _split_file_rows(path: Path, matcher: Matcher, options: ReadOptions) -> tupl
         table = with_sides_in_rows(table, matcher)
     columns = Columns(table, options.plan, SPLIT_FILE)
     columns.follow_options(options, [Role.SPLIT])
-    columns.follow_name(Role.SPLIT, SPLITS)
-    columns.follow_name(Role.SPLIT, FOLDS)
+    columns.follow_name(Role.SPLIT, known_names.SPLITS)
+    columns.follow_name(Role.SPLIT, known_names.FOLDS)
     if not columns[Role.SPLIT]:
         columns.give(
             [c for c in columns.free() if side_of(table.names[c])][:1], Role.SPLIT, "it flags a side"
@@ -129,12 +130,12 @@ def _split_file_rows(path: Path, matcher: Matcher, options: ReadOptions) -> tupl
             f"Expected the columns train and test, or ids and a column that split_column= names; "
             f"it has {table.listing}."
         )
-    named = columns.free(SLIDES) or [column for column in columns.free() if table.names[column]]
+    named = columns.free(known_names.SLIDES) or [column for column in columns.free() if table.names[column]]
     match = best_match(columns, matcher, named[:1] or columns.free())
     columns.give([match.column], Role.BAG, "its ids match the bags")
     if match.n_bags:
         note_patients(columns, matcher.keep_rows(columns, match), options)
-    columns.give(columns.free(), Role.UNUSED, "it has no other role")
+    columns.give(columns.free(), Role.UNUSED, NO_OTHER_ROLE)
     return table, match, _row_sides(table, columns[Role.SPLIT][0])
 
 

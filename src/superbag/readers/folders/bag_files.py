@@ -16,7 +16,8 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding, listed
-from superbag.readers.columns import BAGS, Columns, note_patients
+from superbag.readers import known_names
+from superbag.readers.columns import Columns, note_patients
 from superbag.readers.formats.arrays import COORDINATE_NAMES, npy_layout, npz_arrays, real_rows
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions
@@ -191,7 +192,7 @@ def read_bag_table(path: Path, bag_id: str, options: ReadOptions, expected: Sequ
     """``expected`` names the features of the other bags."""
     with blaming(path.name):
         table = load_table(path, [], _starts_with_numbers, ReadOptions(decimal=options.decimal))
-        for column in table.matching(BAGS):
+        for column in table.matching(known_names.BAGS):
             if len(ids := sorted(set(table.texts(column)))) > 1:
                 raise InputError(
                     f"It holds the bags {listed(ids, 3)}, not one. Read it by itself, with bag_column=."

@@ -31,7 +31,7 @@ from superbag.readers.folders.bag_files import (
     read_bag_table,
     require_torch,
 )
-from superbag.readers.folders.cohorts import Cohort, encoder_by_path, is_unfinished
+from superbag.readers.folders.cohorts import LABEL_FILES, SPLITS_FILE, Cohort, encoder_by_path, is_unfinished
 from superbag.readers.folders.folder_labels import Tree
 from superbag.readers.formats.arrays import COORDINATE_NAMES, float_type
 from superbag.readers.options import ReadOptions
@@ -39,11 +39,10 @@ from superbag.readers.plan import FOLDER, USUAL_NAME, Plan, Role
 from superbag.readers.splits import NO_SPLIT, names_some, with_split_file
 
 _MOST_STRAYS = 1 / 4  # files of another width, for each of the usual one; more are another encoder's
-_LABEL_FILES = ("labels.csv", "labels.tsv", "labels.xlsx", "labels.parquet")
 
 
 def read_bag_file(path: Path, options: ReadOptions) -> BagData:
-    return read_cohort(Cohort(path.parent, [path], roots=[path.parent]), options)
+    return read_cohort(Cohort(path.parent, [path]), options)
 
 
 def read_cohort(cohort: Cohort, options: ReadOptions) -> BagData:
@@ -66,19 +65,32 @@ def read_cohort(cohort: Cohort, options: ReadOptions) -> BagData:
 
 def _with_files_at_hand(options: ReadOptions, cohort: Cohort, tree: Tree, bag_ids: list[str]) -> ReadOptions:
     """A label file or a split file of a usual name needs no option, even above the folder of one encoder."""
-    roots = cohort.roots[:1] if any(tree.branches) else cohort.roots  # folders of classes come first
-    tables = [path for root in roots for name in _LABEL_FILES if (path := root / name).is_file()]
-    inside = {file.parent for file in cohort.folder.glob("**/labels/[!.]*.npy")} - {
+    folder, above = (
+        cohort.folder,
+        [] if any(tree.branches) else cohort.surroundings,
+    )  # folders of classes come first
+    inside = {file.parent for file in folder.glob("**/labels/[!.]*.npy")} - {
         file.parent for file in cohort.files
     }
-    above = [root / "labels" for root in roots[1:] if any(root.glob("labels/[!.]*.npy"))]
-    if options.label_file is None and (found := [*tables, *(inside if len(inside) == 1 else ()), *above]):
+    found = [
+        *filter(Path.is_file, (folder / name for name in LABEL_FILES)),
+        *(inside if len(inside) == 1 else ()),
+    ]
+    found += [
+        path
+        for path in above
+        if path.name in LABEL_FILES or (path.name == "labels" and any(path.glob("*.npy")))
+    ]
+    if options.label_file is None and found:
         options = replace(options, label_file=found[0])
         options.plan.give(FOLDER, [found[0].name], Role.LABEL, USUAL_NAME)
         options.plan.notes.append(f"The labels are those of {found[0]}. For others, give label_file=.")
     if options.split_file is None and options.split_column is None:
-        for path in filter(Path.is_file, (root / "splits.csv" for root in cohort.roots)):
-            if path.parent == cohort.folder or (tree.sides is None and names_some(path, bag_ids, options)):
+        for path in (folder / SPLITS_FILE, *cohort.surroundings):
+            is_split = path.name == SPLITS_FILE and path.is_file()
+            if is_split and (
+                path.parent == folder or (tree.sides is None and names_some(path, bag_ids, options))
+            ):
                 options.plan.give(FOLDER, [path.name], Role.SPLIT, USUAL_NAME)
                 options.plan.notes.append(f"{path} fixes the split. {NO_SPLIT}")
                 return replace(options, split_file=path)

@@ -40,18 +40,19 @@ _ENCODERS = re.compile(
 )
 _OTHER_OUTPUTS = re.compile(r"adj|slide_features.*")
 _OUTPUTS, _PLACES = "other outputs for the same slides", ("coords", "coordinates", "patches")
+LABEL_FILES, SPLITS_FILE = ("labels.csv", "labels.tsv", "labels.xlsx", "labels.parquet"), "splits.csv"
 _NO_BAG = re.compile(r"labels|splits?(_\d+(_bool|_descriptor)?)?|process_list.*", re.IGNORECASE)
 _FEWEST_SHARED = 0.1  # of the pictures' names, that feature files must have for those to be thumbnails
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """The bags' files, and for some of them a file of coordinates. ``roots`` may hold labels and a split."""
+    """The bags' files, and for some of them a file of coordinates."""
 
     folder: Path
     files: list[Path]
     coordinates: dict[Path, Path] = field(default_factory=dict)
-    roots: list[Path] = field(default_factory=list)
+    surroundings: list[Path] = field(default_factory=list)
 
 
 def plan_folder(folder: Path, options: ReadOptions) -> Cohort | Contents:
@@ -103,7 +104,7 @@ def plan_folder(folder: Path, options: ReadOptions) -> Cohort | Contents:
     options.plan.give(FOLDER, _patterns(files, folder), Role.BAG, "each holds the features of one bag")
     _record(options, folder, kinds)
     places = [file for file in found.arrays if kinds.get(file) == COORDINATES]
-    return _with_surroundings(folder, files, places, options)
+    return _with_coordinates(folder, files, places, options)
 
 
 def _companions_of_features(found: Contents, tables: list[Path]) -> dict[Path, str]:
@@ -123,12 +124,20 @@ def _is_mostly_media(found: Contents, arrays: list[Path]) -> bool:
     return n_media > len(arrays) and 2 * n_media >= len(found.tables)
 
 
-def _with_surroundings(folder: Path, files: list[Path], places: list[Path], options: ReadOptions) -> Cohort:
-    """The folder of one encoder has its coordinates, labels and split in the folders above it."""
-    roots, current = [folder], folder.resolve()
+def surroundings(folder: Path) -> list[Path]:
+    """What lies above the folder of one encoder, and belongs to it too: coordinates, labels and a split."""
+    found, current = list[Path](), folder.resolve()
     while current.name and (_is_output(current.name) or _FEATURES.fullmatch(current.parent.name)):
-        roots.append(current := current.parent)
-    above = [file for root in roots[1:] for name in _PLACES for file in sorted(root.glob(f"{name}/[!.]*"))]
+        current = current.parent
+        found += filter(
+            Path.exists, (current / name for name in (*_PLACES, *LABEL_FILES, "labels", SPLITS_FILE))
+        )
+    return [path for path in found if not folder.resolve().is_relative_to(path)]
+
+
+def _with_coordinates(folder: Path, files: list[Path], places: list[Path], options: ReadOptions) -> Cohort:
+    around = surroundings(folder)
+    above = [file for path in around if path.name in _PLACES for file in sorted(path.glob("[!.]*"))]
     above = [file for file in above if file.suffix in (".npy", ".npz", ".h5")]
     patterns = sorted({f"../{file.parent.name}/*{file.suffix}" for file in above})
     options.plan.give(FOLDER, patterns, Role.COMPANION, f"they are {COORDINATES}")
@@ -138,7 +147,7 @@ def _with_surroundings(folder: Path, files: list[Path], places: list[Path], opti
     for file in files:
         if own := by_slide[slide_of(file)]:  # of several, the nearest
             coordinates[file] = max(own, key=lambda place: len(set(place.parts) & set(file.absolute().parts)))
-    return Cohort(folder, files, coordinates, roots)
+    return Cohort(folder, files, coordinates, around)
 
 
 def plan_media(found: Contents, options: ReadOptions) -> Contents:

@@ -24,7 +24,8 @@ from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding, listed
 from superbag.core.spelling import name_key
 from superbag.core.targets import warn_of_labels_per_instance
-from superbag.readers.columns import PATIENTS, Columns, note_patients
+from superbag.readers import known_names
+from superbag.readers.columns import Columns, note_patients
 from superbag.readers.feature_roles import with_settled_features
 from superbag.readers.grouping import Grouping
 from superbag.readers.label_files import with_label_file
@@ -151,7 +152,7 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
 
 def _note_patients(arrays: Mapping[str, Any], groupings: list[Grouping], options: ReadOptions) -> None:
     """From an array with an id for each row, or for each bag."""
-    for name in (name for name in arrays if re.fullmatch(f"({PATIENTS})s?", name_key(name))):
+    for name in (name for name in arrays if re.fullmatch(f"({known_names.PATIENTS})s?", name_key(name))):
         if grouping := next((each for each in groupings if np.size(arrays[name]) == len(each.owners)), None):
             table = frame_table(pd.DataFrame({name.removesuffix("s"): as_texts(arrays[name], name)}))
             note_patients(Columns(table, options.plan, ARRAYS), grouping, options)

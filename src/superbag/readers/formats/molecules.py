@@ -13,10 +13,11 @@ from pathlib import Path
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.files import listed, text_lines
-from superbag.readers.assumed_layout import SMILES_NAME_LABEL
-from superbag.readers.columns import SMILES_NAMES, Convention
+from superbag.readers import known_names
+from superbag.readers.columns import Convention
 from superbag.readers.long_tables import bags_from_table
 from superbag.readers.options import ReadOptions, as_names
+from superbag.readers.table_plans import SMILES_NAME_LABEL
 from superbag.readers.tables.delimited import content_lines, delimited_table
 from superbag.readers.tables.headers import HEAD_ROWS
 from superbag.readers.tables.table import Row, Table, stack_rows
@@ -32,7 +33,9 @@ def read_smi(path: Path, options: ReadOptions) -> BagData:
     """Without a header the columns are the SMILES, a name and, if there are just three, the label."""
     from superbag.features.chemistry.structures import is_smiles
 
-    known = [name for name in (*as_names(options.smiles_column), *SMILES_NAMES) if not name.isdigit()]
+    known = [
+        name for name in (*as_names(options.smiles_column), *known_names.SMILES_NAMES) if not name.isdigit()
+    ]
     has_own_labels = options.labelled and options.label_file is None
     # No SMILES holds a delimiter, so the first on each line is the file's, whatever the names hold.
     firsts = (

@@ -47,12 +47,11 @@ def delimited_table(
     rows = _without_comments(_rows(text_lines(path), delimiter), known, delimiter)
     head = list(islice(rows, HEAD_ROWS))
     is_quoted = next(content_lines(path), "").startswith('"')
-    if mend is not None:  # R quotes its names, and a list's header is short too
-        whole = _with_row_names(head, known, delimiter, is_quoted) if is_quoted else head
-        head, rows = list(mend(chain(whole, rows))), iter(())
-    head = _with_row_names(head, known, delimiter, is_quoted)
+    if is_quoted or mend is None:  # R quotes its names. Without them, a short header may be a list's.
+        head = _with_row_names(head, known, delimiter, is_quoted)
     if mend is not None:
-        return table_from_rows(head, known, is_data, delimiter)
+        mended = _with_row_names(list(mend(chain(head, rows))), known, delimiter, is_quoted)
+        return table_from_rows(mended, known, is_data, delimiter)
     layout = find_layout(head, known, is_data, delimiter)
     if not layout.body:
         raise InputError("It has no rows of data.")
@@ -88,6 +87,7 @@ def _count_cells(line: str, delimiter: str) -> int | None:
     if '"' not in line:
         return line.count(delimiter) + 1
     *parts, rest = line.split('"')
+    # Up to the last quote, with one mark for each quoted cell: it needs a delimiter on either side.
     bare, n_quoted = delimiter + '"'.join([*parts[::2], rest[:1].strip("\n") or delimiter]), len(parts) / 2
     if bare.count(f'{delimiter}"') == bare.count(f'"{delimiter}') == n_quoted:
         return bare.count(delimiter) - 1 + rest.count(delimiter)
@@ -110,15 +110,12 @@ def _parsed(records: list[str], width: int, delimiter: str) -> Any:
     """As text, since an id keeps its leading zeros, and the decimal mark is not yet known."""
     names, content = list(map(str, range(width))), "".join(records).encode()
     with decoding("a table"):
-        table = pyarrow.csv.read_csv(
+        return pyarrow.csv.read_csv(
             pa.py_buffer(content),
             pyarrow.csv.ReadOptions(column_names=names, block_size=len(content), use_threads=False),
             pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
         )
-    if table.num_rows != len(records):
-        raise InputError("It has a quote that is not closed where its cell ends.")
-    return table
 
 
 def content_lines(path: Path) -> Iterator[str]:
