@@ -3,7 +3,6 @@
 import tempfile
 import time
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -11,27 +10,29 @@ import numpy as np
 import pandas as pd
 
 from superbag import read_bags
-from superbag.readers.tables import sources
+from superbag.readers.tables.delimited import delimited_table
 
-N_BAGS, BAG_SIZE, N_FEATURES, REPEATS = 400, 100, 100, 5
-
-
-def best_time(read: Callable[[], object]) -> float:
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        read()
-        times.append(time.perf_counter() - start)
-    return min(times)
+N_BAGS, BAG_SIZE, N_FEATURES, REPEATS = 400, 100, 100, 7
 
 
 def row_by_row(path: Path) -> object:
     """As a label file is read, whose rows may need mending."""
-    with mock.patch.object(sources, "delimited_table", lambda *given: DELIMITED_TABLE(*given[:-1], list)):
+
+    def in_python(*arguments):
+        return delimited_table(*arguments[:-1], mend=list)
+
+    with mock.patch("superbag.readers.tables.sources.delimited_table", in_python):
         return read_bags(path)
 
 
-DELIMITED_TABLE = sources.delimited_table
+def best_time(read: Callable[[Path], object], path: Path) -> float:
+    times = []
+    for _ in range(REPEATS):
+        start = time.perf_counter()
+        read(path)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
 
 if __name__ == "__main__":
     bag = np.repeat(np.arange(N_BAGS), BAG_SIZE)
@@ -41,8 +42,8 @@ if __name__ == "__main__":
         for digits in (4, 17):
             path = Path(folder, "bags.csv")
             table.round(digits).to_csv(path, index=False)
-            ours, *others = (best_time(partial(read, path)) for read in (read_bags, row_by_row, pd.read_csv))
+            ours, slow, pandas = (best_time(read, path) for read in (read_bags, row_by_row, pd.read_csv))
             print(
-                f"{digits} decimals: {ours:.2f} s. Row by row takes {others[0] / ours:.1f} times as long, "
-                f"and pandas.read_csv {others[1] / ours:.1f} times."
+                f"{digits} decimals: {ours:.2f} s. Row by row takes {slow / ours:.1f} times as long, "
+                f"and pandas.read_csv {pandas / ours:.1f} times."
             )
