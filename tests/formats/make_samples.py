@@ -57,6 +57,7 @@ TABLE_OPTIONS = {
 # Models that remember how to read new files: the method, what it learns from and how, and what it predicts.
 RECIPE_SAMPLES = {
     "recipe.table": ("kernel-c2b", "table.csv", TABLE_OPTIONS, "new-table.csv"),
+    "recipe.planned": ("c2b", "table.csv", TABLE_OPTIONS, "new-table.csv"),
     "recipe.textured": ("c2b", "textured", {"regions": "tiles"}, "new-textured"),
     "recipe.documents": ("kernel-c2b", "documents", {}, "new-documents"),
 }

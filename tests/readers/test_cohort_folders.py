@@ -351,12 +351,15 @@ def test_a_torch_file_may_hold_numpys_numbers_but_not_its_objects(tmp_path):
         read_bags(tmp_path, labelled=False)
 
 
-@pytest.mark.parametrize("options", [{"sep": "\t"}, {"sep": " ", "header": False}])
+@pytest.mark.parametrize(
+    "options", [{"sep": "\t"}, {"sep": "\t", "quoting": 1}, {"sep": " ", "header": False}]
+)
 def test_text_files_of_numbers_are_tables(tmp_path, write, options):
     for name, bag in BAGS.items():
         write(
             f"cells/{name}.txt",
-            pd.DataFrame(bag, columns=["Area", "Cell: mean", "b"]).to_csv(index=False, **options),
+            "Cells\n\n"
+            + pd.DataFrame(bag, columns=["Area", "Cell: mean", "b"]).to_csv(index=False, **options),
         )
         write(f"notes/{name}.txt", "1\tOil prices rose by 5 percent.\n2\tWheat fell again in the north.\n")
     labels = write("l.csv", LABELS)

@@ -88,6 +88,11 @@ def test_row_names_without_a_cell_in_the_header(write, delimiter, quote):
     assert (data.digest, data.bags.feature_names) == (read_bags(write("t.csv", TEXT)).digest, ("p", "q"))
 
 
+def test_an_empty_last_column_does_not_make_bags_of_the_row_names(write):
+    path = write("r.tsv", '"bag"\t"label"\t"p"\t"q"\n"1"\t"a"\t0\t1.5\t\n"2"\t"a"\t0\t2\t\n')
+    assert read_bags(path, ignore_columns="q").bags[0].tolist() == [[1.5], [2]]
+
+
 def test_decimal_commas_without_quotes_are_no_row_names(write):
     with pytest.raises(InputError, match="needs quotes"):
         read_bags(write("t.csv", "bag,label,x\na,1,1,5\nb,0,2,5\nc,0,3,5\n"))

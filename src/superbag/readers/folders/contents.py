@@ -38,7 +38,7 @@ _PARTS_OF_ONE_SET = (
     {"data", "features", "instances", "x"},
     {"bag", "bags", "bagid", "bagids", "ids", "bagindex", "offsets"},
 )
-_EXAMINED_TEXTS, _EXAMINED_LINES, _WORDS_OF_A_SENTENCE = 9, 10, 5
+_EXAMINED_TEXTS, _EXAMINED_LINES, _WORDS_OF_A_SENTENCE = 9, 30, 5
 
 # What accompanies a slide or a picture, by the name of its folder or by the end of its own.
 COORDINATES = "coordinates"
@@ -120,17 +120,14 @@ def with_text_tables(found: Contents) -> Contents:
 
 
 def _holds_numbers(file: Path, *, may_use_spaces: bool) -> bool:
+    """In most of its first lines. Between tabs, numbers may stand among words, but not among sentences."""
     with suppress(InputError, OSError):  # reading it will say why
-        delimiter = find_delimiter(file)
-        rows = [
-            line.split(delimiter if delimiter != " " else None)
-            for line in islice(content_lines(file), _EXAMINED_LINES)
-        ]
-        body = rows[1:] or rows
-        shares = [sum(map(is_number, cells)) / len(cells) for cells in body]
-        is_prose = any(len(cell.split()) >= _WORDS_OF_A_SENTENCE for cells in body for cell in cells)
-        if len({len(cells) for cells in body}) == 1 and (may_use_spaces or delimiter != " ") and not is_prose:
-            return min(shares) > (0 if delimiter == "\t" else 1 / 2)
+        delimiter, are_rows = find_delimiter(file), []
+        for line in islice(content_lines(file), _EXAMINED_LINES):
+            cells = line.replace('"', "").split(None if delimiter == " " else delimiter)
+            has_numbers = sum(map(is_number, cells)) > (0 if delimiter == "\t" else len(cells) / 2)
+            are_rows.append(has_numbers and all(len(cell.split()) < _WORDS_OF_A_SENTENCE for cell in cells))
+        return (may_use_spaces or delimiter != " ") and 0 < len(are_rows) <= 2 * sum(are_rows)
     return False
 
 

@@ -227,6 +227,7 @@ def _with_row_names(head: list[Row], known: Collection[str], delimiter: str, is_
     )
     # Between commas, a decimal comma without its quotes makes one cell too many as well.
     is_faulty = delimiter == "," and not (is_quoted or count_up)
-    if is_title or is_faulty or any(map(is_number, header[:1])) or not any(cells[-1] for cells in body):
+    ends_in_delimiter = not any(cells[-1] for cells in body) and not (is_quoted and count_up)
+    if is_title or is_faulty or ends_in_delimiter or is_number(header[0]):
         return head
     return [(line, ["", *header]), *head[1:]]
