@@ -117,7 +117,9 @@ def test_a_tools_split_table_is_a_label_file_or_a_split_file(read, write, text, 
 
 
 def test_one_of_several_folds_must_be_chosen(read, write):
-    assert read(PATHO_BENCH, BAGS).is_test is None
+    data = read(PATHO_BENCH, BAGS)
+    assert data.is_test is None
+    assert "To use one of the splits 'fold_0', 'fold_1'" in data.notes[0]
     with pytest.raises(InputError, match="which of 'fold_0', 'fold_1' is meant, with split_column="):
         read(PATHO_BENCH, BAGS, split_file=write("s.tsv", PATHO_BENCH))
 

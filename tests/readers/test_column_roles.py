@@ -206,6 +206,11 @@ def test_a_sentinel_is_named_and_makes_no_copies(code):
     assert find_problems(data) == list(data.findings)
 
 
+def test_so_is_a_sentinel_among_the_targets():
+    with pytest.warns(LeakWarning, match="The target -9999 repeats"):
+        read_bags(TABLE.assign(label=np.where(BAG < 3, -9999, DAYS / 100)), task="regression")
+
+
 def test_flags_and_values_that_saturate_are_no_sentinels():
     rng = np.random.default_rng(0)
     table = TABLE.assign(p=999 * (rng.random(200) < 0.1), q=np.minimum(rng.exponential(400, 200), 999))

@@ -70,6 +70,12 @@ def _with_findings(data: BagData, options: ReadOptions) -> BagData:
         spare = {name: values for (_, name), values in options.plan.spare.items() if name}
         sentences, sites = confounders(data, {} if "merged" in data.recipe else spare)
         findings += sentences
+        if options.has_numeric_targets:
+            codes = find_sentinels(data.y[np.isfinite(data.y), None])
+            findings += [
+                f"The target {code:g} repeats far from all others. It may mark a missing one."
+                for code in codes
+            ]
     notes = [
         f"Not used: {listed(step['names'])}, as {step['reason']}."
         for step in data.recipe["plan"]

@@ -263,12 +263,10 @@ def with_one_spelling(counts: Mapping[str, int], place: str, options: ReadOption
             f"To keep them apart, give keep_labels={[name for names in twins[:8] for name in names]}.",
             stacklevel=2,
         )
-    if doubtful := [
-        name for name in counts if _DOUBTFUL.fullmatch(name) and name not in kept and not are_kept
-    ]:
+    doubtful = [name for name in counts if is_missing(name) and name.strip("-") and name not in kept]
+    if doubtful and not are_kept:
         warnings.warn(
-            f"{listed(doubtful)} {place} counts as a class. If it marks a missing label, empty those cells.",
-            stacklevel=2,
+            f"{listed(doubtful)} {place} counts as a class. If it is none, remove it.", stacklevel=2
         )
     return {name: chosen[key] for key, names in alike.items() for name in names}
 

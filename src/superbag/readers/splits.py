@@ -41,6 +41,7 @@ def side_of(word: str) -> str:
 
 def follow_split_name(columns: Columns, options: ReadOptions) -> None:
     """A column of a usual name gives the split if it holds such words. One of several folds must be named."""
+    folds: list[str] = []
     for column in columns.free(f"{known_names.SPLITS}|{known_names.FOLDS}"):
         name = columns.table.names[column]
         if not {TRAIN, TEST} & set(map(side_of, set(columns.table.texts(column)))):
@@ -48,10 +49,13 @@ def follow_split_name(columns: Columns, options: ReadOptions) -> None:
         is_chosen = columns[Role.SPLIT] or options.split_column is not None or options.split_file is not None
         if is_chosen or column in columns.table.matching(known_names.FOLDS):
             columns.give([column], Role.UNUSED, "it holds a split that split_column= does not name")
+            folds += [] if is_chosen else [name]
         else:
             columns.give([column], Role.SPLIT, USUAL_NAME)
             if options.is_training_data:
                 options.plan.notes.append(f"Column {name!r} fixes the split. {NO_SPLIT}")
+    if folds and options.is_training_data and not columns[Role.SPLIT]:
+        options.plan.notes.append(f"To use one of the splits {listed(folds, 3)}, name it in split_column=.")
 
 
 def _row_sides(table: Table, column: int) -> Array:
