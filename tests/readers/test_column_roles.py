@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from superbag import LeakWarning, read_bags
+from superbag import LeakWarning, make_method, read_bags
 from superbag.core.errors import InputError
 from superbag.readers.inspection import find_problems
 
@@ -204,6 +204,7 @@ def test_a_sentinel_is_named_and_makes_no_copies(code):
     with pytest.warns(LeakWarning, match=f"The value {code} repeats far from all others in 'f0'"):
         data = read_bags(table)
     assert find_problems(data) == list(data.findings)
+    make_method("pooled-svm", scale="standard").fit(data)  # it looks for copies after scaling, and would warn
 
 
 def test_so_is_a_sentinel_among_the_targets():
