@@ -194,3 +194,8 @@ def test_the_label_file_is_no_document(tmp_path):
 def test_mistakes_with_a_document_folder(tmp_path, texts, message):
     with pytest.raises(InputError, match=message):
         read_media_folder(write_texts(tmp_path, texts))
+
+
+def test_one_set_in_several_text_files_is_no_folder_of_documents(tmp_path):
+    with pytest.raises(InputError, match="parts of one data set"):
+        read_media_folder(write_texts(tmp_path, {"data.txt": "1 2", "bag_ids.txt": "a"}), labelled=False)

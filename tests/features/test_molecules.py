@@ -268,6 +268,10 @@ def test_replicates(read, header, rule, value):
         read("t.csv", text, bag_column=header)
 
 
+def test_rows_that_are_not_joined_each_give_their_conformers(read):
+    assert read("t.csv", "bag,smiles,label\na,O,1\na,O,1\n").bags.sizes.tolist() == [2]
+
+
 def test_pubchems_notes_below_the_header(read):
     text = "PUBCHEM_RESULT_TAG,PUBCHEM_SID,PUBCHEM_EXT_DATASOURCE_SMILES,Potency\n"
     text += "RESULT_TYPE,,,FLOAT\nRESULT_DESCR,,,Half-maximal\nRESULT_UNIT,,,MICROMOLAR\n"

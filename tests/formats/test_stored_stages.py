@@ -93,6 +93,13 @@ def test_everything_comes_back(folder):
     assert_equal(as_plain(read_predictions(folder / "predictions.npz")), as_plain(RESULTS))
 
 
+def test_todays_recipe_comes_back_whole(tmp_path):
+    data = data_sets()["imputed"]
+    write_bags(data, tmp_path / "bags.npz")
+    assert data.recipe["plan"]
+    assert read_stored_bags(tmp_path / "bags.npz").recipe == data.recipe
+
+
 @pytest.mark.parametrize("name", ["imputed", "documents"])
 def test_a_subset_keeps_a_refit_that_a_file_can_hold(name, tmp_path):
     data, chosen = data_sets()[name], np.array([2, 0])

@@ -322,6 +322,13 @@ def test_nor_in_one_folder(tmp_path, name):
         read_bags(tmp_path / "b.h5", labelled=False, recipe=recipe)
 
 
+def test_nor_in_two_class_folders_whose_files_have_the_same_names(tmp_path):
+    save_encoded(tmp_path / "on/1.h5", encoder="uni")
+    save_encoded(tmp_path / "off/1.h5", encoder="conch")
+    with pytest.raises(InputError, match="never pooled"):
+        read_bags(tmp_path)
+
+
 def test_half_of_a_folder_is_not_skipped_for_its_width(tmp_path):
     for number in range(6):
         save(tmp_path / f"{number}.npy", np.ones((2, 3 + number % 2)))

@@ -92,6 +92,12 @@ def test_columns_that_only_look_like_ids_stay_features():
     assert data.notes[0].startswith("These features are constant within each bag: 'patient_age', 'time'.")
 
 
+def test_positions_stay_features_with_a_word():
+    data = read_bags(TABLE.assign(x=TABLE["p"] ** 2, y=TABLE["q"] ** 2))
+    assert data.bags.feature_names == ("p", "q", "x", "y")
+    assert data.notes[0].startswith("These features are named like positions: 'x', 'y'.")
+
+
 NO_FEATURES = {
     "n": (np.arange(200), "count the rows"),
     "nth": (np.arange(200) % 5 + 1, "count the rows"),

@@ -64,12 +64,11 @@ class MoleculeRows:
         self.is_bad[self.grouping.owners[row]] = True
 
     def bags(self) -> BagData:
-        """Of the usable rows, without labels. Replicates of a molecule give its conformers once."""
-        keys = pd.DataFrame(
-            {"bag": self.grouping.owners, "structure": pd.Series(self.parents, dtype=object)},
-            range(len(self.table.lines)),
-        )
-        is_used = ~self.is_bad[self.grouping.owners] & ~keys.duplicated().to_numpy()
+        """Of the usable rows, without labels. Replicates that are joined give their conformers once."""
+        is_used = ~self.is_bad[self.grouping.owners]
+        if self.options.joins_replicates:
+            keys = pd.DataFrame({"bag": self.grouping.owners})
+            is_used &= ~keys.assign(parent=pd.Series(self.parents, dtype=object)).duplicated().to_numpy()
         rows, grouping = np.flatnonzero(is_used), self.grouping.keeping(is_used)
         sizes = [len(self.shapes[row].conformers) for row in rows]
         instances = Grouping(np.repeat(grouping.owners, sizes), grouping.bag_ids)

@@ -128,7 +128,7 @@ def _load_bags(
             else:
                 table = tables[bag_id] = read_bag_table(path, bag_id, options, names)
                 names, shape, dtype = names or table.feature_names, table.matrix.shape, table.matrix.dtype
-            encoders[path.name], shapes[bag_id] = encoder_by_path(path) | encoder_of(path), shape
+            encoders[path], shapes[bag_id] = encoder_by_path(path) | encoder_of(path), shape
             types.add(float_type(dtype))
     options.check_some_are_left(len(shapes))
     _check_one_encoder(encoders, options)
@@ -154,11 +154,11 @@ def _load_bags(
     return data.subset(np.isin(data.bag_ids, list(places)))
 
 
-def _check_one_encoder(encoders: dict[str, dict[str, str]], options: ReadOptions) -> None:
+def _check_one_encoder(encoders: dict[Path, dict[str, str]], options: ReadOptions) -> None:
     """``encoders`` holds what each file says of its encoder and magnification."""
     for what in sorted({what for settings in encoders.values() for what in settings}):
         examples = {
-            name_key(each[what]): (file, each[what]) for file, each in encoders.items() if what in each
+            name_key(each[what]): (file.name, each[what]) for file, each in encoders.items() if what in each
         }
         (file, value), *others = examples.values()
         if others:

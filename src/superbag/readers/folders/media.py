@@ -25,7 +25,7 @@ from superbag.features.text import bags_from_documents
 from superbag.readers.bag_columns import with_fields
 from superbag.readers.finishing import finish
 from superbag.readers.folders.cohorts import plan_media
-from superbag.readers.folders.contents import Contents, beside, warn_left_out
+from superbag.readers.folders.contents import Contents, beside, refuse_parts_of_one_set, warn_left_out
 from superbag.readers.folders.folder_labels import Tree
 from superbag.readers.folders.voc_folder import annotated_pictures, bags_from_annotations, with_objects
 from superbag.readers.grouping import Grouping
@@ -79,6 +79,7 @@ def read_media_folder(
         if not source.exists():
             raise InputError("It is not a folder.")
         found = Contents.of_one(source) if source.is_file() else Contents.of(source, without=[label_file])
+        refuse_parts_of_one_set(found)
         return finish(read_media(plan_media(found, options), options), options)
 
 
