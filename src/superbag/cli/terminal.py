@@ -12,13 +12,12 @@ from contextlib import contextmanager
 
 import click
 
-from superbag.core.spelling import OFF_FLAGS, csv_row
+from superbag.core.spelling import OFF_FLAGS, QUOTED, csv_row
 
 ARGUMENTS = "superbag.arguments"  # where click's context keeps the words that were typed
 # Quoted text is the user's own, and matches first so that it stays as it is.
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _QUOTED_OR_KEYWORD = re.compile(
-    rf"""(?<!\w)(?:{_QUOTED})|(?<![^\s(])(\w+)=(False|\[(?:(?:{_QUOTED})(?:, )?)+\])?(?=(['"\w\[])?)"""
+    rf"""(?<!\w)(?:{QUOTED})|(?<![^\s(])(\w+)=(False|\[(?:(?:{QUOTED})(?:, )?)+\])?(?=(['"\w\[])?)"""
 )
 _TASK = re.compile(r"(?<= )task='(classification|regression)'")  # a command line needs no quotes there
 

@@ -63,17 +63,17 @@ def qualified_cells(columns: Columns, grouping: Grouping, options: ReadOptions) 
 
 def _qualifying(columns: Columns, target: int, pattern: str) -> list[int]:
     """The columns of such a name that are the target's: "Ki units" is Ki's, a lone "units" anyone's."""
-    table, first_rows = columns.table, columns.table.take(np.arange(min(len(columns.table.lines), _GLANCE)))
-    keys, taken = (
-        list(map(name_key, table.names)),
-        {*columns[Role.LABEL], *columns[Role.FEATURE], *columns[Role.LEFT_OUT]},
-    )
+    table, keys = columns.table, list(map(name_key, columns.table.names))
+    taken = {*columns[Role.LABEL], *columns[Role.FEATURE], *columns[Role.LEFT_OUT]}
+    first_rows = np.arange(min(len(table.lines), _GLANCE))
     named = [column for column in table.matching(f".*({pattern})") if column not in taken]
     is_log, found = bool(re.fullmatch(known_names.LOGARITHMS, keys[target])), []
     for column in named:
         stem = re.sub(f"({pattern})$", "", keys[column])
         alike = (c for c, key in enumerate(keys) if stem and key.startswith(stem) and c not in named)
-        owners = [c for c in alike if c == target or any(map(is_number, first_rows.texts(c)))]
+        owners = [
+            c for c in alike if c == target or any(map(is_number, table.only(c).take(first_rows).texts(0)))
+        ]
         is_free = not owners and (len(named) == 1 or abs(column - target) == 1)
         # A logarithm of a bound is a bound, but it has no units.
         if target in owners or (pattern == known_names.RELATIONS and len(named) == 1 if is_log else is_free):

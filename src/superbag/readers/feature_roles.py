@@ -56,9 +56,9 @@ def with_settled_features(data: BagData, options: ReadOptions, names: Sequence[s
 
 def leave_out_worded_copies(columns: Columns, grouping: Grouping, y: Array) -> None:
     """A column of words, such as the diagnosis beside its code, never reaches the matrix of features."""
-    first_row, found = columns.table.take(np.zeros(1, int)), []
+    found = []
     for column in columns[Role.FEATURE] if y.ndim == 1 and len(y) >= _FEWEST_BAGS else ():
-        word = first_row.columns[column][0].as_py()
+        word = columns.table.columns[column][0].as_py()
         if isinstance(word, str) and word[:1].isalpha() and flag(word) is None and not is_missing(word):
             words = grouping.common_values(columns.table, column)
             if words is not None and 1 < words.nunique() <= len(y) / 2 and is_one_to_one(words, y):
@@ -124,9 +124,8 @@ def _judged_by_values(data: BagData, names: list[str], ignored: set[int], option
             warnings.warn(
                 f"Left out the columns that {reason}: {listed(found)}. {advice}", LeakWarning, stacklevel=2
             )
-    constant = [
-        column for column in of_bags if column not in gone and (bags.sizes - 1).sum() >= _FEWEST_REPEATS
-    ]
+    has_repeats = (bags.sizes - 1).sum() >= _FEWEST_REPEATS
+    constant = [column for column in of_bags if column not in gone and has_repeats]
     _mention([names[column] for column in constant], "constant within each bag", "ignore_columns", plan)
     if bags.feature_names:  # one may be the site
         plan.spare |= {(DATA, names[c]): pd.Series(of_bags[c], data.bag_ids) for c in constant[:MOST_NAMED]}

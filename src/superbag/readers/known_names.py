@@ -7,11 +7,12 @@ A pattern must fit a whole name, in lower case and without its spaces, underscor
 BAG_NAMES = ("bag", "bag_id", "bag_name")
 LABEL_NAMES = ("label", "labels", "class", "bag_label")
 SMILES_NAMES = ("smiles", "canonical_smiles", "isomeric_smiles")
+SPLIT_NAMES = ("split", "set", "subset", "partition")
 ID_NAMES = (*BAG_NAMES, "id", "file", "filename", "image", "image_id", "slide", "slide_id", "document")
 BAGS, LABELS, SMILES = ("|".join(names).replace("_", "") for names in (BAG_NAMES, LABEL_NAMES, SMILES_NAMES))
 
 NUMBERED_LABELS = r"(label|class|tag)\d+"
-SPLITS, FOLDS = r"split|set|subset|partition", r"(fold|split)\d+"
+SPLITS, FOLDS = "|".join(SPLIT_NAMES), r"(fold|split)\d+"
 INSTANCES = r"instance|(instance|inst|tile|patch)(id|name|number|no|index|idx)"
 INSTANCE_LABELS = r"(instance|inst|tile|patch)(label|class)"
 POSITIONS = r"(coords?|tile|patch|centroid|center|pos|inner|locationcenter)?[xy](pos|centroid|[u\u03bc]m|px)?"

@@ -57,11 +57,9 @@ def label_file_fields(
     key: str | int | None = None,
 ) -> dict[str, Any]:
     """What the label file says of the bags, for ``with_fields``. ``key`` names the data's bag column."""
-    path, matcher, recipe = (
-        Path(str(options.label_file)),
-        Matcher(bag_ids, files),
-        options.remembered("label_file"),
-    )
+    path = Path(str(options.label_file))
+    matcher = Matcher(bag_ids, files)
+    recipe = options.remembered("label_file")
     if options.label_separator is None:
         options = replace(options, label_separator=recipe.get("label_separator"))
     with blaming(f"label file {path}"):
@@ -167,16 +165,17 @@ def _check_every_bag_has_a_row(table: Table, match: Match, bag_ids: list[str], o
 
 def _find_labels(columns: Columns, options: ReadOptions) -> None:
     """Where no name gives them: the only other column, all if they hold 0 and 1, or numbered ones."""
-    table, labels = columns.table, columns[Role.LABEL]
+    table = columns.table
     others = [column for column in columns.free() if table.names[column]]
-    if not labels and (len(others) == 1 or all(is_flag_column(table.texts(column)) for column in others)):
+    if not columns[Role.LABEL] and (len(others) == 1 or all(is_flag_column(table.texts(c)) for c in others)):
         columns.give(others, Role.LABEL, "no other column could be")
-        if options.is_training_data and labels and table.has_header:
+        if options.is_training_data and others and table.has_header:
             options.plan.notes.append(
-                f"The labels are {listed(columns.names(labels))}. To choose, give label_columns=."
+                f"The labels are {listed(columns.names(others))}. To choose, give label_columns=."
             )
-    if not labels:
+    if not columns[Role.LABEL]:
         columns.give(columns.free(known_names.NUMBERED_LABELS), Role.LABEL, USUAL_NAME)
+    labels = columns[Role.LABEL]
     if not labels and options.labelled:  # for bags to predict, the file may give their patients alone
         raise columns.ask_for("the labels", Role.LABEL)
     if labels and table.names[labels[-1] + 1 : labels[-1] + 2] == [""]:
@@ -187,10 +186,8 @@ def _find_labels(columns: Columns, options: ReadOptions) -> None:
 
 
 def _load(matcher: Matcher, options: ReadOptions, key: str | int | None = None) -> Table:
-    path, named = (
-        Path(str(options.label_file)),
-        [*as_names(options.bag_column or key), *as_names(options.label_columns)],
-    )
+    path = Path(str(options.label_file))
+    named = [*as_names(options.bag_column or key), *as_names(options.label_columns)]
     known = [name for name in (*named, *_HEADER_NAMES) if not name.isdigit()]
     if path.is_dir():
         return _from_arrays(path)

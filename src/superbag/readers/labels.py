@@ -21,7 +21,7 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import decoding, listed
-from superbag.core.spelling import WHOLE_NUMBER, class_key, flag
+from superbag.core.spelling import QUOTED, WHOLE_NUMBER, class_key, flag
 from superbag.core.targets import REGRESSION_ADVICE
 from superbag.readers.continuous_targets import bag_targets
 from superbag.readers.grouping import Grouping
@@ -41,7 +41,7 @@ _MISSING_BEFORE_PLANS, _DOUBTFUL_BEFORE_PLANS = (
     ("na", "none"),
 )
 _BRACKETED = re.compile(r"\[(.*)\]|(?:c|set)?\((.*)\)|\{(.*)\}", re.DOTALL)
-_QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_QUOTED = re.compile(QUOTED)
 _NUMPY_SCALAR = re.compile(r"np\.\w+\((.*?)\)")
 _NUMBERS = re.compile(r"[-+\d.\s]+")
 
@@ -178,10 +178,8 @@ def _label_sets(
     options: ReadOptions,
 ) -> Labels:
     # An empty cell is a bag without labels; NA is a bag whose labels nobody knows.
-    rule, is_unknown = (
-        options.on_label_conflict,
-        np.isin(spellings, list(missing_among(spellings, options) - {""})),
-    )
+    rule = options.on_label_conflict
+    is_unknown = np.isin(spellings, list(missing_among(spellings, options) - {""}))
     if (all_unknown := np.bincount(grouping.owners, ~is_unknown[codes]) == 0).any():
         raise _UnlabelledError(name, grouping, np.flatnonzero(all_unknown))
     spellings = ["" if unknown else text for text, unknown in zip(spellings, is_unknown, strict=True)]

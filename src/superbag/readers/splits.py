@@ -117,7 +117,7 @@ def names_some(path: Path, bag_ids: list[str], options: ReadOptions) -> bool:
 
 def _split_file_rows(path: Path, matcher: Matcher, options: ReadOptions) -> tuple[Table, Match, Array]:
     """Its table, with a row for each id; the bags of the rows; and their sides."""
-    known = [*as_names(options.split_column), "train", "test", "split", "set", "subset", "partition"]
+    known = [*as_names(options.split_column), "train", "test", *known_names.SPLIT_NAMES]
     table = load_table(path, known, lambda _: False, ReadOptions())
     if options.split_column is None:
         table = with_sides_in_rows(table, matcher)
@@ -154,11 +154,13 @@ def with_sides_in_rows(table: Table, matcher: Matcher) -> Table:
         return table
     are_flags = all(flag(word) is not None for column in sides for word in set(table.texts(column)))
     others = [table.texts(column) for column in range(len(table.names)) if column not in sided]
+    ids = (
+        max(reversed(others), key=lambda texts: matcher.match(texts).n_bags) if are_flags and others else None
+    )
     parts = []
     for column, side in sides.items():
         part = pd.DataFrame({"id": table.texts(column), "split": side})
-        if are_flags and others:
-            ids = max(reversed(others), key=lambda texts: matcher.match(texts).n_bags)
+        if ids is not None:
             part["id"] = np.where(part["id"].map(flag) == 1, ids, "")
         if labels:
             part["label"] = table.texts(labels[side]) if side in labels else ""

@@ -81,10 +81,8 @@ def _follow_names(columns: Columns, options: ReadOptions, convention: Convention
 
 
 def _plan_molecules(columns: Columns, options: ReadOptions, is_chemical: bool) -> None:
-    table, found = (
-        columns.table,
-        columns.names(columns.free(known_names.SMILES) or columns.free(known_names.OTHER_SMILES)),
-    )
+    table = columns.table
+    found = columns.names(columns.free(known_names.SMILES) or columns.free(known_names.OTHER_SMILES))
     numbers = (column for column in columns.free() if is_number(table.texts(column)[0]))
     if found and columns[Role.BAG] and not is_chemical and next(numbers, None) is not None:
         raise InputError(
@@ -97,10 +95,8 @@ def _plan_molecules(columns: Columns, options: ReadOptions, is_chemical: bool) -
         raise columns.ask_for("the SMILES", Role.SMILES)
     if not columns[Role.SMILES] or columns[Role.BAG]:
         return
-    patterns, has_structure = (
-        known_names.MOLECULES if table.has_header else ["2"],
-        table.texts(columns[Role.SMILES][0]) != "",
-    )
+    patterns = known_names.MOLECULES if table.has_header else ["2"]
+    has_structure = table.texts(columns[Role.SMILES][0]) != ""
     for column in (column for pattern in patterns for column in columns.free(pattern)):
         names = table.texts(column)[has_structure]
         if all(names) and (options.joins_replicates or len(set(names)) == len(names)):
@@ -133,10 +129,8 @@ def note_layout(columns: Columns, options: ReadOptions) -> None:
 
 
 def table_recipe(plan: Plan) -> dict[str, Any]:
-    recipe, kept = (
-        remembered_columns(plan, DATA, _REMEMBERED) | plan.recipe["columns"],
-        set(plan.names(DATA, Role.FEATURE)),
-    )
+    recipe = remembered_columns(plan, DATA, _REMEMBERED) | plan.recipe["columns"]
+    kept = set(plan.names(DATA, Role.FEATURE))
     features = [name for name in recipe["features"] if name in kept]
     return recipe | {
         "features": features if features and recipe["has_header"] else None,

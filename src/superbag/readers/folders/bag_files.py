@@ -49,10 +49,11 @@ _FEWEST_WAVELENGTHS = 12  # so many measurements are not in order by chance
 
 
 @contextmanager
-def open_bag(path: Path) -> Iterator[tuple[Any, Any]]:
-    """The bag's matrix and its tile coordinates, if any. Either may have a leading axis of length 1.
+def open_bag(path: Path) -> Iterator[tuple[Any, Any, dict[str, str]]]:
+    """The bag's matrix, its tile coordinates if any, and what the file says of its encoder.
 
-    Where the format allows, neither is read until it is sliced.
+    Either array may have a leading axis of length 1. Where the format allows, neither is read until it
+    is sliced.
     """
     with blaming(path.name), open_arrays(path) as arrays:
         matrix = _matrix(path, arrays)
@@ -61,7 +62,7 @@ def open_bag(path: Path) -> Iterator[tuple[Any, Any]]:
             matrix = matrix[...][is_real]
             coordinates = None if coordinates is None else coordinates[...].reshape(-1, 2)[is_real.ravel()]
             _check_matrix(matrix.shape, matrix.dtype)
-        yield matrix, coordinates
+        yield matrix, coordinates, _encoder_of(arrays) if path.suffix.lower() in _HDF5_SUFFIXES else {}
 
 
 def holds_only_coordinates(path: Path) -> bool:
@@ -69,23 +70,15 @@ def holds_only_coordinates(path: Path) -> bool:
         return all(array.shape[-1] == 2 for array in arrays.values() if array.ndim > 1)
 
 
-def encoder_of(path: Path) -> dict[str, str]:
-    """What an HDF5 file says of how its features were made, as TRIDENT and STAMP write it."""
-    if path.suffix.lower() not in _HDF5_SUFFIXES:
-        return {}
-    with blaming(path.name), open_arrays(path) as arrays:
-        holders = [holder for array in arrays.values() for holder in (array.file, array)]
-        found = {
-            what: holder.attrs[name]
-            for holder in holders
-            for name, what in _SETTINGS.items()
-            if name in holder.attrs
-        }
-    texts = {
-        what: value.decode(errors="replace") if isinstance(value, bytes) else str(value)
-        for what, value in found.items()
-    }
-    return {what: text.removesuffix(".0") for what, text in texts.items()}
+def _encoder_of(datasets: Mapping[str, Any]) -> dict[str, str]:
+    """From the attributes of an HDF5 file and of its datasets, as TRIDENT and STAMP write them."""
+    found = {}
+    for holder in (holder for dataset in datasets.values() for holder in (dataset.file, dataset)):
+        for name in (name for name in _SETTINGS if name in holder.attrs):
+            value = holder.attrs[name]
+            text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+            found[_SETTINGS[name]] = text.removesuffix(".0")
+    return found
 
 
 def coordinates_in(arrays: Mapping[str, Any], n_instances: int, names: Any = COORDINATE_NAMES) -> Any:

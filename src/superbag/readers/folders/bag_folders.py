@@ -25,7 +25,6 @@ from superbag.readers.folders.bag_files import (
     TORCH_SUFFIXES,
     BagTable,
     coordinates_in,
-    encoder_of,
     open_arrays,
     open_bag,
     read_bag_table,
@@ -65,23 +64,8 @@ def read_cohort(cohort: Cohort, options: ReadOptions) -> BagData:
 
 def _with_files_at_hand(options: ReadOptions, cohort: Cohort, tree: Tree, bag_ids: list[str]) -> ReadOptions:
     """A label file or a split file of a usual name needs no option, even above the folder of one encoder."""
-    folder, above = (
-        cohort.folder,
-        [] if any(tree.branches) else cohort.surroundings,
-    )  # folders of classes come first
-    inside = {file.parent for file in folder.glob("**/labels/[!.]*.npy")} - {
-        file.parent for file in cohort.files
-    }
-    found = [
-        *filter(Path.is_file, (folder / name for name in LABEL_FILES)),
-        *(inside if len(inside) == 1 else ()),
-    ]
-    found += [
-        path
-        for path in above
-        if path.name in LABEL_FILES or (path.name == "labels" and any(path.glob("*.npy")))
-    ]
-    if options.label_file is None and found:
+    folder = cohort.folder
+    if options.label_file is None and (found := _labels_at_hand(cohort, tree)):
         options = replace(options, label_file=found[0])
         options.plan.give(FOLDER, [found[0].name], Role.LABEL, USUAL_NAME)
         options.plan.notes.append(f"The labels are those of {found[0]}. For others, give label_file=.")
@@ -95,6 +79,18 @@ def _with_files_at_hand(options: ReadOptions, cohort: Cohort, tree: Tree, bag_id
                 options.plan.notes.append(f"{path} fixes the split. {NO_SPLIT}")
                 return replace(options, split_file=path)
     return options
+
+
+def _labels_at_hand(cohort: Cohort, tree: Tree) -> list[Path]:
+    """Tables of a usual name and torchmil's folders of labels, the nearest first."""
+    found = [path for name in LABEL_FILES if (path := cohort.folder / name).is_file()]
+    inside = {file.parent for file in cohort.folder.glob("**/labels/[!.]*.npy")}
+    inside -= {file.parent for file in cohort.files}
+    found += inside if len(inside) == 1 else ()
+    for path in () if any(tree.branches) else cohort.surroundings:  # folders of classes come first
+        if path.name in LABEL_FILES or (path.name == "labels" and any(path.glob("*.npy"))):
+            found.append(path)
+    return found
 
 
 def _bag_ids(files: list[Path], folder: Path) -> list[str]:
@@ -122,13 +118,14 @@ def _load_bags(
                 raise InputError(
                     f"{path.name}: It is in h5_files but not in pt_files, so it may be unfinished."
                 )
+            encoder: dict[str, str] = {}
             if path.suffix.lower() in (*BAG_SUFFIXES, ".npz"):
-                with open_bag(path) as (matrix, _):
+                with open_bag(path) as (matrix, _, encoder):
                     shape, dtype = matrix.shape[-2:], matrix.dtype
             else:
                 table = tables[bag_id] = read_bag_table(path, bag_id, options, names)
                 names, shape, dtype = names or table.feature_names, table.matrix.shape, table.matrix.dtype
-            encoders[path], shapes[bag_id] = encoder_by_path(path) | encoder_of(path), shape
+            encoders[path], shapes[bag_id] = encoder_by_path(path) | encoder, shape
             types.add(float_type(dtype))
     options.check_some_are_left(len(shapes))
     _check_one_encoder(encoders, options)
@@ -210,7 +207,7 @@ def _of_the_usual_width(
 
 def _fill(bag: Array, path: Path, coordinate_file: Path | None) -> Array | None:
     """Read the file into ``bag``, and return its coordinates."""
-    with open_bag(path) as (matrix, coordinates):
+    with open_bag(path) as (matrix, coordinates, _):
         bag[:] = matrix[...]
         if coordinates is not None:
             return np.array(coordinates[...]).reshape(-1, 2)

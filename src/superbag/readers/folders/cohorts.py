@@ -19,6 +19,7 @@ from superbag.readers.folders.contents import (
     beside,
     companion_kind,
     companions,
+    kind_named,
     refuse_parts_of_one_set,
     slide_of,
     warn_left_out,
@@ -28,10 +29,8 @@ from superbag.readers.options import ReadOptions
 from superbag.readers.plan import FOLDER, Role
 from superbag.readers.splits import side_of
 
-_H5_FILES, _PT_FILES = CLAM_FOLDERS = (
-    "h5_files",
-    "pt_files",
-)  # the same bags twice; the first has coordinates
+# The same bags twice; the first has their coordinates.
+_H5_FILES, _PT_FILES = CLAM_FOLDERS = ("h5_files", "pt_files")
 _FEATURES = re.compile(r"h5_files|pt_files|(features|feats|embeddings)(_.+)?")
 _TILING = re.compile(r"(?P<magnification>[\d.]+)x_\d+px.*|patches_\d+|(2\.5|5|10|20|40)[xX]")
 _ENCODERS = re.compile(
@@ -189,7 +188,7 @@ def _folders(folder: Path, file: Path) -> tuple[str, ...]:
 
 
 def _is_output(name: str) -> bool:
-    is_companion = companion_kind(Path(name, "slide"), Path()) is not None
+    is_companion = kind_named(name) is not None
     return is_companion or any(pattern.fullmatch(name) for pattern in (_FEATURES, _TILING, _OTHER_OUTPUTS))
 
 
@@ -209,9 +208,10 @@ def _of_one_kind(files: list[Path], folder: Path) -> list[Path]:
         names = [
             _H5_FILES if name == _PT_FILES else name for name in _folders(folder, file) if not side_of(name)
         ]
-        by_kind[
-            tuple(n for n in names if any(p.fullmatch(n) for p in (_FEATURES, _TILING, _ENCODERS)))
-        ].append(file)
+        kind = tuple(
+            name for name in names if any(each.fullmatch(name) for each in (_FEATURES, _TILING, _ENCODERS))
+        )
+        by_kind[kind].append(file)
     if len(by_kind.keys() - {()}) > 1:
         choices = listed(sorted(same[0].parent.relative_to(folder).as_posix() for same in by_kind.values()))
         raise InputError(

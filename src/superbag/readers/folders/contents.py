@@ -139,11 +139,13 @@ def slide_of(file: Path) -> str:
 def companion_kind(file: Path, folder: Path) -> str | None:
     """By its name alone."""
     ending = _ENDING.search(unpacked_name(file).stem)
-    for name in [*([ending[2]] if ending else []), *reversed(file.relative_to(folder).parts[:-1])]:
-        for kind, pattern in _COMPANIONS.items():
-            if re.fullmatch(pattern, name.lower()):
-                return kind
-    return None
+    names = [*([ending[2]] if ending else []), *reversed(file.relative_to(folder).parts[:-1])]
+    return next(filter(None, map(kind_named, names)), None)
+
+
+def kind_named(name: str) -> str | None:
+    """The kind of companion that a folder's name, or the ending of a file's, stands for."""
+    return next((kind for kind, pattern in _COMPANIONS.items() if re.fullmatch(pattern, name.lower())), None)
 
 
 def companions(files: Sequence[Path], folder: Path, others: Sequence[Path] = ()) -> dict[Path, str]:

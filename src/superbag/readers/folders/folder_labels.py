@@ -39,10 +39,8 @@ class Tree:
     @classmethod
     def of(cls, folder: Path, files: Sequence[Path]) -> Tree:
         folders = (file.relative_to(folder).parts[:-1] for file in files)
-        branches, sides = (
-            [tuple(name for name in names if name not in CLAM_FOLDERS) for names in folders],
-            None,
-        )
+        branches = [tuple(name for name in names if name not in CLAM_FOLDERS) for names in folders]
+        sides = None
         for level in range(min(map(len, branches))):
             found = [side_of(branch[level]) for branch in branches]
             if len(set(found)) > 1 and all(found):
