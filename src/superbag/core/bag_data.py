@@ -20,7 +20,7 @@ from superbag.core.validation import reiterable
 from superbag.core.weights import check_weights
 
 _PER_BAG = ("y", "bag_ids", "groups", "sites", "is_test", "sample_weight", "images", "documents", "molecules")
-_PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates", "conformers")
+_PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates", "conformers", "annotations")
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +75,8 @@ class BagData:
         What the reader decided unasked; and what it saw that may spoil a model or flatter its scores.
     sites : array of str, optional
         Each bag's value in a column that alone predicts the label. ``train`` also scores within each.
+    annotations : array of str, optional
+        Each instance's value in the ``annotation_column``, such as its cell type. No method sees it.
     """
 
     bags: Bags
@@ -102,6 +104,7 @@ class BagData:
     notes: tuple[str, ...] = field(default=(), repr=False)
     findings: tuple[str, ...] = field(default=(), repr=False)
     sites: Array | None = field(default=None, repr=False)
+    annotations: Array | None = field(default=None, repr=False)
 
     @property
     def is_trained_on(self) -> Array:
