@@ -49,7 +49,7 @@ class Trial(NamedTuple):
     size: int
 
 
-def read_piles(folder: Path) -> list[Pile]:
+def read_piles(folder: Path, n_components: int = N_COMPONENTS) -> list[Pile]:
     """The training and the test pictures, on the principal components of the first."""
 
     def read(name: str, header: int) -> Array:
@@ -62,7 +62,7 @@ def read_piles(folder: Path) -> list[Pile]:
         )
         for part in ("train", "t10k")
     ]
-    components = PCA(N_COMPONENTS, svd_solver="covariance_eigh").fit(piles[0].pictures)
+    components = PCA(n_components, svd_solver="covariance_eigh").fit(piles[0].pictures)
     return [Pile(components.transform(pile.pictures), pile.classes) for pile in piles]
 
 

@@ -1,8 +1,9 @@
-"""Made-up two-class problems in which a few planted instances give a bag its label."""
+"""Made-up two-class problems in which planted instances give a bag its label: a few, or their share."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from sklearn.datasets import load_digits
@@ -15,6 +16,19 @@ _TISSUES, _TISSUE_SPREAD, _STAIN_SPREAD = 8, 0.7, 0.3  # per feature, where a pa
 _TUMOUR_SHARES = (0.003, 0.02)
 _KEYWORDS, _KEYWORDS_PLANTED, _FIRST_KEYWORD = 10, 5, 200  # the keywords' ranks by frequency start there
 _PASSAGES, _PASSAGE_LENGTH = 8, 60
+_EVENNESS, _SHARE_SPREAD, _BAG_OFFSET = 3.0, 0.25, 0.1  # Dirichlet's parameter; of a logarithm; per feature
+# Each cell type's usual share, and the markers that it has.
+_CELL_TYPES = {
+    "helper T": (0.36, "CD3 CD4"),
+    "cytotoxic T": (0.2, "CD3 CD8"),
+    "regulatory T": (0.04, "CD3 CD4 CD25"),
+    "B": (0.12, "CD19 HLA-DR"),
+    "monocyte": (0.16, "CD14 CD11c HLA-DR"),
+    "dendritic": (0.02, "CD11c HLA-DR"),
+    "NK": (0.1, "CD56 CD16"),
+}
+PLANTED_CELL_TYPE = "regulatory T"
+_BRIGHT, _CELL_NOISE = 3.0, 0.6  # as after an asinh
 
 
 def make_needles(
@@ -42,6 +56,57 @@ def make_digit_needles() -> BagData:
     """Zeros among a few hundred of scikit-learn's other digits."""
     pictures, digits = load_digits(return_X_y=True)
     return make_needles(pictures, digits, 0, n_bags=80, size=300, rng=np.random.default_rng(0))
+
+
+def make_shares(
+    pictures: Array,
+    classes: Array,
+    shares: Sequence[Mapping[int, float]],
+    *,
+    size: int,
+    rng: np.random.Generator,
+) -> BagData:
+    """A bag of about ``size`` pictures for each of ``shares``, which gives some classes their usual share.
+
+    The other classes fill a bag in a mixture of its own, and an offset shifts it. Odd bags are positive.
+    """
+    targets = sorted({target for each in shares for target in each})
+    others = [other for other in np.unique(classes) if other not in targets]
+    piles = [np.flatnonzero(classes == kind) for kind in (*targets, *others)]
+    bags, is_target = [], []
+    for usual in shares:
+        own = [usual.get(target, 0) * np.exp(_SHARE_SPREAD * rng.normal()) for target in targets]
+        rest = (1 - sum(own)) * rng.dirichlet(np.full(len(others), _EVENNESS))
+        counts = rng.multinomial(_about(size, rng), [*own, *rest])
+        drawn = [rng.choice(pile, count) for pile, count in zip(piles, counts, strict=True)]
+        rows = rng.permutation(np.concatenate(drawn))
+        offset = _BAG_OFFSET * rng.normal(size=pictures.shape[1])
+        bags.append(pictures[rows] + offset.astype(pictures.dtype))
+        is_target.append(np.isin(classes[rows], targets))
+    return replace(_labelled(bags, is_target), y=np.arange(len(bags)) % 2)
+
+
+def make_cells(*, n_bags: int = 40, size: int = 2000, ratio: float = 3.0, seed: int = 0) -> BagData:
+    """Blood samples of about ``size`` cells. Every second has ``ratio`` times as many regulatory T cells.
+
+    Each type's share varies from sample to sample, and staining shifts a whole sample.
+    """
+    rng, names = np.random.default_rng(seed), np.array(list(_CELL_TYPES))
+    usual = np.array([share for share, _ in _CELL_TYPES.values()])
+    marked = [markers.split() for _, markers in _CELL_TYPES.values()]
+    markers = tuple(dict.fromkeys(marker for own in marked for marker in own))
+    profiles = _BRIGHT * np.array([np.isin(markers, own) for own in marked])
+    samples, types = [], []
+    for number in range(n_bags):
+        shares = usual * np.exp(_SHARE_SPREAD * rng.normal(size=len(usual)))
+        shares[names == PLANTED_CELL_TYPE] *= ratio if number % 2 else 1
+        kinds = rng.choice(len(usual), _about(size, rng), p=shares / shares.sum())
+        cells = profiles[kinds] + _CELL_NOISE * rng.normal(size=(len(kinds), len(markers)))
+        samples.append((cells + _BAG_OFFSET * rng.normal(size=len(markers))).astype(np.float32))
+        types.append(names[kinds])
+    data = _labelled(samples, [own == PLANTED_CELL_TYPE for own in types])
+    named = replace(data.bags, feature_names=markers)
+    return replace(data, bags=named, y=np.arange(n_bags) % 2, annotations=np.concatenate(types))
 
 
 def make_slides(
