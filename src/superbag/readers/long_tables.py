@@ -17,6 +17,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.readers import known_names
+from superbag.readers.annotations import read_annotations, set_annotation_aside
 from superbag.readers.bag_columns import bag_fields, with_fields
 from superbag.readers.columns import (
     MOST_NAMED,
@@ -61,6 +62,7 @@ def bags_from_table(table: Table, options: ReadOptions, convention: Convention) 
     columns = plan_table(table, options, convention)
     grouping = _grouping(columns, options)
     note_patients(columns, grouping, options)
+    set_annotation_aside(columns, options)
     if not (columns[Role.TEXT] or columns[Role.SMILES]):
         columns.take_rest_as_features()
     if options.has_numeric_targets and options.labelled and options.decimal is None and columns[Role.LABEL]:
@@ -144,6 +146,8 @@ def _instances(columns: Columns, grouping: Grouping, options: ReadOptions, conve
     if len(columns[Role.COORDINATE]) == 2:
         places = feature_matrix(table, columns[Role.COORDINATE], options.decimal, grouping.bag_of)
         data = replace(data, coordinates=places[grouping.order])
+    if (annotations := read_annotations(columns, options)) is not None:
+        data = replace(data, annotations=annotations[grouping.order])
     return data
 
 

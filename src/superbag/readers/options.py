@@ -51,6 +51,7 @@ class ReadOptions:
     keep_labels: Names = None
     regions: str | None = None
     embedding: str | Path | None = None
+    annotation_column: str | int | None = None
     # These two are filled while reading.
     left_out: dict[str, str] = field(default_factory=dict)  # each bad item, and why
     plan: Plan = field(default_factory=Plan)
@@ -80,6 +81,11 @@ class ReadOptions:
         return (
             {part: value for part, value in self.recipe.items() if part != "columns"} if self.recipe else None
         )
+
+    @property
+    def remembered_features(self) -> list[str] | None:
+        """The names of the model's features, if it was trained on a table or on a folder of them."""
+        return self.remembered("columns").get("features") or self.remembered("bag_tables").get("features")
 
     def remembered(self, part: str) -> dict[str, Any]:
         """One part of the recipe, empty if there is none."""

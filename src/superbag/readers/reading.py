@@ -59,11 +59,14 @@ _OF_LABELS = (
     "label_separator",
 )
 _OF_ARRAYS = ("ignore_columns", "keep_columns", "label_separator", "impute")
-_OF_COLUMNS = (*_OF_LABELS, *_OF_ARRAYS, "split_column", "coordinate_columns")
+_OF_BAG_FILES = (*_OF_LABELS, *_OF_ARRAYS, "split_column", "coordinate_columns", "decimal")
+_OF_COLUMNS = (*_OF_LABELS, *_OF_ARRAYS, "split_column", "coordinate_columns", "annotation_column")
 _OF_TABLES = (*_OF_COLUMNS, "decimal", "text_column", "smiles_column", "embedding")
 _TABLE = Format(DELIMITED_SUFFIXES, read_table, _OF_TABLES, is_text=True)
-_BAG_FILE = Format(BAG_SUFFIXES, read_bag_file, (*_OF_COLUMNS, "decimal"))
-_COHORT, _MEDIA = _BAG_FILE._replace(read=read_cohort), Format((), _read_media, ("regions", "embedding"))
+_BAG_FILE = Format(BAG_SUFFIXES, read_bag_file, _OF_BAG_FILES)
+_BAG_ARCHIVE = _BAG_FILE._replace(suffixes=(".npz",))
+_BAG_TABLE = Format((), read_bag_file, (*_OF_BAG_FILES, "annotation_column"))
+_MEDIA = Format((), _read_media, ("regions", "embedding"))
 FORMATS = (
     _TABLE,
     Format(WORKBOOK_SUFFIXES, read_table, (*_OF_TABLES, "sheet")),
@@ -107,6 +110,7 @@ def read_bags(
     smiles_column: str | int | None = None,
     keep_columns: str | int | Sequence[str | int] | None = None,
     keep_labels: str | Sequence[str] | None = None,
+    annotation_column: str | int | None = None,
 ) -> BagData:
     """Read bags and their labels from a file, a folder or a DataFrame.
 
@@ -174,6 +178,9 @@ def read_bags(
         Columns that are features although they look like counters, ids, patients or copies of the label.
     keep_labels : str or list of str, optional
         Labels that are classes as written, although they look missing (``NA``) or alike (``Aa``, ``AA``).
+    annotation_column : str, optional
+        A column that describes each instance, such as its cell type. It fills ``BagData.annotations``,
+        and is no feature unless the ``recipe`` has it as one.
 
     Examples
     --------
@@ -244,7 +251,9 @@ def _format_of(path: Path, options: ReadOptions) -> tuple[Any, Format]:
     """What the format's reader takes, and the format."""
     if path.is_dir():
         found = plan_folder(path, options)
-        return found, _COHORT if isinstance(found, Cohort) else _MEDIA
+        if not isinstance(found, Cohort):
+            return found, _MEDIA
+        return found, _format_of_bag(found.files[0])._replace(read=read_cohort)
     suffix, is_packed = unpacked_name(path).suffix.lower(), unpacked_name(path) != path
     if not is_packed and (
         suffix in (*PICTURE_SUFFIXES, ".md") or (suffix == ".txt" and _is_document(path, options))
@@ -266,7 +275,14 @@ def _format_of(path: Path, options: ReadOptions) -> tuple[Any, Format]:
         chosen.read is read_table and options.remembered("bag_tables") and options.bag_column is None
     )
     is_bag_archive = suffix == ".npz" and not options.labelled and holds_one_bag(path)
-    return path, _BAG_FILE if is_bag_table or is_bag_archive else chosen
+    return path, _format_of_bag(path) if is_bag_table or is_bag_archive else chosen
+
+
+def _format_of_bag(path: Path) -> Format:
+    """For a file that holds one bag."""
+    return next(
+        (each for each in (_BAG_FILE, _BAG_ARCHIVE) if path.suffix.lower() in each.suffixes), _BAG_TABLE
+    )
 
 
 def _is_document(path: Path, options: ReadOptions) -> bool:

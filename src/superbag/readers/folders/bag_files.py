@@ -17,6 +17,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, decoding, listed
 from superbag.readers import known_names
+from superbag.readers.annotations import read_annotations, set_annotation_aside
 from superbag.readers.columns import Columns, note_patients
 from superbag.readers.formats.arrays import COORDINATE_NAMES, npy_layout, npz_arrays, real_rows
 from superbag.readers.grouping import Grouping
@@ -179,6 +180,7 @@ class BagTable(NamedTuple):
     feature_names: tuple[str, ...] | None
     has_header: bool
     plan: Plan
+    annotations: Array | None = None
 
 
 def read_bag_table(path: Path, bag_id: str, options: ReadOptions, expected: Sequence[str] | None) -> BagTable:
@@ -198,13 +200,17 @@ def read_bag_table(path: Path, bag_id: str, options: ReadOptions, expected: Sequ
         columns.take_features(expected if table.has_header else None)
         columns.leave_out_ids()
         note_patients(columns, Grouping(np.zeros(len(table.lines), int), np.array([bag_id])), options)
+        set_annotation_aside(columns, options)
         columns.take_rest_as_features()
         matrix, places = (
             feature_matrix(table, columns[role], options.decimal, lambda _: bag_id)
             for role in (Role.FEATURE, Role.COORDINATE)
         )
     names = tuple(columns.feature_names) if table.has_header else None
-    return BagTable(matrix, places if places.size else None, names, table.has_header, columns.plan)
+    annotations = read_annotations(columns, options)
+    return BagTable(
+        matrix, places if places.size else None, names, table.has_header, columns.plan, annotations
+    )
 
 
 def _starts_with_numbers(rows: list[Sequence[str]]) -> bool:
