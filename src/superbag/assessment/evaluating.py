@@ -21,7 +21,7 @@ from superbag.core.bags import Array, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath
 from superbag.core.groups import Groups
-from superbag.core.validation import check_bags
+from superbag.core.validation import check_lazily
 from superbag.core.writing import atomic_paths, write_csv
 from superbag.estimators.bag_estimator import BagEstimator
 from superbag.estimators.model import BagModel, unfamiliar_bags
@@ -120,7 +120,7 @@ def evaluate(
 def _as_data(given: BagData | BagsLike, y: Any, groups: Any, task: str) -> BagData:
     has_own_labels = isinstance(given, BagData) and y is None
     bags, y, groups, _ = with_defaults_from(given, y, groups)
-    checked = check_bags(bags)
+    checked = check_lazily(bags)
     data = (
         given if isinstance(given, BagData) else BagData(checked, None, np.arange(len(checked)).astype(str))
     )
@@ -234,8 +234,7 @@ def _on_unfamiliar_bags(test: Scored, bag_ids: Array) -> list[str]:
 
 
 def check_folder(folder: Path, inputs: Sequence[Path | None], *, force: bool) -> None:
-    for name, kind in _KINDS.items():
-        outputs.check_output(folder / name, kind, inputs, force=force)
+    outputs.check_folder(folder, _KINDS, inputs, force=force)
 
 
 def write_files(assessment: Assessment, folder: Path, files: Mapping[str, FilePath | None]) -> None:

@@ -16,6 +16,7 @@ import pandas as pd
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.lazy_bags import AnyBags
 from superbag.core.validation import reiterable
 from superbag.core.weights import check_weights
 
@@ -79,7 +80,7 @@ class BagData:
         Each instance's value in the ``annotation_column``, such as its cell type. No method sees it.
     """
 
-    bags: Bags
+    bags: AnyBags
     y: Array | None
     bag_ids: Array
     label_names: tuple[str, ...] | None = None

@@ -11,35 +11,30 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from superbag.core.errors import InputError
+
 Array: TypeAlias = NDArray[Any]
 BagsLike: TypeAlias = Any  # whatever check_bags accepts
+BagIds: TypeAlias = Sequence[str | int] | None
+
+_ROWS_PER_CHECK = 65_536
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Bags(Sequence):
-    """A sequence of ``(n_i, d)`` arrays: bag ``i`` is ``instances[offsets[i]:offsets[i + 1]]``.
-
-    ``instances`` may be memory-mapped; a bag or a slice of bags is a view of it.
-
-    Examples
-    --------
-    >>> bags = Bags(np.zeros((5, 2)), np.array([0, 2, 5]))
-    >>> [bag.shape for bag in bags]
-    [(2, 2), (3, 2)]
-    """
+class BagSequence(Sequence):
+    """What bags in memory and bags on disk share: ``offsets`` say which instances each bag holds."""
 
     instances: Array
     offsets: Array
-    feature_names: tuple[str, ...] | None = None
-
-    @classmethod
-    def from_sizes(cls, instances: Array, sizes: Any, feature_names: tuple[str, ...] | None = None) -> Bags:
-        """Cut consecutive rows into bags of the given sizes."""
-        return cls(instances, np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64), feature_names)
+    n_features: int
+    feature_names: tuple[str, ...] | None
 
     @property
-    def n_features(self) -> int:
-        return self.instances.shape[1]
+    def n_instances(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def n_values(self) -> int:
+        return self.n_instances * self.n_features
 
     @cached_property
     def sizes(self) -> Array:
@@ -54,17 +49,8 @@ class Bags(Sequence):
         return len(self.offsets) - 1
 
     def __repr__(self) -> str:
-        return f"Bags({len(self)} bags, {len(self.instances)} instances, {self.n_features} features)"
-
-    def __getitem__(self, key: Any) -> Any:
-        if isinstance(key, int | np.integer):
-            index = range(len(self))[key]
-            return self.instances[self.offsets[index] : self.offsets[index + 1]]
-        if isinstance(key, slice) and key.step in (None, 1):
-            start, stop, _ = key.indices(len(self))
-            offsets = self.offsets[start : max(start, stop) + 1]
-            return Bags(self.instances[offsets[0] : offsets[-1]], offsets - offsets[0], self.feature_names)
-        return Bags.from_sizes(self.instances[self.rows(key)], self.sizes[key], self.feature_names)
+        counts = f"{len(self)} bags, {self.n_instances} instances, {self.n_features} features"
+        return f"{type(self).__name__}({counts})"
 
     def rows(self, chosen: Any) -> Array:
         """The rows of ``instances`` that the chosen bags (indices or a mask) hold, in that order."""
@@ -91,7 +77,7 @@ class Bags(Sequence):
 
     def sum(self, values: Array) -> Array:
         """Add up an array that has a row per instance within each bag."""
-        count = len(self.instances)
+        count = self.n_instances
         ones = np.ones(count, values.dtype)
         return sparse.csr_array((ones, np.arange(count), self.offsets), shape=(len(self), count)) @ values
 
@@ -102,6 +88,54 @@ class Bags(Sequence):
     def spans(self, max_instances: int) -> Iterator[slice]:
         """Runs of whole bags, each with at most ``max_instances`` instances unless it is one bag."""
         return spans_of(self.offsets, max_instances)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Bags(BagSequence):
+    """A sequence of ``(n_i, d)`` arrays: bag ``i`` is ``instances[offsets[i]:offsets[i + 1]]``.
+
+    ``instances`` may be memory-mapped; a bag or a slice of bags is a view of it.
+
+    Examples
+    --------
+    >>> bags = Bags(np.zeros((5, 2)), np.array([0, 2, 5]))
+    >>> [bag.shape for bag in bags]
+    [(2, 2), (3, 2)]
+    """
+
+    instances: Array
+    offsets: Array
+    feature_names: tuple[str, ...] | None = None
+
+    @classmethod
+    def from_sizes(cls, instances: Array, sizes: Any, feature_names: tuple[str, ...] | None = None) -> Bags:
+        """Cut consecutive rows into bags of the given sizes."""
+        return cls(instances, offsets_of(sizes), feature_names)
+
+    @property
+    def n_features(self) -> int:  # type: ignore[override]
+        return self.instances.shape[1]
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.instances.dtype
+
+    def with_columns(self, columns: Any, feature_names: tuple[str, ...] | None) -> Bags:
+        return Bags(self.instances[:, columns], self.offsets, feature_names)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | np.integer):
+            index = range(len(self))[key]
+            return self.instances[self.offsets[index] : self.offsets[index + 1]]
+        if isinstance(key, slice) and key.step in (None, 1):
+            start, stop, _ = key.indices(len(self))
+            offsets = self.offsets[start : max(start, stop) + 1]
+            return Bags(self.instances[offsets[0] : offsets[-1]], offsets - offsets[0], self.feature_names)
+        return Bags.from_sizes(self.instances[self.rows(key)], self.sizes[key], self.feature_names)
+
+
+def offsets_of(sizes: Any) -> Array:
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
 def spans_of(offsets: Array, max_instances: int) -> Iterator[slice]:
@@ -125,3 +159,23 @@ def sample(count: int, limit: int, rng: np.random.Generator | None = None) -> Ar
     if rng is None:
         return np.arange(limit) * count // limit
     return np.sort(rng.choice(count, limit, replace=False))
+
+
+def called(index: int, bag_ids: BagIds) -> str:
+    name = index if bag_ids is None else bag_ids[index]
+    return f"bag {name}" if isinstance(name, int) else f"bag {str(name)!r}"
+
+
+def check_finite(bags: Bags, bag_ids: BagIds, gap_advice: str = "") -> None:
+    for start in range(0, len(bags.instances), _ROWS_PER_CHECK):
+        finite = np.isfinite(bags.instances[start : start + _ROWS_PER_CHECK])
+        if not finite.all():
+            row, column = np.argwhere(~finite)[0] + (start, 0)
+            bag = int(bags.owners[row])
+            is_gap = np.isnan(bags.instances[row, column])
+            what, advice = ("a missing value (NaN)", gap_advice) if is_gap else ("infinity", "")
+            feature = repr(bags.feature_names[column]) if bags.feature_names else column
+            raise InputError(
+                f"{called(bag, bag_ids)} holds {what} at instance {row - bags.offsets[bag]}, "
+                f"feature {feature}. {advice}".strip()
+            )

@@ -18,6 +18,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from superbag.core.bags import Array, Bags, content_keys, sample
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.pooling import pool
 from superbag.core.sentinels import without_sentinels
 
@@ -45,11 +46,16 @@ _TELLING_SHARE = 1 / 4  # of some class's bags: with so many clear gaps, they ar
 _FEWEST_SETS = 5  # of near copies, for any groups to be joined
 
 
-def exact_copies(bags: Bags) -> Groups:
+def exact_copies(bags: AnyBags) -> Groups:
     """A group for each distinct bag. The order of a bag's instances does not matter.
 
     A handful of bags that repeat throughout are not copies: new bags will repeat them too.
     """
+    copies = Groups.named(bags.bag_digests if isinstance(bags, LazyBags) else _first_equals(bags))
+    return Groups.singletons(len(bags)) if are_categories(copies.count, len(bags)) else copies
+
+
+def _first_equals(bags: Bags) -> Array:
     keys = content_keys(bags.instances)
     highest = Groups.named(np.maximum.reduceat(keys, bags.offsets[:-1]))
     firsts: dict[bytes, int] = {}
@@ -58,15 +64,14 @@ def exact_copies(bags: Bags) -> Groups:
         order = np.argsort(keys[bags.offsets[bag] : bags.offsets[bag + 1]])
         content = bags[bag][order] + 0.0  # makes -0 into 0
         original[bag] = firsts.setdefault(hashlib.blake2b(content.tobytes()).digest(), int(bag))
-    copies = Groups.named(original)
-    return Groups.singletons(len(bags)) if are_categories(copies.count, len(bags)) else copies
+    return original
 
 
 def are_categories(n_distinct: int, n_bags: int) -> bool:
     return n_distinct < _FEWEST_DISTINCT_BAGS and 2 * n_distinct <= n_bags
 
 
-def with_copies_joined(groups: Groups, bags: Bags) -> Groups:
+def with_copies_joined(groups: Groups, bags: AnyBags) -> Groups:
     """``groups``, merged wherever two of them hold the same bag."""
     return _joined_by(groups, exact_copies(bags))
 
@@ -87,7 +92,7 @@ def _linked(count: int, firsts: Array, seconds: Array) -> Groups:
     return Groups.named(connected_components(links, directed=False)[1])
 
 
-def originals(bags: Bags, groups: Groups) -> Array:
+def originals(bags: AnyBags, groups: Groups) -> Array:
     """For each bag, the one that stands for it: among exact copies, and jittered ones within a group.
 
     It is the one with the least noise. If only a rare class was jittered, noise would mark that class.
@@ -96,18 +101,19 @@ def originals(bags: Bags, groups: Groups) -> Array:
     return _jittered_from(bags, groups)[copies.firsts[copies.of]]
 
 
-def without_copies(bags: Bags, groups: Groups) -> Bags:
+def without_copies(bags: AnyBags, groups: Groups) -> AnyBags:
     """One bag of each set of exact copies, and of near copies within a group."""
     kept = exact_copies(bags).firsts
     if not groups.are_single_bags:
         # By content, so that the order of the input does not decide which copy stays.
-        kept = kept[np.argsort(bags.sum(content_keys(bags.instances))[kept], kind="stable")]
+        drawn = sample_of(bags)
+        kept = kept[np.argsort(drawn.sum(content_keys(drawn.instances))[kept], kind="stable")]
         kept = kept[np.unique(_jittered_from(bags[kept], groups[kept]))]
         kept = np.sort(kept[np.unique(copies_in_group(bags[kept], groups[kept])[1])])
     return bags if len(kept) == len(bags) else bags[kept]
 
 
-def copies_in_group(bags: Bags, groups: Groups) -> tuple[Array, Array]:
+def copies_in_group(bags: AnyBags, groups: Groups) -> tuple[Array, Array]:
     """How many bags of its own group are nearly the same as each bag, itself included; and the first."""
     counts, firsts = np.ones(len(bags)), np.arange(len(bags))
     for members, alike in _alike_in_groups(bags, groups):
@@ -115,11 +121,11 @@ def copies_in_group(bags: Bags, groups: Groups) -> tuple[Array, Array]:
     return counts, firsts
 
 
-def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]]:
+def _alike_in_groups(bags: AnyBags, groups: Groups) -> Iterator[tuple[Array, Array]]:
     """For each small group with bags that are nearly the same: its bags, and which pairs those are."""
     if groups.are_single_bags or groups.count == 1:
         return
-    bags = bags.with_instances(without_sentinels(bags.instances))
+    bags = _without_sentinels(bags)
     pooled = _summaries(bags, _spread(bags))
     reach = _ALIKE * np.median(pdist(pooled[groups.firsts[sample(groups.count, _EXAMINED_BAGS)]]))
     for of_one_size in groups.by_size():
@@ -129,13 +135,15 @@ def _alike_in_groups(bags: Bags, groups: Groups) -> Iterator[tuple[Array, Array]
                 yield members, squareform(distances) <= reach
 
 
-def _jittered_from(bags: Bags, groups: Groups) -> Array:
+def _jittered_from(bags: AnyBags, groups: Groups) -> Array:
     """For each bag, the one of its group that it is a jittered copy of, or else itself."""
     standing_for, alike_groups = np.arange(len(bags)), list(_alike_in_groups(bags, groups))
     if not alike_groups:
         return standing_for
     spread = _spread(bags)
     for members, alike in alike_groups:
+        if len(np.unique(bags.sizes[members])) == len(members):  # spares reading lazy bags
+            continue
         is_free = np.ones(len(members), bool)
         for centre in _cleanest_first(bags, members, alike, spread):
             if not is_free[centre]:
@@ -149,7 +157,7 @@ def _jittered_from(bags: Bags, groups: Groups) -> Array:
     return standing_for
 
 
-def _cleanest_first(bags: Bags, members: Array, alike: Array, spread: Array) -> Array:
+def _cleanest_first(bags: AnyBags, members: Array, alike: Array, spread: Array) -> Array:
     """An original lies amid its copies. Of just two, it has more repeated values, such as a sparse zero."""
     # Means alone: noise pushes every copy's minimum and maximum the same way.
     means = np.array([bags[bag].mean(axis=0, dtype=float) for bag in members]) / spread
@@ -158,13 +166,13 @@ def _cleanest_first(bags: Bags, members: Array, alike: Array, spread: Array) -> 
     return np.lexsort((-repeats, off_centre))
 
 
-def _are_jittered(bags: Bags, original: int, others: Array, spread: Array) -> Array:
+def _are_jittered(bags: AnyBags, original: int, others: Array, spread: Array) -> Array:
     """Whose instances pair off with the original's. Those of a patient's slides do not, however alike."""
     moves, spacing = _moves(bags, original, others, spread)
     return moves <= _JITTER * spacing
 
 
-def _moves(bags: Bags, original: int, others: Array, spread: Array) -> tuple[Array, float]:
+def _moves(bags: AnyBags, original: int, others: Array, spread: Array) -> tuple[Array, float]:
     """The mean distance from the original's instances to each other bag; and to their own neighbours."""
     instances = bags[original]
     compared = np.argsort(content_keys(instances))[sample(len(instances), _COMPARED_INSTANCES)]
@@ -190,7 +198,7 @@ class _Gap(NamedTuple):
     is_clear: bool
 
 
-def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given: bool = False) -> Groups:
+def with_near_copies_joined(groups: Groups, bags: AnyBags, Y: Array, *, were_given: bool = False) -> Groups:
     """``groups``, merged wherever two of them hold nearly the same bag. ``Y`` is the (N, K) label matrix.
 
     A bag's near copies are its nearest bags up to a gap in the distances between pooled features. That can
@@ -200,7 +208,7 @@ def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given:
     """
     if len(bags) < 2 * _FEWEST_SETS or _are_of_few_kinds(bags):
         return groups
-    bags = bags.with_instances(without_sentinels(bags.instances))  # or bags with the same gaps look alike
+    bags = _without_sentinels(bags)  # or bags with the same gaps look alike
     spread = _spread(bags)
     pooled, examined = _summaries(bags, spread), sample(len(bags), _EXAMINED_BAGS)
     gaps = list(_gaps(pooled, groups, examined))
@@ -224,9 +232,9 @@ def with_near_copies_joined(groups: Groups, bags: Bags, Y: Array, *, were_given:
     return _joined_by(groups, _linked(len(bags), firsts, np.concatenate([gap.before for gap in copies])))
 
 
-def _are_of_few_kinds(bags: Bags) -> bool:
+def _are_of_few_kinds(bags: AnyBags) -> bool:
     """With fewer distinct instances than bags, as of flags or codes, unrelated bags are often alike."""
-    keys = content_keys(bags.instances[sample(len(bags.instances), _ROWS_FOR_SPREAD)])
+    keys = content_keys(_some_instances(bags))
     return len(np.unique(keys)) < min(len(bags), _EXAMINED_BAGS)
 
 
@@ -234,7 +242,7 @@ def _count_sets(gaps: list[_Gap]) -> int:
     return len({min(gap.bag, gap.before.min()) for gap in gaps})
 
 
-def _pair_off(bags: Bags, gap: _Gap, spread: Array) -> bool:
+def _pair_off(bags: AnyBags, gap: _Gap, spread: Array) -> bool:
     size = bags.sizes[gap.bag]
     is_too_small = size < _FEWEST_PAIRS or size * np.isfinite(spread).sum() < _FEWEST_PAIRED_VALUES
     if is_too_small or (bags.sizes[gap.before] != size).any():
@@ -261,19 +269,31 @@ def _gaps(pooled: Array, groups: Groups, asked: Array) -> Iterator[_Gap]:
                 yield _Gap(int(bag), nearest[: last + 1], int(nearest[last + 1]), bool(is_clear))
 
 
-def _summaries(bags: Bags, spread: Array) -> Array:
+def _summaries(bags: AnyBags, spread: Array) -> Array:
     """Pooled bags, centred, in units of each feature's ``spread`` among instances.
 
     Their own spread would magnify noise: the minimum of a sparse feature hardly varies.
     """
-    pooled = pool(bags)
+    pooled = bags.outline.instances.reshape(len(bags), -1) if isinstance(bags, LazyBags) else pool(bags)
     centred = (pooled - pooled.mean(axis=0, dtype=float)).reshape(len(bags), -1, bags.n_features)
     return (centred / spread).reshape(len(bags), -1).astype(np.float32)
 
 
-def _spread(bags: Bags) -> Array:
+def _some_instances(bags: AnyBags) -> Array:
+    instances = sample_of(bags).instances
+    return instances[sample(len(instances), _ROWS_FOR_SPREAD)]
+
+
+def _without_sentinels(bags: AnyBags) -> AnyBags:
+    """Lazy bags that have any are compared by their samples."""
+    drawn = sample_of(bags)
+    filled = without_sentinels(drawn.instances)
+    return bags if filled is drawn.instances else drawn.with_instances(filled)
+
+
+def _spread(bags: AnyBags) -> Array:
     """Each feature's standard deviation; infinite for a constant one, which dividing by it then drops."""
-    rows = bags.instances[sample(len(bags.instances), _ROWS_FOR_SPREAD)]
+    rows = _some_instances(bags)
     sizes = abs(rows).max(axis=0)
     # Centring leaves only the rounding of a constant feature, so the other features' size counts too.
     rounding = _ROUNDING * np.finfo(rows.dtype).eps * np.maximum(sizes, np.quantile(sizes, _UPPER_QUARTILE))

@@ -33,10 +33,12 @@ def check_file_size(path: Path, limit: int) -> None:
     check_count(path.stat().st_size, limit, "bytes")
 
 
-def check_values(count: int, bytes_each: int = 8) -> None:
+def check_values(
+    count: int, bytes_each: int = 8, advice: str = "Split the file, or free some memory."
+) -> None:
     """Refuse an array that is past the limit or would not fit in the free memory."""
     check_count(count, MAX_VALUES, "values")
-    require_memory(count * bytes_each, f"Reading {count:,} values", "Split the file, or free some memory.")
+    require_memory(count * bytes_each, f"Reading {count:,} values", advice)
 
 
 def check_unpacked_size(path: Path, unpacked: int) -> None:

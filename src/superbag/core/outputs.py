@@ -6,7 +6,7 @@ import csv
 import io
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,6 +69,23 @@ EVALUATION_PREDICTIONS = Kind(
     _table("bag_id", f"group|truth(_.*)?|format_version|{_PREDICTED}", "format_version", row_per_bag=False),
 )
 EVALUATION_PAGE = Kind("evaluation", _page("Evaluation on"))
+# The files of a folder of populations. Each table starts with the column "population".
+_POPULATION_TABLE = Kind("table of populations", _table("population", ".*", ".*", row_per_bag=False))
+POPULATIONS = {
+    "populations.csv": _POPULATION_TABLE,
+    "shares.csv": Kind("table of shares", _table("bag_id", ".*", "population.*", row_per_bag=False)),
+    "markers.csv": _POPULATION_TABLE,
+    "annotations.csv": _POPULATION_TABLE,
+    "populations.html": Kind("page of populations", _page("Populations")),
+}
+
+
+def check_folder(
+    folder: Path, kinds: Mapping[str, Kind], inputs: Sequence[Path | None], *, force: bool = False
+) -> None:
+    """:func:`check_output` for each file of a folder, by its name."""
+    for name, kind in kinds.items():
+        check_output(folder / name, kind, inputs, force=force)
 
 
 def check_output(output: Path, kind: Kind, inputs: Iterable[Path | None], *, force: bool = False) -> None:

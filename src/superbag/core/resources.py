@@ -126,5 +126,5 @@ def require_memory(n_bytes: float, purpose: str, advice: str = _LEANER_METHOD) -
     if n_bytes > available:
         raise InputError(
             f"{purpose} needs about {n_bytes / GIB:.1f} GiB of memory; {available / GIB:.1f} GiB are free. "
-            + advice
+            f"{advice}".strip()
         )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
@@ -18,6 +18,7 @@ from superbag.core.copies import (
     with_near_copies_joined,
 )
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.residue import residue_columns
 from superbag.core.shared_work import SharedWork, digest_of
 from superbag.core.targets import Targets
@@ -28,9 +29,9 @@ SomeTargets = TypeVar("SomeTargets", bound=Targets)
 _LARGE = 2**27  # values: half a GiB in float32
 
 
-def is_large(bags: Bags) -> bool:
+def is_large(bags: AnyBags) -> bool:
     """Whether a copy of the bags, or a further fit on them, is worth avoiding."""
-    return bags.instances.size > _LARGE
+    return bags.n_values > _LARGE
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,9 @@ class TrainingSet(Generic[SomeTargets]):
     ----------
     bags : Bags
         The bags that have a positive weight, sorted. A feature that varied by rounding alone is constant.
+        Of lazy bags it holds a sample of each.
+    whole : Bags or LazyBags
+        The same bags, with all their instances. Go through them with ``batches_of``.
     y : Targets
     groups : Groups
         At least two. Copies of a bag, exact or near, are in one.
@@ -71,11 +75,16 @@ class TrainingSet(Generic[SomeTargets]):
     input_offsets: Array
     shared: SharedWork = field(default_factory=SharedWork)
     has_near_copies: bool = False
+    lazy: LazyBags | None = None  # the whole bags, if ``bags`` is a sample of them
+
+    @property
+    def whole(self) -> AnyBags:
+        return self.bags if self.lazy is None else self.lazy
 
     @classmethod
     def arrange(
         cls,
-        bags: Bags,
+        bags: AnyBags,
         y: SomeTargets,
         groups: Any = None,
         sample_weight: Any = None,
@@ -83,18 +92,21 @@ class TrainingSet(Generic[SomeTargets]):
     ) -> Self:
         """From checked bags and targets, and the groups and weights as a user gives them."""
         declared, weights = Groups.checked(groups, len(bags)), check_weights(sample_weight, len(bags))
-        if is_large(bags) and weights.all() and bags.instances.flags.c_contiguous:
-            bag_order, instance_order = np.arange(len(bags)), np.arange(len(bags.instances))
-            instances = np.asarray(bags.instances).view()
-            instances.flags.writeable = False  # they are the caller's
-        else:
-            bag_order, instance_order = content_order(bags, y.values, weights)
-            instances = bags.instances[instance_order]
-        ordered = Bags.from_sizes(instances, bags.sizes[bag_order], bags.feature_names)
-        y, declared = y[bag_order], _at_least_two(declared[bag_order])
-        ordered = _without_residue(ordered, y.values)
-        with_exact = with_copies_joined(declared, ordered)
-        joined = with_near_copies_joined(with_exact, ordered, y.strata, were_given=groups is not None)
+        if isinstance(bags, LazyBags):
+            bags.check_finite()
+        ordered, bag_order, instance_order = _sorted(sample_of(bags), y.values, weights)
+        y, declared, lazy = y[bag_order], _at_least_two(declared[bag_order]), None
+        if isinstance(bags, LazyBags):
+            lazy = bags[bag_order]
+            instance_order = bags.offsets[bag_order[ordered.owners]] + bags.sample_places[instance_order]
+        # Ranks and trees would learn from residue too, whatever a scaler did.
+        if len(residue := residue_columns(ordered, y.values)):
+            flatten = partial(_with_constants, residue, np.median(ordered.instances[:, residue], axis=0))
+            ordered = replace(ordered, instances=flatten(ordered.instances))
+            lazy = None if lazy is None else lazy.changed(flatten, lazy.feature_names)
+        whole = ordered if lazy is None else lazy
+        with_exact = with_copies_joined(declared, whole)
+        joined = with_near_copies_joined(with_exact, whole, y.strata, were_given=groups is not None)
         return cls(
             ordered,
             y,
@@ -107,6 +119,7 @@ class TrainingSet(Generic[SomeTargets]):
             bags.offsets,
             shared or SharedWork(),
             has_near_copies=joined.count < with_exact.count,
+            lazy=lazy,
         )
 
     def subset(self, chosen: Array) -> Self:
@@ -122,6 +135,7 @@ class TrainingSet(Generic[SomeTargets]):
             shares=self.shares[chosen],
             bag_order=self.bag_order[chosen],
             instance_order=self.instance_order[self.bags.rows(chosen)],
+            lazy=None if self.lazy is None else self.lazy[chosen],
         )
 
     def thinned(self, rows: Array) -> Self:
@@ -133,7 +147,7 @@ class TrainingSet(Generic[SomeTargets]):
 
         Of exact or jittered copies with equal targets, one is kept. Other alike bags of a group all stay.
         """
-        standing_for, train = originals(self.bags, self.groups), self
+        standing_for, train = originals(self.whole, self.groups), self
         is_copy = standing_for != np.arange(len(self.bags))
         if is_copy.any():
             rows = np.column_stack([standing_for, self.y.values])
@@ -146,7 +160,7 @@ class TrainingSet(Generic[SomeTargets]):
             weights = np.bincount(kinds, self.weights) / counts
             order = np.argsort(kept)
             train = replace(self.subset(kept[order]), weights=weights[order], shares=parts[order])
-        shares = train.shares / np.where(train.shares < 1, 1, copies_in_group(train.bags, train.groups)[0])
+        shares = train.shares / np.where(train.shares < 1, 1, copies_in_group(train.whole, train.groups)[0])
         return (
             self
             if train is self and (shares == 1).all()
@@ -181,9 +195,9 @@ class TrainingSet(Generic[SomeTargets]):
     @cached_property
     def digest(self) -> str:
         """Equal for two sets only if a method would learn the same from both."""
-        return digest_of(
-            [self.bags.instances, self.bags.offsets, self.y.values, self.groups.of, self.weights, self.shares]
-        )
+        arrays = self.bags.instances, self.bags.offsets, self.y.values, self.groups.of
+        of_whole_bags = [] if self.lazy is None else [self.lazy.bag_digests]
+        return digest_of([*arrays, self.weights, self.shares, *of_whole_bags])
 
     def held_out(self, n_folds: int, rng: np.random.Generator) -> list[Array]:
         """Masks of the bags that each inner fold holds out. A group is held out whole."""
@@ -216,13 +230,22 @@ def content_order(bags: Bags, targets: Array, weights: Array) -> tuple[Array, Ar
     return order, within[bags.rows(order)]
 
 
-def _without_residue(bags: Bags, targets: Array) -> Bags:
-    """Ranks and trees would learn from residue too, whatever a scaler did."""
-    if not len(columns := residue_columns(bags, targets)):
-        return bags
-    instances = bags.instances.copy()
-    instances[:, columns] = np.median(instances[:, columns], axis=0)
-    return replace(bags, instances=instances)
+def _sorted(bags: Bags, targets: Array, weights: Array) -> tuple[Bags, Array, Array]:
+    """The bags in ``content_order``, unless they are large; and the order of bags and of instances."""
+    if is_large(bags) and weights.all() and bags.instances.flags.c_contiguous:
+        bag_order, instance_order = np.arange(len(bags)), np.arange(len(bags.instances))
+        instances = np.asarray(bags.instances).view()
+        instances.flags.writeable = False  # they are the caller's
+    else:
+        bag_order, instance_order = content_order(bags, targets, weights)
+        instances = bags.instances[instance_order]
+    return Bags.from_sizes(instances, bags.sizes[bag_order], bags.feature_names), bag_order, instance_order
+
+
+def _with_constants(columns: Array, values: Array, instances: Array) -> Array:
+    instances = instances.copy()
+    instances[:, columns] = values
+    return instances
 
 
 def _at_least_two(groups: Groups) -> Groups:

@@ -10,14 +10,18 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from superbag.core import limits
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.errors import InputError
+from superbag.core.lazy_bags import AnyBags, LazyBags
 from superbag.core.parameters import CLASS_WEIGHT, SEED, Rule, at_least, check_parameters
 from superbag.core.training_set import TrainingSet
-from superbag.core.validation import check_in_batches
+from superbag.core.validation import check_in_batches, check_lazily
 from superbag.metrics.base import Predictions
 from superbag.tasks.base import Task
 
 _COMMON_RULES = {"random_state": SEED, "cv": at_least(2), "class_weight": CLASS_WEIGHT}
+STREAMING_METHODS = ("auto", "codebook", "pooled-trees", "pooled-svm", "prior")
 
 
 class BagEstimator(BaseEstimator):
@@ -25,6 +29,8 @@ class BagEstimator(BaseEstimator):
 
     task_name: ClassVar[str]  # a key of ``superbag.tasks.TASKS``
     _rules: ClassVar[dict[str, Rule]] = {}
+    # Whether ``_fit`` can learn from lazy bags: from their sample, and from ``batches_of(train.whole)``.
+    _streams: ClassVar[bool] = False
     _label_names: tuple[str, ...] | None = None  # the columns of the training y
     # Asked for by default: under metadata routing, groups that did not arrive would flatter the model.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "sample_weight": True}
@@ -76,6 +82,31 @@ class BagEstimator(BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         return tags
+
+
+def streams(estimator: Any) -> bool:
+    return isinstance(estimator, BagEstimator) and estimator._streams
+
+
+def check_can_hold(estimator: Any, bags: AnyBags) -> None:
+    """Refuse lazy bags that the estimator would have to load, and cannot."""
+    if not isinstance(bags, LazyBags) or streams(estimator):
+        return
+    try:
+        limits.check_values(bags.n_values, bags.dtype.itemsize, advice="")
+    except InputError as error:
+        raise InputError(
+            f"{type(estimator).__name__} needs all its training bags in memory, and these are too many. "
+            f"{error} These methods read a few bags at a time: {', '.join(STREAMING_METHODS)}."
+        ) from error
+
+
+def held_unless_streamed(estimator: Any, bags: BagsLike) -> BagsLike:
+    """The ``reiterable`` bags of a fit. Lazy ones are loaded, unless they are many and it streams."""
+    if not isinstance(bags, LazyBags):
+        return bags
+    check_can_hold(estimator, bags)
+    return check_lazily(bags) if streams(estimator) else bags.loaded()
 
 
 def warn_of_near_copies(train: TrainingSet) -> None:

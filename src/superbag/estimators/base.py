@@ -12,10 +12,11 @@ from sklearn.base import ClassifierMixin, clone
 from superbag.core.bag_data import BagData, fit_arguments, truth_for
 from superbag.core.bags import Array, Bags, BagsLike, sample
 from superbag.core.files import listed
+from superbag.core.lazy_bags import AnyBags
 from superbag.core.shared_work import SharedWork
 from superbag.core.targets import check_labels, default_positive, per_class
 from superbag.core.weights import ClassWeight
-from superbag.estimators.bag_estimator import BagEstimator, warn_of_near_copies
+from superbag.estimators.bag_estimator import BagEstimator, held_unless_streamed, warn_of_near_copies
 from superbag.estimators.super_bags import SuperBags
 from superbag.metrics import accuracy
 from superbag.metrics.base import Predictions
@@ -166,7 +167,8 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             How much each bag counts. Only ratios matter, and a bag of weight 0 is left out.
         """
         self.check_parameters()
-        train = SuperBags.build(*fit_arguments(bags, y, groups, sample_weight))
+        bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
+        train = SuperBags.build(held_unless_streamed(self, bags), y, groups, sample_weight)
         warn_of_near_copies(train)
         self._label_names, self._positive = train.y.names, train.y.positive
         _warn_of_classes_in_one_group(train)
@@ -242,16 +244,16 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             if rest.y.are_all_alike:
                 continue
             inner = self._inner_fit(rest, is_reversed=self._is_reversed)
-            known = rest.bags[sample(len(rest.bags), _ALIGNED_BAGS)]
+            known = rest.whole[sample(len(rest.bags), _ALIGNED_BAGS)]
             has_class = train.y.values[~held].sum(axis=0) > 0
             held_out[np.ix_(held, has_class)] = rescaled(
-                inner._class_margins(train.bags[held]),
+                inner._class_margins(train.whole[held]),
                 inner._class_margins(known),
                 self._class_margins(known)[:, has_class[train.seen]],
             )
         return np.diff(held_out) if self._is_binary else held_out[:, train.seen]
 
-    def _class_margins(self, bags: Bags) -> Array:
+    def _class_margins(self, bags: AnyBags) -> Array:
         """A column for each class that has training bags. Those of rival classes add up to 0."""
         margins = self._margins(self._in_order(self._in_batches(self._scores, bags)))
         if self._label_dtype is not None:

@@ -23,7 +23,7 @@ from superbag.core.files import listed
 from superbag.core.targets import ClassTargets, check_labels
 from superbag.core.validation import check_in_batches, reiterable
 from superbag.core.weights import check_weights
-from superbag.estimators.bag_estimator import BagEstimator
+from superbag.estimators.bag_estimator import BagEstimator, held_unless_streamed
 from superbag.estimators.third_party import forget_absent_classes
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.metrics import accuracy
@@ -143,6 +143,7 @@ class BagModel(Pipeline):
         if data is not None and y is None and data.task not in (CLASSIFICATION, self.task_name):
             raise InputError(f"The data holds measurements. Give make_method task={data.task!r} too.")
         bags, y, groups, sample_weight = fit_arguments(X, y, groups, sample_weight)
+        bags = held_unless_streamed(self[-1], bags)
         self._fit_steps(bags, y, groups, sample_weight, **params)
         if data is not None:
             self.recipe_ = self._recipe_from(data)
@@ -378,7 +379,7 @@ class Refit(BaseEstimator):
             if targets.are_all_alike:
                 raise InputError("A class has too few bags or groups to be both learned and held out.")
             forget_absent_classes(model[-1], targets)
-        model._fit_steps(bags, y, groups, sample_weight)
+        model._fit_steps(held_unless_streamed(model[-1], bags), y, groups, sample_weight)
         if self.positive is None or self.positive in model.task_.names:
             model.set_cut(positive=self.positive, threshold=self.threshold)
         return self

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Self
+from copy import copy
+from functools import reduce
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,9 +17,10 @@ from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.copies import without_copies
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.parameters import check_parameters, one_of
 from superbag.core.residue import residue_columns
-from superbag.core.validation import check_bags, reiterable
+from superbag.core.validation import check_lazily, reiterable
 from superbag.core.weights import check_weights
 
 SCALES = ("standard", "minmax", "l2", "none")
@@ -40,6 +43,34 @@ def _as_numbers(y: Any, n_bags: int) -> Array | None:
         return (pd.get_dummies(values[:, 0]).to_numpy() if is_class else values).astype(float)
     except (TypeError, ValueError):
         return None
+
+
+class _Moments(NamedTuple):
+    """Of each feature, over ``n_instances``. ``squares`` add up the squared deviations from the mean."""
+
+    low: Array
+    high: Array
+    mean: Array
+    squares: Array
+    n_instances: int
+
+    @classmethod
+    def of(cls, bags: Bags) -> _Moments:
+        instances = bags.instances
+        low, high = instances.min(axis=0).astype(float), instances.max(axis=0).astype(float)
+        mean = instances.mean(axis=0, dtype=float)
+        squares = np.zeros(bags.n_features)
+        for part in np.array_split(instances, instances.size // _CELLS_PER_PASS + 1):
+            squares += ((part - mean) ** 2).sum(axis=0)
+        return cls(low, high, mean, squares, len(instances))
+
+    def joined(self, other: _Moments) -> _Moments:
+        """Of the instances of both (Chan, Golub and LeVeque, 1979)."""
+        count = self.n_instances + other.n_instances
+        gap, share = other.mean - self.mean, other.n_instances / count
+        squares = self.squares + other.squares + gap**2 * self.n_instances * share
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return _Moments(low, high, self.mean + share * gap, squares, count)
 
 
 class BagScaler(TransformerMixin, BaseEstimator):
@@ -78,7 +109,7 @@ class BagScaler(TransformerMixin, BaseEstimator):
         ``y`` serves only to tell a feature in tiny units from rounding residue of the same size.
         """
         check_parameters(self, {"scale": one_of(*SCALES)})
-        checked = check_bags(bags)
+        checked = check_lazily(bags)
         together = Groups.checked(groups, len(checked))
         counts = check_weights(sample_weight, len(checked)) > 0
         self.n_features_in_ = checked.n_features
@@ -89,28 +120,29 @@ class BagScaler(TransformerMixin, BaseEstimator):
             if not counts.all():
                 checked, together = checked[counts], together[counts]
                 targets = None if targets is None else targets[counts]
-            self._fit_statistics(
-                without_copies(checked, together).instances, residue_columns(checked, targets)
-            )
+            if isinstance(checked, LazyBags):
+                checked.check_finite()
+            residue = residue_columns(sample_of(checked), targets)
+            self._fit_statistics(without_copies(checked, together), residue)
         return self
 
-    def fit_transform(self, X: BagsLike, y: Any = None, **fit_params: Any) -> Bags:
+    def fit_transform(self, X: BagsLike, y: Any = None, **fit_params: Any) -> BagsLike:
         """``fit``, and then ``transform`` of the same bags, which may come from a generator."""
         bags = reiterable(X)
         return self.fit(bags, y, **fit_params).transform(bags)
 
-    def _fit_statistics(self, instances: Array, residue: Array) -> None:
-        low, high = instances.min(axis=0).astype(float), instances.max(axis=0).astype(float)
-        self.offset_, spread = low, high - low
-        if self.scale == "standard":
-            self.offset_ = instances.mean(axis=0, dtype=float)
-            parts = np.array_split(instances, instances.size // _CELLS_PER_PASS + 1)
-            spread = np.sqrt(sum(((part - self.offset_) ** 2).sum(axis=0) for part in parts) / len(instances))
+    def _fit_statistics(self, bags: AnyBags, residue: Array) -> None:
+        batches = bags.batches("Scaling") if isinstance(bags, LazyBags) else [bags]
+        low, high, mean, squares, count = reduce(_Moments.joined, map(_Moments.of, batches))
+        self.offset_, spread = (
+            (mean, np.sqrt(squares / count)) if self.scale == "standard" else (low, high - low)
+        )
         # A feature that varies by rounding alone is constant too.
-        rounding = max(4 * float(np.finfo(instances.dtype).eps), _ROUNDING_OF_SUMS)
+        rounding = max(4 * float(np.finfo(bags.dtype).eps), _ROUNDING_OF_SUMS)
         varies = high - low > rounding * np.maximum(abs(low), abs(high))
         self.divisor_ = np.where(varies, spread, 1.0)
-        self.offset_[residue], self.divisor_[residue] = np.median(instances[:, residue], axis=0), 1.0
+        self.offset_[residue] = np.median(sample_of(bags).instances[:, residue], axis=0)
+        self.divisor_[residue] = 1.0
         if self.blocks is not None:
             if sum(self.blocks) != len(low) or min(self.blocks) < 1:
                 raise InputError(
@@ -118,11 +150,15 @@ class BagScaler(TransformerMixin, BaseEstimator):
                 )
             self.divisor_ *= np.sqrt(np.repeat(self.blocks, self.blocks))
 
-    def transform(self, bags: BagsLike) -> Bags:
-        """Return scaled bags of the same floating-point type."""
+    def transform(self, bags: BagsLike) -> BagsLike:
+        """Return scaled bags of the same floating-point type. Lazy ones are scaled as they are read."""
         check_is_fitted(self)
-        checked = check_bags(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
-        instances = checked.instances
+        checked = check_lazily(bags, n_features=self.n_features_in_, feature_names=self.feature_names_)
+        if isinstance(checked, LazyBags):
+            return checked.changed(copy(self)._scaled, self.feature_names_)  # a later fit changes nothing
+        return Bags(self._scaled(checked.instances), checked.offsets, self.feature_names_)
+
+    def _scaled(self, instances: Array) -> Array:
         if self.scale == "l2":
             instances = unit_length(instances)
         elif self.scale != "none":
@@ -131,4 +167,4 @@ class BagScaler(TransformerMixin, BaseEstimator):
                 instances = instances - self.offset_.astype(instances.dtype)
                 instances /= self.divisor_.astype(instances.dtype)
             instances.clip(-largest, largest, out=instances)  # or one fill value would stop the whole batch
-        return Bags(instances, checked.offsets, self.feature_names_)
+        return instances

@@ -13,7 +13,7 @@ from superbag.core.errors import InputError
 from superbag.core.shared_work import digest_of
 from superbag.core.targets import ClassTargets, warn_of_labels_per_instance
 from superbag.core.training_set import TrainingSet
-from superbag.core.validation import check_bags
+from superbag.core.validation import check_lazily
 from superbag.core.weights import ClassWeight, class_weights
 from superbag.distances import nearest_table
 
@@ -45,7 +45,7 @@ class SuperBags(TrainingSet[ClassTargets]):
     @classmethod
     def build(cls, bags: BagsLike, y: Any, groups: Any = None, sample_weight: Any = None) -> SuperBags:
         """From the arguments of ``fit``."""
-        checked = check_bags(bags)
+        checked = check_lazily(bags)
         targets = ClassTargets.checked(y, len(checked))
         if targets.names is None:
             warn_of_labels_per_instance(targets.labels.shape, checked.sizes)

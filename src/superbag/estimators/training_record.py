@@ -14,6 +14,7 @@ from scipy.spatial import KDTree
 from superbag.core.bags import Array, Bags, BagsLike, sample
 from superbag.core.copies import are_categories
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import LazyBags
 from superbag.core.targets import ClassTargets, Targets
 from superbag.core.validation import check_bags, check_in_batches
 from superbag.core.weights import check_weights
@@ -124,8 +125,9 @@ class TrainingRecord(NamedTuple):
         first = check_bags(bags[:1])
         names = first.feature_names
         batches = partial(check_in_batches, bags, n_features=first.n_features, feature_names=names, long=True)
+        parts = [bags.outline] if isinstance(bags, LazyBags) else batches()  # which spares a pass
         extremes = [
-            end for part in batches() for end in (part.instances.max(axis=0), -part.instances.min(axis=0))
+            end for part in parts for end in (part.instances.max(axis=0), -part.instances.min(axis=0))
         ]
         largest = np.max(extremes, axis=0).astype(float)
         weights = 1 / np.where(largest > 0, largest, 1)

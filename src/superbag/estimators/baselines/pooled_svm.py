@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from superbag.core.bags import Array, Bags
+from superbag.core.lazy_bags import batches_of
 from superbag.core.pooling import pool
 from superbag.core.weights import ClassWeight
+from superbag.distances.table import in_float64
 from superbag.estimators.baselines.kernel_classifier import COSTS, VECTOR_WIDTHS, EmbeddingClassifier
+from superbag.estimators.super_bags import SuperBags
 
 
 class PooledSVM(EmbeddingClassifier):
@@ -37,6 +42,8 @@ class PooledSVM(EmbeddingClassifier):
     [1, 0]
     """
 
+    _streams = True
+
     def __init__(
         self,
         *,
@@ -51,6 +58,9 @@ class PooledSVM(EmbeddingClassifier):
         self.cv = cv
         self.random_state = random_state
         self.class_weight = class_weight
+
+    def _fit_embedding(self, train: SuperBags, rng: np.random.Generator) -> Array:
+        return np.vstack([pool(in_float64(batch)) for batch in batches_of(train.whole)])
 
     def _embed(self, bags: Bags) -> Array:
         return pool(bags)

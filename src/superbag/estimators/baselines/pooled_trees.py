@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from superbag.core.bags import Array, Bags
+from superbag.core.lazy_bags import batches_of
 from superbag.core.parameters import Rule, at_least
 from superbag.core.pooling import pool
 from superbag.core.weights import ClassWeight
@@ -38,6 +39,7 @@ class PooledTrees(BagClassifier):
     """
 
     _rules: ClassVar[dict[str, Rule]] = {"n_trees": at_least(1)}
+    _streams = True
 
     def __init__(
         self, n_trees: int = 500, *, random_state: int | None = 0, class_weight: ClassWeight = None
@@ -48,8 +50,9 @@ class PooledTrees(BagClassifier):
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         weights = train.weights if train.is_weighted else None
+        pooled = np.vstack([pool(batch) for batch in batches_of(train.whole)])
         self._forest, _ = Forest.grow(
-            pool(train.bags), train.targets, self.n_trees, rng, groups=train.groups.of, weights=weights
+            pooled, train.targets, self.n_trees, rng, groups=train.groups.of, weights=weights
         )
 
     def _scores(self, bags: Bags) -> Array:

@@ -27,6 +27,8 @@ class Prior(BagClassifier):
     ['b']
     """
 
+    _streams = True
+
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         self._frequencies = np.average(train.Y, axis=0, weights=train.weights)
 

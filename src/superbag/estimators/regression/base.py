@@ -16,9 +16,9 @@ from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
-from superbag.core.validation import check_bags
+from superbag.core.validation import check_lazily
 from superbag.core.weights import check_weights
-from superbag.estimators.bag_estimator import BagEstimator, warn_of_near_copies
+from superbag.estimators.bag_estimator import BagEstimator, held_unless_streamed, warn_of_near_copies
 from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.metrics import r2
 from superbag.metrics.base import Predictions
@@ -94,7 +94,9 @@ def cross_fitted(fit: Callable[[MeasuredBags], Predictor], train: MeasuredBags, 
     """Each training bag's prediction by a fit that lacked its fold."""
     held_out = np.full(len(train.bags), np.nan)
     for held in folds:
-        held_out[held] = np.ravel(fit(train.subset(~held))(train.bags[held]))
+        predictor = fit(train.subset(~held))
+        parts = [train.bags[held]] if train.lazy is None else train.lazy[held].batches()
+        held_out[held] = np.concatenate([np.ravel(predictor(part)) for part in parts])
     return held_out
 
 
@@ -148,7 +150,7 @@ class BagRegressor(RegressorMixin, BagEstimator):
         """
         self.check_parameters()
         bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
-        checked = check_bags(bags)
+        checked = check_lazily(held_unless_streamed(self, bags))
         targets, weights = (
             ContinuousTargets.checked(y, len(checked)),
             check_weights(sample_weight, len(checked)),

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from superbag.core.bags import Array, Bags
+from superbag.core.bags import Array
 from superbag.core.continuous_targets import ContinuousTargets
+from superbag.core.lazy_bags import AnyBags
 from superbag.core.training_set import TrainingSet
 
 # Of a standard deviation. In other units a target differs by rounding, which would sway a tree's splits.
@@ -35,7 +36,7 @@ class MeasuredBags(TrainingSet[ContinuousTargets]):
     unit: float = 1.0
 
     @classmethod
-    def build(cls, bags: Bags, values: Array, groups: Any, weights: Array) -> MeasuredBags:
+    def build(cls, bags: AnyBags, values: Array, groups: Any, weights: Array) -> MeasuredBags:
         """From checked arguments of ``fit``. A bag whose value is NaN is left out."""
         weights = np.where(np.isnan(values), 0, weights)
         origin = values[weights > 0].mean()

@@ -22,5 +22,7 @@ class PriorRegressor(BagRegressor):
     [3.0]
     """
 
+    _streams = True
+
     def _fit(self, train: MeasuredBags, rng: np.random.Generator) -> Predictor:
         return WeightedSum(float(np.average(train.target, weights=train.weights)))
