@@ -24,6 +24,7 @@ _ROWS, _VECTORS = (6, 4) if _VECTOR_BYTES == 64 else (6, 2)  # a tile fills the 
 # Past this many features, BLAS's tuning gains more than writing the product to memory costs.
 MAX_FEATURES = {64: 1024, 32: 512, 16: 64}[_VECTOR_BYTES]
 _CHUNK_BYTES = 2**18  # probes that stay in the cache while every instance passes
+MAX_NUMBERED = 256  # probes, whose numbers fit in the last bits of a distance
 
 
 def panel_width(dtype: Any) -> int:
@@ -50,8 +51,16 @@ def pack(doubled: Array, norms: Array) -> Array:
     return panels
 
 
-def fill(block: Array, norms: Array, offsets: Array, panels: Array, table: Array, rows: Array) -> None:
-    """Fill the table's rows for a run of bags; and ``rows``, unless it is empty."""
+def fill(
+    block: Array,
+    norms: Array,
+    offsets: Array,
+    panels: Array,
+    table: Array,
+    rows: Array,
+    keys: Array | None = None,
+) -> None:
+    """Fill the table's rows for a run of bags; and ``rows``, unless it is empty. Lower the ``keys``."""
     # Rows past the end of the last tile repeat the last instance, and close no bag.
     sources = np.minimum(np.arange(-(-len(block) // _ROWS) * _ROWS), len(block) - 1)
     closes = np.full(len(sources), -1)
@@ -62,15 +71,31 @@ def fill(block: Array, norms: Array, offsets: Array, panels: Array, table: Array
         best.fill(np.inf)
         if where is not None:
             where.fill(offsets[0])
-        _sweep((block, norms, sources, closes, panels, best, where, table, found), first, offsets[0])
+        _sweep((block, norms, sources, closes, panels, best, where, table, found, keys), first, offsets[0])
 
 
-def try_out(dtype: Any, with_rows: bool) -> None:
+def fill_both_ways(block: Array, norms: Array, offsets: Array, panels: Array, table: Array) -> Array:
+    """Fill the table, and return each instance's nearest probe, from the same products.
+
+    A key is a distance whose last bits give way to its probe's number. Distances sort as their bits do, so
+    one minimum of whole numbers finds both.
+    """
+    integers = np.dtype(f"i{block.itemsize}")
+    keys = np.full(len(block), np.iinfo(integers).max, integers)
+    fill(block, norms, offsets, panels, table, np.empty((0, 0), np.int32), keys)
+    return keys & (MAX_NUMBERED - 1)
+
+
+def try_out(dtype: Any, with_rows: bool, both_ways: bool) -> None:
     """Compile the kernel on a tiny problem, and raise if that fails or if its result is wrong."""
     probes, instance = np.arange(panel_width(dtype), dtype=dtype), np.ones((1, 1), dtype)
     table = np.empty((1, len(probes)), dtype)
     rows = np.empty(table.shape if with_rows else (0, 0), np.int32)
-    fill(instance, instance[0], np.array([0, 1]), pack(-2 * probes[:, None], probes**2), table, rows)
+    problem = instance, instance[0], np.array([0, 1]), pack(-2 * probes[:, None], probes**2), table
+    if not both_ways:
+        fill(*problem, rows)
+    elif fill_both_ways(*problem)[0] != 1:
+        raise ArithmeticError("the fused kernel's nearest probe is wrong")
     if not np.array_equal(table[0], (probes - 1) ** 2):
         raise ArithmeticError("the fused kernel's distances are wrong")
 
@@ -78,7 +103,7 @@ def try_out(dtype: Any, with_rows: bool) -> None:
 @compiled()
 def _sweep(arrays: Any, first: int, first_row: int) -> None:
     """Pass every instance by one chunk of panels."""
-    _, _, sources, _, panels, best, _, table, _ = arrays
+    _, _, sources, _, panels, best, _, table, _, _ = arrays
     chunk, width = best.shape
     for top in range(0, len(sources), _ROWS):
         for panel in range(first, min(first + chunk, len(panels))):
@@ -96,7 +121,7 @@ def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> No
     def as_array(kind: Any, value: Any) -> Any:
         return context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else None
 
-    block, norms, sources, closes, panels, best, where, table, rows = map(
+    block, norms, sources, closes, panels, best, where, table, rows, keys = map(
         as_array, signature.args[0], cgutils.unpack_tuple(builder, arguments[0])
     )
     top, panel, slot, column, first_row = cgutils.unpack_tuple(builder, arguments[1])
@@ -146,7 +171,29 @@ def _emit_tile(context: Any, builder: Any, signature: Any, arguments: Any) -> No
             for probe, cell in zip(probes, cells, strict=True):
                 builder.store(builder.call(multiply_add, [probe, value, builder.load(cell)]), cell)
 
+    def lower_key(instance: Any, cells: list[Any]) -> None:
+        whole = ir.VectorType(ir.IntType(bits), lanes)
+        first_number = spread(builder.trunc(column, whole.element), whole)
+        least = None
+        for vector, (cell, probe_norms) in enumerate(zip(cells, panel_row(d), strict=True)):
+            distances = builder.bitcast(builder.fadd(builder.load(cell), probe_norms), whole)
+            numbers = builder.add(first_number, whole(list(range(vector * lanes, (vector + 1) * lanes))))
+            found = builder.or_(builder.and_(distances, whole(-MAX_NUMBERED)), numbers)
+            least = found if least is None else lesser(found, least)
+        least_of_lanes = cgutils.get_or_insert_function(
+            builder.module,
+            ir.FunctionType(whole.element, [whole]),
+            f"llvm.vector.reduce.smin.v{lanes}i{bits}",
+        )
+        key = lesser(builder.call(least_of_lanes, [least]), item(keys, instance))
+        builder.store(key, builder.gep(keys.data, [instance]))
+
+    def lesser(first: Any, second: Any) -> Any:
+        return builder.select(builder.icmp_signed("<", first, second), first, second)
+
     for row, (instance, cells) in enumerate(zip(instances, sums, strict=True)):
+        if keys is not None:
+            lower_key(instance, cells)
         pairs = list(zip(map(builder.load, cells), load(best, slot, floats), strict=True))
         nearer = [builder.fcmp_ordered("<", new, old) for new, old in pairs]
         lowest = [builder.select(test, *pair) for test, pair in zip(nearer, pairs, strict=True)]

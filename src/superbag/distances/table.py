@@ -103,12 +103,37 @@ def _search(probes: Array, bags: Bags, *, with_rows: bool, probes_are_new: bool)
     return table, rows
 
 
+class Quantiser:
+    """A few centres near the origin, made ready to meet many runs of bags of their own type."""
+
+    def __init__(self, centres: Array) -> None:
+        self._centres, self._fused = centres, _fused_kernel(centres.dtype, False, True)
+        if self._fused and len(centres) > self._fused.MAX_NUMBERED:
+            self._fused = None
+        if self._fused:
+            # Repeats fill a panel. Of equal centres the first is taken.
+            self._width = max(len(centres), self._fused.panel_width(centres.dtype))
+            padded = centres[np.arange(self._width) % len(centres)]
+            self._panels = self._fused.pack(-2 * padded, np.vecdot(padded, padded))
+
+    def __call__(self, bags: Bags) -> tuple[Array, Array]:
+        """The distance from each centre to each bag (Eq. 2), and each instance's nearest centre."""
+        points, count = np.ascontiguousarray(bags.instances), len(self._centres)
+        if self._fused is None:
+            nearest = nearest_rows(points, Bags.from_sizes(self._centres, [count]), probes_are_new=True)[1]
+            return nearest_table(self._centres, bags), nearest[0]
+        table = np.empty((len(bags), self._width), points.dtype)
+        lengths = np.einsum("ij,ij->i", points, points)
+        nearest = self._fused.fill_both_ways(points, lengths, bags.offsets, self._panels, table)
+        return table[:, :count], nearest % count if count < self._width else nearest
+
+
 @cache
-def _fused_kernel(dtype: Any, with_rows: bool) -> ModuleType | None:
+def _fused_kernel(dtype: Any, with_rows: bool, both_ways: bool = False) -> ModuleType | None:
     """The fused kernel, if it builds and is correct here. It rests on Numba's and LLVM's internals."""
     try:
         kernel = import_module("superbag.distances.fused_kernel")
-        kernel.try_out(dtype, with_rows)
+        kernel.try_out(dtype, with_rows, both_ways)
     except Exception as error:
         logging.getLogger(__name__).info("Distances use BLAS, as the fused kernel failed: %r", error)
         return None

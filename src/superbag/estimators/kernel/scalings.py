@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn.utils.extmath import randomized_svd
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.estimators.scaling import BagScaler, unit_length
@@ -14,6 +15,8 @@ _SCALINGS = ("whitened", "minmax", "root-l2", "rank", "whitened-rank")
 _ROWS, _KNOTS = 20_000, 65
 _SHRINKAGE = 0.5  # of the mean variance, added to every direction before whitening
 _WIDEST_WHITENED = 1024
+_ZEROS_OF_COUNTS = 0.8  # the least share of zeros at which features that are never negative count as counts
+_VALUES_FOR_AXES, _FEWEST_ROWS_FOR_AXES, _POWER_ITERATIONS = 2**23, 2000, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +76,22 @@ class Scaling:
 
 def scalings_for(scale: str, bags: Bags, blocks: Sequence[int] | None) -> list[Scaling]:
     return [Scaling.fit(name, bags, blocks) for name in (_SCALINGS if scale == "auto" else [scale])]
+
+
+def are_counts(rows: Array) -> bool:
+    return bool(rows.min() >= 0 and np.mean(rows == 0) >= _ZEROS_OF_COUNTS)
+
+
+def rows_for_axes(instances: Array) -> Array:
+    """A sample from which a scaling and its principal axes are found quickly."""
+    count = max(_VALUES_FOR_AXES // instances.shape[1], _FEWEST_ROWS_FOR_AXES)
+    return instances[sample(len(instances), count)]
+
+
+def principal_axes(points: Array, count: int) -> Array:
+    """(d, count) at most: the directions in which the points vary most."""
+    centred = (points - points.mean(axis=0)).astype(np.float32)
+    return randomized_svd(centred, count, n_iter=_POWER_ITERATIONS, random_state=0)[2].T
 
 
 def _signed_roots(instances: Array) -> Array:

@@ -11,7 +11,7 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.compiling import compiled
 from superbag.core.resources import thread_map
 from superbag.distances.table import instance_spacing
-from superbag.estimators.kernel.scalings import Scaling
+from superbag.estimators.kernel.scalings import Scaling, are_counts
 
 MOST_POOLED = 24  # instances whose mean is a bag's score
 
@@ -21,7 +21,6 @@ _FARTHEST = 30.0  # the kernel is 1e-12 there; far smaller products turn subnorm
 
 # Which spaces are tried, judging by a sample of the instances.
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 2000
-_ZEROS_OF_COUNTS = 0.8  # the least share of zeros at which features that are never negative count as counts
 _ALIKE_SPREADS = 3.0  # within this ratio, standardising hardly changes who is whose neighbour
 
 _CELLS_PER_PASS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 64, 4096  # of a part that fits in the processor's cache
@@ -129,7 +128,7 @@ def spaces_for(bags: Bags, scale: str, blocks: Sequence[int] | None) -> list[Spa
     """The spaces worth trying on these instances. Labels play no part."""
     most_rows = max(_SAMPLED_CELLS // bags.n_features, _FEWEST_SAMPLED_ROWS)
     rows = bags.instances[sample(len(bags.instances), most_rows)]
-    if scale == "auto" and rows.min() >= 0 and np.mean(rows == 0) >= _ZEROS_OF_COUNTS:
+    if scale == "auto" and are_counts(rows):
         # Standardising would make the rarest words the loudest, and distances between counts say little.
         return [Space.linear(Scaling.in_one_unit("root", np.sqrt(rows), centred=False), rows)]
     scaling = Scaling.fit("standard" if scale == "auto" else scale, _one_bag(rows), blocks)

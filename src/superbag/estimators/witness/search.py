@@ -19,6 +19,7 @@ from superbag.core.pooling import pool
 from superbag.core.resources import single_threaded_blas, thread_map
 from superbag.distances import nearest_table
 from superbag.distances.table import squared_distances
+from superbag.estimators.codebook.centres import lloyd
 from superbag.estimators.kernel.scalings import Scaling
 from superbag.estimators.super_bags import SuperBags
 from superbag.estimators.witness.instance_model import (
@@ -466,9 +467,4 @@ def _two_nearest_cells(instances: Array, scaling: Scaling, rng: np.random.Genera
 def _centres(instances: Array, scaling: Scaling, count: int, rng: np.random.Generator) -> Array:
     """A few rounds of Lloyd's algorithm on a sample."""
     points = scaling.in_float32(instances[sample(len(instances), count * _ROWS_PER_CENTRE, rng)])
-    centres = points[sample(len(points), count, rng)]
-    for _ in range(_LLOYD_ITERATIONS):
-        cell_of = np.unique(squared_distances(points, centres).argmin(axis=1), return_inverse=True)[1]
-        shares = (1 / np.bincount(cell_of)[cell_of]).astype(np.float32)
-        centres = sparse.csr_array((shares, (cell_of, np.arange(len(points))))) @ points
-    return centres
+    return lloyd(points, points[sample(len(points), count, rng)], _LLOYD_ITERATIONS)

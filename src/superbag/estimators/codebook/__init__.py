@@ -1,0 +1,1 @@
+"""The learners that reduce each bag to one row, in one pass."""

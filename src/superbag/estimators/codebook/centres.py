@@ -1,0 +1,236 @@
+"""A codebook of k-means centres, and the one pass that sums up each bag by them. No label plays a part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.cluster.hierarchy import linkage
+from sklearn.cluster import kmeans_plusplus
+
+from superbag.core.bags import Array, Bags, sample
+from superbag.core.compiling import compiled
+from superbag.core.resources import thread_count, thread_map
+from superbag.distances.table import Quantiser
+from superbag.estimators.kernel.scalings import Scaling, are_counts, principal_axes, rows_for_axes
+
+_SAMPLED, _SAMPLED_VALUES, _SEEDING_ROWS = 30_000, 2**25, 4000
+_LARGEST_BAG = 2  # times the median size: a larger bag gives no more instances to the sample
+_MOST_AXES, _MOST_CENTRES, _INSTANCES_PER_CENTRE, _LLOYD_ITERATIONS = 64, 256, 8, 10
+_FARTHEST = 100.0  # in scaled units; a fill value must not overflow a square
+_ROWS_PER_PIECE, _VALUES_PER_PIECE = 8192, 2**22  # of a thread's task
+_VALUES_IN_CACHE = 2**17
+
+
+class Summary(NamedTuple):
+    """A row per bag. ``counts`` and ``distances`` (Eq. 2) have a column per centre, the rest per feature."""
+
+    counts: Array
+    distances: Array
+    sums: Array
+    squares: Array
+    lowest: Array
+    highest: Array
+
+    @classmethod
+    def joined(cls, parts: Sequence[Summary]) -> Summary:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def merged(self, firsts: Array) -> Summary:
+        """With the rows from each of ``firsts`` to the next as one bag."""
+        if len(firsts) == len(self.counts):
+            return self
+        rules = np.add, np.minimum, np.add, np.add, np.minimum, np.maximum
+        return Summary(*(rule.reduceat(part, firsts) for rule, part in zip(rules, self, strict=True)))
+
+    @property
+    def sizes(self) -> Array:
+        return self.counts.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Centres:
+    """k-means centres of the training instances. An instance belongs to its nearest one.
+
+    Attributes
+    ----------
+    scaling, axes
+        Instances are scaled and, if they have many features, projected on these principal axes.
+    points : array of shape (C, r)
+        The centres, in that space.
+    members : bool array of shape (P, C)
+        Nested populations: each centre, then the nodes of Ward's tree over them, without its root.
+    """
+
+    scaling: Scaling
+    axes: Array | None
+    points: Array
+    members: Array
+
+    @classmethod
+    def fit(
+        cls, bags: Bags, rng: np.random.Generator, scale: str = "auto", blocks: Sequence[int] | None = None
+    ) -> Centres:
+        drawn = bags.instances[_sampled_rows(bags, rng)]
+        few = rows_for_axes(drawn)
+        scaling = _scaling(few, scale, blocks)
+        axes = principal_axes(scaling(few), _MOST_AXES) if bags.n_features > _MOST_AXES else None
+        pieces = _pieces(Bags.from_sizes(drawn, [len(drawn)]))
+        points = np.vstack([_place(scaling, axes, piece)[0] for piece in pieces], dtype=np.float32)
+        count = int(np.clip(len(points) // _INSTANCES_PER_CENTRE, min(len(points), 2), _MOST_CENTRES))
+        seeding = points[sample(len(points), _SEEDING_ROWS, rng)].astype(float)
+        seeds = kmeans_plusplus(seeding, count, n_local_trials=1, random_state=int(rng.integers(2**31)))[0]
+        centres = lloyd(points, seeds.astype(np.float32), _LLOYD_ITERATIONS)
+        return cls(scaling, axes, centres, np.vstack([np.eye(len(centres), dtype=bool), ward_nodes(centres)]))
+
+    def nearest(self, instances: Array) -> Array:
+        """Each instance's centre."""
+        return self.of_instances(lambda piece, nearest: nearest, instances)
+
+    def of_instances(self, function: Callable[[Array, Array], Array], instances: Array) -> Array:
+        """``function`` of some instances and their centres, piece by piece."""
+        quantiser = Quantiser(self.points.astype(instances.dtype))
+
+        def of_piece(piece: Bags) -> Array:
+            points = _place(self.scaling, self.axes, piece)[0]
+            return function(piece.instances, quantiser(piece.with_instances(points))[1])
+
+        return np.concatenate(thread_map(of_piece, _pieces(Bags.from_sizes(instances, [len(instances)]))))
+
+    def scaled(self, instances: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return self.scaling(instances).clip(-_FARTHEST, _FARTHEST)
+
+    def summarise(self, bags: Bags) -> Summary:
+        """One pass over the bags, on all cores."""
+        quantiser = Quantiser(self.points.astype(bags.instances.dtype))
+
+        def of_piece(piece: Bags) -> Summary:
+            points, moments = _place(self.scaling, self.axes, piece)
+            distances, nearest = quantiser(piece.with_instances(points))
+            return Summary(_count(nearest, piece.offsets, len(self.points)), distances, *moments)
+
+        pieces = list(_pieces(bags))
+        starts = np.cumsum([0, *np.concatenate([piece.sizes for piece in pieces])])
+        return Summary.joined(thread_map(of_piece, pieces)).merged(np.searchsorted(starts, bags.offsets[:-1]))
+
+
+def _sampled_rows(bags: Bags, rng: np.random.Generator) -> Array:
+    """All rows, or a sample in which no huge bag takes over."""
+    count = max(min(_SAMPLED, _SAMPLED_VALUES // bags.n_features), _MOST_CENTRES * _INSTANCES_PER_CENTRE)
+    if len(bags.instances) <= count:
+        return np.arange(len(bags.instances))
+    chances = np.minimum(bags.sizes, _LARGEST_BAG * np.median(bags.sizes))
+    owners = rng.choice(len(bags), count, p=chances / chances.sum())
+    return np.unique(bags.offsets[owners] + rng.integers(bags.sizes[owners]))
+
+
+def _scaling(rows: Array, scale: str, blocks: Sequence[int] | None) -> Scaling:
+    if scale == "auto" and are_counts(rows):  # standardising would make the rarest words the loudest
+        return Scaling.in_one_unit("root", np.sqrt(rows), centred=False)
+    if scale == "none":
+        return Scaling.in_one_unit("centred", rows, centred=True)
+    return Scaling.fit("standard" if scale == "auto" else scale, Bags.from_sizes(rows, [len(rows)]), blocks)
+
+
+def lloyd(points: Array, centres: Array, n_iterations: int) -> Array:
+    """Rounds of Lloyd's k-means algorithm. A centre that loses all its points is dropped."""
+    origin = points.mean(axis=0)
+    moved, centres = Bags.from_sizes(points - origin, [len(points)]), centres - origin
+    for _ in range(n_iterations):
+        nearest = Quantiser(centres)(moved)[1]
+        sizes = np.bincount(nearest)
+        shares = (1 / sizes[nearest]).astype(points.dtype)
+        means = sparse.csc_array((shares, nearest, np.arange(len(points) + 1))) @ moved.instances
+        centres = means[sizes > 0]
+    return centres + origin
+
+
+def ward_nodes(points: Array) -> Array:
+    """(n - 2, n): which points lie under each inner node of Ward's tree, without its root."""
+    nodes = list(np.eye(len(points), dtype=bool))
+    if len(points) > 1:
+        for first, second in linkage(points, "ward")[:-1, :2].astype(int):
+            nodes.append(nodes[first] | nodes[second])
+    return np.array(nodes)[len(points) :]
+
+
+def _pieces(bags: Bags) -> Iterator[Bags]:
+    """Runs of rows of bounded size. A bag that straddles two is a bag in each."""
+    total = len(bags.instances)
+    largest = max(min(_ROWS_PER_PIECE, _VALUES_PER_PIECE // bags.n_features), 1)
+    n_pieces = -(-total // largest)
+    if n_pieces > 1:
+        n_pieces += -n_pieces % thread_count()
+    ends = np.unique(np.arange(n_pieces + 1) * total // n_pieces)
+    for start, stop in zip(ends[:-1], ends[1:], strict=True):
+        inner = bags.offsets[
+            np.searchsorted(bags.offsets, start, "right") : np.searchsorted(bags.offsets, stop)
+        ]
+        yield Bags(np.asarray(bags.instances[start:stop]), np.concatenate([[start], inner, [stop]]) - start)
+
+
+def _place(scaling: Scaling, axes: Array | None, bags: Bags) -> tuple[Array, tuple[Array, ...]]:
+    """The instances in the centres' space; and each bag's sums, squares and extremes of scaled features."""
+    values, dtype = np.ascontiguousarray(bags.instances), bags.instances.dtype
+    offset, factor = scaling.offset, 1 / scaling.divisor
+    if scaling.name in ("l2", "root"):  # no mere shift and stretch
+        values, offset, factor = scaling(values), np.zeros_like(offset), np.ones_like(factor)
+    shape = len(bags), bags.n_features
+    moments = np.zeros(shape), np.zeros(shape), np.full(shape, np.inf, dtype), np.full(shape, -np.inf, dtype)
+    problem = bags.offsets, offset.astype(dtype), factor.astype(dtype), *moments
+    if axes is None:
+        points = np.empty_like(values)
+        _scale_and_sum(values, 0, points, *problem)
+        return points, moments
+    points, axes = np.empty((len(values), axes.shape[1]), dtype), axes.astype(dtype, copy=False)
+    scaled = np.empty((max(_VALUES_IN_CACHE // bags.n_features, _MOST_AXES), bags.n_features), dtype)
+    for start in range(0, len(values), len(scaled)):
+        part = scaled[: len(values) - start]
+        _scale_and_sum(values, start, part, *problem)
+        np.matmul(part, axes, out=points[start : start + len(part)])
+    return points, moments
+
+
+@compiled()
+def _scale_and_sum(
+    values: Array,
+    start: int,
+    scaled: Array,
+    offsets: Array,
+    offset: Array,
+    factor: Array,
+    sums: Array,
+    squares: Array,
+    lowest: Array,
+    highest: Array,
+) -> None:
+    """Fill ``scaled`` from the rows that begin at ``start``, and add them to their bags' moments."""
+    farthest, bag = values.dtype.type(_FARTHEST), np.searchsorted(offsets, start, side="right") - 1
+    for row in range(len(scaled)):
+        if start + row == offsets[bag + 1]:
+            bag += 1
+        for column in range(len(offset)):
+            value = (values[start + row, column] - offset[column]) * factor[column]
+            value = value if value < farthest else farthest
+            scaled[row, column] = value if value > -farthest else -farthest
+        for column in range(len(offset)):
+            precise = np.float64(scaled[row, column])
+            sums[bag, column] += precise
+            squares[bag, column] += precise * precise
+        for column in range(len(offset)):
+            value, low, high = scaled[row, column], lowest[bag, column], highest[bag, column]
+            lowest[bag, column] = value if value < low else low
+            highest[bag, column] = value if value > high else high
+
+
+@compiled(boundscheck=True)
+def _count(nearest: Array, offsets: Array, n_centres: int) -> Array:
+    counts = np.zeros((len(offsets) - 1, n_centres), np.int32)
+    for bag in range(len(counts)):
+        for centre in nearest[offsets[bag] : offsets[bag + 1]]:
+            counts[bag, centre] += 1
+    return counts
