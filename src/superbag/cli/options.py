@@ -216,6 +216,16 @@ _SOURCE = [
         "--smiles-column", metavar="COLUMN", help="Molecules, each of which becomes a bag of conformers."
     ),
     click.option(
+        "--cofactor",
+        type=float,
+        metavar="C",
+        help="The values of FCS files become asinh(x / C); 0 leaves them as they are.  "
+        "[default: the model's, or 5 for mass and 150 for flow cytometry]",
+    ),
+    click.option(
+        "--compensated", is_flag=True, default=None, help="Do not apply the spillover matrices of FCS files."
+    ),
+    click.option(
         "--regions",
         type=click.Choice(["boxes", "segments", "tiles", "patches"]),
         help="How to cut a picture into instances. With patches, a folder of pictures is one bag.",

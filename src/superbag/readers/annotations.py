@@ -12,6 +12,7 @@ from superbag.core.errors import InputError
 from superbag.readers.columns import Columns
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.plan import Role
+from superbag.readers.tables.table import Table
 
 # How R and NumPy write a gap. Words such as "unknown" stay, since they are the names of cell types too.
 _GAPS = ("NA", "nan", "NaN")
@@ -38,12 +39,12 @@ def _is_feature_of_model(columns: Columns, column: int, options: ReadOptions) ->
     return len(columns.free()) == options.remembered("columns").get("n_features")
 
 
-def read_annotations(columns: Columns, options: ReadOptions) -> Array | None:
+def read_annotations(table: Table, options: ReadOptions) -> Array | None:
     """A string for each row, with "" for a gap. None if no column is asked for."""
-    found = columns.table.find_all(as_names(options.annotation_column))
+    found = table.find_all(as_names(options.annotation_column))
     if not found:
         return None
-    codes, texts = pd.factorize(columns.table.texts(found[0]))
+    codes, texts = pd.factorize(table.texts(found[0]))
     return np.array([_one_spelling(text) for text in texts])[codes]
 
 

@@ -32,6 +32,7 @@ _FILE_SUFFIXES = {
     ".h5",
     ".hdf5",
     ".pt",
+    ".fcs",
     ".svs",
     ".ndpi",
     ".mrxs",

@@ -13,6 +13,7 @@ BAGS, LABELS, SMILES = ("|".join(names).replace("_", "") for names in (BAG_NAMES
 
 NUMBERED_LABELS = r"(label|class|tag)\d+"
 SPLITS, FOLDS = "|".join(SPLIT_NAMES), r"(fold|split)\d+"
+PERHAPS_SPLITS = r"dataset"
 INSTANCES = r"instance|(instance|inst|tile|patch)(id|name|number|no|index|idx)"
 INSTANCE_LABELS = r"(instance|inst|tile|patch)(label|class)"
 POSITIONS = r"(coords?|tile|patch|centroid|center|pos|inner|locationcenter)?[xy](pos|centroid|[u\u03bc]m|px)?"

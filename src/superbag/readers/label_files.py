@@ -25,7 +25,7 @@ from superbag.readers.id_matching import Match, Matcher, best_match, report_matc
 from superbag.readers.labels import is_flag_column
 from superbag.readers.options import SKIP_ADVICE, ReadOptions, as_names
 from superbag.readers.plan import LABEL_FILE, USUAL_NAME, Plan, Role
-from superbag.readers.splits import follow_split_name, with_sides_in_rows
+from superbag.readers.splits import NO_SPLIT, TEST, TRAIN, VALIDATION, follow_split_name, with_sides_in_rows
 from superbag.readers.tables.headers import HEAD_ROWS, named_header
 from superbag.readers.tables.sources import frame_table, load_table
 from superbag.readers.tables.table import LIST_JOINER, Row, Table
@@ -76,6 +76,7 @@ def label_file_fields(
         columns.follow_options(options, [Role.GROUP])
         columns.follow_recipe(recipe if table.has_header else {}, _REMEMBERED)
         follow_split_name(columns, options)
+        _follow_split_words(columns, options)
         columns.follow_name(Role.LABEL, known_names.LABELS)
         if len(columns.free()) > 1 or columns[Role.LABEL]:  # alone, "animal" is the label
             note_patients(columns, grouping, options)
@@ -126,6 +127,20 @@ def _find_ids(columns: Columns, matcher: Matcher, options: ReadOptions, key: str
     columns.give(named or [match.column], Role.BAG, how, again=True)
     columns.give([match.column], Role.UNUSED, "it names the bags")
     return match
+
+
+def _follow_split_words(columns: Columns, options: ReadOptions) -> None:
+    """A column "dataset" more often names the study, so it gives the split only in the plainest words."""
+    if columns[Role.SPLIT] or options.split_column is not None or options.split_file is not None:
+        return
+    for column in columns.free(known_names.PERHAPS_SPLITS)[:1]:
+        words = {word.lower() for word in columns.table.texts(column)}
+        if {TRAIN, TEST} <= words <= {TRAIN, TEST, VALIDATION, "val"}:
+            columns.give([column], Role.SPLIT, "it holds train and test")
+            if options.is_training_data:
+                options.plan.notes.append(
+                    f"Column {columns.table.names[column]!r} fixes the split. {NO_SPLIT}"
+                )
 
 
 def _groups_by_id(columns: Columns, grouping: Grouping, options: ReadOptions) -> Array:

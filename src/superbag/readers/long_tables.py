@@ -146,7 +146,7 @@ def _instances(columns: Columns, grouping: Grouping, options: ReadOptions, conve
     if len(columns[Role.COORDINATE]) == 2:
         places = feature_matrix(table, columns[Role.COORDINATE], options.decimal, grouping.bag_of)
         data = replace(data, coordinates=places[grouping.order])
-    if (annotations := read_annotations(columns, options)) is not None:
+    if (annotations := read_annotations(table, options)) is not None:
         data = replace(data, annotations=annotations[grouping.order])
     return data
 

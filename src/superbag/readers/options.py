@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, listed
@@ -22,6 +24,15 @@ _CHOICES = {
     "decimal": (".", ","),
     "task": TASKS,
 }
+
+
+class Cytometry(NamedTuple):
+    """What holds for every FCS file of a cohort."""
+
+    panel: tuple[str, ...]  # the features, in their order
+    cofactor: float  # 0 for no transform
+    is_raw: bool | None  # how the values look, if that is clear
+    compensates: bool
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,10 @@ class ReadOptions:
     regions: str | None = None
     embedding: str | Path | None = None
     annotation_column: str | int | None = None
-    # These two are filled while reading.
+    cofactor: float | None = None
+    compensated: bool = False
+    # These are filled while reading.
+    cytometry: Cytometry | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # each bad item, and why
     plan: Plan = field(default_factory=Plan)
 
@@ -61,6 +75,9 @@ class ReadOptions:
             value = getattr(self, name)
             if value != getattr(ReadOptions, name) and value not in tuple(choices):
                 raise InputError(f"{name}= must be one of {listed(choices)}; got {value!r}.")
+        cofactor = self.cofactor
+        if cofactor is not None and not (isinstance(cofactor, Real) and 0 <= float(cofactor) < math.inf):
+            raise InputError(f"cofactor= must be a positive number, or 0 for no transform; got {cofactor!r}.")
 
     @property
     def has_numeric_targets(self) -> bool:

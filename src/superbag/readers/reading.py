@@ -21,9 +21,11 @@ from superbag.readers.folders.bag_files import BAG_SUFFIXES
 from superbag.readers.folders.bag_folders import read_bag_file, read_cohort
 from superbag.readers.folders.cohorts import Cohort, plan_folder, plan_media
 from superbag.readers.folders.contents import Contents
+from superbag.readers.folders.cytometry import check_is_transformed, read_fcs_cohort, read_fcs_file
 from superbag.readers.formats.arff import read_arff
 from superbag.readers.formats.arrays import holds_one_bag, read_npz
 from superbag.readers.formats.c45 import read_c45
+from superbag.readers.formats.fcs import FCS_SUFFIX
 from superbag.readers.formats.mat import read_mat
 from superbag.readers.formats.molecules import read_sdf, read_smi
 from superbag.readers.leaks import LeakWarning
@@ -66,6 +68,7 @@ _TABLE = Format(DELIMITED_SUFFIXES, read_table, _OF_TABLES, is_text=True)
 _BAG_FILE = Format(BAG_SUFFIXES, read_bag_file, _OF_BAG_FILES)
 _BAG_ARCHIVE = _BAG_FILE._replace(suffixes=(".npz",))
 _BAG_TABLE = Format((), read_bag_file, (*_OF_BAG_FILES, "annotation_column"))
+_FCS = Format((FCS_SUFFIX,), read_fcs_file, (*_BAG_TABLE.options, "cofactor", "compensated"))
 _MEDIA = Format((), _read_media, ("regions", "embedding"))
 FORMATS = (
     _TABLE,
@@ -78,6 +81,7 @@ FORMATS = (
     Format((".smi", ".cxsmiles"), read_smi, (*_OF_COLUMNS, "decimal", "smiles_column"), is_text=True),
     Format((".sdf", ".sd"), read_sdf, (*_OF_COLUMNS, "decimal"), is_text=True),
     _BAG_FILE,
+    _FCS,
 )
 _SVMLIGHT_SUFFIXES = (".svm", ".svmlight", ".libsvm", ".data", ".dat", ".txt")
 
@@ -111,6 +115,8 @@ def read_bags(
     keep_columns: str | int | Sequence[str | int] | None = None,
     keep_labels: str | Sequence[str] | None = None,
     annotation_column: str | int | None = None,
+    cofactor: float | None = None,
+    compensated: bool = False,
 ) -> BagData:
     """Read bags and their labels from a file, a folder or a DataFrame.
 
@@ -121,8 +127,8 @@ def read_bags(
     source : path or DataFrame
         A table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file; molecules
         as a table, ``.smi`` or SDF;
-        a folder with a file per bag (``.npy``, ``.npz``, ``.h5``, ``.pt``, ``.csv``); or a folder of pictures
-        or documents. For prediction it may be the file of one bag.
+        a folder with a file per bag (``.npy``, ``.npz``, ``.h5``, ``.pt``, ``.csv``, ``.fcs``); or a folder
+        of pictures or documents. For prediction it may be the file of one bag.
     bag_column : str, optional
         The column of bag ids; ``bag`` or ``bag_id`` by default. Without a header, columns go by their
         number from 1, and the default layout is label, bag id, features.
@@ -181,6 +187,11 @@ def read_bags(
     annotation_column : str, optional
         A column that describes each instance, such as its cell type. It fills ``BagData.annotations``,
         and is no feature unless the ``recipe`` has it as one.
+    cofactor : float, optional
+        The values of FCS files become asinh(x / cofactor), or stay as they are with 0. The default is the
+        recipe's, or else 5 for mass and 150 for flow cytometry, and 0 if they look transformed already.
+    compensated : bool
+        The FCS files are compensated already, so their spillover matrices are not applied.
 
     Examples
     --------
@@ -202,6 +213,7 @@ def read_bags(
         found, chosen = (source, _TABLE) if path is None else _format_of(path, options)
         _check_options_apply(chosen, options)
         data = finish(chosen.read(found, options), options)
+        check_is_transformed(data, options)
     for finding in data.findings:
         warnings.warn(finding, LeakWarning, stacklevel=2)
     return replace(data, source="" if path is None else os.path.abspath(path))
@@ -253,6 +265,8 @@ def _format_of(path: Path, options: ReadOptions) -> tuple[Any, Format]:
         found = plan_folder(path, options)
         if not isinstance(found, Cohort):
             return found, _MEDIA
+        if found.files[0].suffix.lower() == FCS_SUFFIX:
+            return found, _FCS._replace(read=read_fcs_cohort)
         return found, _format_of_bag(found.files[0])._replace(read=read_cohort)
     suffix, is_packed = unpacked_name(path).suffix.lower(), unpacked_name(path) != path
     if not is_packed and (

@@ -1,4 +1,4 @@
-"""One bag in a file of its own: ``.npy``, ``.npz``, HDF5, torch's ``.pt``, or a table."""
+"""One bag in a file of its own: ``.npy``, ``.npz``, HDF5, torch's ``.pt``, FCS, or a table."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from superbag.readers import known_names
 from superbag.readers.annotations import read_annotations, set_annotation_aside
 from superbag.readers.columns import Columns, note_patients
 from superbag.readers.formats.arrays import COORDINATE_NAMES, npy_layout, npz_arrays, real_rows
+from superbag.readers.formats.fcs import FCS_SUFFIX, read_sample
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions
 from superbag.readers.plan import USUAL_NAME, Plan, Role
@@ -185,6 +186,11 @@ class BagTable(NamedTuple):
 
 def read_bag_table(path: Path, bag_id: str, options: ReadOptions, expected: Sequence[str] | None) -> BagTable:
     """``expected`` names the features of the other bags."""
+    if path.suffix.lower() == FCS_SUFFIX:
+        with blaming(path.name):
+            matrix, places, annotations, columns = read_sample(path, options, expected)
+        markers = tuple(columns.feature_names)
+        return BagTable(matrix, places if places.size else None, markers, True, columns.plan, annotations)
     with blaming(path.name):
         table = load_table(path, [], _starts_with_numbers, ReadOptions(decimal=options.decimal))
         for column in table.matching(known_names.BAGS):
@@ -207,7 +213,7 @@ def read_bag_table(path: Path, bag_id: str, options: ReadOptions, expected: Sequ
             for role in (Role.FEATURE, Role.COORDINATE)
         )
     names = tuple(columns.feature_names) if table.has_header else None
-    annotations = read_annotations(columns, options)
+    annotations = read_annotations(table, options)
     return BagTable(
         matrix, places if places.size else None, names, table.has_header, columns.plan, annotations
     )

@@ -25,6 +25,7 @@ from superbag.readers.folders.contents import (
     warn_left_out,
     with_text_tables,
 )
+from superbag.readers.formats.fcs import FCS_SUFFIX
 from superbag.readers.options import ReadOptions
 from superbag.readers.plan import FOLDER, Role
 from superbag.readers.splits import side_of
@@ -39,19 +40,22 @@ _ENCODERS = re.compile(
 )
 _OTHER_OUTPUTS = re.compile(r"adj|slide_features.*")
 _OUTPUTS, _PLACES = "other outputs for the same slides", ("coords", "coordinates", "patches")
+_OF_ANOTHER_KIND = "they are of another kind than the bags"
 LABEL_FILES, SPLITS_FILE = ("labels.csv", "labels.tsv", "labels.xlsx", "labels.parquet"), "splits.csv"
 _NO_BAG = re.compile(r"labels|splits?(_\d+(_bool|_descriptor)?)?|process_list.*", re.IGNORECASE)
 _FEWEST_SHARED = 0.1  # of the pictures' names, that feature files must have for those to be thumbnails
+_TABLES_OF_A_STUDY = 3  # such as its labels, its panel and its split
 
 
 @dataclass(frozen=True)
 class Cohort:
-    """The bags' files, and for some of them a file of coordinates."""
+    """The bags' files, and for some of them a file of coordinates. A ``lone_table`` may hold their labels."""
 
     folder: Path
     files: list[Path]
     coordinates: dict[Path, Path] = field(default_factory=dict)
     surroundings: list[Path] = field(default_factory=list)
+    lone_table: Path | None = None
 
 
 def plan_folder(folder: Path, options: ReadOptions) -> Cohort | Contents:
@@ -61,6 +65,9 @@ def plan_folder(folder: Path, options: ReadOptions) -> Cohort | Contents:
     wants_media = bool(options.regions or options.embedding or options.remembered("kind"))
     found = found if wants_media else with_text_tables(found)
     tables = [file for file in found.tables if not _NO_BAG.fullmatch(file.stem)]
+    samples = [file for file in found.unknown if file.suffix.lower() == FCS_SUFFIX]
+    if samples and not wants_media and _are_the_bags(samples, [*found.arrays, *tables]):
+        return _plan_fcs_files(found, samples, options)
     kinds = _companions_of_features(found, tables)
     arrays, tables = ([file for file in files if file not in kinds] for files in (found.arrays, tables))
     candidates = arrays or tables
@@ -82,7 +89,7 @@ def plan_folder(folder: Path, options: ReadOptions) -> Cohort | Contents:
         others = listed(file.name for file in (*found.tables, *found.unknown, *found.json))
         advice = f" It has {others}: give one file, or convert them." if others else ""
         raise InputError(
-            f"It holds no .npy, .npz, .h5, .pt or .csv bags, no pictures and no documents.{advice}"
+            f"It holds no .npy, .npz, .h5, .pt, .fcs or .csv bags, no pictures and no documents.{advice}"
         )
     if has_thumbnails and not arrays:
         warnings.warn(
@@ -97,13 +104,29 @@ def plan_folder(folder: Path, options: ReadOptions) -> Cohort | Contents:
     strays = [*found.unknown, *(tables if arrays else [])]
     warn_left_out(beside(files, strays), f"of another kind than {files[0].name}")
     unread = {*spare, *strays, *found.documents, *found.xml, *found.json, *found.unread} - set(kinds)
-    options.plan.give(
-        FOLDER, _patterns(unread, folder), Role.UNUSED, "they are of another kind than the bags"
-    )
+    options.plan.give(FOLDER, _patterns(unread, folder), Role.UNUSED, _OF_ANOTHER_KIND)
     options.plan.give(FOLDER, _patterns(files, folder), Role.BAG, "each holds the features of one bag")
     _record(options, folder, kinds)
     places = [file for file in found.arrays if kinds.get(file) == COORDINATES]
     return _with_coordinates(folder, files, places, options)
+
+
+def _are_the_bags(samples: list[Path], others: list[Path]) -> bool:
+    """Not if as many tables or arrays lie beside the FCS files: they were made from them."""
+    return len(others) < len(samples) or len(others) <= _TABLES_OF_A_STUDY
+
+
+def _plan_fcs_files(found: Contents, samples: list[Path], options: ReadOptions) -> Cohort:
+    """An FCS file is never a table, so the only table beside them gives the labels, if nothing else does."""
+    folder = found.folder
+    options.plan.give(FOLDER, _patterns(samples, folder), Role.BAG, "each holds the events of one sample")
+    unread = {*found.unknown, *found.arrays, *found.tables, *found.pictures, *found.documents} - set(samples)
+    options.plan.give(FOLDER, _patterns(unread, folder), Role.UNUSED, _OF_ANOTHER_KIND)
+    tables = [file for file in found.tables if file.name != SPLITS_FILE]
+    has_labels = len({file.parent for file in samples}) > 1 or any(
+        (folder / name).is_file() for name in LABEL_FILES
+    )
+    return Cohort(folder, samples, lone_table=tables[0] if len(tables) == 1 and not has_labels else None)
 
 
 def _companions_of_features(found: Contents, tables: list[Path]) -> dict[Path, str]:
