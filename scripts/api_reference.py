@@ -38,6 +38,7 @@ PUBLIC = {
         "instance_scores influential_instances prediction_table score_table",
         "RegressionModel predict_interval score score_table",
         "evaluate",
+        "find_populations",
         "save_model",
         "load_model",
         "log_model",

@@ -1,4 +1,5 @@
 from .assessment.evaluating import evaluate
+from .assessment.populations import find_populations
 from .core.bag_data import BagData
 from .core.bags import Bags
 from .core.errors import InputError
@@ -40,6 +41,7 @@ __all__ = [
     "RegressionModel",
     "bags_from_documents",
     "evaluate",
+    "find_populations",
     "load_model",
     "log_model",
     "make_method",

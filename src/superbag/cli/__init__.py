@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from superbag import __version__
-from superbag.cli import experiments, predicting, training
+from superbag.cli import experiments, populations, predicting, training
 from superbag.cli.terminal import ARGUMENTS, in_command_terms, say
 from superbag.core.errors import InputError, Note
 from superbag.core.writing import escape_what_cannot_be_printed
@@ -62,6 +62,7 @@ def main() -> None:
       superbag train bags.csv -o model.superbag
       superbag evaluate model.superbag external.csv -o evaluation
       superbag predict model.superbag new.csv -o predictions.csv
+      superbag populations model.superbag bags.csv -o populations
 
     \b
     With data that needs no download:
@@ -76,6 +77,7 @@ for _command in (
     predicting.evaluate,
     predicting.predict,
     predicting.explain,
+    populations.populations,
     experiments.run,
     experiments.ui,
     experiments.check,
