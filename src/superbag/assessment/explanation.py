@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import warnings
+import weakref
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from superbag.core.bag_data import BagData
-from superbag.core.bags import Array
+from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
+from superbag.core.lazy_bags import LazyBags
 from superbag.core.targets import is_control
 from superbag.estimators.model import BagModel, novelty_cautions
 from superbag.metrics.base import Predictions
@@ -31,6 +35,7 @@ _WHOLE_DOCUMENT = 0  # the first instance of a document's bag
 _SHORT_DOCUMENT = 2  # instances: the whole, and one passage that is the same
 _SPARE_INFLUENCES = 20  # times as many as are shown: whole documents and other classes give way
 _LONGEST_NAME = 70
+_ROWS_PER_TABLE = 2**16
 
 
 class TrainingFiles(NamedTuple):
@@ -121,6 +126,25 @@ class Reason(NamedTuple):
     influences: list[Influence]
 
 
+class _SpilledArrays:
+    """A list of arrays in a temporary file, for the scores of more instances than memory should hold."""
+
+    def __init__(self) -> None:
+        self._file, self._starts = TemporaryFile(), list[int]()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def append(self, array: Array) -> None:
+        self._starts.append(self._file.seek(0, os.SEEK_END))
+        np.save(self._file, array)
+
+    def __getitem__(self, position: int) -> Array:
+        self._file.seek(self._starts[position])
+        return np.load(self._file)
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.__getitem__, range(len(self._starts)))
+
+
 class Explanation:
     """``label`` is a class to explain in every bag. Training data is shown only from ``training``."""
 
@@ -138,12 +162,12 @@ class Explanation:
         self.task = model.task_
         self.asked = None if label is None else self.task.position_of(label)
         self.is_text = (model.recipe_ or {}).get("kind") == "documents"
-        self.scores = [self.task.per_column(scores) for scores in model.instance_scores(data.bags)]
+        self.scores = _SpilledArrays() if isinstance(data.bags, LazyBags) else list[Array]()
         with warnings.catch_warnings(record=True, action="always") as caught:
-            predictions = model.predict_batches(model.batches(data.bags))
+            predictions = model.predict_batches(self._scoring_instances(model.batches(data.bags)))
         self.predictions = model.table(predictions)
         self.cautions = [
-            *(str(warning.message) for warning in caught or []),
+            *dict.fromkeys(str(warning.message) for warning in caught or []),
             *novelty_cautions(predictions, data.bag_ids),
         ]
         for caution in self.cautions:
@@ -156,6 +180,13 @@ class Explanation:
         if training is not None and hasattr(model, "influential_instances") and self.molecules is None:
             table = model.influences_on(data.bags, self.shown, top * _SPARE_INFLUENCES)
             self._influences = dict(list(table.groupby("bag")))
+
+    def _scoring_instances(self, batches: Iterator[Bags]) -> Iterator[Bags]:
+        """The batches, whose instances are scored on their way, so that the bags are read once."""
+        for batch in batches:
+            for scores in self.model.instance_scores(batch):
+                self.scores.append(self.task.per_column(scores))
+            yield batch
 
     def _predicted(self, predictions: Predictions) -> Array:
         return predictions.values
@@ -264,18 +295,31 @@ class Explanation:
             return str(self.data.instance_names[row])
         return "" if self.data.coordinates is None else place_text(self.data.coordinates[row])
 
-    def instance_table(self) -> pd.DataFrame:
-        data, bags, scores = self.data, self.data.bags, np.concatenate(self.scores)
-        table = {
-            "bag_id": data.bag_ids[bags.owners],
-            "instance": np.arange(len(scores)) - bags.offsets[bags.owners] + 1,
-        }
-        if data.instance_names is not None:
-            table["instance_name"] = data.instance_names
-        if data.coordinates is not None:
-            table["x"], table["y"] = data.coordinates.T
+    def score_columns(self, scores: Array) -> dict[str, Array]:
+        """Some instances' scores, by the names that the files give them."""
         shown = self.task.column_order if self.asked is None else [self.asked]
-        return pd.DataFrame(table | {self.score_name(k): scores[:, k] for k in shown})
+        return {self.score_name(k): scores[:, k] for k in shown}
+
+    def instance_tables(self) -> Iterator[pd.DataFrame]:
+        """A row for each instance, a few bags at a time."""
+        data = self.data
+        for span in data.bags.spans(_ROWS_PER_TABLE):
+            bags, rows = range(span.start, span.stop), slice(*data.bags.offsets[[span.start, span.stop]])
+            sizes = data.bags.sizes[span]
+            table = {
+                "bag_id": np.repeat(data.bag_ids[span], sizes),
+                "instance": np.concatenate([np.arange(1, size + 1) for size in sizes]),
+            }
+            if data.instance_names is not None:
+                table["instance_name"] = data.instance_names[rows]
+            if data.coordinates is not None:
+                if "merged" in data.recipe:  # x and y mean nothing without their slide
+                    slides = [slide for bag in bags for slide, _ in data.slides_of(bag)]
+                    table["slide"] = np.repeat(
+                        [each.name for each in slides], [each.n_instances for each in slides]
+                    )
+                table["x"], table["y"] = data.coordinates[rows].T
+            yield pd.DataFrame(table | self.score_columns(np.concatenate([self.scores[bag] for bag in bags])))
 
     def heading(self, reason: Reason) -> str:
         names = np.array(self.model.class_names_)

@@ -6,20 +6,20 @@ import io
 import re
 import unicodedata
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from PIL import Image
-from scipy.spatial import KDTree
 
 from superbag import __version__
 from superbag.assessment.explanation import Explanation, Influence, Reason, Scale, place_text
+from superbag.assessment.tiles import spacing
 from superbag.core.bag_data import BagData
-from superbag.core.bags import Array, sample
+from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.writing import atomic_path
 from superbag.features.pictures import open_picture
@@ -31,8 +31,6 @@ from superbag.report.formats import template
 
 _INCHES = 5.0, 4.2
 _PICTURE_PIXELS, _CROP_PIXELS = 640, 128
-_MOST_SPACINGS = 2000
-_ON_A_GRID = 0.5  # the share of instances at one distance from their neighbours
 _SMALLEST_DOT, _LARGEST_DOT = 1 / 150, 1 / 25  # of the slide: to be seen, and not to cover each other
 _DARKEST = 0.75  # how much of a region at the bottom of the scale is shaded away
 _CLEAR_FROM = 0.6  # of the scale: a region that speaks for the class is hardly shaded
@@ -43,11 +41,29 @@ _MOLECULE_PIXELS, _NEIGHBOUR_PIXELS = (560, 340), (400, 260)
 _LONGEST_LEAD = 200  # characters that are shown before a document's first mark; more are folded away
 _PARAGRAPH_BREAK = "\u2029"
 
+Marks: TypeAlias = dict[int, int]  # from a rank in the list to the instance in the figure that it marks
 
-def drawing(data: BagData, reason: Reason, scale: Scale) -> Figure:
-    rows = data.bags.rows(np.array([reason.bag]))
-    if data.coordinates is not None and np.isfinite(data.coordinates[rows]).all():
-        name, title, draw = "map.png", "Heat map", partial(_heat_map, data.coordinates[rows].astype(float))
+
+def drawings(data: BagData, reason: Reason, scale: Scale) -> list[tuple[str, Figure]]:
+    """A figure of the bag. One that was merged gets a heat map for each slide, under that slide's name."""
+    slides, first = data.slides_of(reason.bag), data.bags.offsets[reason.bag]
+    if len(slides) == 1 or not any(slide.has_coordinates for slide, _ in slides):
+        rows = slice(first, data.bags.offsets[reason.bag + 1])
+        return [("", _drawing(data, rows, reason, dict(enumerate(reason.telling, 1)), scale))]
+    figures = []
+    for slide, rows in slides:
+        own = range(rows.start - first, rows.stop - first)
+        marks = {
+            rank: instance - own.start for rank, instance in enumerate(reason.telling, 1) if instance in own
+        }
+        part = reason._replace(scores=reason.scores[own.start : own.stop])
+        figures.append((slide.name, _drawing(data, rows, part, marks, scale)))
+    return figures
+
+
+def _drawing(data: BagData, rows: slice, reason: Reason, marks: Marks, scale: Scale) -> Figure:
+    if data.coordinates is not None and np.isfinite(places := data.coordinates[rows]).all():
+        name, title, draw = "map.png", "Heat map", partial(_heat_map, places.astype(float), marks)
     elif data.boxes is not None and data.images is not None:
         picture, regions = open_picture(data.images[reason.bag]), data.recipe.get("regions")
         name, title, draw = (
@@ -56,7 +72,7 @@ def drawing(data: BagData, reason: Reason, scale: Scale) -> Figure:
             partial(_shaded, picture, data.boxes[rows], regions),
         )
     else:
-        name, title, draw = "scores.png", "Scores of the instances", partial(_dots)
+        name, title, draw = "scores.png", "Scores of the instances", partial(_dots, marks)
     return Figure(name, render(name, _INCHES, partial(draw, reason, scale)), title, "")
 
 
@@ -84,18 +100,17 @@ def _colours(scale: Scale) -> dict[str, Any]:
     return {"cmap": "viridis", "norm": TwoSlopeNorm(scale.least, scale.low, scale.high)}
 
 
-def _heat_map(places: Array, reason: Reason, scale: Scale, figure: Any) -> None:
+def _heat_map(places: Array, ranked: Marks, reason: Reason, scale: Scale, figure: Any) -> None:
     """Tiles of a grid are squares that touch; cells and other points are dots."""
     from matplotlib.collections import EllipseCollection, PolyCollection
 
-    distinct = np.unique(places, axis=0)
-    gaps = KDTree(distinct).query(distinct[sample(len(distinct), _MOST_SPACINGS)], k=2)[0][:, 1]
-    side = float(np.median(gaps)) if len(distinct) > 1 else 1.0
+    side, is_grid = spacing(places)
+    side = side or 1.0
     order = np.argsort(reason.scores, kind="stable")  # the highest are drawn last, on top
     axes = figure.subplots()
     style: Any = {"array": reason.scores[order], "linewidths": 0, **_colours(scale)}
     marks: Any
-    if len(distinct) == 1 or np.mean(np.isclose(gaps, side)) > _ON_A_GRID:
+    if is_grid:
         corners = side / 2 * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
         marks = PolyCollection(places[order, None] + corners, antialiaseds=False, **style)
     else:
@@ -110,7 +125,7 @@ def _heat_map(places: Array, reason: Reason, scale: Scale, figure: Any) -> None:
     axes.locator_params(nbins=5)
     bar = figure.colorbar(marks, shrink=0.7, label=scale.label, extend="both")
     bar.set_ticks(scale[:3], labels=[f"{level:.3g}" for level in scale[:3]])
-    for rank, instance in enumerate(reason.telling, 1):
+    for rank, instance in ranked.items():
         axes.plot(*places[instance], "o", markersize=11, markerfacecolor="none", color=_MARK)
         _number(axes, rank, places[instance], offset=(7, 7))
 
@@ -152,7 +167,7 @@ def _shaded(
     axes.set_axis_off()
 
 
-def _dots(reason: Reason, scale: Scale, figure: Any) -> None:
+def _dots(ranked: Marks, reason: Reason, scale: Scale, figure: Any) -> None:
     axes, numbers = figure.subplots(), np.arange(1, len(reason.scores) + 1)
     axes.scatter(numbers, reason.scores, c=reason.scores, s=30, **_colours(scale))
     axes.axhline(scale.least, color="#8b949e", linestyle=":", linewidth=1)
@@ -160,7 +175,7 @@ def _dots(reason: Reason, scale: Scale, figure: Any) -> None:
     axes.set(xlabel="instance", ylabel=scale.label)
     axes.locator_params(axis="x", integer=True)
     axes.grid()
-    for rank, instance in enumerate(reason.telling, 1):
+    for rank, instance in ranked.items():
         _number(axes, rank, (instance + 1, reason.scores[instance]), offset=(7, 0))
 
 
@@ -200,7 +215,7 @@ class Card(NamedTuple):
     bag_id: str
     heading: str
     facts: list[str]
-    figure: Figure | None = None
+    figures: Sequence[tuple[str, Figure]] = ()
     folded: tuple[Stretch, ...] = ()
     stretches: tuple[Stretch, ...] = ()
     n_telling: int = 0
@@ -277,14 +292,14 @@ def _card(explanation: Explanation, reason: Reason) -> Card:
             for found, name in explanation.neighbours(bag)
         )
         return card._replace(
-            figure=molecule_drawing(data.molecules[bag], _MOLECULE_PIXELS), molecules=nearest
+            figures=[("", molecule_drawing(data.molecules[bag], _MOLECULE_PIXELS))], molecules=nearest
         )
     if data.documents is not None:
         stretches = tuple(_stretches(data.documents[bag], reason, scale))
         first = next((place for place, stretch in enumerate(stretches) if stretch.is_marked), 0)
         first = first if sum(len(stretch.text) for stretch in stretches[:first]) > _LONGEST_LEAD else 0
         return card._replace(folded=stretches[:first], stretches=stretches[first:])
-    return card._replace(figure=drawing(data, reason, scale))
+    return card._replace(figures=drawings(data, reason, scale))
 
 
 def _item(value: float, names: list[str], data: BagData, bag: int, instance: int) -> Item:
@@ -295,8 +310,12 @@ def _item(value: float, names: list[str], data: BagData, bag: int, instance: int
 def _training_item(explanation: Explanation, influence: Influence) -> Item:
     assert explanation.training is not None
     data, (value, bag, instance) = explanation.training.data, influence
-    place = None if data.coordinates is None else data.coordinates[data.bags.offsets[bag] + instance]
-    names = [f"instance {instance + 1} of bag {explanation.training_name(bag)}", place_text(place)]
+    row = data.bags.offsets[bag] + instance
+    place = place_text(None if data.coordinates is None else data.coordinates[row])
+    if place and "merged" in data.recipe:
+        slide = next(slide for slide, rows in data.slides_of(bag) if row < rows.stop)
+        place = f"{slide.name} {place}"
+    names = [f"instance {instance + 1} of bag {explanation.training_name(bag)}", place]
     return _item(value, names, data, bag, instance)
 
 

@@ -11,6 +11,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import sample_of
 from superbag.core.training_set import content_order, is_large
 from superbag.core.weights import check_weights
 from superbag.estimators.base import LOWEST_SCORE
@@ -76,7 +77,7 @@ def held_out_splits(data: BagData, folds: int) -> tuple[list[Split], Groups]:
     They are dealt in an order that depends on the bags' content, so the order of a file's rows is no seed.
     """
     targets, weights = targets_of(data), check_weights(data.sample_weight, len(data.bags))
-    order = content_order(data.bags, np.nan_to_num(targets.values), weights)[0]
+    order = content_order(sample_of(data.bags), np.nan_to_num(targets.values), weights)[0]
     if is_large(data.bags):  # spares a sorted copy
         groups = groups_of(data, join_copies=True)[order]
     else:

@@ -18,9 +18,11 @@ from superbag.core.errors import InputError
 if TYPE_CHECKING:
     from superbag.core.bag_data import BagData
     from superbag.core.bags import Bags
+    from superbag.core.lazy_bags import AnyBags
     from superbag.estimators.model import BagModel
 
 _DEFAULT_PAGE, _DEFAULT_CONFORMERS = Path("explanation.html"), Path("conformers.sdf")
+_CSV_ENDINGS = (".csv", ".txt", ".csv.gz", ".csv.bz2", ".csv.xz")
 _model_file = click.argument(
     "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
@@ -49,7 +51,7 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled:
     from dataclasses import replace
 
     from superbag.core.files import blaming
-    from superbag.core.validation import check_bags
+    from superbag.core.validation import check_lazily
 
     if reading["task"] not in (None, model.task_name):
         raise InputError(f"The model was trained for {model.task_name}. Leave out task=.")
@@ -58,7 +60,7 @@ def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled:
         recipe = recipe | _training_means(model)
     data = read_source(file, labelled=labelled, recipe=recipe, **reading | {"task": model.task_name})
     with blaming(file):
-        bags = check_bags(
+        bags = check_lazily(
             data.bags,
             n_features=model.n_features_in_,
             feature_names=model.feature_names_,
@@ -76,14 +78,13 @@ def _training_means(model: BagModel) -> dict[str, Any]:
     return {"imputation": {"strategy": "mean", "values": values, "features": names and list(names)}}
 
 
-def _with_progress(bags: Bags, task: str) -> Iterator[Bags]:
-    from tqdm import tqdm
+def _with_progress(bags: AnyBags, task: str) -> Iterator[Bags]:
+    from superbag.core.lazy_bags import progress
+    from superbag.core.validation import check_bags, long_batch
 
-    from superbag.core.validation import long_batch
-
-    with tqdm(total=len(bags), desc=task, unit="bag", disable=None, leave=False, delay=1) as bar:
+    with progress(len(bags), task) as bar:
         for span in bags.spans(long_batch(bags.n_features)):
-            yield bags[span]
+            yield check_bags(bags[span])
             bar.update(span.stop - span.start)
 
 
@@ -197,7 +198,17 @@ def evaluate(
 )
 @click.option("--top", type=click.IntRange(min=1), default=3, show_default=True, help="Instances to list.")
 @click.option(
-    "-o", "--output", metavar="OUT.csv", type=options.OUTPUT, help="Also write every instance's scores."
+    "-o",
+    "--output",
+    metavar="OUT.csv",
+    type=options.OUTPUT,
+    help="Also write every instance's scores. OUT.geojson gives tiles for QuPath, in a file for each slide.",
+)
+@click.option(
+    "--pixel-size",
+    metavar="MICRONS",
+    type=click.FloatRange(min=0, min_open=True),
+    help="The slides' micrometres per pixel, for GeoJSON from coordinates in micrometres.",
 )
 @click.option(
     "--html",
@@ -232,6 +243,7 @@ def explain(
     label: str | None,
     top: int,
     output: Path | None,
+    pixel_size: float | None,
     html: Path | None,
     sdf: Path | None,
     training: Path | None,
@@ -246,7 +258,8 @@ def explain(
     the training instances that raised the bag's score most, or the nearest training molecules.
     """
     from superbag.assessment.explanation import TrainingFiles, explanation_class, only
-    from superbag.core.writing import atomic_path, write_csv
+    from superbag.assessment.tiles import tile_files, write_tiles
+    from superbag.core.writing import atomic_path, write_csv_parts
 
     if output and output.suffix.lower() in (".html", ".htm") and html in (None, _DEFAULT_PAGE):
         output, html = None, output
@@ -256,13 +269,23 @@ def explain(
         raise InputError(f"{output} cannot be both the table and the page.")
     if sdf and sdf.resolve() in [path.resolve() for path in (output, html) if path]:
         raise InputError(f"{sdf} cannot hold both the conformers and another output.")
+    geojson: Path | None = None
+    if output and output.suffix.lower() == ".geojson":
+        output, geojson = None, output
+    elif pixel_size is not None:
+        raise InputError("pixel_size= applies only to an output that ends in .geojson.")
+    if output and not output.name.lower().endswith(_CSV_ENDINGS) and output.suffix:
+        raise InputError(
+            f"{output}: explain writes .csv, .geojson, .html or .sdf. Give one of these endings."
+        )
+    inputs = [model_file, training, *input_files(file, reading)]
     for path, kind in (
         (output, outputs.INSTANCE_SCORES),
         (html, outputs.EXPLANATION_PAGE),
         (sdf, outputs.CONFORMERS),
     ):
         if path:
-            outputs.check_output(path, kind, [model_file, training, *input_files(file, reading)], force=force)
+            outputs.check_output(path, kind, inputs, force=force)
     model = _open(model_file)
     _change_cut(model, positive, threshold)
     if not hasattr(model, "instance_scores"):
@@ -276,6 +299,11 @@ def explain(
     if label is not None:
         model.task_.position_of(label)  # a mistyped class fails before a long read
     data = only(chosen, _read_for(model, file, reading))
+    tiles = tile_files(data, geojson, pixel_size) if geojson else []
+    for each in tiles:
+        if each.path.resolve() in [path.resolve() for path in (html, sdf) if path]:
+            raise InputError(f"{each.path} cannot hold both the tiles and another output.")
+        outputs.check_output(each.path, outputs.TILES, inputs, force=force)
     training_files = None
     if training:
         with working(f"Reading {training}"):
@@ -283,8 +311,16 @@ def explain(
     with working(f"Explaining {len(data.bags):,} bags"):
         explanation = explanation_class(model)(model, data, top, label, training_files)
     if output:
-        write_csv(explanation.instance_table(), output)
-        say(f"Wrote the scores of {len(data.bags.instances):,} instances to {output}", err=True)
+        write_csv_parts(explanation.instance_tables(), output)
+        say(f"Wrote the scores of {data.bags.n_instances:,} instances to {output}", err=True)
+    if tiles:
+        write_tiles(explanation, tiles)
+        where = (
+            tiles[0].path
+            if len(tiles) == 1
+            else f"a file for each of {len(tiles):,} slides, such as {tiles[0].path}"
+        )
+        say(f"Wrote {data.bags.n_instances:,} tiles to {where}", err=True)
     if sdf:
         from superbag.features.chemistry.records import sdf_text
 

@@ -8,20 +8,34 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.bags import Array, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.lazy_bags import AnyBags
+from superbag.core.lazy_bags import AnyBags, LazyBags
+from superbag.core.lazy_rows import LazyRows
 from superbag.core.validation import reiterable
 from superbag.core.weights import check_weights
 
-_PER_BAG = ("y", "bag_ids", "groups", "sites", "is_test", "sample_weight", "images", "documents", "molecules")
+_PER_BAG = (
+    *("y", "bag_ids", "groups", "sites", "is_test", "sample_weight"),
+    *("images", "documents", "molecules", "slides"),
+)
 _PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates", "conformers", "annotations")
+
+
+class Slide(NamedTuple):
+    """A run of a bag's instances that lie in one plane. ``tile_size`` is in the unit of the coordinates."""
+
+    name: str
+    n_instances: int
+    has_coordinates: bool
+    tile_size: float | None = None
+    is_in_microns: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +46,8 @@ class BagData:
     ----------
     bags : Bags
         A sequence of (n_i, d) arrays; ``bags.feature_names`` names the columns, if the source does.
+        A folder of more than 2**26 values stays on disk: its bags, and what is known of each instance, are
+        read when they are asked for. ``bags.instances`` then loads them all, if they fit in memory.
     y : array or None
         One label per bag, an (N, K) 0/1 matrix, or None for unlabelled bags. For a regression, floats of
         shape (N,) or (N, K), with NaN for a missing one of several.
@@ -78,6 +94,11 @@ class BagData:
         Each bag's value in a column that alone predicts the label. ``train`` also scores within each.
     annotations : array of str, optional
         Each instance's value in the ``annotation_column``, such as its cell type. No method sees it.
+    slides : tuple, optional
+        For each bag, the slides that it is made of: several after ``merge_groups``, each with its own plane
+        of coordinates.
+    read_options : dict, optional
+        Of bags that stay on disk, the options with which ``read_bags`` finds them again.
     """
 
     bags: AnyBags
@@ -92,7 +113,7 @@ class BagData:
     images: tuple[Path, ...] | None = field(default=None, repr=False)
     boxes: Array | None = field(default=None, repr=False)
     recipe: dict[str, Any] = field(default_factory=dict, repr=False)
-    refit: Callable[[Array], Bags] | None = field(default=None, repr=False)
+    refit: Callable[[Array], AnyBags] | None = field(default=None, repr=False)
     sample_weight: Array | None = field(default=None, repr=False)
     source: str = field(default="", repr=False)
     coordinates: Array | None = field(default=None, repr=False)
@@ -106,6 +127,22 @@ class BagData:
     findings: tuple[str, ...] = field(default=(), repr=False)
     sites: Array | None = field(default=None, repr=False)
     annotations: Array | None = field(default=None, repr=False)
+    slides: tuple[tuple[Slide, ...], ...] | None = field(default=None, repr=False)
+    read_options: dict[str, Any] | None = field(default=None, repr=False)
+
+    def slides_of(self, bag: int) -> list[tuple[Slide, slice]]:
+        """The bag's slides, each with its rows in the arrays that have one for each instance."""
+        start, size = int(self.bags.offsets[bag]), int(self.bags.sizes[bag])
+        if self.slides is None:
+            is_placed = (
+                self.coordinates is not None and np.isfinite(self.coordinates[start : start + size]).all()
+            )
+            return [(Slide(str(self.bag_ids[bag]), size, bool(is_placed)), slice(start, start + size))]
+        ends = start + np.cumsum([slide.n_instances for slide in self.slides[bag]])
+        return [
+            (slide, slice(end - slide.n_instances, end))
+            for slide, end in zip(self.slides[bag], ends.tolist(), strict=True)
+        ]
 
     @property
     def is_trained_on(self) -> Array:
@@ -124,12 +161,16 @@ class BagData:
         if np.array_equal(bags, np.arange(len(self.bags))):
             return self  # spares a copy of the instances
         parts: dict[str, Any] = {}
-        for names, kept in ((_PER_BAG, bags), (_PER_INSTANCE, self.bags.rows(bags))):
-            for name in names:
-                if isinstance(values := getattr(self, name), tuple):
-                    parts[name] = tuple(values[index] for index in kept)
-                elif values is not None:
-                    parts[name] = np.asarray(values)[kept]
+        for name in _PER_BAG:
+            if isinstance(values := getattr(self, name), tuple):
+                parts[name] = tuple(values[bag] for bag in bags)
+            elif values is not None:
+                parts[name] = np.asarray(values)[bags]
+        for name in _PER_INSTANCE:
+            if isinstance(values := getattr(self, name), LazyRows):
+                parts[name] = values.pieces(self.bags.offsets[bags], self.bags.sizes[bags])
+            elif values is not None:
+                parts[name] = np.asarray(values)[self.bags.rows(bags)]
         if self.is_test is not None and len(set(parts["is_test"])) < 2:
             parts["is_test"] = None
         if (refit := self.refit) is not None:
@@ -162,14 +203,17 @@ class BagData:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the instances, their grouping and the labels."""
-        digest = hashlib.sha256(repr((self.bags.instances.shape, self.bags.instances.dtype.str)).encode())
-        for array in (self.bags.instances, self.bags.offsets):
-            digest.update(np.ascontiguousarray(array).data)
+        if isinstance(self.bags, LazyBags):
+            digest = hashlib.sha256(self.bags.digest.encode())
+        else:
+            digest = hashlib.sha256(repr((self.bags.instances.shape, self.bags.dtype.str)).encode())
+            for array in (self.bags.instances, self.bags.offsets):
+                digest.update(np.ascontiguousarray(array).data)
         digest.update(repr(None if self.y is None else self.y.tolist()).encode())
         return digest.hexdigest()
 
 
-def _refit_part(refit: Callable[[Array], Bags], bags: Array, training: Array) -> Bags:
+def _refit_part(refit: Callable[[Array], AnyBags], bags: Array, training: Array) -> AnyBags:
     return refit(bags[training])[bags]
 
 

@@ -274,7 +274,7 @@ def _summaries(bags: AnyBags, spread: Array) -> Array:
 
     Their own spread would magnify noise: the minimum of a sparse feature hardly varies.
     """
-    pooled = bags.outline.instances.reshape(len(bags), -1) if isinstance(bags, LazyBags) else pool(bags)
+    pooled = bags.outline.reshape(len(bags), -1) if isinstance(bags, LazyBags) else pool(bags)
     centred = (pooled - pooled.mean(axis=0, dtype=float)).reshape(len(bags), -1, bags.n_features)
     return (centred / spread).reshape(len(bags), -1).astype(np.float32)
 

@@ -19,7 +19,7 @@ from superbag.core.shared_work import digest_of
 MOST_HELD_VALUES = 2**26  # up to here, bags are simply held in memory
 _SAMPLE_VALUES, _FEWEST_SAMPLED = 2**25, 8
 _BATCH_VALUES = 2**23
-_POOLED_ROWS = 3  # the mean, the minimum and the maximum
+_OUTLINE_ROWS = 3  # the mean, the minimum and the maximum
 
 # From an (n, d) array to another. It treats each row by itself, and leaves its argument as it is.
 Step: TypeAlias = Callable[[Array], Array]
@@ -59,8 +59,8 @@ class Survey:
     ----------
     sample, places : Bags, int array
         Each bag's sampled instances, and their places in it.
-    pooled : array of shape (N, 3, d)
-        Each feature's mean, which is NaN if the feature has a gap, and the extremes of its other values.
+    outline, repeats : arrays
+        See :class:`LazyBags`.
     digests : array of shape (N,)
         Equal for bags of the same instances, in whatever order.
     """
@@ -69,7 +69,8 @@ class Survey:
         sampled = np.minimum(sizes, _quota(sizes, _SAMPLE_VALUES // n_features))
         self.sample = Bags.from_sizes(np.empty((sampled.sum(), n_features), dtype), sampled)
         self.places = np.empty(sampled.sum(), np.int64)
-        self.pooled = np.empty((len(sizes), _POOLED_ROWS, n_features), dtype)
+        self.outline = np.empty((len(sizes), _OUTLINE_ROWS, n_features), dtype)
+        self.repeats = np.empty(len(sizes), np.int64)
         self.digests = np.empty(len(sizes), np.uint64)
         self.has = np.zeros(len(sizes), bool)
 
@@ -82,7 +83,9 @@ class Survey:
         rows = slice(*self.sample.offsets[number : number + 2])
         self.sample.instances[rows], self.places[rows] = bag[drawn], drawn
         with np.errstate(invalid="ignore"):  # infinities are refused later, by name
-            self.pooled[number] = bag.mean(axis=0, dtype=float), np.fmin.reduce(bag), np.fmax.reduce(bag)
+            mean, low, high = bag.mean(axis=0, dtype=float), np.fmin.reduce(bag), np.fmax.reduce(bag)
+        self.outline[number] = mean.clip(low, high), low, high  # a constant's mean may be off by rounding
+        self.repeats[number] = len(bag) - len(np.unique(hashes))
         self.digests[number], self.has[number] = digest, True
 
 
@@ -172,13 +175,31 @@ class LazyBags(BagSequence):
             instances = step(instances)
         return instances
 
-    def unchecked(self, bag: int) -> Array:
-        """One bag, with any missing or infinite values."""
-        return self._stepped(self.source.bag(int(self.numbers[bag])))
+    def unchecked(self) -> Bags:
+        """All the bags in memory, with any missing or infinite values."""
+        limits.check_values(self.n_values, self.dtype.itemsize)
+        arrays = (self._stepped(self.source.bag(number)) for number in self.numbers.tolist())
+        if len(self) == 1:  # spares a copy
+            return Bags(next(arrays), self.offsets, self.feature_names)
+        shape = self.n_instances, self.n_features
+        bags = Bags(np.empty(shape, self.dtype), self.offsets, self.feature_names)
+        for bag, array in zip(bags, arrays, strict=True):
+            bag[:] = array
+        return bags
 
-    def _check_finite(self, bags: Bags) -> None:
-        bag_ids = [self.source.bag_ids[number] for number in self.numbers]
-        check_finite(bags, bag_ids, self.gap_advice)
+    def joined(self, members: Sequence[Array], bag_ids: Sequence[str]) -> LazyBags:
+        """A bag for each set of these bags. The new ones get a sample of their own."""
+        return LazyBags.reading(
+            partial(self._joined_instances, members),
+            [self.sizes[own].sum() for own in members],
+            n_features=self.n_features,
+            dtype=self.dtype,
+            feature_names=self.feature_names,
+            bag_ids=bag_ids,
+        )
+
+    def _joined_instances(self, members: Sequence[Array], number: int) -> Array:
+        return self._subset(members[number]).unchecked().instances
 
     def batches(self, task: str = "Reading") -> Iterator[Bags]:
         """All the bags in order, checked, a few at a time. A terminal shows the progress of the ``task``."""
@@ -191,12 +212,8 @@ class LazyBags(BagSequence):
         """All the bags in memory, checked; or an ``InputError`` at once, if they would not fit."""
         if self.is_loaded:
             return Bags(self.instances, self.offsets, self.feature_names)
-        limits.check_values(self.n_values, self.dtype.itemsize)
-        shape = self.n_instances, self.n_features
-        bags = Bags(np.empty(shape, self.dtype), self.offsets, self.feature_names)
-        for position, bag in enumerate(bags):
-            bag[:] = self.unchecked(position)
-        self._check_finite(bags)
+        bags = self.unchecked()
+        check_finite(bags, [self.source.bag_ids[number] for number in self.numbers], self.gap_advice)
         return bags
 
     @cached_property
@@ -208,8 +225,8 @@ class LazyBags(BagSequence):
     def is_loaded(self) -> bool:
         return "instances" in vars(self)
 
-    def _survey(self) -> Survey:
-        """It is shared by all subsets, and each bag is read for it once."""
+    def surveyed(self) -> Survey:
+        """The source's survey, with these bags in it. All subsets share it, so each bag is read once."""
         survey = self.source.survey
         if missing := np.unique(self.numbers[~survey.has[self.numbers]]).tolist():
             with progress(len(missing), "Sampling") as bar:
@@ -221,7 +238,7 @@ class LazyBags(BagSequence):
     @property
     def sample(self) -> Bags:
         """The same bags, each cut to a quota by a draw that depends on its content alone. Not checked."""
-        drawn = self._survey().sample
+        drawn = self.surveyed().sample
         if not np.array_equal(self.numbers, np.arange(len(drawn))):  # spares a copy
             drawn = drawn[self.numbers]
         return Bags(self._stepped(drawn.instances), drawn.offsets, self.feature_names)
@@ -229,28 +246,36 @@ class LazyBags(BagSequence):
     @property
     def sample_places(self) -> Array:
         """For each instance of ``sample``, its place in its whole bag."""
-        survey = self._survey()
+        survey = self.surveyed()
         return survey.places[survey.sample.rows(self.numbers)]
 
     @property
-    def outline(self) -> Bags:
-        """Each whole bag as three instances: its features' means, minima and maxima, then the steps."""
-        rows = self._survey().pooled[self.numbers].reshape(-1, self.source.n_features)
-        return Bags.from_sizes(self._stepped(rows), np.full(len(self), _POOLED_ROWS), self.feature_names)
+    def outline(self) -> Array:
+        """(N, 3, d): the mean, minimum and maximum of each whole bag. The mean is NaN where it has a gap.
+
+        The steps are applied to these three rows, which is exact for a choice of columns or a linear scaling.
+        """
+        rows = self.surveyed().outline[self.numbers].reshape(-1, self.source.n_features)
+        return self._stepped(rows).reshape(len(self), _OUTLINE_ROWS, self.n_features)
+
+    @property
+    def repeats(self) -> Array:
+        """How many of each bag's instances equal an earlier one of that bag."""
+        return self.surveyed().repeats[self.numbers]
 
     @property
     def bag_digests(self) -> Array:
         """A number for each bag as it is read, which ignores the order of its instances."""
-        return self._survey().digests[self.numbers]
+        return self.surveyed().digests[self.numbers]
 
     @property
     def digest(self) -> str:
         """Of the bags' content. The outline shows what the steps do to it."""
-        return digest_of([self.bag_digests, self.offsets, self.sample_places, self.outline.instances])
+        return digest_of([self.bag_digests, self.offsets, self.sample_places, self.outline])
 
     def check_finite(self) -> None:
         """Refuse a missing or infinite value now, and not in the middle of later work."""
-        is_finite = np.isfinite(self.outline.instances).reshape(len(self), -1).all(axis=1)
+        is_finite = np.isfinite(self.outline).all(axis=(1, 2))
         for bag in np.flatnonzero(~is_finite):
             self._subset([bag]).loaded()
 

@@ -59,8 +59,10 @@ MODEL = Kind("model", lambda start: start[_ZIP_NAME_OFFSET:].startswith(MODEL_DO
 PREDICTIONS = Kind("table of predictions", _table("bag_id", f"smiles|{_PREDICTED}", "score_.*|low(_.*)?"))
 INSTANCE_SCORES = Kind(
     "table of instance scores",
-    _table("bag_id", "instance|instance_name|x|y|score(_.*)?", "score(_.*)?", row_per_bag=False),
+    _table("bag_id", "instance|instance_name|slide|x|y|score(_.*)?", "score(_.*)?", row_per_bag=False),
 )
+TILES_START = '{"type": "FeatureCollection", "generator": "superbag"'
+TILES = Kind("file of scored tiles", lambda start: start.startswith(TILES_START.encode()))
 EXPLANATION_PAGE = Kind("explanation page", _page("explanations of"))
 CONFORMERS = Kind("file of conformers", lambda start: b"<rank>" in start and b"<instance_score" in start)
 EVALUATION_METRICS = Kind("evaluation", _table("metric", "value|low|high", "high"))

@@ -56,11 +56,11 @@ def check_lazily(
     feature_names: Sequence[str] | None = None,
     bag_ids: BagIds = None,
 ) -> AnyBags:
-    """:func:`check_bags`, but lazy bags that are too many to hold stay lazy, and are checked when read."""
+    """:func:`check_bags`, but lazy bags stay lazy, and are checked as they are read."""
     bags = _bags_of(bags)
     if _is_lazy_sequence(bags):
         bags = _measured(bags)
-    if isinstance(bags, LazyBags) and bags.n_values > lazy_bags.MOST_HELD_VALUES:
+    if isinstance(bags, LazyBags):
         return _with_features(bags, n_features, feature_names, bag_ids)
     return check_bags(bags, n_features=n_features, feature_names=feature_names, bag_ids=bag_ids)
 

@@ -12,7 +12,7 @@ import stat
 import sys
 import threading
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -135,13 +135,21 @@ def escape_what_cannot_be_printed() -> None:
 
 def write_csv(frame: pd.DataFrame, path: str | os.PathLike[str]) -> None:
     """Write ``frame`` without its index. Text that a spreadsheet would run gets a leading apostrophe."""
-    safe = frame.rename(columns=inert)
-    for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind == "O":
-            safe.isetitem(position, frame.iloc[:, position].astype(object).map(inert))
+    write_csv_parts([frame], path)
+
+
+def write_csv_parts(frames: Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> None:
+    """``write_csv`` of a table that comes in runs of rows, and is never held whole."""
     with atomic_path(path) as temporary:
-        # With this line ending, a cell that holds either of its characters is quoted.
-        safe.to_csv(temporary, index=False, lineterminator="\r\n")
+        for number, frame in enumerate(frames):
+            safe = frame.rename(columns=inert)
+            for position, dtype in enumerate(frame.dtypes):
+                if dtype.kind == "O":
+                    safe.isetitem(position, frame.iloc[:, position].astype(object).map(inert))
+            # With this line ending, a cell that holds either of its characters is quoted.
+            safe.to_csv(
+                temporary, mode="a" if number else "w", header=not number, index=False, lineterminator="\r\n"
+            )
 
 
 def inert(cell: object) -> object:

@@ -10,13 +10,13 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.core import limits
+from superbag.core import lazy_bags, limits
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.lazy_bags import AnyBags, LazyBags
 from superbag.core.parameters import CLASS_WEIGHT, SEED, Rule, at_least, check_parameters
 from superbag.core.training_set import TrainingSet
-from superbag.core.validation import check_in_batches, check_lazily
+from superbag.core.validation import check_in_batches
 from superbag.metrics.base import Predictions
 from superbag.tasks.base import Task
 
@@ -88,12 +88,12 @@ def streams(estimator: Any) -> bool:
     return isinstance(estimator, BagEstimator) and estimator._streams
 
 
-def check_can_hold(estimator: Any, bags: AnyBags) -> None:
-    """Refuse lazy bags that the estimator would have to load, and cannot."""
+def check_can_hold(estimator: Any, bags: AnyBags, copies: int = 1) -> None:
+    """Refuse lazy bags that the estimator would have to load, so many times at once, and cannot."""
     if not isinstance(bags, LazyBags) or streams(estimator):
         return
     try:
-        limits.check_values(bags.n_values, bags.dtype.itemsize, advice="")
+        limits.check_values(bags.n_values, copies * bags.dtype.itemsize, advice="")
     except InputError as error:
         raise InputError(
             f"{type(estimator).__name__} needs all its training bags in memory, and these are too many. "
@@ -106,7 +106,7 @@ def held_unless_streamed(estimator: Any, bags: BagsLike) -> BagsLike:
     if not isinstance(bags, LazyBags):
         return bags
     check_can_hold(estimator, bags)
-    return check_lazily(bags) if streams(estimator) else bags.loaded()
+    return bags if streams(estimator) and bags.n_values > lazy_bags.MOST_HELD_VALUES else bags.loaded()
 
 
 def warn_of_near_copies(train: TrainingSet) -> None:

@@ -125,10 +125,12 @@ class TrainingRecord(NamedTuple):
         first = check_bags(bags[:1])
         names = first.feature_names
         batches = partial(check_in_batches, bags, n_features=first.n_features, feature_names=names, long=True)
-        parts = [bags.outline] if isinstance(bags, LazyBags) else batches()  # which spares a pass
-        extremes = [
-            end for part in parts for end in (part.instances.max(axis=0), -part.instances.min(axis=0))
-        ]
+        if isinstance(bags, LazyBags):  # spares a pass
+            extremes = list(abs(bags.outline).max(axis=1))
+        else:
+            extremes = [
+                np.maximum(part.instances.max(axis=0), -part.instances.min(axis=0)) for part in batches()
+            ]
         largest = np.max(extremes, axis=0).astype(float)
         weights = 1 / np.where(largest > 0, largest, 1)
         signatures = signatures_of(batches(), weights)

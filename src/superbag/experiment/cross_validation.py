@@ -11,10 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from superbag.core.bag_data import BagData
+from superbag.core.lazy_bags import LazyBags
 from superbag.core.plug_ins import make_importable
 from superbag.core.resources import GIB
 from superbag.core.targets import ClassTargets
 from superbag.core.weights import by_class
+from superbag.estimators.bag_estimator import streams
 from superbag.estimators.registry import NO_VARIANT, find_method, make_estimator
 from superbag.estimators.third_party import parameters_of
 from superbag.experiment.code_record import third_party_modules
@@ -180,7 +182,10 @@ def _memory_of(estimator: Any, fold: Fold) -> float:
     """In bytes. A plug-in's is unknown."""
     if third_party_modules(estimator):
         return math.inf
-    return _USUAL_MEMORY + _COPIES_OF_THE_BAGS * fold.train.bags.instances.nbytes
+    bags = fold.train.bags
+    if isinstance(bags, LazyBags) and streams(estimator):
+        return _USUAL_MEMORY
+    return _USUAL_MEMORY + _COPIES_OF_THE_BAGS * bags.n_values * bags.dtype.itemsize
 
 
 def can_judge_instances(data: BagData) -> bool:

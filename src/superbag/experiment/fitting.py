@@ -19,7 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from superbag.core.bags import Array
 from superbag.core.targets import ClassTargets, per_class
-from superbag.estimators.bag_estimator import BagEstimator
+from superbag.estimators.bag_estimator import BagEstimator, streams
 from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
 from superbag.estimators.model import Refit
@@ -96,7 +96,7 @@ def fit_fold(estimator: Any, fold: Fold, *, scores_instances: bool, time_budget:
     _import_libraries_of(model)
     # Another's code may override any of the methods whose work predict_all does in one pass.
     is_ours = isinstance(model, Refit) or (isinstance(model, BagEstimator) and not third_party_modules(model))
-    train, y = fold.training_input()
+    train, y = fold.training_input(lazily=streams(model))
     done_before = {*fold.shared.results, *fold.shared.tables}
     fold.shared.asked_for.clear()
     with warnings.catch_warnings(record=True) as caught, _limit(time_budget):
@@ -105,7 +105,7 @@ def fit_fold(estimator: Any, fold: Fold, *, scores_instances: bool, time_budget:
         started = working_seconds()
         model.fit(train, y, **metadata)
         fit_seconds = working_seconds() - started
-        test = fold.test_input()  # only now, as a fit needs the memory
+        test = fold.test_input(lazily=is_ours)  # only now, as a fit needs the memory
         started = working_seconds()
         predicted = model.predict_all(test) if is_ours else model.predict(test)
         predict_seconds = working_seconds() - started
@@ -120,7 +120,7 @@ def fit_fold(estimator: Any, fold: Fold, *, scores_instances: bool, time_budget:
     if hasattr(model, "inner_error_"):
         arrays["inner_error"] = np.array(model.inner_error_)
     if scores_instances and hasattr(model, "instance_scores"):
-        arrays["instance_scores"] = np.concatenate(model.instance_scores(fold.test_input()))
+        arrays["instance_scores"] = np.concatenate(model.instance_scores(fold.test_input(lazily=is_ours)))
         if hasattr(model, "significance_"):
             arrays["significance"] = np.asarray(model.significance_, dtype=np.float32)
     messages = list(dict.fromkeys(str(warning.message) for warning in caught))

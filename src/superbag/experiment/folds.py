@@ -15,11 +15,12 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bag_data import BagData
-from superbag.core.bags import Array, Bags
+from superbag.core.bags import Array
 from superbag.core.copies import with_copies_joined, with_near_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import AnyBags, LazyBags
 from superbag.core.shared_work import BagList, SharedWork, digest_of
 from superbag.core.weights import check_weights
 from superbag.core.writing import inert
@@ -118,7 +119,7 @@ class Fold:
     """What a method gets: scaled training data, and test bags without their labels."""
 
     train: BagData
-    test: Bags
+    test: AnyBags
     shared: SharedWork = field(default_factory=SharedWork)
 
     @classmethod
@@ -133,7 +134,7 @@ class Fold:
         train, n_bags = self.train, len(self.train.bags)
         targets = targets_of(train)
         numbers = [
-            *(train.bags.instances, train.bags.offsets, self.test.instances, self.test.offsets),
+            *(array for bags in (train.bags, self.test) for array in _content_of(bags)),
             *(
                 targets.values,
                 Groups.checked(train.groups, n_bags).of,
@@ -144,12 +145,24 @@ class Fold:
         given = train.groups is not None, train.sample_weight is not None
         return hashlib.sha256(repr((digest_of(numbers), labels, given)).encode()).hexdigest()
 
-    def training_input(self) -> tuple[Any, Any]:
-        """Bags and labels for ``fit``. Each call gets its own, since an estimator may write to them."""
-        return BagList(self.train.bags, self.shared), targets_of(self.train).labels.copy()
+    def training_input(self, *, lazily: bool = False) -> tuple[Any, Any]:
+        """Bags and labels for ``fit``. Each call gets its own, since an estimator may write to them.
 
-    def test_input(self) -> Any:
-        return BagList(self.test, self.shared)
+        Bags on disk stay there for an estimator that takes them ``lazily``.
+        """
+        return self._input(self.train.bags, lazily), targets_of(self.train).labels.copy()
+
+    def test_input(self, *, lazily: bool = False) -> Any:
+        return self._input(self.test, lazily)
+
+    def _input(self, bags: AnyBags, lazily: bool) -> Any:
+        if isinstance(bags, LazyBags):
+            return bags if lazily else BagList(bags.loaded(), self.shared)
+        return BagList(bags, self.shared)
+
+
+def _content_of(bags: AnyBags) -> list[Array]:
+    return [np.array(bags.digest)] if isinstance(bags, LazyBags) else [bags.instances, bags.offsets]
 
 
 @dataclass(frozen=True, eq=False)
@@ -168,10 +181,10 @@ class MaskedFold(Fold):
         refitted = data.refitted(split.train)
         return cls(replace(refitted, sample_weight=weights), refitted.bags, tested=split.test)
 
-    def training_input(self) -> tuple[Any, Any]:
+    def training_input(self, *, lazily: bool = False) -> tuple[Any, Any]:
         return self.train.bags, self.train.named_y
 
-    def test_input(self) -> Bags:
+    def test_input(self, *, lazily: bool = False) -> AnyBags:
         return self.test[self.tested]
 
 

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
+from superbag.core.files import blaming
+from superbag.core.lazy_bags import LazyBags
 from superbag.experiment.archives import read_archive, write_archive
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.fitting import FoldResult
@@ -18,14 +23,13 @@ from superbag.experiment.fold_cache import notes_of
 from superbag.experiment.folds import Split
 from superbag.features.text import StemCounts, VocabularyRefit
 from superbag.readers.imputation import ImputationRefit
+from superbag.readers.reading import read_bags
 from superbag.tasks import CLASSIFICATION
 
-FORMAT_VERSION = 2  # version 1 had no task
+FORMAT_VERSION = 3  # version 1 had no task, and version 2 no bags that stay on disk
 _KIND = "bags"
-_ARRAY_FIELDS = (
-    *("y", "bag_ids", "groups", "is_test", "sample_weight"),
-    *("instance_labels", "instance_names", "boxes", "coordinates"),
-)
+_OF_BAGS = ("y", "bag_ids", "groups", "is_test", "sample_weight")
+_ARRAY_FIELDS = (*_OF_BAGS, "instance_labels", "instance_names", "boxes", "coordinates")
 FOLDS_VERSION = 1
 PREDICTIONS_VERSION = 1
 _FOLDS, _PREDICTIONS = "folds", "predictions"
@@ -41,11 +45,16 @@ def write_bags(data: BagData | Absent, path: Path) -> None:
     if isinstance(data, Absent):
         write_archive(path, _KIND, FORMAT_VERSION, {"absent": data.reason}, {})
         return
-    fields = {
-        name: np.asarray(getattr(data, name)) for name in _ARRAY_FIELDS if getattr(data, name) is not None
-    }
+    is_on_disk = isinstance(data.bags, LazyBags) and data.read_options is not None
+    names = _OF_BAGS if is_on_disk else _ARRAY_FIELDS
+    fields = {name: np.asarray(getattr(data, name)) for name in names if getattr(data, name) is not None}
     objects = {name: values for name, values in fields.items() if values.dtype == object}
-    refit_notes, refit_arrays = _refit_contents(data)
+    if is_on_disk:  # a copy would take as much room as the folder, so it is read again
+        assert isinstance(data.bags, LazyBags)
+        refit_notes, arrays = None, {"bag_digests": data.bags.bag_digests}
+    else:
+        refit_notes, arrays = _refit_contents(data)
+        arrays = {"instances": data.bags.instances, "offsets": data.bags.offsets, **arrays}
     notes = {
         "feature_names": data.bags.feature_names,
         "label_names": data.label_names,
@@ -55,9 +64,9 @@ def write_bags(data: BagData | Absent, path: Path) -> None:
         "source": data.source,
         "task": data.task,
         "refit": refit_notes,
+        "read_options": data.read_options if is_on_disk else None,
         "objects": objects,  # NumPy would pickle them
     }
-    arrays = {"instances": data.bags.instances, "offsets": data.bags.offsets, **refit_arrays}
     arrays |= {name: values for name, values in fields.items() if name not in objects}
     # Features compress little and slowly.
     write_archive(path, _KIND, FORMAT_VERSION, notes, arrays, compress=False)
@@ -67,8 +76,11 @@ def read_stored_bags(path: Path) -> BagData | Absent:
     notes, arrays = read_archive(path, _KIND, FORMAT_VERSION)
     if "absent" in notes:
         return Absent(notes["absent"])
-    bags = Bags(arrays["instances"], arrays["offsets"], _as_tuple(notes["feature_names"]))
     arrays |= {name: np.array(values, dtype=object) for name, values in notes["objects"].items()}
+    if notes.get("read_options") is not None:
+        with blaming(path):
+            return _read_again(notes, arrays)
+    bags = Bags(arrays["instances"], arrays["offsets"], _as_tuple(notes["feature_names"]))
     fields: dict[str, Any] = {name: arrays.get(name) for name in _ARRAY_FIELDS}
     return BagData(
         bags,
@@ -83,6 +95,26 @@ def read_stored_bags(path: Path) -> BagData | Absent:
     )
 
 
+def _read_again(notes: dict[str, Any], arrays: dict[str, Array]) -> BagData:
+    """The bags of a large folder, which must be what they were, with the stored labels and groups."""
+    with warnings.catch_warnings(action="ignore"):  # the first reading gave them
+        data = read_bags(notes["source"], **notes["read_options"])
+    positions = pd.Index(data.bag_ids).get_indexer(pd.Index(arrays["bag_ids"]))
+    is_on_disk = isinstance(data.bags, LazyBags) and (positions >= 0).all()
+    if not (is_on_disk and np.array_equal(data.bags[positions].bag_digests, arrays["bag_digests"])):
+        raise InputError(
+            f"The bags in {notes['source']} have changed since it was made. Run all stages again."
+        )
+    fields: dict[str, Any] = {name: arrays.get(name) for name in _OF_BAGS}
+    return replace(
+        data.subset(positions),
+        label_names=_as_tuple(notes["label_names"]),
+        source=notes["source"],
+        task=notes["task"],
+        **fields,
+    )
+
+
 def _as_tuple(values: list[Any] | None) -> tuple[Any, ...] | None:
     return None if values is None else tuple(values)
 
@@ -91,7 +123,8 @@ def _refit_contents(data: BagData) -> tuple[dict[str, Any] | None, dict[str, Arr
     """What features are fitted anew from, on each fold."""
     refit = data.refit
     if isinstance(refit, ImputationRefit):
-        gaps = np.flatnonzero(np.isnan(refit.bags.instances))
+        with_gaps = refit.bags.unchecked() if isinstance(refit.bags, LazyBags) else refit.bags
+        gaps = np.flatnonzero(np.isnan(with_gaps.instances))
         return {"kind": "imputation", "strategy": refit.strategy}, {"gaps": gaps}
     if isinstance(refit, VocabularyRefit):
         counts = refit.counts.counts

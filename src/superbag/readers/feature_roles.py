@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,9 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.spelling import flag, name_key
+from superbag.core.validation import long_batch
 from superbag.readers import known_names
 from superbag.readers.columns import MOST_NAMED, Columns
 from superbag.readers.grouping import Grouping
@@ -26,7 +29,7 @@ from superbag.readers.tables.table import is_missing
 
 _FEWEST_ROWS, _FEWEST_BAGS = 20, 10  # fewer may rise by chance
 _FEWEST_REPEATS = 3  # rows beyond their bags' first, to show that a column is constant within bags
-_SCREENED_ROWS = 256
+_SCREENED_ROWS, _FEWEST_WHOLE_BAGS = 256, 2
 _COUNTER_BY_CHANCE, _COPY_BY_CHANCE = 1e-4, 0.03
 # By the name as it is written, in which "acid" has no such ending. R calls old row names X, and readr ...1.
 _ID_ENDING = re.compile(
@@ -49,9 +52,13 @@ def with_settled_features(data: BagData, options: ReadOptions, names: Sequence[s
     if not is_table:
         plan.recipe["ignored"] = {"features": gone, "of": n_features}
     kept_names = data.bags.feature_names and tuple(np.delete(names, gone).tolist())
-    return replace(
-        data, bags=Bags(np.delete(data.bags.instances, gone, axis=1), data.bags.offsets, kept_names)
-    )
+    if isinstance(data.bags, Bags):
+        return replace(
+            data, bags=Bags(np.delete(data.bags.instances, gone, axis=1), data.bags.offsets, kept_names)
+        )
+    narrow = data.bags.with_columns(np.delete(np.arange(n_features), gone), kept_names)
+    # They are sampled anew, or what was left out would still decide the draw, and hide copies.
+    return replace(data, bags=narrow.joined(list(np.arange(len(narrow))[:, None]), data.bag_ids.tolist()))
 
 
 def leave_out_worded_copies(columns: Columns, grouping: Grouping, y: Array) -> None:
@@ -78,7 +85,7 @@ def feature_names(data: BagData, plan: Plan) -> Sequence[str]:
     )
 
 
-def _ignored_of_arrays(bags: Bags, names: Sequence[str], options: ReadOptions) -> set[int]:
+def _ignored_of_arrays(bags: AnyBags, names: Sequence[str], options: ReadOptions) -> set[int]:
     """Features go by name, or as feature_5. A plain 5 will do unless it may mean a label file's column."""
     spellings = {f"feature{column + 1}": column for column in range(len(names))}
     if options.label_file is None:
@@ -141,9 +148,10 @@ def _reasons(
     data: BagData, names: list[str], free: list[int], of_bags: dict[int, Array], plan: Plan
 ) -> dict[str, list[int]]:
     """The columns to leave out, by what they do. ``of_bags`` holds those that are constant within bags."""
-    glance, are_rows = data.bags.instances[:_SCREENED_ROWS], data.bags.sizes.max() == 1
+    glance, are_rows = sample_of(data.bags).instances[:_SCREENED_ROWS], data.bags.sizes.max() == 1
     is_whole = ((glance == np.round(glance)) & np.isfinite(glance)).all(axis=0)
     of_rows, numbers = [], []
+    first_bags = cache(partial(_first_bags, data.bags))  # read only if a column may count
     for column in filter(is_whole.__getitem__, free):
         key = name_key(names[column])
         is_patient = re.fullmatch(known_names.PATIENTS, key) and not re.fullmatch(
@@ -153,7 +161,7 @@ def _reasons(
         # A type_id is a category, unless it tells bags or their rows apart. Beside Y, X is a position.
         may_be_id = bool(_ID_ENDING.fullmatch(names[column])) and not (key == "x" and "Y" in names)
         if column not in of_bags:
-            of_rows += [column] if is_id or _counts_rows(data.bags, column, may_be_id) else []
+            of_rows += [column] if is_id or _counts_rows(first_bags(), column, may_be_id) else []
         elif is_id or may_be_id or _counts(of_bags[column], _FEWEST_ROWS if are_rows else _FEWEST_BAGS):
             numbers.append(column)
             if is_patient:
@@ -181,8 +189,19 @@ def _mention(names: list[str], what: str, option: str, plan: Plan) -> None:
         )
 
 
-def _constant_within_bags(bags: Bags, columns: list[int]) -> dict[int, Array]:
+def _first_bags(bags: AnyBags) -> Bags:
+    """All that are in memory. Of lazy ones a few whole bags show a counter, which their sample would hide."""
+    if isinstance(bags, Bags):
+        return bags
+    first = next(bags.spans(long_batch(bags.n_features)))
+    return bags[: max(first.stop, _FEWEST_WHOLE_BAGS)].unchecked()
+
+
+def _constant_within_bags(bags: AnyBags, columns: list[int]) -> dict[int, Array]:
     """Each bag's value in those that vary only between bags."""
+    if isinstance(bags, LazyBags):  # their extremes tell as much
+        outline = bags.outline
+        bags = Bags.from_sizes(np.vstack(list(outline)), np.full(len(outline), outline.shape[1]))
     glance = bags[int(bags.sizes.argmax())][:_SCREENED_ROWS]
     may_be = ~(np.fmax.reduce(glance) > np.fmin.reduce(glance))
     found = {}

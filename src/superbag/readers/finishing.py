@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import LazyBags, sample_of
+from superbag.core.lazy_rows import LazyRows
 from superbag.core.sentinels import find_sentinels
 from superbag.core.targets import NOT
 from superbag.readers.bag_columns import with_groups
@@ -63,7 +66,7 @@ def _with_findings(data: BagData, options: ReadOptions) -> BagData:
         findings += [
             f"The value {value:g} repeats far from all others in {listed(names[c] for c in columns)}. "
             "If it is a code for a missing value, empty those cells and give impute=."
-            for value, columns in find_sentinels(data.bags.instances).items()
+            for value, columns in find_sentinels(sample_of(data.bags).instances).items()
         ]
         findings += telling_features(data, names) if options.labelled else ()
     if options.labelled and data.y is not None:
@@ -118,7 +121,8 @@ def _with_lone_label_as_classes(data: BagData) -> BagData:
 
 def _without_damaged_bags(data: BagData, options: ReadOptions) -> BagData:
     will_fill = options.impute or options.remembered("imputation")
-    is_damaged = np.array([(np.isinf(bag) if will_fill else ~np.isfinite(bag)).any() for bag in data.bags])
+    bags = data.bags.outline if isinstance(data.bags, LazyBags) else data.bags
+    is_damaged = np.array([(np.isinf(bag) if will_fill else ~np.isfinite(bag)).any() for bag in bags])
     options.leave_out(data.bag_ids[is_damaged], "It holds a missing or infinite value.", "")
     options.check_some_are_left((~is_damaged).sum())
     return data.subset(~is_damaged)
@@ -155,15 +159,31 @@ def _merged(data: BagData, options: ReadOptions) -> BagData:
             raise InputError(
                 f"The bags of group {listed(np.unique(data.groups[torn]), 3)} differ in their {what}."
             )
-    ordered = data.subset(np.argsort(groups.of, kind="stable"))
-    origins = ordered.bag_ids[ordered.bags.owners]
-    sizes = np.bincount(groups.of, data.bags.sizes).astype(int)
-    return replace(
+    order = np.argsort(groups.of, kind="stable")
+    ordered, members = data.subset(order), np.split(order, np.cumsum(groups.sizes)[:-1])
+    bag_ids, names = (
+        data.groups[groups.firsts],
+        LazyRows(partial(_named_after_bag, ordered), ordered.bags.sizes),
+    )
+    merged = replace(
         data.subset(groups.firsts),
-        bags=Bags.from_sizes(ordered.bags.instances, sizes, data.bags.feature_names),
-        bag_ids=data.groups[groups.firsts],
+        bag_ids=bag_ids,
         instance_labels=ordered.instance_labels,
-        instance_names=origins if ordered.instance_names is None else origins + " " + ordered.instance_names,
-        coordinates=None,  # those of two slides do not lie in one plane
+        coordinates=ordered.coordinates,
+        annotations=ordered.annotations,
+        slides=tuple(tuple(slide for bag in own for slide, _ in data.slides_of(bag)) for own in members),
         recipe={**data.recipe, "merged": {"by": "group"}},
     )
+    if isinstance(data.bags, LazyBags):
+        lazy: dict[str, Any] = {"bags": data.bags.joined(members, bag_ids.tolist()), "instance_names": names}
+        return replace(merged, **lazy)
+    sizes = np.bincount(groups.of, data.bags.sizes).astype(int)
+    bags = Bags.from_sizes(ordered.bags.instances, sizes, data.bags.feature_names)
+    return replace(merged, bags=bags, instance_names=np.asarray(names))
+
+
+def _named_after_bag(data: BagData, bag: int) -> Array:
+    bag_id, (start, stop) = str(data.bag_ids[bag]), data.bags.offsets[bag : bag + 2]
+    if data.instance_names is None:
+        return np.full(stop - start, bag_id)
+    return f"{bag_id} " + data.instance_names[start:stop]

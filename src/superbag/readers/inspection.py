@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bag_data import BagData
-from superbag.core.bags import Array, Bags
+from superbag.core.bags import Array
 from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.copies import with_copies_joined, with_near_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.residue import residue_columns
 from superbag.core.targets import encode_labels
 from superbag.tasks import targets_of
@@ -30,12 +31,14 @@ def describe(data: BagData) -> list[str]:
     bags, sizes = data.bags, data.bags.sizes
     lines = [
         f"Bags: {len(bags):,} ({listed(data.bag_ids, 3)})",
-        f"Instances: {len(bags.instances):,} ({sizes.min():,} to {sizes.max():,} a bag, "
+        f"Instances: {bags.n_instances:,} ({sizes.min():,} to {sizes.max():,} a bag, "
         f"median {np.median(sizes):g})",
         f"Features: {bags.n_features:,}" + (f" ({listed(bags.feature_names)})" if bags.feature_names else ""),
     ]
     if data.coordinates is not None:
-        placed = np.isfinite(data.coordinates[bags.offsets[:-1], 0]).sum()
+        placed = sum(
+            any(slide.has_coordinates for slide, _ in data.slides_of(bag)) for bag in range(len(bags))
+        )
         lines.append(f"Coordinates: in {placed:,} bags")
     if data.groups is not None:
         lines.append(f"Groups: {len(set(data.groups)):,}")
@@ -99,7 +102,7 @@ def _classes(data: BagData) -> tuple[Array, Array]:
     return np.array(data.label_names or classes), Y
 
 
-def _feature_names(bags: Bags, columns: Iterable[int | np.integer]) -> str:
+def _feature_names(bags: AnyBags, columns: Iterable[int | np.integer]) -> str:
     return listed(bags.feature_names[column] if bags.feature_names else column + 1 for column in columns)
 
 
@@ -115,10 +118,22 @@ def _equal_sets(keys: Iterable[object]) -> list[list[int]]:
     return [found for found in positions.values() if len(found) > 1]
 
 
+def _contents_and_repeats(bags: AnyBags) -> tuple[Iterable[object], Array]:
+    """For each bag, a key that its copies share, and how many of its instances repeat earlier ones.
+
+    Of lazy bags, only repeats within a bag are known.
+    """
+    if isinstance(bags, LazyBags):
+        return bags.bag_digests.tolist(), bags.repeats
+    codes, _ = pd.factorize(np.fromiter(map(_digest, bags.instances), object))
+    is_repeat = pd.Series(codes).duplicated().to_numpy()
+    return (np.sort(part).tobytes() for part in bags.split(codes)), bags.sum(is_repeat.astype(int))
+
+
 def _repeated_rows(data: BagData) -> Iterator[str]:
     bags = data.bags
-    codes, distinct = pd.factorize(np.fromiter(map(_digest, bags.instances), object))
-    if copies := _equal_sets(np.sort(part).tobytes() for part in bags.split(codes)):
+    contents, repeats = _contents_and_repeats(bags)
+    if copies := _equal_sets(contents):
         yield (
             f"Duplicate bags: {sum(len(equal) - 1 for equal in copies):,}, such as "
             f"{listed(data.bag_ids[copies[0]])}. They count once, and are held out together."
@@ -128,9 +143,9 @@ def _repeated_rows(data: BagData) -> Iterator[str]:
         torn := [equal for equal in copies if (labels.iloc[equal].nunique() > 1).any()]
     ):
         yield f"Identical bags have different labels, such as {listed(data.bag_ids[torn[0]])}."
-    if repeats := len(codes) - len(distinct):
-        first = bags.owners[pd.Series(codes).duplicated().argmax()]
-        yield f"Duplicate instances: {repeats:,}, the first in bag {listed([data.bag_ids[first]])}."
+    if repeats.any():
+        first = data.bag_ids[np.flatnonzero(repeats)[0]]
+        yield f"Duplicate instances: {repeats.sum():,}, the first in bag {listed([first])}."
     if bags.sizes.max() == 1:
         yield "Every bag has one instance. Check that the bag column names bags, not rows."
 
@@ -159,12 +174,14 @@ def _near_copies(data: BagData) -> Iterator[str]:
         )
 
 
-def _useless_features(bags: Bags) -> Iterator[str]:
-    instances = bags.instances
+def _useless_features(bags: AnyBags) -> Iterator[str]:
+    instances = sample_of(bags).instances
+    if isinstance(bags, LazyBags):  # a rare value may be missing from the sample, but not from the extremes
+        instances = np.vstack([instances, *bags.outline])
     varies = np.ptp(instances, axis=0) > 0
     if not varies.all():
         yield f"Constant features: {(~varies).sum():,} ({_feature_names(bags, np.flatnonzero(~varies))})."
-    if len(residue := residue_columns(bags, None)):
+    if len(residue := residue_columns(sample_of(bags), None)):
         yield f"Features that vary by rounding alone, and count as constant: {_feature_names(bags, residue)}."
     columns = np.flatnonzero(varies)
     if copies := _equal_sets(_digest(instances[:, column]) for column in columns):

@@ -14,6 +14,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.files import listed
 from superbag.core.groups import Groups
+from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.residue import rank_correlations
 from superbag.core.spelling import name_key
 from superbag.core.targets import encode_labels
@@ -47,7 +48,7 @@ def telling_features(data: BagData, names: Sequence[str]) -> Iterator[str]:
         return
     if data.task != CLASSIFICATION:
         drawn = sample(len(data.bags), _RANKED_BAGS)
-        means = np.array([data.bags[bag].mean(axis=0, dtype=float) for bag in drawn], np.float32)
+        means = _means(data.bags, drawn)
         if copies := np.flatnonzero(rank_like_targets(data.y[drawn], means)).tolist():
             yield (
                 f"Features that rank the bags as the target does: {listed(names[c] for c in copies)}. "
@@ -55,7 +56,7 @@ def telling_features(data: BagData, names: Sequence[str]) -> Iterator[str]:
             )
         return
     found = _telling_columns(data)
-    if like_labels := [names[column] for column in found if _repeats_values(data.bags, column)]:
+    if like_labels := [names[column] for column in found if _repeats_values(sample_of(data.bags), column)]:
         yield (
             f"Features that give the label away: {listed(like_labels)}. Each bag's maximum, mean or "
             "count of them is enough, as it is of instance labels. Leave them out with ignore_columns=."
@@ -65,6 +66,12 @@ def telling_features(data: BagData, names: Sequence[str]) -> Iterator[str]:
             f"A threshold on any one of these features parts the classes: {listed(measured)}. All is "
             "well if they were measured; if they were derived from the labels, give ignore_columns=."
         )
+
+
+def _means(bags: AnyBags, chosen: Array) -> Array:
+    if isinstance(bags, LazyBags):
+        return bags.outline[chosen, 0].astype(np.float32)
+    return np.array([bags[bag].mean(axis=0, dtype=float) for bag in chosen], np.float32)
 
 
 def rank_like_targets(y: Array, columns: Array) -> Array:
@@ -175,12 +182,12 @@ def _telling_columns(data: BagData) -> list[int]:
     firsts = Groups.checked(data.groups, len(bags)).firsts
     chances = 2 * Y.shape[1] * _chance_of_one_order(Y[firsts].sum(axis=0), len(firsts))
     found: list[int] = []
-    if codes := _code_columns(bags):
-        summaries, columns = _summaries_of_codes(bags, codes)
+    if codes := _code_columns(drawn := sample_of(bags)):
+        summaries, columns = _summaries_of_codes(drawn, codes)
         found += _parting(summaries, columns, Y[:, chances * len(columns) < _FALSE_ALARMS])
     Y = Y[:, chances * len(_SUMMARIES) * bags.n_features < _FALSE_ALARMS]
     if len(candidates := _screened(bags, Y)):
-        narrow = bags.with_instances(bags.instances[:, candidates])
+        narrow = bags.with_columns(candidates, None)
         found += sorted(_parting(_summaries(narrow), np.tile(candidates, len(_SUMMARIES)), Y))
     return list(dict.fromkeys(found))
 
@@ -190,13 +197,15 @@ def _chance_of_one_order(positives: Array, total: int) -> Array:
     return np.exp(gammaln(positives + 1) + gammaln(total - positives + 1) - gammaln(total + 1))
 
 
-def _summaries(bags: Bags) -> Array:
+def _summaries(bags: AnyBags) -> Array:
     """(N, 3 d). The mean is rounded, or a constant's would vary with the bag's size."""
+    if isinstance(bags, LazyBags):
+        return bags.outline.reshape(len(bags), -1).astype(np.float32)
     values = bags.instances.astype(float)
     return np.hstack([summary(bags, values) for summary in _SUMMARIES]).astype(np.float32)
 
 
-def _screened(bags: Bags, Y: Array) -> Array:
+def _screened(bags: AnyBags, Y: Array) -> Array:
     """The columns that part a few bags of each side, but for one."""
     sides = [
         [np.flatnonzero(side)[sample(side.sum(), _SCREENED_BAGS)] for side in (has, ~has)] for has in Y.T

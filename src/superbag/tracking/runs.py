@@ -129,7 +129,7 @@ class TrackedRun:
         self._log_parameters({**parameters, "data_digest": data.digest})
         profile = {
             "bags": len(data.bags),
-            "instances": len(data.bags.instances),
+            "instances": data.bags.n_instances,
             "features": data.bags.n_features,
         }
         source = Dataset(

@@ -11,6 +11,8 @@ from typing import Any
 
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
+from superbag.core.lazy_bags import LazyBags
+from superbag.estimators.bag_estimator import check_can_hold
 from superbag.estimators.registry import NO_VARIANT, find_method
 from superbag.estimators.third_party import parameters_of
 from superbag.experiment.cross_validation import (
@@ -38,6 +40,7 @@ from superbag.tasks import CLASSIFICATION
 from superbag.tracking.tracker import Tracker
 
 FOLD_CACHE = Path("data", "07_model_output")
+_COPIES_IN_A_FIT = 3  # of the bags: the list that a method gets, its one array, and that sorted
 # Under ThreadRunner. A method uses all the cores, and its warnings and times must stay its own.
 _ONE_AT_A_TIME = threading.Lock()
 
@@ -90,8 +93,12 @@ def _train(
         return [replace(result, status=SKIPPED, reason=data.reason)]
     if reason := find_method(method).why_unavailable:
         return [replace(result, status=SKIPPED, reason=reason)]
+    workers = Workers(settings.n_jobs, settings.cluster)
+    estimator = build_estimator(result, protocol, data, settings.seed)
+    if reason := _why_too_large(estimator, data, super_bags.splits, workers):
+        return [replace(result, status=SKIPPED, reason=reason)]
     runner = Runner(
-        Workers(settings.n_jobs, settings.cluster),
+        workers,
         settings.time_budget,
         FoldCache(FOLD_CACHE.absolute()),
         settings.resume,
@@ -103,7 +110,6 @@ def _train(
         folds = super_bags.scaled(data, fold_scale(method, protocol))
         if is_first:
             _note_work_ahead(namespace, protocol, data, super_bags, runner, settings.seed)
-        estimator = build_estimator(result, protocol, data, settings.seed)
         if protocol.class_weight is not None and "class_weight" not in parameters_of(estimator):
             result = replace(result, reason="It has no parameter class_weight, so it was fitted without.")
         read_options = tracker.read_options.get(namespace.dataset, {})
@@ -126,6 +132,19 @@ def _train(
                 readings, result = [], cross_validate(result, estimator, folds, runner)
             run.record(result)
     return [result, *readings]
+
+
+def _why_too_large(estimator: Any, data: BagData, splits: list[Split], workers: Workers) -> str | None:
+    """What keeps a method from loading bags that are on disk. A remote worker judges its own memory."""
+    if not isinstance(data.bags, LazyBags):
+        return None
+    largest = max((data.bags[split.train] for split in splits), key=lambda bags: bags.n_values)
+    at_once = min(workers.cores, len(splits)) if workers.cluster in (None, "local") else 0
+    try:
+        check_can_hold(estimator, largest, _COPIES_IN_A_FIT * at_once)
+    except InputError as error:
+        return str(error)
+    return None
 
 
 def _shown_protocol(

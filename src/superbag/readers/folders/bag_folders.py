@@ -1,43 +1,49 @@
-"""Bags from a folder with a file per bag: first their labels, then their instances, held only once."""
+"""Bags from a folder with a file per bag: first their labels, then their instances, if they are few."""
 
 from __future__ import annotations
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from superbag.core import limits
+from superbag.core import lazy_bags, limits
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
-from superbag.core.files import blaming, listed, unpacked_name
+from superbag.core.files import listed, unpacked_name
+from superbag.core.lazy_bags import LazyBags, progress
+from superbag.core.lazy_rows import LazyRows
 from superbag.core.spelling import name_key
 from superbag.readers.bag_columns import NO_GROUPS, with_fields
 from superbag.readers.feature_roles import with_settled_features
 from superbag.readers.folders.bag_files import (
-    BAG_SUFFIXES,
     TORCH_SUFFIXES,
     BagTable,
-    coordinates_in,
-    open_arrays,
-    open_bag,
-    read_bag_table,
     require_torch,
 )
 from superbag.readers.folders.cohorts import LABEL_FILES, SPLITS_FILE, Cohort, encoder_by_path, is_unfinished
 from superbag.readers.folders.folder_labels import Tree
-from superbag.readers.formats.arrays import COORDINATE_NAMES, float_type
+from superbag.readers.folders.stored_bags import BagFile, StoredBags
 from superbag.readers.options import ReadOptions
 from superbag.readers.plan import FOLDER, USUAL_NAME, Plan, Role
 from superbag.readers.splits import NO_SPLIT, names_some, with_split_file
 
 _MOST_STRAYS = 1 / 4  # files of another width, for each of the usual one; more are another encoder's
+_FILLED_WHILE_READING = ("cytometry", "left_out", "plan")  # the options that read_bags does not take
+
+
+class _Layout(NamedTuple):
+    """What is kept of each table once its values have gone."""
+
+    file_name: str
+    has_header: bool
+    plan: Plan
 
 
 def read_bag_file(path: Path, options: ReadOptions) -> BagData:
@@ -45,6 +51,7 @@ def read_bag_file(path: Path, options: ReadOptions) -> BagData:
 
 
 def read_cohort(cohort: Cohort, options: ReadOptions) -> BagData:
+    given = {name: value for name, value in vars(options).items() if name not in _FILLED_WHILE_READING}
     tree, bag_ids = Tree.of(cohort.folder, cohort.files), _bag_ids(cohort.files, cohort.folder)
     if options.labelled:
         options = _with_files_at_hand(options, cohort, tree, bag_ids)
@@ -57,6 +64,8 @@ def read_cohort(cohort: Cohort, options: ReadOptions) -> BagData:
             )
     file_of = dict(zip(bag_ids, cohort.files, strict=True))
     data = _load_bags({bag: file_of[bag] for bag in labels["bag_ids"].tolist()}, cohort.coordinates, options)
+    if isinstance(data.bags, LazyBags):
+        data = replace(data, read_options=given)
     data = with_fields(data, labels, options)
     data = with_split_file(data, options, [file_of[bag] for bag in data.bag_ids])
     return with_settled_features(data, options, data.bags.feature_names)
@@ -104,51 +113,106 @@ def _bag_ids(files: list[Path], folder: Path) -> list[str]:
 
 
 def _load_bags(
-    files: Mapping[str, Path], coordinate_files: Mapping[Path, Path], options: ReadOptions
+    paths: Mapping[str, Path], coordinate_files: Mapping[Path, Path], options: ReadOptions
 ) -> BagData:
-    """Unlabelled bags from their ids and files. The shapes are read first, and then the values."""
-    if any(path.suffix.lower() in TORCH_SUFFIXES for path in files.values()):
+    """Unlabelled bags from their ids and files. The shapes are read first, and the values if they are few."""
+    files, tables, names = _first_look(paths, coordinate_files, options)
+    stored = StoredBags(files, options, names, tables)
+    bags = LazyBags.reading(
+        stored.instances,
+        [file.slide.n_instances for file in files],
+        n_features=files[0].n_features,
+        dtype=np.result_type(*{file.dtype for file in files}),
+        feature_names=names,
+        bag_ids=[file.slide.name for file in files],
+    )
+    slides = tuple((file.slide,) for file in files)
+    data = BagData(bags, None, np.array(bags.source.bag_ids), slides=slides)
+    are_few = bags.n_values <= lazy_bags.MOST_HELD_VALUES or len(bags) == 1
+    return _in_memory(data, stored, options) if are_few else _left_on_disk(data, stored, options)
+
+
+def _first_look(
+    paths: Mapping[str, Path], coordinate_files: Mapping[Path, Path], options: ReadOptions
+) -> tuple[list[BagFile], dict[str, BagTable], tuple[str, ...] | None]:
+    """The files of the usual width; their tables, if those are few; and the features' names."""
+    if any(path.suffix.lower() in TORCH_SUFFIXES for path in paths.values()):
         require_torch()  # its lack is no reason to skip a file
     names = options.remembered("bag_tables").get("features")
+    files: list[BagFile] = []
     tables: dict[str, BagTable] = {}
-    shapes, types, encoders = {}, set(), {}
-    for bag_id, path in files.items():
-        with options.attempt(path.name if path.stem == bag_id else bag_id):
-            if is_unfinished(path):
-                raise InputError(
-                    f"{path.name}: It is in h5_files but not in pt_files, so it may be unfinished."
-                )
-            encoder: dict[str, str] = {}
-            if path.suffix.lower() in (*BAG_SUFFIXES, ".npz"):
-                with open_bag(path) as (matrix, _, encoder):
-                    shape, dtype = matrix.shape[-2:], matrix.dtype
-            else:
-                table = tables[bag_id] = read_bag_table(path, bag_id, options, names)
-                names, shape, dtype = names or table.feature_names, table.matrix.shape, table.matrix.dtype
-            encoders[path], shapes[bag_id] = encoder_by_path(path) | encoder, shape
-            types.add(float_type(dtype))
-    options.check_some_are_left(len(shapes))
-    _check_one_encoder(encoders, options)
-    if tables:
-        _join_plans({files[bag_id].name: table for bag_id, table in tables.items()}, options.plan)
-    sizes, width = _of_the_usual_width(shapes, files, options)
-    limits.check_values(sum(sizes.values()) * width, np.result_type(*types).itemsize)
-    bags = Bags.from_sizes(
-        np.empty((sum(sizes.values()), width), np.result_type(*types)),
-        list(sizes.values()),
-        names and tuple(names),
-    )
-    places: dict[str, Array | None] = {}
-    for bag_id, bag in zip(sizes, bags, strict=True):
-        with options.attempt(files[bag_id].name):
-            if bag_id in tables:
-                table = tables.pop(bag_id)
-                bag[:], places[bag_id] = table.matrix, table.coordinates
-            else:
-                places[bag_id] = _fill(bag, files[bag_id], coordinate_files.get(files[bag_id]))
-    options.check_some_are_left(len(places))
-    data = BagData(bags, None, np.array(list(sizes)), **_places(places, sizes))
-    return data.subset(np.isin(data.bag_ids, list(places)))
+    layouts: dict[str, _Layout] = {}
+    n_values = 0
+    with progress(len(paths), "Opening") as bar:
+        for bag_id, path in paths.items():
+            with options.attempt(path.name if path.stem == bag_id else bag_id):
+                if is_unfinished(path):
+                    raise InputError(
+                        f"{path.name}: It is in h5_files but not in pt_files, so it may be unfinished."
+                    )
+                file, table = BagFile.of(path, bag_id, coordinate_files.get(path), options, names)
+                files.append(file._replace(encoder=encoder_by_path(path) | file.encoder))
+                n_values += file.slide.n_instances * file.n_features
+                if table is not None:
+                    names, tables[bag_id] = names or table.feature_names, table
+                    # Only the first table's decisions count, and each table has one for every column.
+                    plan = Plan(patients=table.plan.patients) if layouts else table.plan
+                    layouts[bag_id] = _Layout(path.name, table.has_header, plan)
+            if n_values > lazy_bags.MOST_HELD_VALUES and len(paths) > 1:
+                tables.clear()
+            bar.update()
+    options.check_some_are_left(len(files))
+    _check_one_encoder({file.path: file.encoder for file in files}, options)
+    if layouts:
+        _join_plans(list(layouts.values()), options.plan)
+    return _of_the_usual_width(files, options), tables, names and tuple(names)
+
+
+def _row_readers(stored: StoredBags, options: ReadOptions) -> dict[str, Callable[[int], Array]]:
+    """For each field of ``BagData`` that the files have a row of for each instance, what reads a bag's."""
+    are_placed = [file.slide.has_coordinates for file in stored.files]
+    readers: dict[str, Callable[[int], Array]] = {}
+    if any(are_placed):
+        readers["coordinates"] = stored.coordinates
+    if all(are_placed):
+        readers["instance_names"] = stored.instance_names
+    if options.annotation_column is not None:
+        readers["annotations"] = stored.annotations
+    return readers
+
+
+def _in_memory(data: BagData, stored: StoredBags, options: ReadOptions) -> BagData:
+    lazy, readers = data.bags, _row_readers(stored, options)
+    limits.check_values(lazy.n_values, lazy.dtype.itemsize)
+    bags = Bags(np.empty((lazy.n_instances, lazy.n_features), lazy.dtype), lazy.offsets, lazy.feature_names)
+    is_read, rows = np.zeros(len(bags), bool), []
+    for number, (file, bag) in enumerate(zip(stored.files, bags, strict=True)):
+        with options.attempt(file.path.name):
+            bag[:] = stored.instances(number)
+            rows.append({name: read(number) for name, read in readers.items()})
+            is_read[number] = True
+    options.check_some_are_left(len(rows))
+    fields: dict[str, Any] = {name: np.concatenate([own[name] for own in rows]) for name in readers}
+    return replace(replace(data, bags=bags).subset(is_read), **fields)
+
+
+def _left_on_disk(data: BagData, stored: StoredBags, options: ReadOptions) -> BagData:
+    """Only ``skip_bad`` has to know now which files can be read. That reading also takes the sample."""
+    fields: dict[str, Any] = {
+        name: LazyRows(read, data.bags.sizes) for name, read in _row_readers(stored, options).items()
+    }
+    data = replace(data, **fields)
+    if not options.skip_bad:
+        return data
+    is_read = np.zeros(len(data.bags), bool)
+    with progress(len(data.bags), "Checking") as bar:
+        for number, file in enumerate(stored.files):
+            with options.attempt(file.path.name):
+                data.bags[[number]].surveyed()
+                is_read[number] = True
+            bar.update()
+    options.check_some_are_left(is_read.sum())
+    return data.subset(is_read)
 
 
 def _check_one_encoder(encoders: dict[Path, dict[str, str]], options: ReadOptions) -> None:
@@ -172,14 +236,14 @@ def _check_one_encoder(encoders: dict[Path, dict[str, str]], options: ReadOption
             )
 
 
-def _join_plans(tables: dict[str, BagTable], plan: Plan) -> None:
+def _join_plans(layouts: list[_Layout], plan: Plan) -> None:
     """The first table's plan holds for all. A first instance may look like a header, and would be lost."""
-    first, plan.recipe["bag_tables"] = next(iter(tables.values())), {}
+    first, plan.recipe["bag_tables"] = layouts[0], {}
     if first.has_header:
         plan.decisions |= first.plan.decisions
     for key in first.plan.patients:
-        plan.patients[key] = pd.concat([table.plan.patients.get(key) for table in tables.values()])
-    example = {table.has_header: name for name, table in tables.items()}
+        plan.patients[key] = pd.concat([layout.plan.patients.get(key) for layout in layouts])
+    example = {layout.has_header: layout.file_name for layout in layouts}
     if len(example) > 1:
         raise InputError(
             f"{example[True]} seems to start with a header, but {example[False]} with an instance. "
@@ -187,47 +251,17 @@ def _join_plans(tables: dict[str, BagTable], plan: Plan) -> None:
         )
 
 
-def _of_the_usual_width(
-    shapes: dict[str, tuple[int, int]], files: Mapping[str, Path], options: ReadOptions
-) -> tuple[dict[str, int], int]:
-    """The sizes of the bags that have as many features as most, and that number."""
-    (usual, count), *others = Counter(width for _, width in shapes.values()).most_common()
+def _of_the_usual_width(files: list[BagFile], options: ReadOptions) -> list[BagFile]:
+    """Those that have as many features as most."""
+    (usual, count), *others = Counter(file.n_features for file in files).most_common()
     if others and others[0][1] > max(1, _MOST_STRAYS * count):
         raise InputError(
             f"{count:,} files have {usual} features, but {others[0][1]:,} have {others[0][0]}. "
             "Two sets of features are never pooled: put each in a folder of its own, and give one."
         )
-    example = next(files[bag_id].name for bag_id, (_, width) in shapes.items() if width == usual)
-    for bag_id, (_, width) in shapes.items():
-        if width != usual:
-            reason = f"It has {width} features, but {example} has {usual}."
-            options.leave_out([files[bag_id].name], reason, f"{files[bag_id].name}: {reason}")
-    return {bag_id: size for bag_id, (size, width) in shapes.items() if width == usual}, usual
-
-
-def _fill(bag: Array, path: Path, coordinate_file: Path | None) -> Array | None:
-    """Read the file into ``bag``, and return its coordinates."""
-    with open_bag(path) as (matrix, coordinates, _):
-        bag[:] = matrix[...]
-        if coordinates is not None:
-            return np.array(coordinates[...]).reshape(-1, 2)
-    if coordinate_file is None:
-        return None
-    with blaming(coordinate_file), open_arrays(coordinate_file) as arrays:
-        coordinates = coordinates_in(arrays, len(bag), (*COORDINATE_NAMES, *arrays))
-        return None if coordinates is None else np.array(coordinates[...]).reshape(-1, 2)
-
-
-def _places(places: dict[str, Array | None], sizes: dict[str, int]) -> dict[str, Any]:
-    """The fields of ``BagData`` that say where the instances are."""
-    known = [part for part in places.values() if part is not None]
-    if not known:
-        return {}
-    parts = [
-        np.full((size, 2), np.nan) if (part := places.get(bag)) is None else part
-        for bag, size in sizes.items()
-    ]
-    fields = {"coordinates": np.concatenate(parts)}
-    if len(known) == len(sizes):
-        fields["instance_names"] = np.array([f"x={x} y={y}" for part in known for x, y in part.tolist()])
-    return fields
+    kept = [file for file in files if file.n_features == usual]
+    for file in files:
+        if file.n_features != usual:
+            reason = f"It has {file.n_features} features, but {kept[0].path.name} has {usual}."
+            options.leave_out([file.path.name], reason, f"{file.path.name}: {reason}")
+    return kept
