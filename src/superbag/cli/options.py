@@ -226,6 +226,11 @@ _SOURCE = [
         "--compensated", is_flag=True, default=None, help="Do not apply the spillover matrices of FCS files."
     ),
     click.option(
+        "--matrix",
+        metavar="NAME",
+        help="AnnData's features: X, a layer, or an obsm entry such as X_pca.  [default: the model's, or X]",
+    ),
+    click.option(
         "--regions",
         type=click.Choice(["boxes", "segments", "tiles", "patches"]),
         help="How to cut a picture into instances. With patches, a folder of pictures is one bag.",

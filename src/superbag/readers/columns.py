@@ -47,6 +47,8 @@ class Convention:
     labels: Sequence[int] = ()
     instance: int | None = None
     categories: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of features that are words
+    coordinates: Sequence[int] = ()
+    features: Sequence[int] = ()  # if there are any, no other column is one unasked
 
 
 class Columns:
@@ -140,9 +142,14 @@ class Columns:
         )
 
     def take_rest_as_features(self) -> None:
+        if not self.feature_names:
+            self.give(self.free(), Role.FEATURE, NO_OTHER_ROLE)
+        self.name_features()
+
+    def name_features(self) -> None:
+        """In the table's order, unless training has settled them."""
         if self.feature_names:
             return
-        self.give(self.free(), Role.FEATURE, NO_OTHER_ROLE)
         self[Role.FEATURE].sort()
         if not self[Role.FEATURE]:
             raise InputError("It has no feature columns.")

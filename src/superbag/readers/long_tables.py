@@ -63,7 +63,9 @@ def bags_from_table(table: Table, options: ReadOptions, convention: Convention) 
     grouping = _grouping(columns, options)
     note_patients(columns, grouping, options)
     set_annotation_aside(columns, options)
-    if not (columns[Role.TEXT] or columns[Role.SMILES]):
+    if convention.features:
+        columns.name_features()
+    elif not (columns[Role.TEXT] or columns[Role.SMILES]):
         columns.take_rest_as_features()
     if options.has_numeric_targets and options.labelled and options.decimal is None and columns[Role.LABEL]:
         options = replace(options, decimal=find_decimal(table, columns[Role.LABEL] + columns[Role.FEATURE]))

@@ -65,6 +65,7 @@ class ReadOptions:
     annotation_column: str | int | None = None
     cofactor: float | None = None
     compensated: bool = False
+    matrix: str | None = None
     # These are filled while reading.
     cytometry: Cytometry | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # each bad item, and why

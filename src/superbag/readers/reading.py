@@ -26,6 +26,7 @@ from superbag.readers.formats.arff import read_arff
 from superbag.readers.formats.arrays import holds_one_bag, read_npz
 from superbag.readers.formats.c45 import read_c45
 from superbag.readers.formats.fcs import FCS_SUFFIX
+from superbag.readers.formats.h5ad import read_h5ad
 from superbag.readers.formats.mat import read_mat
 from superbag.readers.formats.molecules import read_sdf, read_smi
 from superbag.readers.leaks import LeakWarning
@@ -78,6 +79,7 @@ FORMATS = (
     Format((".data", ".names"), read_c45, _OF_COLUMNS),
     Format((".mat",), read_mat, _OF_ARRAYS),
     Format((".npz",), read_npz, _OF_ARRAYS),
+    Format((".h5ad",), read_h5ad, (*_OF_COLUMNS, "matrix")),
     Format((".smi", ".cxsmiles"), read_smi, (*_OF_COLUMNS, "decimal", "smiles_column"), is_text=True),
     Format((".sdf", ".sd"), read_sdf, (*_OF_COLUMNS, "decimal"), is_text=True),
     _BAG_FILE,
@@ -117,6 +119,7 @@ def read_bags(
     annotation_column: str | int | None = None,
     cofactor: float | None = None,
     compensated: bool = False,
+    matrix: str | None = None,
 ) -> BagData:
     """Read bags and their labels from a file, a folder or a DataFrame.
 
@@ -125,8 +128,8 @@ def read_bags(
     Parameters
     ----------
     source : path or DataFrame
-        A table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file; molecules
-        as a table, ``.smi`` or SDF;
+        A table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT, NPZ or AnnData file;
+        molecules as a table, ``.smi`` or SDF;
         a folder with a file per bag (``.npy``, ``.npz``, ``.h5``, ``.pt``, ``.csv``, ``.fcs``); or a folder
         of pictures or documents. For prediction it may be the file of one bag.
     bag_column : str, optional
@@ -192,6 +195,9 @@ def read_bags(
         recipe's, or else 5 for mass and 150 for flow cytometry, and 0 if they look transformed already.
     compensated : bool
         The FCS files are compensated already, so their spillover matrices are not applied.
+    matrix : str, optional
+        The features of an AnnData file: "X", "raw", or the name of a layer or of an ``obsm`` entry, such as
+        "X_pca". The default is the recipe's, or else "X".
 
     Examples
     --------

@@ -50,8 +50,12 @@ def plan_table(table: Table, options: ReadOptions, convention: Convention) -> Co
         columns.give(table.find_all(copies), Role.UNUSED, _OTHER_LABELS)
     columns.take_features(recipe.get("features"))
     columns.follow_recipe(recipe, _REMEMBERED)
+    if not columns.feature_names:  # ahead of the usual names, as SET is a gene too
+        annotations = table.find_all(as_names(options.annotation_column))
+        features = [column for column in convention.features if column not in annotations]
+        columns.give(features, Role.FEATURE, _BY_CONVENTION)
     _follow_names(columns, options, convention)
-    if not columns[Role.TEXT] and (is_chemical or not options.remembered("columns")):
+    if not (columns[Role.TEXT] or convention.features) and (is_chemical or not options.remembered("columns")):
         _plan_molecules(columns, options, is_chemical)
     _check_roles(columns, options)
     had_scaffolds = options.remembered("scaffolds") and options.labelled and options.group_column is None
@@ -74,6 +78,8 @@ def _follow_names(columns: Columns, options: ReadOptions, convention: Convention
         if not columns[Role.LABEL]:
             columns.give(convention.labels, Role.LABEL, _BY_CONVENTION)
     follow_split_name(columns, options)
+    if not columns[Role.COORDINATE]:
+        columns.give(convention.coordinates, Role.COORDINATE, _BY_CONVENTION)
     columns.give([convention.instance], Role.INSTANCE, "it differs on every row")
     if columns.table.has_header:
         columns.give(convention.labels, Role.UNUSED, _OTHER_LABELS)

@@ -66,7 +66,7 @@ def plan_folder(folder: Path, options: ReadOptions) -> Cohort | Contents:
     found = found if wants_media else with_text_tables(found)
     tables = [file for file in found.tables if not _NO_BAG.fullmatch(file.stem)]
     samples = [file for file in found.unknown if file.suffix.lower() == FCS_SUFFIX]
-    if samples and not wants_media and _are_the_bags(samples, [*found.arrays, *tables]):
+    if samples and not wants_media and _are_the_bags(samples, found.arrays, tables):
         return _plan_fcs_files(found, samples, options)
     kinds = _companions_of_features(found, tables)
     arrays, tables = ([file for file in files if file not in kinds] for files in (found.arrays, tables))
@@ -111,16 +111,19 @@ def plan_folder(folder: Path, options: ReadOptions) -> Cohort | Contents:
     return _with_coordinates(folder, files, places, options)
 
 
-def _are_the_bags(samples: list[Path], others: list[Path]) -> bool:
+def _are_the_bags(samples: list[Path], arrays: list[Path], tables: list[Path]) -> bool:
     """Not if as many tables or arrays lie beside the FCS files: they were made from them."""
-    return len(others) < len(samples) or len(others) <= _TABLES_OF_A_STUDY
+    has_few_tables = len(tables) < len(samples) or len(tables) <= _TABLES_OF_A_STUDY
+    return has_few_tables and len(arrays) < len(samples)
 
 
 def _plan_fcs_files(found: Contents, samples: list[Path], options: ReadOptions) -> Cohort:
-    """An FCS file is never a table, so the only table beside them gives the labels, if nothing else does."""
+    """A table beside them is no bag. If it is the only one, and nothing else gives labels, it does."""
     folder = found.folder
     options.plan.give(FOLDER, _patterns(samples, folder), Role.BAG, "each holds the events of one sample")
-    unread = {*found.unknown, *found.arrays, *found.tables, *found.pictures, *found.documents} - set(samples)
+    strays = sorted({*found.unknown, *found.arrays} - set(samples))
+    warn_left_out(beside(samples, strays), f"of another kind than {samples[0].name}")
+    unread = [*strays, *found.tables, *found.pictures, *found.documents]
     options.plan.give(FOLDER, _patterns(unread, folder), Role.UNUSED, _OF_ANOTHER_KIND)
     tables = [file for file in found.tables if file.name != SPLITS_FILE]
     has_labels = len({file.parent for file in samples}) > 1 or any(

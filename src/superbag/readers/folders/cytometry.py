@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -73,10 +74,7 @@ def _settle(plans: dict[FcsFile, Columns], options: ReadOptions) -> Cytometry:
     (first, columns), trained = next(iter(plans.items())), options.remembered("cytometry")
     if options.cofactor is not None:
         cofactor, is_raw = float(options.cofactor), looks_raw(_marker_peaks(plans))
-        if cofactor and trained.get("cofactor") and cofactor != trained["cofactor"]:
-            raise InputError(
-                f"The model was trained with the cofactor {trained['cofactor']:g}. Omit cofactor=."
-            )
+        _check_suits_model(cofactor, is_raw, trained)
     elif trained:
         cofactor, is_raw = trained["cofactor"], trained["is_raw"]
     elif options.recipe:
@@ -96,6 +94,14 @@ def _settle(plans: dict[FcsFile, Columns], options: ReadOptions) -> Cytometry:
                 "give compensated=."
             )
     return Cytometry(tuple(columns.feature_names), cofactor, is_raw, compensates)
+
+
+def _check_suits_model(cofactor: float, is_raw: bool | None, trained: dict[str, Any]) -> None:
+    """Another cofactor is right only where either these files or those of training came transformed."""
+    if not trained or cofactor == trained["cofactor"]:
+        return
+    if is_raw == trained["is_raw"] or (cofactor and trained["cofactor"]):
+        raise InputError(f"The model was trained with the cofactor {trained['cofactor']:g}. Omit cofactor=.")
 
 
 def _marker_peaks(plans: dict[FcsFile, Columns]) -> pd.Series:

@@ -16,7 +16,7 @@ _COMPUTED = {
     "it is a Gaussian parameter of the pulse": r"center|offset|width|residual|amplitude",
     "it is an embedding, such as t-SNE or UMAP": r".*((t|vi|bh)sne|umap).*|(phate|pca|embedsom)[\dxy]",
     "it numbers clusters": r".*(cluster(?!in$)|flowsom|phenograph|leiden|louvain).*|population|gate|label",
-    "it numbers events or samples": r"(event|cell|sample|file|batch|original)(id|no|num(ber)?|index|count|#)?",
+    "it numbers events or files": r"(event|cell|sample|file|batch|original)(id|no|num(ber)?|index|count|#)?",
     "it scores beads or barcodes": r"(bead|bcseparation|mahalanobis)dist",
 }
 _DNA, _BARCODE = "it stains DNA", "it is a barcode"

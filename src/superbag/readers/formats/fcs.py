@@ -87,7 +87,7 @@ class FcsFile:
         peaks = np.fmax.reduce(events)
         return pd.Series(
             {
-                name_key(channel.name): peaks[column]
+                channel.name: peaks[column]
                 for column, channel in channels.items()
                 if channel.is_intensity and not channel.is_scatter
             },

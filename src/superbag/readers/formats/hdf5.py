@@ -19,6 +19,22 @@ def own_items(group: Any) -> dict[str, Any]:
     return {name: group[name] for name in linked if not _lies_elsewhere(group[name])}
 
 
+def own_datasets(item: Any) -> dict[str, Any]:
+    """All at or below an item, by their full names, for a library that would follow links."""
+    if isinstance(item, h5py.Dataset):
+        # anndata 0.7 refers to the categories of a column in an attribute.
+        targets = [item.file[value] for value in item.attrs.values() if isinstance(value, h5py.Reference)]
+        outside = [target.name for target in targets if _lies_elsewhere(target)]
+        datasets = {dataset.name: dataset for dataset in (item, *targets)}
+    else:
+        children = own_items(item)
+        outside = [f"{item.name}/{name}" for name in item if name not in children]
+        datasets = {name: each for child in children.values() for name, each in own_datasets(child).items()}
+    if outside:
+        raise InputError(f"{outside[0][1:]!r} is a link, or is stored in another file, and is not followed.")
+    return datasets
+
+
 def _lies_elsewhere(item: Any) -> bool:
     return isinstance(item, h5py.Dataset) and bool(item.is_virtual or item.external)
 

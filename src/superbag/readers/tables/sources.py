@@ -31,6 +31,8 @@ _NO_TABLES = (
     ".npy",
     ".mat",
     ".h5",
+    ".h5ad",
+    ".fcs",
     ".pt",
     ".pkl",
     ".rds",
@@ -120,6 +122,9 @@ def _vectors(series: pd.Series, name: str) -> Array | None:
 def _column(series: pd.Series) -> Any:
     if isinstance(series.dtype, pd.SparseDtype):
         series = series.sparse.to_dense()
+    if isinstance(series.dtype, pd.CategoricalDtype):  # spells each category once, and not each cell
+        categories = pa.array([_text(category) for category in series.cat.categories], pa.large_string())
+        return categories.take(pa.array(series.cat.codes.to_numpy(), mask=series.isna().to_numpy()))
     if series.dtype.kind in "fiub":
         return pa.array(series.astype(np.float32) if series.dtype == np.float16 else series)
     if isinstance(series.dtype, pd.StringDtype):
