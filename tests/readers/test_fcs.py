@@ -80,6 +80,8 @@ def test_another_panel_is_named_wherever_it_comes(tmp_path, odd):
 def test_transformed_values_are_neither_transformed_nor_compensated_again(tmp_path):
     samples = np.dstack([np.arcsinh(RAW / 5), RAW[..., :1]])  # scatter stays linear
     assert_values(read_bags(cohort(tmp_path, samples, [*MARKERS, "FSC-A"], spillover=SPILL_TEXT)), samples)
+    with pytest.warns(UserWarning, match="transforms them twice"):
+        read_bags(tmp_path, cofactor=5)
 
 
 def test_raw_and_transformed_values_are_never_pooled(tmp_path, write):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections import Counter
 from contextlib import suppress
 from dataclasses import replace
@@ -75,6 +76,12 @@ def _settle(plans: dict[FcsFile, Columns], options: ReadOptions) -> Cytometry:
     if options.cofactor is not None:
         cofactor, is_raw = float(options.cofactor), looks_raw(_marker_peaks(plans))
         _check_suits_model(cofactor, is_raw, trained)
+        if cofactor and is_raw is False and not trained:
+            warnings.warn(
+                f"No marker exceeds {LARGEST_TRANSFORMED}. If the values are transformed already, "
+                "cofactor= transforms them twice: omit it.",
+                stacklevel=2,
+            )
     elif trained:
         cofactor, is_raw = trained["cofactor"], trained["is_raw"]
     elif options.recipe:
