@@ -36,6 +36,11 @@ class AnnotationCounts(NamedTuple):
     by_centre: Array
     score_sums: Array
 
+    def parts_of(self, is_member: Array) -> Array:
+        """What part of the masked centres' instances is of each kind."""
+        counts = self.by_centre[is_member].sum(axis=0)
+        return counts / counts.sum()
+
 
 class Census(NamedTuple):
     """All that is kept of the instances.

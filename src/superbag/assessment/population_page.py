@@ -96,13 +96,15 @@ def _remarks(survey: Survey) -> Iterator[str]:
         )
     elif not found.findings:
         yield f"The strongest candidate has a corrected p of {found.effects.p_values.min():.2g}."
-    if found.has_followers:
+    if found.follower is not None:
+        row = survey.described(*found.follower)
         yield (
-            "Other shares differ too, but not once the listed populations are set aside. They may only give "
-            "way to those, and are not listed."
+            "Other shares differ too, but not once the listed populations are set aside. They may only "
+            f"follow from those, and are not listed. The chief one has {_shares(survey, row)}. "
+            f"{_described(row)}."
         )
     if found.is_cut_short:
-        yield "More populations differ. These are the strongest."
+        yield "More populations differ. These hold most of the change."
     p_values, strengths = survey.sizes.p_values[:, 0], np.abs(survey.sizes.statistics[:, 0])
     strongest = [k for k in np.argsort(-strengths, kind="stable") if p_values[k] <= _SIZE_LEVEL]
     for k in strongest[:_MOST_SIZE_FINDINGS]:
@@ -119,7 +121,7 @@ def _described(row: Mapping[str, Any]) -> str:
     parts = [f"{word} in {row[f'{word}_in']}" for word in ("high", "low") if row[f"{word}_in"]]
     text = "; ".join(parts) or "no single feature marks it"
     text = text[0].upper() + text[1:]
-    return f"{text} ({row['consists_of']})" if row["consists_of"] else text
+    return f"{text} (annotated as {row['consists_of']})" if row["consists_of"] else text
 
 
 def _sides(survey: Survey, target: str) -> tuple[str, str]:
@@ -141,12 +143,14 @@ def _called(survey: Survey, name: str) -> str:
     return "the target" if len(survey.model.task_.names) == 1 else f"target {name}"
 
 
-def _compared(survey: Survey, row: Mapping[str, Any]) -> str:
+def _shares(survey: Survey, row: Mapping[str, Any]) -> str:
     where, elsewhere = _sides(survey, row["target"])
-    return (
-        f"{_percent(row['share'])} {where} against {_percent(row['share_in_others'])} {elsewhere}; "
-        f"{_effect_title(survey)} {_effect(row)}, corrected p = {row['p_value']:.2g}"
-    )
+    return f"{_percent(row['share'])} {where} against {_percent(row['share_in_others'])} {elsewhere}"
+
+
+def _compared(survey: Survey, row: Mapping[str, Any]) -> str:
+    effect = f"{_effect_title(survey)} {_effect(row)}"
+    return f"{_shares(survey, row)}; {effect}, corrected p = {row['p_value']:.2g}"
 
 
 def _effect_title(survey: Survey) -> str:
@@ -184,14 +188,13 @@ def _method(survey: Survey) -> Iterator[str]:
         )
     yield (
         "The strongest of many candidates tends to look stronger than it is, in its shares and its odds "
-        f"ratio. The {1 - LEVEL:.0%} intervals allow for that: they hold for all candidates at once. Half an "
-        "instance is added to each count, which draws the odds ratios of small bags towards 1."
+        f"ratio. The {1 - LEVEL:.0%} intervals allow for that: they hold for all candidates at once."
     )
     yield (
-        "A later population must differ both in the whole bag and once the earlier ones are set aside, and "
-        "is not listed if it is a mere fringe of one of them. Where bag size goes with a label, larger bags "
-        "are subsampled for the test until the sizes match. A share that goes with a label need not cause "
-        "it, nor be what the model decides by."
+        "Of nested candidates that pass the test, the one that holds most of the change is taken. A further "
+        "one must also differ once those already taken are set aside, and be no mere fringe of them. Where "
+        "bag size goes with a label, larger bags are subsampled for the test until the sizes match. A share "
+        "that goes with a label need not cause it, nor be what the model decides by."
     )
 
 
@@ -216,25 +219,29 @@ def _comparison_cells(survey: Survey, row: Mapping[str, Any]) -> list[Cell]:
 
 def _population_table(survey: Survey, rows: list[dict[str, Any]]) -> Table:
     cells = [
-        [Cell(str(row["population"])), Cell(_described(row), is_prose=True), *_comparison_cells(survey, row)]
-        for row in rows
+        [Cell(str(row["population"])), Cell(_described(row)), *_comparison_cells(survey, row)] for row in rows
     ]
     columns = ["", "population", *_comparison_columns(survey)]
-    return Table("The strongest first", columns, cells, ["No instance is in two of them."])
+    notes = ["No instance is in two of them."] if len(rows) > 1 else []
+    return Table("The strongest first", columns, cells, notes, n_labels=2)
 
 
 def _annotation_table(survey: Survey, rows: list[dict[str, Any]]) -> Table:
+    columns = ["annotation", *_comparison_columns(survey), "verdict"]
     cells = []
     for row in rows:
-        score = "" if np.isnan(row["mean_score"]) else f"{row['mean_score']:.3g}"
         verdict = Cell(tag=row["verdict"], tone=_TONES.get(row["verdict"], ""))
-        cells.append([Cell(row["annotation"]), *_comparison_cells(survey, row), Cell(score), verdict])
+        cells.append([Cell(row["annotation"]), *_comparison_cells(survey, row), verdict])
     notes = [
         f"The p-values are corrected over the {len(rows):,} kinds. A kind that {FOLLOWS} differs in the "
-        "whole bag, but not once the stronger kinds are set aside. The mean score is the model's instance "
-        "score for the class or target."
+        "whole bag, but not once the stronger kinds are set aside."
     ]
-    return Table("", ["annotation", *_comparison_columns(survey), "mean score", "verdict"], cells, notes)
+    if hasattr(survey.model, "instance_scores"):
+        columns.append("mean score")
+        for own, row in zip(cells, rows, strict=True):
+            own.append(Cell(f"{row['mean_score']:.3g}"))
+        notes.append("The mean score is that of the model's instance scores, for the class or target.")
+    return Table("Each annotated kind", columns, cells, notes)
 
 
 # One population
@@ -288,6 +295,7 @@ def _examples(survey: Survey, population: int) -> Table | Figure:
     bags, instances = (np.array(each) for each in zip(*examples, strict=True))
     rows: Array = data.bags.offsets[bags] + instances
     columns: dict[str, Any] = {"bag": data.bag_ids[bags], "instance": instances + 1}
+    columns["population's share"] = list(map(_percent, survey.shares[bags, population]))
     if data.documents is not None:
         columns["passage"] = [cut_passages(data.documents[bag])[instance].text for bag, instance in examples]
     elif data.instance_names is not None:

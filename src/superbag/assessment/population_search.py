@@ -10,11 +10,8 @@ from superbag.assessment.population_tests import Effects, share_effects
 from superbag.core.bags import Array
 from superbag.core.groups import Groups
 
-_MAJORITY = 0.5
-# "All but the monocytes" differs exactly as much as the monocytes do, and says less. So it must do better.
-_MAJORITY_HANDICAP = 0.8
-_MOVES_ALONG = 0.5  # a part belongs to a population if it changes by this much of the population's rate
-_CLEARLY_STRONGER = 1.25  # times; two targets may be nearly the same
+_CLEARLY_STRONGER = 1.25  # times
+_WORTH_LISTING = 0.25  # of the change that the whole holds
 
 
 class Finding(NamedTuple):
@@ -27,20 +24,20 @@ class Finding(NamedTuple):
 class Search(NamedTuple):
     """``effects`` are those of all candidates, as shares of the whole bag.
 
-    ``has_followers`` says that further candidates differ, but not once the findings are set aside.
+    ``follower`` is the most telling further candidate that differs, but not once the findings are set aside.
     ``is_cut_short`` says that further ones differ even then.
     """
 
     effects: Effects
     findings: list[Finding]
-    has_followers: bool
-    is_cut_short: bool
+    follower: Finding | None = None
+    is_cut_short: bool = False
 
 
 def search(
     counts: Array, members: Array, targets: Array, groups: Groups, rng: np.random.Generator, most: int
 ) -> Search:
-    """Take the strongest population, set its instances aside, and test the others again among what is left.
+    """Take the most telling population, set it aside, and test the others again among what is left.
 
     Shares add up to 1, so when one population grows all others shrink. A later finding must therefore be
     significant twice, in the same direction: in the whole bag, and in the rest. Every finding is one of the
@@ -49,57 +46,58 @@ def search(
     The arguments are those of ``share_effects``. At most ``most`` populations are listed.
     """
     effects = share_effects(counts, members, targets, groups, rng)
+    significant = np.where(effects.are_significant, effects.statistics, 0)
     findings: list[Finding] = []
     free, rest, in_rest = np.arange(len(members)), counts, effects
-    while True:
-        agrees = np.sign(in_rest.statistics) == np.sign(effects.statistics[:, free])
-        is_eligible = effects.are_significant[:, free] & in_rest.are_significant & agrees
-        if not is_eligible.any() or len(findings) == most:
-            is_cut_short = bool(is_eligible.any())
-            has_followers = bool(effects.are_significant[:, free].any()) and not is_cut_short
-            return Search(effects, findings, has_followers, is_cut_short)
+    while significant[:, free].any():
+        if findings:
+            in_rest = share_effects(rest, members[free], targets, groups, rng)
+        is_eligible = in_rest.are_significant & (in_rest.statistics * significant[:, free] > 0)
+        if not is_eligible.any():
+            place, target = _choose(counts, members[free], significant[:, free], targets, groups)
+            return Search(effects, findings, follower=Finding(int(free[place]), target))
+        if len(findings) == most:
+            return Search(effects, findings, is_cut_short=True)
         statistics = np.where(is_eligible, in_rest.statistics, 0)
         place, target = _choose(rest, members[free], statistics, targets, groups)
         findings.append(Finding(int(free[place]), target))
         is_taken = members[free[place]]
-        free = free[~members[free][:, is_taken].any(axis=1)]
-        if not effects.are_significant[:, free].any():
-            return Search(effects, findings, has_followers=False, is_cut_short=False)
-        rest = np.where(is_taken, 0, rest)
-        in_rest = share_effects(rest, members[free], targets, groups, rng)
+        free, rest = free[~members[free][:, is_taken].any(axis=1)], np.where(is_taken, 0, rest)
+    return Search(effects, findings)
 
 
 def _choose(counts: Array, members: Array, statistics: Array, targets: Array, groups: Groups) -> Finding:
-    """The strongest candidate, or the one that overlaps it and best holds all that moves with it.
+    """The candidate that holds most of the change in the bags' make-up: its term of Pearson's chi-squared.
 
-    Half a cell type is nearly as significant as the whole, and by chance often more so. What tells them apart
-    is that the other half changes at the same rate, while a neighbouring type does not.
-    ``statistics`` is (K, P), with 0 for a candidate that may not be chosen.
+    The test's statistic would not do. Half a cell type is nearly as significant as the whole, and so is all
+    that gives way to it. But the half holds half as much of the change, and the others spread it over a
+    larger share. ``statistics`` is (K, P), with 0 for a candidate that may not be chosen.
     """
     shares = counts @ members.T.astype(float) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    strengths = np.abs(statistics) * np.where(shares.mean(axis=0) > _MAJORITY, _MAJORITY_HANDICAP, 1)
-    k, strongest = np.unravel_index(strengths.argmax(), strengths.shape)
-    direction = np.sign(statistics[k, strongest])
-
-    usable = ~np.isnan(targets[:, k]) & counts.any(axis=1)
-    target, weights = targets[usable, k], bag_weights(groups[usable])
-    means = weights @ shares[usable]
-    changes = direction * (weights * (target - weights @ target)) @ shares[usable]
-    rate = changes[strongest] / means[strongest]
-    if rate <= 0:  # the log odds and the plain shares disagree, so the latter cannot guide
-        return Finding(int(strongest), int(k))
-    gains = changes - _MOVES_ALONG * rate * means
-    is_rival = members[:, members[strongest]].any(axis=1) & (np.sign(statistics[k]) == direction)
-    is_rival &= ~_hides_another_finding(members, strengths, int(k))
-    return Finding(int(np.where(is_rival, gains, -np.inf).argmax()), int(k))
+    changes = np.zeros(statistics.shape)
+    for k in np.flatnonzero(statistics.any(axis=1)):
+        usable = ~np.isnan(targets[:, k]) & counts.any(axis=1)
+        weights, chosen = bag_weights(groups[usable]), statistics[k] != 0
+        target, own = targets[usable, k] - weights @ targets[usable, k], shares[usable][:, chosen]
+        changes[k, chosen] = ((weights * target) @ own) ** 2 / (weights @ target**2 * (weights @ own))
+    may_be_chosen = (statistics != 0) & ~_are_mixtures(members, np.abs(statistics), changes)
+    k, candidate = np.unravel_index(np.where(may_be_chosen, changes, -1).argmax(), statistics.shape)
+    return Finding(int(candidate), int(k))
 
 
-def _hides_another_finding(members: Array, strengths: Array, k: int) -> Array:
-    """Which candidates have a part that says more about another target than they say about target k."""
+def _are_mixtures(members: Array, strengths: Array, changes: Array) -> Array:
+    """(K, P): whether a candidate has a part that is a clearer finding, or a finding about another target."""
+    is_part = members.astype(float) @ ~members.T == 0  # the row's candidate lies within the column's
+
+    def largest_part(values: Array) -> Array:
+        return np.max(is_part * values[:, None], axis=0)
+
     best = strengths.max(axis=0)
-    elsewhere = np.flatnonzero(best > _CLEARLY_STRONGER * strengths[k])
-    is_part = members[elsewhere].astype(float) @ ~members.T == 0
-    return (is_part & (best[elsewhere, None] > strengths[k])).any(axis=0)
+    are_mixtures = largest_part(best) > _CLEARLY_STRONGER * strengths
+    for k in np.flatnonzero(strengths.any(axis=1)):
+        is_elsewhere = best > _CLEARLY_STRONGER * strengths[k]
+        are_mixtures[k] |= largest_part(is_elsewhere * changes.max(axis=0)) > _WORTH_LISTING * changes[k]
+    return are_mixtures
 
 
 def bag_weights(groups: Groups) -> Array:

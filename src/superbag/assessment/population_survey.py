@@ -31,8 +31,9 @@ _MOST_POPULATIONS = 10
 DIFFERS, FOLLOWS, NOT_SHOWN = "differs", "follows others", "no difference shown"
 _MARKS = 0.5  # standard deviations, by which a marker sets a population off
 _MOST_MARKERS = 4  # high ones, and as many low ones
-_LEAST_PART = 0.05  # of a population, for an annotation to be named
+_MOST_PARTS, _LEAST_PART = 3, 0.05  # the annotations that are named as making up a population
 _FRINGE_SIZE, _FRINGE_COSINE = 0.25, 0.8  # beside the population that it repeats
+_DESCRIPTION = ["high_in", "low_in", "consists_of"]
 _COMPARISON = ["target", "share", "share_in_others", "odds_ratio", "low", "high", "p_value"]
 
 
@@ -118,30 +119,25 @@ class Survey:
         """A row for each listed population, and a column for each feature."""
         return np.array([self.census.profile_of(is_member) for is_member in self.members])
 
-    def markers(self, population: int, sign: int) -> list[str]:
-        """The features in which it is highest, or with a sign of -1 lowest."""
-        heights = sign * self.profiles[population]
-        least = min(_MARKS, np.abs(heights).max() / 2)  # of many faint features, the clearest still tell
-        highest = np.argsort(-heights, kind="stable")[:_MOST_MARKERS]
-        return self.feature_names[highest[heights[highest] > least]].tolist()
-
     def mean_in(self, values: Array, is_chosen: Array) -> float:
         """Over the masked bags, with every group weighing the same."""
         return float(bag_weights(self.groups[is_chosen]) @ values[is_chosen])
 
+    def described(self, candidate: int, k: int) -> dict[str, Any]:
+        """A candidate against target k, as a row of the table of populations."""
+        is_member = self.census.centres.members[candidate]
+        profile, counts = self.census.profile_of(is_member), self.census.counts[:, is_member].sum(axis=1)
+        texts = self._highest(profile), self._highest(-profile), self._consists_of(is_member)
+        compared = self._compared(counts / self.bag_sizes, self.found.effects, candidate, k)
+        return dict(zip(_DESCRIPTION, texts, strict=True)) | compared
+
     def population_table(self) -> pd.DataFrame:
+        """Each population's strongest target comes first."""
         rows = []
-        for population, (candidate, strongest) in enumerate(self.found.findings):
-            described = {
-                "population": population + 1,
-                "high_in": ", ".join(self.markers(population, 1)),
-                "low_in": ", ".join(self.markers(population, -1)),
-                "consists_of": self._consists_of(population),
-            }
+        for population, (candidate, strongest) in enumerate(self.found.findings, 1):
             for k in dict.fromkeys([strongest, *range(len(self.contrasts.names))]):
-                compared = self._compared(self.shares[:, population], self.found.effects, candidate, k)
-                rows.append(described | compared)
-        return pd.DataFrame(rows, columns=["population", "high_in", "low_in", "consists_of", *_COMPARISON])
+                rows.append({"population": population} | self.described(candidate, k))
+        return pd.DataFrame(rows, columns=["population", *_DESCRIPTION, *_COMPARISON])
 
     def share_table(self) -> pd.DataFrame:
         data = self.data
@@ -174,6 +170,7 @@ class Survey:
             return
         effects, strengths = searched.effects, np.abs(searched.effects.statistics)
         found = [finding.candidate for finding in searched.findings]
+        parts = [annotations.parts_of(is_member) for is_member in self.members]
         for kind in dict.fromkeys([*found, *np.argsort(-strengths.max(axis=0), kind="stable")]):
             counts = annotations.by_bag[:, kind]
             if not counts.any():
@@ -187,7 +184,7 @@ class Survey:
                     *compared.values(),
                     verdict if effects.are_significant[k, kind] else NOT_SHOWN,
                     annotations.score_sums[kind, self.contrasts.columns[k]] / counts.sum(),
-                    *self._parts[:, kind],
+                    *(own[kind] for own in parts),
                 )
 
     def _compared(self, shares: Array, effects: Effects, candidate: int, k: int) -> dict[str, Any]:
@@ -197,20 +194,18 @@ class Survey:
         values = [self.contrasts.names[k], *means, *ratios, effects.p_values[k, candidate]]
         return dict(zip(_COMPARISON, values, strict=True))
 
-    @cached_property
-    def _parts(self) -> Array:
-        """What part of each listed population has each annotation."""
-        assert self.census.annotations is not None
-        counts = self.members @ self.census.annotations.by_centre
-        return counts / counts.sum(axis=1, keepdims=True)
+    def _highest(self, profile: Array) -> str:
+        least = min(_MARKS, np.abs(profile).max() / 2)  # of many faint features, the clearest still tell
+        highest = np.argsort(-profile, kind="stable")[:_MOST_MARKERS]
+        return ", ".join(self.feature_names[highest[profile[highest] > least]])
 
-    def _consists_of(self, population: int) -> str:
-        if self.census.annotations is None:
+    def _consists_of(self, is_member: Array) -> str:
+        if (annotations := self.census.annotations) is None:
             return ""
-        names, parts = self.census.annotations.names, self._parts[population]
-        largest, *others = np.argsort(-parts, kind="stable")
+        parts = annotations.parts_of(is_member)
+        largest, *others = np.argsort(-parts, kind="stable")[:_MOST_PARTS]
         named = [largest, *(kind for kind in others if parts[kind] >= _LEAST_PART)]
-        return ", ".join(f"{names[kind]} {parts[kind]:.0%}" for kind in named)
+        return ", ".join(f"{annotations.names[kind]}: {parts[kind]:.0%}" for kind in named)
 
 
 def survey(model: BagModel, data: BagData, random_state: int | None, *, skip_bad: bool = False) -> Survey:
@@ -227,7 +222,7 @@ def survey(model: BagModel, data: BagData, random_state: int | None, *, skip_bad
 
     targets, by_annotation = contrasts.values, None
     found = search(census.counts, census.centres.members, targets, groups, rng, _MOST_POPULATIONS)
-    found = _without_fringes(found, census)
+    found = _as_listed(found, census)
     sizes = value_effects(np.log(census.counts.sum(axis=1, keepdims=True)), targets, groups, rng)
     if census.annotations is not None:
         each_kind = np.eye(len(census.annotations.names), dtype=bool)
@@ -235,8 +230,11 @@ def survey(model: BagModel, data: BagData, random_state: int | None, *, skip_bad
     return Survey(model, data, truth, contrasts, groups, census, found, by_annotation, sizes, list(notes))
 
 
-def _without_fringes(found: Search, census: Census) -> Search:
-    """Clusters seldom end just where a cell type does, and what spills over would be found a second time."""
+def _as_listed(found: Search, census: Census) -> Search:
+    """The strongest first, and without fringes.
+
+    Clusters seldom end just where a cell type does, and what spills over would be found a second time.
+    """
 
     def is_fringe(later: Finding, earlier: Finding) -> bool:
         pair = [later.candidate, earlier.candidate]
@@ -246,11 +244,15 @@ def _without_fringes(found: Search, census: Census) -> Search:
         moves_alike = later.target == earlier.target and found.effects.slopes[later.target, pair].prod() > 0
         return bool(later_size < _FRINGE_SIZE * earlier_size and looks_alike and moves_alike)
 
+    def weakness(finding: Finding) -> tuple[float, float]:
+        place = finding.target, finding.candidate
+        return found.effects.p_values[place], -abs(found.effects.statistics[place])
+
     listed: list[Finding] = []
     for finding in found.findings:
         if not any(is_fringe(finding, earlier) for earlier in listed):
             listed.append(finding)
-    return found._replace(findings=listed)
+    return found._replace(findings=sorted(listed, key=weakness))
 
 
 def _fair_census(

@@ -106,11 +106,25 @@ def value_effects(values: Array, targets: Array, groups: Groups, rng: np.random.
 
 
 def log_odds(counts: Array, members: Array) -> Array:
-    """(N, P). All bags get the same pseudocount as a share, so that a share of 0 is the same in each."""
-    sizes = counts.sum(axis=1)
-    shares = counts @ members.T.astype(float) / sizes[:, None]
+    """(N, P), up to a constant for each population.
+
+    All bags get the same pseudocount as a share, so that a share of 0 is the same in each. It flattens the
+    log odds of small counts, and would draw an odds ratio towards 1. So they are divided by the rate at which
+    their mean follows the true log odds. For a binomial count c of n at the share p, Stein's identity gives
+    that as the mean of (1 - p) c (f(c) - f(c - 1)), and as the mean of p (n - c) (f(c + 1) - f(c)).
+    """
+    own, sizes = counts @ members.T.astype(float), counts.sum(axis=1, keepdims=True)
     floor = _PSEUDOCOUNT / np.median(sizes)
-    return np.log((shares + floor) / (1 - shares + floor))
+
+    def floored(count: Array) -> Array:
+        shares = np.clip(count / sizes, 0, 1)
+        return np.log((shares + floor) / (1 - shares + floor))
+
+    values, share = floored(own), np.mean(own / sizes, axis=0)
+    from_below = (1 - share) * np.mean(own * (values - floored(own - 1)), axis=0)
+    from_above = share * np.mean((sizes - own) * (floored(own + 1) - values), axis=0)
+    rates = (1 - share) * from_below + share * from_above  # each is steadiest at its own end
+    return values / np.where(rates > 0, np.minimum(rates, 1), 1)
 
 
 def associate(values: Array, target: Array, groups: Groups, rng: np.random.Generator) -> Association:

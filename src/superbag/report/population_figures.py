@@ -12,8 +12,8 @@ from superbag.report.canvas import plotted
 from superbag.report.document import Figure
 from superbag.report.titles import shortened
 
-_MOST_FEATURES = 30
-_CELL_INCHES, _MARGIN_INCHES = 0.36, (2.4, 1.5)
+_MOST_FEATURES, _LONGEST_NAME = 30, 32
+_CELL_INCHES, _MARGIN_INCHES, _INCHES_PER_LETTER = 0.36, (2.4, 0.4), 0.055  # of a slanted name
 _DARK = 0.6  # of the colour scale, from where a number is written in white
 _DOTS: Any = {"s": 16, "color": "#1f66ad", "alpha": 0.6, "linewidths": 0, "clip_on": False}
 _JITTER = 0.22  # of the distance between two classes
@@ -27,7 +27,7 @@ def heat_map(profiles: Array, feature_names: Array) -> Figure:
     # Each population's markers stand together, from high to low.
     marked = np.abs(profiles[:, shown]).argmax(axis=0)
     shown = shown[np.lexsort([-profiles[marked, shown], marked])]
-    values = profiles[:, shown]
+    values, names = profiles[:, shown], [shortened(name, _LONGEST_NAME) for name in feature_names[shown]]
     limit = max(np.abs(values).max(), 1)
 
     def draw(figure: Any) -> None:
@@ -36,7 +36,6 @@ def heat_map(profiles: Array, feature_names: Array) -> Figure:
         for (row, column), value in np.ndenumerate(values):
             colour = "white" if abs(value) > _DARK * limit else "black"
             axes.text(column, row, f"{value:z.1f}", ha="center", va="center", fontsize=8, color=colour)
-        names = [shortened(name) for name in feature_names[shown]]
         axes.set_xticks(range(len(names)), names, rotation=45, ha="right", rotation_mode="anchor")
         axes.set_yticks(range(len(values)), [f"population {row + 1}" for row in range(len(values))])
         axes.spines[:].set_visible(False)
@@ -45,6 +44,7 @@ def heat_map(profiles: Array, feature_names: Array) -> Figure:
     if len(shown) < len(feature_names):
         caption += f" These are the clearest {len(shown)} of {len(feature_names):,} features."
     width, height = _CELL_INCHES * np.array(values.shape[::-1]) + _MARGIN_INCHES
+    height += _INCHES_PER_LETTER * max(map(len, names))
     return plotted("markers.png", (width, height), draw, "What marks them", caption)._replace(starts_row=True)
 
 
