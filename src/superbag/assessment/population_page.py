@@ -31,6 +31,7 @@ _SIZE_LEVEL = 0.01  # it is one more test beside the populations', and should ad
 _MOST_SIZE_FINDINGS = 3
 _MOST_CLASSES = 8  # in one plot; of more, a class is shown against all the others
 _N_EXAMPLES = 5
+_MAJORITY = 0.5
 _MOST_KINDS_IN_A_TERMINAL = 10
 _TONES = {DIFFERS: "good", FOLLOWS: "alert"}
 
@@ -97,12 +98,7 @@ def _remarks(survey: Survey) -> Iterator[str]:
     elif not found.findings:
         yield f"The strongest candidate has a corrected p of {found.effects.p_values.min():.2g}."
     if found.follower is not None:
-        row = survey.described(*found.follower)
-        yield (
-            "Other shares differ too, but not once the listed populations are set aside. They may only "
-            f"follow from those, and are not listed. The chief one has {_shares(survey, row)}. "
-            f"{_described(row)}."
-        )
+        yield _on_followers(survey, survey.described(*found.follower))
     if found.is_cut_short:
         yield "More populations differ. These hold most of the change."
     p_values, strengths = survey.sizes.p_values[:, 0], np.abs(survey.sizes.statistics[:, 0])
@@ -115,6 +111,16 @@ def _remarks(survey: Survey) -> Iterator[str]:
             f"{elsewhere} (p = {p_values[k]:.2g}). A model can decide by size alone. Shares were tested at "
             "matched sizes."
         )
+
+
+def _on_followers(survey: Survey, row: Mapping[str, Any]) -> str:
+    remark = (
+        "Other shares differ too, but not once the listed populations are set aside. They may only follow "
+        "from those, and are not listed."
+    )
+    if min(row["share"], row["share_in_others"]) > _MAJORITY:  # it is merely all the rest
+        return remark
+    return f"{remark} One of them has {_shares(survey, row)}. {_described(row)}."
 
 
 def _described(row: Mapping[str, Any]) -> str:

@@ -13,7 +13,7 @@ from superbag.report.document import Figure
 from superbag.report.titles import shortened
 
 _MOST_FEATURES, _LONGEST_NAME = 30, 32
-_CELL_INCHES, _MARGIN_INCHES, _INCHES_PER_LETTER = 0.36, (2.4, 0.4), 0.055  # of a slanted name
+_CELL_INCHES, _MARGIN_INCHES, _INCHES_PER_LETTER = 0.36, (1.6, 0.3), 0.05  # of a slanted name
 _DARK = 0.6  # of the colour scale, from where a number is written in white
 _DOTS: Any = {"s": 16, "color": "#1f66ad", "alpha": 0.6, "linewidths": 0, "clip_on": False}
 _JITTER = 0.22  # of the distance between two classes
@@ -32,7 +32,7 @@ def heat_map(profiles: Array, feature_names: Array) -> Figure:
 
     def draw(figure: Any) -> None:
         axes = figure.subplots()
-        axes.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit)
+        axes.imshow(values, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
         for (row, column), value in np.ndenumerate(values):
             colour = "white" if abs(value) > _DARK * limit else "black"
             axes.text(column, row, f"{value:z.1f}", ha="center", va="center", fontsize=8, color=colour)
