@@ -9,22 +9,18 @@ import pandas as pd
 import pytest
 
 from superbag import make_method
-from superbag.core import lazy_bags, limits
+from superbag.core import limits
 from superbag.core.errors import InputError
 from superbag.core.lazy_bags import LazyBags, batches_of
 from superbag.core.validation import check_bags, check_lazily
-from superbag.estimators.bag_estimator import STREAMING_METHODS, streams
+from superbag.estimators.bag_estimator import STREAMING_CLASSIFIERS, STREAMING_METHODS, streams
 from superbag.estimators.registry import METHODS
+from superbag.estimators.regression.base import BagRegressor
 from superbag.estimators.super_bags import SuperBags
 
-N_FEATURES, SAMPLED = 4, 600
+N_FEATURES = 4
 
-
-@pytest.fixture(autouse=True)
-def small_thresholds(monkeypatch):
-    monkeypatch.setattr(lazy_bags, "MOST_HELD_VALUES", 2 * SAMPLED * N_FEATURES)
-    monkeypatch.setattr(lazy_bags, "_SAMPLE_VALUES", SAMPLED * N_FEATURES)
-    monkeypatch.setattr(lazy_bags, "_BATCH_VALUES", 300 * N_FEATURES)
+pytestmark = pytest.mark.usefixtures("few_values_are_many")
 
 
 class Dataset:
@@ -163,6 +159,21 @@ def test_a_streamed_fit_equals_that_of_a_list_and_never_holds_the_bags(method):
     assert dataset.most_alive < 15
 
 
+def test_a_regressor_that_streams_learns_and_is_judged_on_whole_bags():
+    class Totals(BagRegressor):
+        _streams = True
+
+        def _fit(self, train, rng):
+            totals = [bag[:, 0].sum() for batch in batches_of(train.whole) for bag in batch]
+            line = np.polyfit(totals, train.target, 1)
+            return lambda bags: np.polyval(line, bags.sum(bags.instances[:, 0]))
+
+    bags, _ = cohort()
+    y = np.array([bag[:, 0].sum() for bag in bags])
+    intervals = Totals().fit(Dataset(bags), y).predict_interval(Dataset(bags))
+    np.testing.assert_allclose(intervals, np.column_stack([y, y]), atol=0.01)
+
+
 def test_small_lazy_input_is_read_once_and_gives_the_result_of_a_list():
     bags, y = cohort(8)
     frames = Dataset([pd.DataFrame(bag, columns=list("abcd")) for bag in bags])
@@ -195,7 +206,10 @@ def test_a_method_that_needs_all_bags_loads_them_or_refuses_unread(monkeypatch):
 
 def test_the_refusal_names_the_methods_that_stream():
     ours = [name for name, method in METHODS.items() if not method.needs_torch]
-    assert {name for name in ours if streams(make_method(name)[-1])} <= set(STREAMING_METHODS)
+    assert {name for name in ours if streams(make_method(name)[-1])} == {
+        *STREAMING_METHODS,
+        *STREAMING_CLASSIFIERS,
+    }
 
 
 @pytest.mark.parametrize(

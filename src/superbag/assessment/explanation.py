@@ -63,7 +63,10 @@ class TrainingFiles(NamedTuple):
             with blaming(source):
                 bag_of = model.training_record_.found_among(model.batches(data.bags))
         if not bag_of:
-            raise InputError(f"{source} holds none of the bags that the model was trained on.")
+            finding = f"{source} holds none of the bags that the model was trained on."
+            if "merged" in (model.recipe_ or {}) and data.groups is None:
+                finding += " Those were merged groups: put their label file in that folder, as labels.csv."
+            raise InputError(finding)
         return cls(data, bag_of)
 
     def classes_of(self, bag: int) -> list[str] | None:

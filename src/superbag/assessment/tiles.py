@@ -61,7 +61,7 @@ def tile_files(data: BagData, output: Path, pixel_size: float | None) -> list[Ti
             else "Store them with the features, name a table's in coordinate_columns=, or write a .csv."
         )
         raise InputError(
-            f"GeoJSON needs each tile's coordinates, and {listed(unplaced, 3)} has none. {advice}"
+            f"GeoJSON needs each tile's coordinates, but there are none for {listed(unplaced, 3)}. {advice}"
         )
     if pixel_size is None and (in_microns := [slide.name for slide in slides if slide.is_in_microns]):
         raise InputError(

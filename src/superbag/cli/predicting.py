@@ -79,12 +79,15 @@ def _training_means(model: BagModel) -> dict[str, Any]:
 
 
 def _with_progress(bags: AnyBags, task: str) -> Iterator[Bags]:
-    from superbag.core.lazy_bags import progress
-    from superbag.core.validation import check_bags, long_batch
+    from superbag.core.lazy_bags import LazyBags, progress
+    from superbag.core.validation import long_batch
 
+    if isinstance(bags, LazyBags):
+        yield from bags.batches(task)
+        return
     with progress(len(bags), task) as bar:
         for span in bags.spans(long_batch(bags.n_features)):
-            yield check_bags(bags[span])
+            yield bags[span]
             bar.update(span.stop - span.start)
 
 

@@ -203,7 +203,7 @@ class BagData:
     @cached_property
     def digest(self) -> str:
         """SHA-256 of the instances, their grouping and the labels."""
-        if isinstance(self.bags, LazyBags):
+        if isinstance(self.bags, LazyBags) and not self.bags.is_loaded:
             digest = hashlib.sha256(self.bags.digest.encode())
         else:
             digest = hashlib.sha256(repr((self.bags.instances.shape, self.bags.dtype.str)).encode())

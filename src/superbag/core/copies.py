@@ -20,7 +20,7 @@ from superbag.core.bags import Array, Bags, content_keys, sample
 from superbag.core.groups import Groups
 from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.pooling import pool
-from superbag.core.sentinels import without_sentinels
+from superbag.core.sentinels import find_sentinels, without_sentinels
 
 STRAY_SHARE = 0.03  # so few copies cannot flatter a score
 _FEWEST_DISTINCT_BAGS = 10  # below this, bags that repeat are the values of a category, not copies
@@ -280,15 +280,17 @@ def _summaries(bags: AnyBags, spread: Array) -> Array:
 
 
 def _some_instances(bags: AnyBags) -> Array:
-    instances = sample_of(bags).instances
-    return instances[sample(len(instances), _ROWS_FOR_SPREAD)]
+    if isinstance(bags, LazyBags):
+        return bags.some_instances(_ROWS_FOR_SPREAD)
+    return bags.instances[sample(bags.n_instances, _ROWS_FOR_SPREAD)]
 
 
 def _without_sentinels(bags: AnyBags) -> AnyBags:
     """Lazy bags that have any are compared by their samples."""
+    if isinstance(bags, LazyBags) and not find_sentinels(_some_instances(bags), may_be_scaled=True):
+        return bags
     drawn = sample_of(bags)
-    filled = without_sentinels(drawn.instances)
-    return bags if filled is drawn.instances else drawn.with_instances(filled)
+    return drawn.with_instances(without_sentinels(drawn.instances))
 
 
 def _spread(bags: AnyBags) -> Array:

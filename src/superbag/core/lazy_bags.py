@@ -243,6 +243,12 @@ class LazyBags(BagSequence):
             drawn = drawn[self.numbers]
         return Bags(self._stepped(drawn.instances), drawn.offsets, self.feature_names)
 
+    def some_instances(self, limit: int) -> Array:
+        """At most so many instances of ``sample``, evenly spaced, without a copy of the rest."""
+        drawn = self.surveyed().sample
+        rows = drawn.rows(self.numbers)
+        return self._stepped(drawn.instances[rows[sample(len(rows), limit)]])
+
     @property
     def sample_places(self) -> Array:
         """For each instance of ``sample``, its place in its whole bag."""

@@ -11,11 +11,19 @@ from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from superbag.core.bags import Array, offsets_of
 
+_FEW_ROWS = 1000
+
+
+def _are_few_rows(key: Any) -> bool:
+    return (
+        isinstance(key, np.ndarray) and key.ndim == 1 and key.dtype.kind in "iu" and 0 < len(key) <= _FEW_ROWS
+    )
+
 
 class LazyRows(NDArrayOperatorsMixin):
     """An array with a row per instance, whose part for bag i is ``read(i)``.
 
-    A row or a slice of rows reads only its own bags. Any other use loads the whole array, and keeps it.
+    A row, a slice or a few rows read only their own bags. Any other use loads the whole array, and keeps it.
 
     >>> rows = LazyRows(lambda bag: np.full(2, bag), [2, 2, 2])
     >>> rows[1:3].tolist(), (rows == 2).sum().item()
@@ -34,8 +42,11 @@ class LazyRows(NDArrayOperatorsMixin):
             last = self._last = bag, self._read(bag)
         return last[1]
 
+    def _bag_of(self, row: int) -> int:
+        return int(np.searchsorted(self._offsets, row, side="right")) - 1
+
     def _between(self, start: int, stop: int) -> Array:
-        first, last = np.searchsorted(self._offsets, [start, stop - 1], side="right") - 1
+        first, last = self._bag_of(start), self._bag_of(stop - 1)
         rows = np.concatenate([self._part(bag) for bag in range(first, last + 1)])
         return rows[start - self._offsets[first] : stop - self._offsets[first]]
 
@@ -43,9 +54,12 @@ class LazyRows(NDArrayOperatorsMixin):
         if "_whole" not in vars(self) and isinstance(key, int | np.integer | slice):
             rows = range(len(self))[key]
             if isinstance(rows, int):
-                return self._between(rows, rows + 1)[0]
+                bag = self._bag_of(rows)
+                return self._part(bag)[rows - self._offsets[bag]]
             if rows and rows.step == 1:
                 return self._between(rows.start, rows.stop)
+        elif "_whole" not in vars(self) and _are_few_rows(key):
+            return np.array([self[row] for row in key])
         return self._whole[key]
 
     def pieces(self, starts: Array, sizes: Array) -> LazyRows:

@@ -71,15 +71,6 @@ EVALUATION_PREDICTIONS = Kind(
     _table("bag_id", f"group|truth(_.*)?|format_version|{_PREDICTED}", "format_version", row_per_bag=False),
 )
 EVALUATION_PAGE = Kind("evaluation", _page("Evaluation on"))
-# The files of a folder of populations. Each table starts with the column "population".
-_POPULATION_TABLE = Kind("table of populations", _table("population", ".*", ".*", row_per_bag=False))
-POPULATIONS = {
-    "populations.csv": _POPULATION_TABLE,
-    "shares.csv": Kind("table of shares", _table("bag_id", ".*", "population.*", row_per_bag=False)),
-    "markers.csv": _POPULATION_TABLE,
-    "annotations.csv": _POPULATION_TABLE,
-    "populations.html": Kind("page of populations", _page("Populations")),
-}
 
 
 def check_folder(

@@ -45,7 +45,8 @@ def write_bags(data: BagData | Absent, path: Path) -> None:
     if isinstance(data, Absent):
         write_archive(path, _KIND, FORMAT_VERSION, {"absent": data.reason}, {})
         return
-    is_on_disk = isinstance(data.bags, LazyBags) and data.read_options is not None
+    # Bags that were loaded may have been written to.
+    is_on_disk = isinstance(data.bags, LazyBags) and not data.bags.is_loaded and data.read_options is not None
     names = _OF_BAGS if is_on_disk else _ARRAY_FIELDS
     fields = {name: np.asarray(getattr(data, name)) for name in names if getattr(data, name) is not None}
     objects = {name: values for name, values in fields.items() if values.dtype == object}

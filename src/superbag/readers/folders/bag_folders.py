@@ -22,11 +22,7 @@ from superbag.core.lazy_rows import LazyRows
 from superbag.core.spelling import name_key
 from superbag.readers.bag_columns import NO_GROUPS, with_fields
 from superbag.readers.feature_roles import with_settled_features
-from superbag.readers.folders.bag_files import (
-    TORCH_SUFFIXES,
-    BagTable,
-    require_torch,
-)
+from superbag.readers.folders.bag_files import TORCH_SUFFIXES, BagTable, require_torch
 from superbag.readers.folders.cohorts import LABEL_FILES, SPLITS_FILE, Cohort, encoder_by_path, is_unfinished
 from superbag.readers.folders.folder_labels import Tree
 from superbag.readers.folders.stored_bags import BagFile, StoredBags

@@ -134,16 +134,17 @@ class StoredBags:
         self.files, self.feature_names, self.tables = files, feature_names, tables
         # The reading's own plan goes on changing.
         self.options = replace(options, plan=Plan(recipe=dict(options.plan.recipe)), left_out={})
-        self._last: tuple[int, BagTable] | None = None
+        self._last_table: tuple[int, BagTable] | None = None
+        self._last_places: tuple[int, Array] | None = None
 
     def _table(self, number: int) -> BagTable:
         """The last one is kept, as its coordinates and annotations are asked for next."""
-        if (last := self._last) is None or last[0] != number:
+        if (last := self._last_table) is None or last[0] != number:
             file = self.files[number]
             if (table := self.tables.pop(file.slide.name, None)) is None:
                 with warnings.catch_warnings(action="ignore"):  # the first look gave them
                     table = read_bag_table(file.path, file.slide.name, self.options, self.feature_names)
-            last = self._last = number, table
+            last = self._last_table = number, table
         return last[1]
 
     @contextmanager
@@ -160,19 +161,30 @@ class StoredBags:
         with self._unchanged(number) as file:
             if _is_table(file.path):
                 return self._table(number).matrix.copy()
-            with open_bag(file.path) as (matrix, _, _):
+            with _open_with_coordinates(file.path, file.coordinate_file) as (matrix, coordinates, _):
+                self._keep_places(number, coordinates)  # spares unpacking the file again
                 # A copy, so that no memory map stays open.
                 return np.array(matrix[...], file.dtype, order="C").reshape(-1, file.n_features)
 
     def coordinates(self, number: int) -> Array:
         """NaN for a bag that has none."""
+        if (last := self._last_places) is not None and last[0] == number:
+            return last[1]
         with self._unchanged(number) as file:
             if not file.slide.has_coordinates:
-                return np.full((file.slide.n_instances, 2), np.nan)
+                return self._keep_places(number, None)
             if _is_table(file.path):
-                return np.asarray(self._table(number).coordinates)
+                return self._keep_places(number, self._table(number).coordinates)
             with _open_with_coordinates(file.path, file.coordinate_file) as (_, coordinates, _):
-                return np.array(coordinates[...]).reshape(-1, 2)
+                return self._keep_places(number, coordinates)
+
+    def _keep_places(self, number: int, coordinates: Any) -> Array:
+        if coordinates is None:
+            places = np.full((self.files[number].slide.n_instances, 2), np.nan)
+        else:
+            places = np.array(coordinates[...]).reshape(-1, 2)
+        self._last_places = number, places
+        return places
 
     def instance_names(self, number: int) -> Array:
         return np.array([f"x={x} y={y}" for x, y in self.coordinates(number).tolist()])
@@ -183,4 +195,4 @@ class StoredBags:
         return np.full(file.slide.n_instances, "") if annotations is None else annotations
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_last": None}
+        return vars(self) | {"_last_table": None, "_last_places": None}
