@@ -114,3 +114,20 @@ def test_bad_bag_file_is_named(tmp_path, array, message):
     np.save(tmp_path / "b.npy", array)
     with pytest.raises(InputError, match=rf"b\.npy: .*{message}"):
         read_bags(tmp_path, labelled=False)
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        {"is_test": [False, False, True, True]},
+        {"is_train": [1, 1, 0, 0]},
+        {"split": np.repeat(["train", "train", "test", "test"], 2)},
+    ],
+)
+def test_an_array_of_a_usual_name_fixes_the_split(tmp_path, split):
+    features = np.random.default_rng(0).normal(size=(8, 2))
+    np.savez(
+        path := tmp_path / "bags.npz", features=features, bag_ids=list("aabbccdd"), y=[0, 1, 0, 1], **split
+    )
+    assert read_bags(path).is_test.tolist() == [False, False, True, True]
+    assert read_bags(path, split_column=False).is_test is None

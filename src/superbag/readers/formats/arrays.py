@@ -32,6 +32,7 @@ from superbag.readers.label_files import with_label_file
 from superbag.readers.labels import labelled_rows
 from superbag.readers.options import ReadOptions
 from superbag.readers.plan import ARRAYS, USUAL_NAME, Role
+from superbag.readers.splits import NO_SPLIT, column_sides, side_of, with_split
 from superbag.readers.tables.sources import frame_table
 
 _BAGS = ("bags", "Bags", "D")
@@ -134,7 +135,8 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
         bags = replace(bags, feature_names=feature_names)
     order = slice(None) if rows is None else rows.order
     data = BagData(bags, None, each.bag_ids, coordinates=_coordinates(arrays, bags, order))
-    _note_patients(arrays, [each] if rows is None else [rows, each], options)
+    groupings = [each] if rows is None else [rows, each]
+    _note_patients(arrays, groupings, options)
     is_labelled = np.ones(len(bags), bool)
     if options.label_file is None and options.labelled:
         data, is_labelled = _with_labels(data, arrays, rows, each, options)
@@ -147,7 +149,26 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
         empty = data.bag_ids[is_empty]
         options.leave_out(empty, "It has no instances.", f"Bag {listed(empty, 3)} of {name!r} is empty.")
     options.check_some_are_left((is_labelled & ~is_empty).sum())
-    return data.subset(is_labelled & ~is_empty)
+    data = data.subset(is_labelled & ~is_empty)
+    sides = _sides(arrays, groupings, options)
+    return data if sides is None else with_split(data, sides[is_labelled & ~is_empty], options)
+
+
+def _sides(arrays: Mapping[str, Any], groupings: list[Grouping], options: ReadOptions) -> Array | None:
+    """Each bag's side of a fixed split, from an array of flags or words for each row or for each bag."""
+    if options.split_column is not None or options.split_file is not None:
+        return None
+    for name in (
+        name for name in arrays if re.fullmatch(f"istest|istrain|{known_names.SPLITS}", name_key(name))
+    ):
+        if grouping := next((each for each in groupings if np.size(arrays[name]) == len(each.owners)), None):
+            words = as_texts(arrays[name], name)
+            if side_of(name) or any(map(side_of, set(words))):
+                options.plan.give(ARRAYS, [name], Role.SPLIT, USUAL_NAME)
+                if options.is_training_data:
+                    options.plan.notes.append(f"{name!r} fixes the split. {NO_SPLIT}")
+                return column_sides(frame_table(pd.DataFrame({name: words})), 0, grouping)
+    return None
 
 
 def _note_patients(arrays: Mapping[str, Any], groupings: list[Grouping], options: ReadOptions) -> None:
