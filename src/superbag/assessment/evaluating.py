@@ -110,14 +110,14 @@ def evaluate(
     if output is not None:
         source = bags.source if isinstance(bags, BagData) else ""
         check_folder(Path(output).expanduser(), [Path(source)] if source else [], force=force)
-    data = _as_data(bags, y, groups, model.task_name)
+    data = as_data(bags, y, groups, model.task_name)
     assessment = assess(model, data, random_state, has_ids=isinstance(bags, BagData), keep_seen=keep_seen)
     if output is not None:
         write_files(assessment, Path(output).expanduser(), {"data": data.source})
     return assessment.metrics
 
 
-def _as_data(given: BagData | BagsLike, y: Any, groups: Any, task: str) -> BagData:
+def as_data(given: BagData | BagsLike, y: Any, groups: Any, task: str) -> BagData:
     has_own_labels = isinstance(given, BagData) and y is None
     bags, y, groups, _ = with_defaults_from(given, y, groups)
     checked = check_lazily(bags)

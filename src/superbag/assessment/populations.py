@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.assessment.evaluating import _as_data
+from superbag.assessment.evaluating import as_data
 from superbag.assessment.population_page import sections
 from superbag.assessment.population_survey import Survey, survey
 from superbag.core import outputs
@@ -17,30 +17,14 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import BagsLike
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath
-from superbag.core.outputs import Kind, _page, _table
 from superbag.core.writing import atomic_paths, write_csv
 from superbag.estimators.bag_estimator import BagEstimator
 from superbag.estimators.registry import as_model
 from superbag.report.formats import to_html
 
 FORMAT_VERSION = 1
-PAGE = "populations.html"
-_TITLE = "Populations in"
+PAGE = outputs.POPULATIONS_PAGE
 _FOOTER = "The figures are in populations.csv, shares.csv, markers.csv and annotations.csv."
-_COMPARISON = "target|share|share_in_others|odds_ratio|low|high|p_value"
-# Each table's first column, and a pattern for its others.
-_COLUMNS = {
-    "populations.csv": ("population", f"high_in|low_in|consists_of|{_COMPARISON}"),
-    "shares.csv": ("bag_id", r"group|truth(_.*)?|size|population_\d+|annotation_.*"),
-    "markers.csv": ("population", "feature|mean|mean_of_others|difference"),
-    "annotations.csv": ("annotation", rf"instances|{_COMPARISON}|verdict|mean_score|part_of_population_\d+"),
-}
-_KINDS = {
-    name: Kind(
-        "table of populations", _table(first, f"{others}|format_version", "format_version", row_per_bag=False)
-    )
-    for name, (first, others) in _COLUMNS.items()
-} | {PAGE: Kind("page of populations", _page(_TITLE))}
 
 
 class PopulationTables(NamedTuple):
@@ -116,7 +100,7 @@ def find_populations(
             f"find_populations takes superbag's classifiers and regressors; got {type(model[-1]).__name__}."
         )
     check_is_fitted(model[-1])
-    data = _as_data(bags, y, groups, model.task_name)
+    data = as_data(bags, y, groups, model.task_name)
     if output is not None:
         check_folder(Path(output).expanduser(), [Path(data.source)] if data.source else [], force=force)
     found = survey(model, data, random_state)
@@ -126,13 +110,17 @@ def find_populations(
 
 
 def check_folder(folder: Path, inputs: Sequence[Path | None], *, force: bool) -> None:
-    outputs.check_folder(folder, _KINDS, inputs, force=force)
+    outputs.check_folder(folder, outputs.POPULATIONS, inputs, force=force)
 
 
 def write_files(found: Survey, folder: Path, files: Mapping[str, FilePath | None]) -> None:
     """All five or none. An empty table is written too, so that none is left from an earlier run."""
-    page = to_html(f"{_TITLE} {Path(found.data.source).name or 'the bags'}", sections(found, files), _FOOTER)
-    with atomic_paths([folder / name for name in _KINDS]) as (*table_files, page_file):
+    page = to_html(
+        f"{outputs.POPULATIONS_TITLE} {Path(found.data.source).name or 'the bags'}",
+        sections(found, files),
+        _FOOTER,
+    )
+    with atomic_paths([folder / name for name in outputs.POPULATIONS]) as (*table_files, page_file):
         for table, file in zip(PopulationTables.of(found), table_files, strict=True):
             write_csv(table.assign(format_version=FORMAT_VERSION), file)
         page_file.write_text(page, encoding="utf-8", errors="replace")

@@ -104,7 +104,7 @@ def compare(
 ) -> None:
     """Cross-validate methods on your own bags.
 
-    FILE is a table, an ARFF, C4.5, MAT, NPZ, .smi or SDF file, or a folder. Results go to
+    FILE is as for inspect. Results go to
     data/08_reporting/compare and to MLflow, and an earlier report moves to the folder `earlier` there.
     Give --groups if several bags come from one patient or site.
     """

@@ -9,12 +9,12 @@ import click
 
 from superbag.cli import options
 from superbag.cli.options import input_files
-from superbag.cli.predicting import _change_cut, _model_file, _open, _read_for
+from superbag.cli.predicting import change_cut, model_argument, open_model, read_for
 from superbag.cli.terminal import say, working
 
 
 @click.command()
-@_model_file
+@model_argument
 @click.option(
     "-o",
     "--output",
@@ -55,9 +55,9 @@ def populations(
 
     if output:
         check_folder(output, [model_file, *input_files(file, reading)], force=force)
-    model = _open(model_file)
-    _change_cut(model, positive, None)
-    data = _read_for(model, file, reading, labelled=True)
+    model = open_model(model_file)
+    change_cut(model, positive, None)
+    data = read_for(model, file, reading, labelled=True)
     with working("Counting and testing"):
         found = survey(model, data, seed, skip_bad=bool(reading["skip_bad"]))
     say(*to_lines(brief(found)))

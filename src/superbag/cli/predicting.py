@@ -23,19 +23,19 @@ if TYPE_CHECKING:
 
 _DEFAULT_PAGE, _DEFAULT_CONFORMERS = Path("explanation.html"), Path("conformers.sdf")
 _CSV_ENDINGS = (".csv", ".txt", ".csv.gz", ".csv.bz2", ".csv.xz")
-_model_file = click.argument(
+model_argument = click.argument(
     "model_file", metavar="MODEL", type=click.Path(exists=True, dir_okay=False, path_type=Path)
 )
 
 
-def _open(model_file: Path) -> BagModel:
+def open_model(model_file: Path) -> BagModel:
     from superbag.estimators.registry import as_model
     from superbag.persistence.model_file import load_model
 
     return as_model(load_model(model_file))
 
 
-def _change_cut(model: BagModel, positive: str | None, threshold: float | None) -> None:
+def change_cut(model: BagModel, positive: str | None, threshold: float | None) -> None:
     """A stored threshold belongs to the stored positive class, and is dropped with it."""
     if positive is None and threshold is None:
         return
@@ -46,7 +46,7 @@ def _change_cut(model: BagModel, positive: str | None, threshold: float | None) 
     model.set_cut(positive=stored_name if positive is None else positive, threshold=threshold)
 
 
-def _read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled: bool = False) -> BagData:
+def read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled: bool = False) -> BagData:
     """New bags, with the model's features in the model's order."""
     from dataclasses import replace
 
@@ -92,7 +92,7 @@ def _with_progress(bags: AnyBags, task: str) -> Iterator[Bags]:
 
 
 @click.command()
-@_model_file
+@model_argument
 @click.option(
     "-o", "--output", metavar="OUT.csv", type=options.OUTPUT, required=True, help="The file to write."
 )
@@ -119,9 +119,9 @@ def predict(
     from superbag.estimators.model import novelty_cautions
 
     outputs.check_output(output, outputs.PREDICTIONS, [model_file, *input_files(file, reading)], force=force)
-    model = _open(model_file)
-    _change_cut(model, positive, threshold)
-    data = _read_for(model, file, reading)
+    model = open_model(model_file)
+    change_cut(model, positive, threshold)
+    data = read_for(model, file, reading)
     predictions = model.predict_batches(_with_progress(data.bags, "Predicting"))
     for caution in novelty_cautions(predictions, data.bag_ids):
         warnings.warn(caution, stacklevel=1)
@@ -136,7 +136,7 @@ def predict(
 
 
 @click.command()
-@_model_file
+@model_argument
 @click.option(
     "-o",
     "--output",
@@ -172,9 +172,9 @@ def evaluate(
 
     if output:
         check_folder(output, [model_file, *input_files(file, reading)], force=force)
-    model = _open(model_file)
-    _change_cut(model, positive, threshold)
-    data = _read_for(model, file, reading, labelled=True)
+    model = open_model(model_file)
+    change_cut(model, positive, threshold)
+    data = read_for(model, file, reading, labelled=True)
     if data.is_test is not None:
         say(f"It has a fixed split: its {(~data.is_test).sum():,} training bags are not scored.", err=True)
     with working("Scoring"):
@@ -192,7 +192,7 @@ def evaluate(
 
 
 @click.command()
-@_model_file
+@model_argument
 @click.option("--bag", "chosen", metavar="ID", multiple=True, help="Only this bag. May be repeated.")
 @click.option(
     "--label",
@@ -289,8 +289,8 @@ def explain(
     ):
         if path:
             outputs.check_output(path, kind, inputs, force=force)
-    model = _open(model_file)
-    _change_cut(model, positive, threshold)
+    model = open_model(model_file)
+    change_cut(model, positive, threshold)
     if not hasattr(model, "instance_scores"):
         raise InputError(
             f"{model_file}: {type(model[-1]).__name__} gives no explanations. "
@@ -301,7 +301,7 @@ def explain(
         raise InputError(f"{model_file} was not trained on molecules, so there are no conformers to write.")
     if label is not None:
         model.task_.position_of(label)  # a mistyped class fails before a long read
-    data = only(chosen, _read_for(model, file, reading))
+    data = only(chosen, read_for(model, file, reading))
     tiles = tile_files(data, geojson, pixel_size) if geojson else []
     for each in tiles:
         if each.path.resolve() in [path.resolve() for path in (html, sdf) if path]:

@@ -28,9 +28,9 @@ if TYPE_CHECKING:
 def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
     """Show a file's bags and labels, the role of each column, and any problems.
 
-    FILE is a table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT or NPZ file;
-    molecules as a table, .smi or SDF; or a folder of pictures, of documents, or with a file per bag
-    (.npy, .npz, .h5, .pt, .csv).
+    FILE is a table with a row per instance (CSV, TSV, xlsx, Parquet); an ARFF, C4.5, MAT, NPZ or AnnData
+    file; molecules as a table, .smi or SDF; or a folder of pictures, of documents, or with a file per bag
+    (.npy, .npz, .h5, .pt, .csv, .fcs).
     """
     from superbag.readers.inspection import describe, find_problems
     from superbag.readers.leaks import LeakWarning

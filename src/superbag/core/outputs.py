@@ -71,6 +71,21 @@ EVALUATION_PREDICTIONS = Kind(
     _table("bag_id", f"group|truth(_.*)?|format_version|{_PREDICTED}", "format_version", row_per_bag=False),
 )
 EVALUATION_PAGE = Kind("evaluation", _page("Evaluation on"))
+_COMPARISON = "target|share|share_in_others|odds_ratio|low|high|p_value"
+# Each table's first column, and a pattern for its others.
+_POPULATION_COLUMNS = {
+    "populations.csv": ("population", f"high_in|low_in|consists_of|{_COMPARISON}"),
+    "shares.csv": ("bag_id", r"group|truth(_.*)?|size|population_\d+|annotation_.*"),
+    "markers.csv": ("population", "feature|mean|mean_of_others|difference"),
+    "annotations.csv": ("annotation", rf"instances|{_COMPARISON}|verdict|mean_score|part_of_population_\d+"),
+}
+POPULATIONS_PAGE, POPULATIONS_TITLE = "populations.html", "Populations in"
+POPULATIONS = {
+    name: Kind(
+        "table of populations", _table(first, f"{others}|format_version", "format_version", row_per_bag=False)
+    )
+    for name, (first, others) in _POPULATION_COLUMNS.items()
+} | {POPULATIONS_PAGE: Kind("page of populations", _page(POPULATIONS_TITLE))}
 
 
 def check_folder(

@@ -56,7 +56,9 @@ def telling_features(data: BagData, names: Sequence[str]) -> Iterator[str]:
             )
         return
     found = _telling_columns(data)
-    if like_labels := [names[column] for column in found if _repeats_values(sample_of(data.bags), column)]:
+    # A cytometer's intensities come in steps, so they repeat although they were measured.
+    suspects = [] if "cytometry" in data.recipe else found
+    if like_labels := [names[column] for column in suspects if _repeats_values(sample_of(data.bags), column)]:
         yield (
             f"Features that give the label away: {listed(like_labels)}. Each bag's maximum, mean or "
             "count of them is enough, as it is of instance labels. Leave them out with ignore_columns=."

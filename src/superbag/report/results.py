@@ -94,7 +94,7 @@ def _description(evaluation: Evaluation) -> str:
     assert data is not None
     scaling = "as inner folds choose" if evaluation.readings else evaluation.protocol.scale
     description = (
-        f"{len(data.bags)} bags, {len(data.bags.instances)} instances, {data.bags.n_features} features, "
+        f"{len(data.bags)} bags, {data.bags.n_instances} instances, {data.bags.n_features} features, "
         f"{evaluation.task.description}; {protocol_text(evaluation)}; scaling: {scaling}."
     )
     if (positive := evaluation.task.positive_name) is not None:
