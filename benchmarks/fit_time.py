@@ -1,4 +1,4 @@
-"""The time of one fit of ``auto``, here and in other checkouts, and how it grows with the size of the bags.
+"""The time of one fit of ``auto``, here and in other checkouts, and how it grows with the bags.
 
 FOLDER holds Fashion-MNIST, as for needles.py.
 """
@@ -14,10 +14,12 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from needles import BAG_SIZE, draw_bags, read_piles
+from needles import draw_bags, read_piles
 
 from superbag.core.bags import Array, Bags
+from superbag.core.validation import check_bags
 from superbag.datasets import load_dataset
+from superbag.datasets.planted import make_slides
 from superbag.experiment.folds import split_bags
 
 # It uses only what every release has. A first fit on a few bags loads the compiled code.
@@ -30,7 +32,16 @@ some = slice(None, None, len(y) // 60 | 1)
 make_method("auto").fit([bag[:100] for bag in bags[some]], y[some])
 print(min(timeit.repeat(lambda: make_method("auto").fit(bags, y), number=1, repeat=int(sys.argv[2]))))
 """
-SIZES = (240, 260, BAG_SIZE)  # 200 bags of 250 are the 50,000 instances at which prototypes begin
+SMALL_COUNTS, SMALL_SHAPE, MOST_COMPARED = (200, 2000, 20_000), (10, 30), 2000
+WIDE_COUNT, WIDE_SHAPE = 1600, (32, 1024)
+
+
+def small_bags(count: int) -> tuple[Bags, Array]:
+    """Noise, in which the class shifts one instance of each bag."""
+    rng, y = np.random.default_rng(0), np.arange(count) % 2
+    shifts, values = rng.normal(size=(2, SMALL_SHAPE[1])), rng.normal(size=(count, *SMALL_SHAPE))
+    values[:, 0] += shifts[y]
+    return check_bags(values), y
 
 
 def problems(folder: Path) -> Iterator[tuple[str, Bags, Array, int]]:
@@ -38,10 +49,12 @@ def problems(folder: Path) -> Iterator[tuple[str, Bags, Array, int]]:
         data = load_dataset(name)
         train = split_bags(data, folds=5, repeats=1, seed=0)[0].train
         yield name, data.bags[train], np.asarray(data.y)[train], repeats
-    piles = read_piles(folder)
-    for size in SIZES:
-        data = draw_bags(piles, "trouser", 0, size)[0]
-        yield f"needles, {size} a bag", data.bags, data.y, 1
+    data = draw_bags(read_piles(folder), "trouser", 0)[0]
+    yield "needles", data.bags, data.y, 1
+    data = make_slides(n_bags=WIDE_COUNT, size=WIDE_SHAPE[0], n_features=WIDE_SHAPE[1])
+    yield "{} x {} x {}".format(WIDE_COUNT, *WIDE_SHAPE), data.bags, data.y, 1
+    for count in SMALL_COUNTS:
+        yield "{} x {} x {}".format(count, *SMALL_SHAPE), *small_bags(count), 1
 
 
 def seconds(checkout: Path, file: Path, repeats: int) -> float:
@@ -62,8 +75,9 @@ def main() -> None:
         for name, bags, y, repeats in problems(options.folder):
             np.savez(file, bags.instances, bags.offsets, y)
             here = seconds(Path(__file__).parents[1], file, repeats)
-            others = [seconds(checkout, file, repeats) for checkout in options.beside]
-            beside = "".join(f"   {here / other:.2f}x of {other:.2f} s" for other in others)
+            checkouts = options.beside if len(bags) <= MOST_COMPARED else []
+            others = [seconds(checkout, file, repeats) for checkout in checkouts]
+            beside = "".join(f"   {other / here:.1f} times as fast as {other:.2f} s" for other in others)
             print(f"{name:<22}{here:>7.2f} s{beside}", flush=True)
 
 

@@ -1,6 +1,7 @@
-"""Bags in which the share of one kind of instance decides, or their spread: the bags' and the instances' AUC.
+"""Bags in which the share of one kind of instance decides, or their spread: the AUC of bags and instances.
 
-FOLDER holds Fashion-MNIST, as for needles.py. Test bags are made of the test pictures.
+FOLDER holds Fashion-MNIST, as for needles.py. Test bags are made of the test pictures. With --cohort, a file
+of bags that has a fixed split is measured too.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from superbag import make_method
+from superbag import make_method, read_bags
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Bags
 from superbag.core.pooling import pool
@@ -71,6 +72,11 @@ def spread_bags(draw: int) -> list[BagData]:
     return parts
 
 
+def cohort_bags(path: Path, draw: int) -> list[BagData]:
+    data = read_bags(path)
+    return [data.subset(~data.is_test), data.subset(data.is_test)]
+
+
 def measure(method: str, make: Callable[[int], list[BagData]], draw: int) -> dict[str, float]:
     warnings.simplefilter("ignore")
     train, test = make(draw)
@@ -93,15 +99,19 @@ def measure(method: str, make: Callable[[int], list[BagData]], draw: int) -> dic
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--methods", nargs="+", default=["auto", "codebook", POOLED])
+    parser.add_argument("--methods", nargs="+", default=["auto", POOLED])
+    parser.add_argument("--cohort", type=Path, nargs="+", default=[], metavar="FILE")
     options = parser.parse_args()
     piles = read_piles(options.folder, N_COMPONENTS)
     makers = {name: partial(picture_bags, piles, name, BAG_SIZE) for name in PROBLEMS}
     for size in INSTANCE_SIZES:
-        makers[f"sandals among {size}"] = partial(picture_bags, piles, "sandal 2% to 5%", size)
+        for name in PROBLEMS:
+            makers[f"{name}, among {size}"] = partial(picture_bags, piles, name, size)
         makers[f"cells, {size} a sample"] = partial(cell_bags, size)
     makers["spread"] = spread_bags
     trials = list(product(makers, options.methods, range(N_DRAWS)))
+    makers |= {path.parent.name: partial(cohort_bags, path) for path in options.cohort}
+    trials += product([path.parent.name for path in options.cohort], options.methods, [0])
     found = Parallel(-1)(delayed(measure)(method, makers[name], draw) for name, method, draw in trials)
     results = pd.DataFrame(found, pd.MultiIndex.from_tuples(trials, names=["problem", "method", "draw"]))
     means = results.groupby(["problem", "method"], sort=False).mean().unstack(sort=False)

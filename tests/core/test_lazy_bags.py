@@ -13,7 +13,7 @@ from superbag.core import limits
 from superbag.core.errors import InputError
 from superbag.core.lazy_bags import LazyBags, batches_of
 from superbag.core.validation import check_bags, check_lazily
-from superbag.estimators.bag_estimator import STREAMING_CLASSIFIERS, STREAMING_METHODS, streams
+from superbag.estimators.bag_estimator import STREAMING_METHODS, streams
 from superbag.estimators.registry import METHODS
 from superbag.estimators.regression.base import BagRegressor
 from superbag.estimators.super_bags import SuperBags
@@ -206,10 +206,8 @@ def test_a_method_that_needs_all_bags_loads_them_or_refuses_unread(monkeypatch):
 
 def test_the_refusal_names_the_methods_that_stream():
     ours = [name for name, method in METHODS.items() if not method.needs_torch]
-    assert {name for name in ours if streams(make_method(name)[-1])} == {
-        *STREAMING_METHODS,
-        *STREAMING_CLASSIFIERS,
-    }
+    assert {name for name in ours if streams(make_method(name)[-1])} == set(STREAMING_METHODS)
+    assert all(streams(make_method(name, task="regression")[-1]) for name in STREAMING_METHODS)
 
 
 @pytest.mark.parametrize(

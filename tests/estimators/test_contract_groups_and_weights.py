@@ -29,9 +29,9 @@ PAPER_VARIANTS = [case for case in CASES if case[1] == "paper"]
 # The printed sums count every copy, so with copies a class is farther.
 COUNTING_COPIES_ONCE = [case for case in REPRESENTATIVES if case not in PAPER_VARIANTS]
 # The others get the same training set from class weights as from the sample weights that equal them.
-MULTIPLYING_ODDS = [(name, "calibrated") for name in ("witness", "kernel-c2b", "auto")]
+MULTIPLYING_ODDS = [(name, "calibrated") for name in ("witness", "codebook", "kernel-c2b", "auto")]
 # One for each way in which a method keeps track of its training instances.
-EXPLAINING = [(name, "calibrated") for name in ("isd", "m3i", "witness", "auto")]
+EXPLAINING = [(name, "calibrated") for name in ("isd", "m3i", "witness", "codebook", "auto")]
 
 
 @pytest.fixture

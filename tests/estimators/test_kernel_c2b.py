@@ -122,7 +122,7 @@ def test_a_family_gains_no_weight_by_repeating_its_learner():
     Y, rows = (np.arange(60) % 2 == 0)[:, None], Rows(np.ones(60), Groups.singletons(60))
     repeated, lone = 2.0 * Y - 1 + rng.normal(size=(2, *Y.shape))
     weights, _ = blend_by_family([*[repeated] * 10, lone], [10, 1], Y, True, rows)
-    expected, _ = calibrated_blend([repeated, lone], Y, True, rows)
+    expected, _ = blend_by_family([repeated, lone], [1, 1], Y, True, rows)
     assert_allclose([weights[:10].sum(), weights[10]], expected, rtol=1e-3)
 
 

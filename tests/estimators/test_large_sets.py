@@ -10,7 +10,7 @@ from superbag import make_method
 from superbag.core.bags import Bags
 from superbag.core.validation import check_bags
 from superbag.estimators.class_to_bag import family
-from superbag.estimators.kernel import auto, kernel_c2b, kernel_search, thinning
+from superbag.estimators.kernel import kernel_c2b, kernel_search, thinning
 from superbag.estimators.prototypes import Prototypes, PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers import ridge
@@ -55,7 +55,7 @@ def test_many_bags_are_searched_on_a_sample_and_fitted_whole(
 ):
     monkeypatch.setattr(kernel_search, "_JUDGED_BAGS", 60)
     monkeypatch.setattr(kernel_search, "_BAGS_PER_BLOCK", 64)
-    for module in (kernel_search, kernel_c2b, auto):
+    for module in (kernel_search, kernel_c2b, thinning):
         monkeypatch.setattr(module, "MOST_DUAL_BAGS", most_dual_bags)
     model = make_method(name).fit(*labelled_bags("multilabel", count=200))
     assert (bags_per_ridge[0], bags_per_ridge[-1]) == (60, 200)

@@ -3,7 +3,7 @@ import pytest
 
 from superbag.core.bags import Bags
 from superbag.estimators.kernel import thinning
-from superbag.estimators.prototypes import Prototypes, PrototypeWarning
+from superbag.estimators.prototypes import PrototypeWarning
 from superbag.estimators.super_bags import SuperBags
 
 
@@ -16,7 +16,8 @@ def test_the_limit_is_the_largest_affordable_size(sizes, monkeypatch):
     monkeypatch.setattr(thinning, "_WORK", 1000**2 * (2 + thinning._OVERHEAD))
     affordable = [limit for limit in range(1, max(sizes) + 1) if np.minimum(sizes, limit).sum() <= 1000]
     limit = max(*affordable, thinning._SMALLEST_LIMIT)
-    assert thinning.size_limit(of_sizes(sizes)) == (limit if limit < max(sizes) else None)
+    train = SuperBags.build(of_sizes(sizes), np.arange(len(sizes)) % 2)
+    assert thinning.size_limit(train) == (limit if limit < max(sizes) else None)
 
 
 def test_a_thinned_bag_keeps_its_most_salient_quarter_and_a_fair_sample():
@@ -31,11 +32,11 @@ def test_a_thinned_bag_keeps_its_most_salient_quarter_and_a_fair_sample():
 
 def test_tapered_prototypes_shrink_gradually_and_keep_the_salient():
     counts = []
-    for size in (505, 1000):
+    for size in (430, 1000):
         train = SuperBags.build(of_sizes([size] * 100), np.arange(100) % 2)
         salience = train.bags.instances[:, 0]
         with pytest.warns(PrototypeWarning):
-            rows = Prototypes.within(train, 1, np.random.default_rng(0), tapered=True, salience=salience).rows
+            rows = thinning.affordable_prototypes(train, 1, np.random.default_rng(0), salience).rows
         assert set(np.argsort(-salience)[:1000]) <= set(rows)
         counts.append(len(rows))
-    assert counts == [49_504, 25_000]
+    assert counts == [41_039, 17_647]

@@ -141,6 +141,18 @@ def write_fingerprint_sample(path):
     store_regressor(path, model, new, {"bags": new})
 
 
+def write_large_bag_sample(task, path):
+    """Bags in which a share decides, and whose instances therefore have scores of their own."""
+    rng, counts = np.random.default_rng(0), 2 + 6 * (np.arange(14) % 2)
+    bags = np.round(rng.normal(size=(14, 20, 2)) + 5 * (np.arange(20) < counts[:, None])[..., None], 2)
+    model, new = (
+        make_method("auto", task=task, scale="standard").fit(bags[:12], counts[:12]),
+        bags[12:].tolist(),
+    )
+    origin = {"bags": new, "instance_scores": model.instance_scores(new)[0].tolist()}
+    (store_regressor if task == "regression" else store)(path, model, new, origin)
+
+
 def with_settings(write, samples):
     return {stem: partial(write, *settings) for stem, settings in samples.items()}
 
@@ -152,6 +164,8 @@ WRITERS = {
     **with_settings(write_recipe_sample, RECIPE_SAMPLES),
     **{f"regression.{name}": partial(write_regressor, name) for name in REGRESSORS},
     "recipe.molecules": partial(write_molecule_sample, "auto"),
+    "auto.large": partial(write_large_bag_sample, "classification"),
+    "regression.large": partial(write_large_bag_sample, "regression"),
     "regression.fingerprints": write_fingerprint_sample,
 }
 

@@ -26,6 +26,9 @@ def test_a_stored_model_predicts_what_it_did(path, tmp_path, monkeypatch):
         bags = read_bags(HERE / "sources" / expected["source"], labelled=False, recipe=model.recipe_).bags
     else:
         bags = expected["bags"]
+    if "instance_scores" in expected:
+        scores = model.instance_scores(bags)[0]
+        np.testing.assert_allclose(scores, expected["instance_scores"], rtol=1e-3, atol=1e-3)
     if "values" in expected:
         np.testing.assert_allclose(model.predict(bags), expected["values"], rtol=1e-3, atol=1e-3)
         np.testing.assert_allclose(model.predict_interval(bags), expected["intervals"], rtol=1e-3, atol=1e-3)

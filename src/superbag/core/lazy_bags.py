@@ -10,6 +10,8 @@ from functools import cached_property, partial
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+from joblib import Parallel, delayed
+from joblib.parallel import get_active_backend
 
 from superbag.core import limits
 from superbag.core.bags import Array, Bags, BagSequence, called, check_finite, offsets_of, sample
@@ -294,6 +296,7 @@ class LazyBags(BagSequence):
 
 
 AnyBags: TypeAlias = Bags | LazyBags
+Result = TypeVar("Result")
 SomeBags = TypeVar("SomeBags", Bags, LazyBags)
 
 
@@ -310,6 +313,19 @@ def batches_of(bags: AnyBags) -> Iterator[Bags]:
     if isinstance(bags, LazyBags):
         return bags.batches()
     return (bags[span] for span in bags.spans(_BATCH_VALUES // bags.n_features))
+
+
+def over_batches(function: Callable[[Bags], Result], bags: AnyBags) -> list[Result]:
+    """``function`` of each batch. If joblib has a Dask cluster, its workers read and work on them."""
+    if not hasattr(get_active_backend()[0], "client"):  # on this machine, ``function`` has threads
+        return _of_batches(function, bags)
+    spans = bags.spans(_BATCH_VALUES // bags.n_features)
+    parts = Parallel(batch_size=1)(delayed(_of_batches)(function, bags[span]) for span in spans)
+    return [result for part in parts for result in part]
+
+
+def _of_batches(function: Callable[[Bags], Result], bags: AnyBags) -> list[Result]:
+    return [function(batch) for batch in batches_of(bags)]
 
 
 def sample_of(bags: AnyBags) -> Bags:

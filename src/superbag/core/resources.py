@@ -11,11 +11,13 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 import psutil
 import scipy.linalg  # noqa: F401  (loads SciPy's BLAS, so that the controller sees it)
 from joblib import cpu_count
 from threadpoolctl import ThreadpoolController
 
+from superbag.core.bags import Array
 from superbag.core.errors import InputError
 
 Item = TypeVar("Item")
@@ -27,6 +29,7 @@ _LEANER_METHOD = (
 )
 # What a user or joblib sets to limit a BLAS that threadpoolctl cannot see, such as Apple's Accelerate.
 _THREAD_LIMITS = ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS")
+_CELLS_PER_PASS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 64, 4096  # of a part that fits in the processor's cache
 _granted = ContextVar("threads", default=0)
 
 
@@ -111,6 +114,13 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> lis
         return [function(item) for item in work]
     with single_threaded_blas(), ThreadPoolExecutor(threads, initializer=_granted.set, initargs=(1,)) as pool:
         return list(pool.map(function, work))
+
+
+def in_passes(function: Callable[[Array], Array], instances: Array, width: int = 0) -> Array:
+    """``function`` of the instances, in parts that fit in the cache even at ``width`` columns."""
+    step = int(np.clip(_CELLS_PER_PASS // max(instances.shape[1], width), _FEWEST_ROWS, _MOST_ROWS))
+    starts = range(0, len(instances), step)
+    return np.concatenate(thread_map(lambda start: function(instances[start : start + step]), starts))
 
 
 def free_memory() -> float:

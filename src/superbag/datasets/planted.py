@@ -80,7 +80,7 @@ def make_shares(
         counts = rng.multinomial(_about(size, rng), [*own, *rest])
         drawn = [rng.choice(pile, count) for pile, count in zip(piles, counts, strict=True)]
         rows = rng.permutation(np.concatenate(drawn))
-        offset = _BAG_OFFSET * rng.normal(size=pictures.shape[1])
+        offset = _BAG_OFFSET * rng.standard_normal(pictures.shape[1:])
         bags.append(pictures[rows] + offset.astype(pictures.dtype))
         is_target.append(np.isin(classes[rows], targets))
     return replace(_labelled(bags, is_target), y=np.arange(len(bags)) % 2)

@@ -20,6 +20,7 @@ from .baselines.prior import Prior
 from .class_to_bag.c2b import C2B
 from .class_to_bag.isd import ISD
 from .class_to_bag.m3i import M3I
+from .codebook.codebook import Codebook
 from .kernel.auto import Auto
 from .kernel.kernel_c2b import KernelC2B
 from .model import BagModel
@@ -27,6 +28,7 @@ from .networks.attention import GatedAttention
 from .networks.mi_net import MiNet
 from .regression.auto import AutoRegressor
 from .regression.base import BagRegressor
+from .regression.codebook import CodebookRegressor
 from .regression.kernel_c2b import KernelC2BRegressor
 from .regression.measured_bags import MeasuredBags
 from .regression.model import RegressionModel
@@ -56,6 +58,8 @@ __all__ = [
     "BagRegressor",
     "BagScaler",
     "CitationKNN",
+    "Codebook",
+    "CodebookRegressor",
     "DiverseDensity",
     "GatedAttention",
     "GatedAttentionRegressor",

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from superbag.core import lazy_bags, limits
@@ -21,8 +21,7 @@ from superbag.metrics.base import Predictions
 from superbag.tasks.base import Task
 
 _COMMON_RULES = {"random_state": SEED, "cv": at_least(2), "class_weight": CLASS_WEIGHT}
-STREAMING_METHODS = ("auto", "codebook", "prior")
-STREAMING_CLASSIFIERS = ("pooled-trees", "pooled-svm")  # their regressors do not
+STREAMING_METHODS = ("auto", "codebook", "pooled-trees", "pooled-svm", "prior")
 
 
 class BagEstimator(BaseEstimator):
@@ -96,10 +95,9 @@ def check_can_hold(estimator: Any, bags: AnyBags, copies: int = 1) -> None:
     try:
         limits.check_values(bags.n_values, copies * bags.dtype.itemsize, advice="")
     except InputError as error:
-        others = STREAMING_METHODS + (STREAMING_CLASSIFIERS if isinstance(estimator, ClassifierMixin) else ())
         raise InputError(
             f"{type(estimator).__name__} needs all its training bags in memory, and these are too many. "
-            f"{error} These methods read a few bags at a time: {', '.join(others)}."
+            f"{error} These methods read a few bags at a time: {', '.join(STREAMING_METHODS)}."
         ) from error
 
 

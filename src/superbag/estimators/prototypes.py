@@ -46,24 +46,25 @@ class Prototypes(Generic[Training]):
         rng: np.random.Generator,
         *,
         streamed: bool = False,
-        tapered: bool = False,
+        tapered_to: float | None = None,
         salience: Array | None = None,
         most_bags_held: float = np.inf,
     ) -> Prototypes[Training]:
         """Every instance if their table fits in ``budget`` GiB, else a sample with a share for each class.
 
         A ``streamed`` learner holds no table, but a few float64 matrices of prototypes x prototypes.
-        A ``tapered`` sample shrinks gradually as the set grows, so that the time stays level. The instances
-        of the highest ``salience`` make up a quarter of the sample. With more bags than ``most_bags_held``
-        the sample shrinks no further, and its table is not held but computed in parts.
+        ``tapered_to`` is the count that a learner has time for, which falls gradually as the set grows. The
+        instances of the highest ``salience`` make up a quarter of the sample. With more bags than
+        ``most_bags_held`` the sample shrinks no further, and its table is not held but computed in parts.
         """
         total = len(train.bags.instances)
-        in_time = max(_MOST_COMPLETE**2 / total, _MOST) if tapered else _MOST_COMPLETE
+        in_time = _MOST_COMPLETE if tapered_to is None else max(tapered_to, _MOST)
         n_held = min(len(train.bags), most_bags_held)
         affordable = min(budget * GIB / (n_held * train.bags.instances.itemsize), in_time)
         if streamed:
             affordable = min(np.sqrt(budget * GIB / 64), _MOST)
-        count = max(int(np.clip(affordable, _FEWEST, total if tapered else _MOST)), 4 * train.strata.shape[1])
+        most = _MOST if tapered_to is None else total
+        count = max(int(np.clip(affordable, _FEWEST, most)), 4 * train.strata.shape[1])
         if max(affordable, count) >= total:
             return cls.every(train)
         priority = rng.random(total)

@@ -81,6 +81,7 @@ METHODS = {
     "pooled-svm": Method("controls", "estimators.baselines.pooled_svm", "PooledSVM"),
     "pooled-trees": Method("controls", "estimators.baselines.pooled_trees", "PooledTrees"),
     "witness": Method("specialists", "estimators.witness.witness", "Witness"),
+    "codebook": Method("specialists", "estimators.codebook.codebook", "Codebook"),
     "kernel-c2b": Method("recommended", "estimators.kernel.kernel_c2b", "KernelC2B"),
     "auto": Method("recommended", "estimators.kernel.auto", "Auto"),
 }
@@ -93,6 +94,7 @@ REGRESSORS = {
     "prior": ("regression.prior", "PriorRegressor"),
     "pooled-svm": ("regression.pooled_svm", "PooledSVMRegressor"),
     "pooled-trees": ("regression.pooled_trees", "PooledTreesRegressor"),
+    "codebook": ("regression.codebook", "CodebookRegressor"),
     "kernel-c2b": ("regression.kernel_c2b", "KernelC2BRegressor"),
     "auto": ("regression.auto", "AutoRegressor"),
 }
@@ -162,13 +164,14 @@ def make_method(
     name : str
         A method name, such as "auto", "isd" or "migraph"; or a plug-in, such as "mine:Model".
     scale : {"standard", "minmax", "l2", "none"}, default="standard"
-        "kernel-c2b", "witness" and "auto" also take "auto", their default.
+        "codebook", "kernel-c2b", "witness" and "auto" also take "auto", their default.
     variant : {"calibrated", "paper"}, default="calibrated"
         The seven class-to-bag methods have both. The other methods have one form, whichever is named.
     blocks : sequence of int, optional
         As for :class:`BagScaler`.
     task : {"classification", "regression"}, default="classification"
-        "auto", "kernel-c2b", "pooled-trees", "pooled-svm", "attention", "mi-net" and "prior" also regress.
+        "auto", "codebook", "kernel-c2b", "pooled-trees", "pooled-svm", "attention", "mi-net" and "prior"
+        also regress.
     **parameters
         For the estimator, such as ``class_weight="balanced"``.
 

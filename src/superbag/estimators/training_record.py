@@ -23,6 +23,7 @@ from superbag.estimators.novelty import MOST_HELD_OUT_BAGS, Novelty, thinned
 
 _MOST_INSTANCES, _MOST_SLOW_INSTANCES = 50_000, 2000  # which keeps this a small part of a fit
 _FEWEST_BAGS, _MOST_BAGS = 4, 60
+_MOST_WAITING_VALUES = 2**21  # of bags that are scored together
 _TOWARD_TELLING = 1 / 3  # new bags of either kind lie nearer to the middle than training bags do
 _OF_VALUES = (0.02, 0.5, 0.98)
 _DIRECTIONS = 3
@@ -44,14 +45,17 @@ def score_levels(model: Any, bag_at: Callable[[int], Bags], targets: Targets) ->
     is_slow = getattr(model[-1], "_scores_instances_slowly", True)
     budget = _MOST_SLOW_INSTANCES if is_slow else _MOST_INSTANCES
     drawn: list[int] = []
-    bags: list[Array] = []
+    waiting: list[Array] = []
+    scores: list[Array] = []
     for bag in _in_turns(targets.strata)[:_MOST_BAGS]:
         instances = evenly_thinned(bag_at(bag), budget // 2).instances
-        if len(drawn) >= _FEWEST_BAGS and sum(map(len, bags)) + len(instances) > budget:
+        if len(drawn) >= _FEWEST_BAGS and sum(map(len, scores + waiting)) + len(instances) > budget:
             break
+        if sum(own.size for own in waiting) > _MOST_WAITING_VALUES:
+            scores, waiting = scores + model.instance_scores(waiting), []
         drawn.append(bag)
-        bags.append(instances)
-    scores = [own.reshape(len(own), -1) for own in model.instance_scores(bags)]
+        waiting.append(instances)
+    scores = [own.reshape(len(own), -1) for own in scores + model.instance_scores(waiting)]
     if not isinstance(targets, ClassTargets):
         return np.quantile(np.vstack(scores), _OF_VALUES, axis=0).T
     has_class = model[-1]._indicator(targets.labels[drawn])

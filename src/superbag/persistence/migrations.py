@@ -125,6 +125,23 @@ def _from_version_7(model: Any) -> Any:
     return _changed(model, change)
 
 
+def _from_version_8(model: Any) -> Any:
+    """``auto`` had no codebook. If it thinned bags, its witness models alone scored their instances."""
+
+    def change(tag: str, state: dict[str, Any]) -> None:
+        if tag != "auto":
+            return
+        ensemble = state["witness_models"]
+        state |= {"codebook": None, "instance_sum": None, "keeps_salient": True}
+        if ensemble is None or state["instances_per_bag"] is None:
+            return
+        if any(term["state"]["weight"] for term in ensemble["state"]["seats"]["items"]):
+            alone = {"parts": [ensemble], "factors": [1.0], "intercepts": 0.0}
+            state["instance_sum"] = {"type": "instance-sum", "state": alone}
+
+    return _changed(model, change)
+
+
 def _with_state(model: Any, tag: str, added: dict[str, Any]) -> Any:
     return _changed(model, lambda found, state: state.update(added if found == tag else {}))
 
@@ -149,4 +166,5 @@ _STEPS = {
     5: _from_version_5,
     6: _from_version_6,
     7: _from_version_7,
+    8: _from_version_8,
 }

@@ -33,7 +33,7 @@ from superbag.estimators.registry import as_model
 from superbag.persistence.migrations import upgrade
 from superbag.persistence.schema import BY_CLASS, BY_TAG, Stored
 
-FORMAT_VERSION = 8
+FORMAT_VERSION = 9
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 # Values that JSON lacks, mostly labels: their type, how to write one as text, and how to read it.
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {

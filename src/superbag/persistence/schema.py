@@ -39,6 +39,11 @@ from superbag.estimators.class_to_bag.class_distance import ClassDistance
 from superbag.estimators.class_to_bag.decision import Bumps, LogisticRule
 from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
+from superbag.estimators.codebook.centres import Centres
+from superbag.estimators.codebook.codebook import Codebook
+from superbag.estimators.codebook.columns import Columns
+from superbag.estimators.codebook.instance_scores import InstanceSum, Patterns
+from superbag.estimators.codebook.learners import CodebookHead, CodebookModel
 from superbag.estimators.kernel.auto import Auto
 from superbag.estimators.kernel.kernel_c2b import KernelC2B
 from superbag.estimators.kernel.scalings import Scaling
@@ -59,6 +64,7 @@ from superbag.estimators.regression.auto import (
     VectorRidge,
 )
 from superbag.estimators.regression.base import Residuals, TargetModel
+from superbag.estimators.regression.codebook import CodebookRegressor, Explained
 from superbag.estimators.regression.kernel_c2b import KernelC2BRegressor
 from superbag.estimators.regression.model import RegressionModel
 from superbag.estimators.regression.networks import GatedAttentionRegressor, MiNetRegressor, NetworkMean
@@ -123,6 +129,12 @@ def _has_sound_counts(model: InstanceModel) -> bool:
     return bool(((model.counts >= 1) & (model.counts <= MOST_POOLED)).all())
 
 
+def _has_sound_shapes(centres: Centres) -> bool:
+    offset, divisor, axes = centres.scaling.offset, centres.scaling.divisor, centres.axes
+    width = len(offset) if axes is None else axes.shape[1]
+    return offset.shape == divisor.shape and centres.points.shape[1:] == (width,) and len(centres.points) > 0
+
+
 def _has_no_loop(forest: Forest) -> bool:
     inner = np.flatnonzero(forest.features >= 0)
     return bool((forest.children[inner] > inner[:, None]).all())
@@ -157,13 +169,17 @@ _SIMILARITIES = {
     "intercepts": "_intercepts",
     "instance_origins": "_origins",
 }
+_COUNTING = {"codebook": "_codebook", "instance_sum": "_instance_sum"}
 _AUTO = {
     **_SIMILARITIES,
     "forest": "_forest",
     "forest_weight": "_forest_weight",
     "witness_models": "_ensemble",
     "instances_per_bag": "_size_limit",
+    "keeps_salient": "_keeps_salient",
+    **_COUNTING,
 }
+_CODEBOOK = _CLASSIFIER | _COUNTING | {"intercepts": "_intercepts", "instance_origins": "_origins"}
 _WITNESS = _CLASSIFIER | {
     "witness_models": "_ensemble",
     "intercepts": "_intercepts",
@@ -201,6 +217,7 @@ _ESTIMATORS = (
     Stored("m3i", M3I, _M3I),
     Stored("kernel-c2b", KernelC2B, _SIMILARITIES),
     Stored("auto", Auto, _AUTO),
+    Stored("codebook", Codebook, _CODEBOOK),
     Stored("witness", Witness, _WITNESS),
     Stored("dd", DiverseDensity, _CONCEPTS),
     Stored("em-dd", EMDD, _CONCEPTS),
@@ -226,6 +243,12 @@ _ESTIMATORS = (
 _PARTS = (
     Stored("bags", Bags, _same("instances", "offsets", "feature_names"), _are_sound_bags),
     Stored("bumps", Bumps, _same("whitening", "centres")),
+    Stored("centres", Centres, _same("scaling", "axes", "points", "members"), _has_sound_shapes),
+    Stored("codebook-columns", Columns, _same("populations", "least_share", "width", "means", "units")),
+    Stored("codebook-head", CodebookHead, _same("block", "coefficients", "landmarks", "width")),
+    Stored("codebook-model", CodebookModel, _same("centres", "columns", "heads", "intercepts")),
+    Stored("codebook-patterns", Patterns, _same("centres", "width", "by_centre", "by_feature")),
+    Stored("instance-sum", InstanceSum, _same("parts", "factors", "intercepts")),
     Stored("citation-vote", CitationVote, _same("bags", "Y", "references", "radii", "unit", "weights")),
     Stored("class-distance", ClassDistance, _same("instances", "weights", "transforms", "width", "baseline")),
     Stored("cut", DecisionThreshold, _same("positive", "threshold")),
@@ -268,6 +291,7 @@ _PARTS = (
 _REGRESSION = (
     Stored("regression-model", RegressionModel, _MODEL),
     Stored("auto-regressor", AutoRegressor, _REGRESSOR),
+    Stored("codebook-regressor", CodebookRegressor, _REGRESSOR),
     Stored("kernel-c2b-regressor", KernelC2BRegressor, _REGRESSOR),
     Stored("pooled-svm-regressor", PooledSVMRegressor, _REGRESSOR),
     Stored("pooled-trees-regressor", PooledTreesRegressor, _REGRESSOR),
@@ -276,6 +300,7 @@ _REGRESSION = (
     Stored("prior-regressor", PriorRegressor, _REGRESSOR),
     Stored("concept", Concept, _same("linear", "quadratic", "offset", "bend", "intercept")),
     Stored("curves", Curves, _same("concept", "coefficients", "intercept")),
+    Stored("explained", Explained, _same("predictor", "centres", "instance_sum")),
     Stored("mean-kernel", MeanKernel, _same("scaler", "width")),
     Stored("on-part", OnPart, _same("columns", "limit", "predictor")),
     Stored("primary-instance", PrimaryInstance, _SCALING | _same("concepts")),

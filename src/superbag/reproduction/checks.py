@@ -15,7 +15,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.writing import atomic_path
 from superbag.datasets import MissingDataError, load_dataset
-from superbag.datasets.planted import make_digit_needles, make_keywords, make_slides
+from superbag.datasets.planted import make_cells, make_digit_needles, make_keywords, make_slides
 from superbag.estimators.registry import METHODS
 from superbag.experiment.cross_validation import Result, Runner, build_estimator, cross_validate, fold_scale
 from superbag.experiment.evaluation import Evaluation, long_table, summarise
@@ -64,11 +64,12 @@ CHECKS = {
         2,
         is_drawn=True,
     ),
-    "dooly_16_30": Check(Protocol(methods=["recommended", "controls"]), 5, task=REGRESSION),
+    "dooly_16_30": Check(Protocol(methods=["recommended", "codebook", "controls"]), 5, task=REGRESSION),
     "needles": Check(_RARE_WITNESSES, 3, make=make_digit_needles),
     "slides": Check(
         _RARE_WITNESSES, 3, make=partial(make_slides, n_bags=90, size=400, n_features=32, distance=7)
     ),
+    "shares": Check(Protocol(methods=["codebook", "auto"]), 3, make=partial(make_cells, n_bags=90, size=300)),
     "keywords": Check(_RARE_WITNESSES, 3, make=partial(make_keywords, n_words=2000)),
 }
 

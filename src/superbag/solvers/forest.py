@@ -17,8 +17,14 @@ from superbag.core.resources import thread_map
 
 _FOLDS = 5
 _ROWS_PER_TREE = 8000  # bounds a tree's time and size on any data
+_ROWS_OF_A_FULL_FOREST = 800
 _LIGHTEST_LEAF = 0.75  # of an ordinary row's weight, 1
 _SKETCH = 32  # with more labels, splits are judged on this many random combinations of them
+
+
+def tree_count(n_rows: int, most: int) -> int:
+    """Fewer trees, down to half, for many rows: each tree then varies less, and costs more."""
+    return int(np.clip(most * _ROWS_OF_A_FULL_FOREST / n_rows, most / 2, most))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Ridge regression with an intercept, and its exact held-out scores for every penalty ``alpha`` at once.
+"""Ridge regression with an intercept, and its held-out scores for every penalty ``alpha`` at once.
 
 ``kernel_ridge`` and ``feature_ridge`` solve the dual, and ``streamed_ridge`` the primal. Each leaves out one
 group at a time in closed form. ``held_out_with_columns`` refits, for features that come from the rows.
@@ -79,9 +79,7 @@ def kernel_ridge(
     centred += _LIFT
     centred *= roots.astype(gram.dtype)
     centred *= roots.T.astype(gram.dtype)
-    values, vectors = _eigh(centred)
-    values, vectors = values[:-1], vectors[:, :-1]
-    inverses = 1 / (values[:, None] + np.asarray(alphas, dtype=values.dtype))
+    vectors, inverses = _factors(centred, alphas, roots)
     rotated, diagonals = vectors.T @ (roots * targets).astype(vectors.dtype), vectors**2 @ inverses
     members = [(each, vectors[each].astype(float)) for each in groups.by_size()]
     fits = []
@@ -96,6 +94,20 @@ def kernel_ridge(
         loss = criterion(held_out, targets, weights)
         fits.append(Ridge(dual, shares @ targets - means @ dual, held_out, loss, alpha))
     return min(fits, key=lambda fit: fit.loss)
+
+
+def _factors(lifted: Array, alphas: Sequence[float], roots: Array) -> tuple[Array, Array]:
+    """V, and a column w for each alpha, such that H = V diag(w) V'."""
+    if len(alphas) == 1:  # Cholesky's factor is several times faster than the eigenvectors
+        system = lifted.astype(float)
+        system[np.diag_indices(len(system))] += alphas[0]
+        lower, failed = linalg.lapack.dpotrf(system.T, lower=True, overwrite_a=True)
+        if not failed:  # a kernel in float32 can round to below zero
+            vectors = linalg.lapack.dtrtri(lower, lower=True, overwrite_c=True)[0].T
+            vectors -= roots * (roots.T @ vectors / (roots.T @ roots))
+            return vectors, np.ones((len(vectors), 1))
+    values, vectors = _eigh(lifted)
+    return vectors[:, :-1], 1 / (values[:-1, None] + np.asarray(alphas, dtype=values.dtype))
 
 
 def feature_ridge(

@@ -89,7 +89,7 @@ def test_tanimotos_kernel_is_the_sum_of_minima_over_that_of_maxima(rng):
 def fingerprinted(rng, count):
     counts = rng.poisson(0.3, (count, 1, 70))
     bags = np.concatenate([counts.repeat(2, axis=1), rng.normal(size=(count, 2, 2))], axis=2)
-    return check_bags(bags), counts[:, 0, :20].sum(axis=1)
+    return check_bags(bags), (counts[:, 0, :20] > 0).sum(axis=1)
 
 
 def test_only_counts_that_a_bags_instances_share_are_a_fingerprint(rng):
@@ -115,7 +115,7 @@ def test_auto_finds_a_point_that_lowers_the_target_among_idle_features(rng):
 
 @pytest.mark.filterwarnings("ignore:Measuring bags against")
 def test_many_bags_are_streamed_and_keep_their_fingerprint(rng, monkeypatch):
-    for module in ("kernel.kernel_search", "regression.auto"):
+    for module in ("kernel.kernel_search", "kernel.thinning"):
         monkeypatch.setattr(f"superbag.estimators.{module}.MOST_DUAL_BAGS", 100)
     monkeypatch.setattr("superbag.estimators.kernel.kernel_search._JUDGED_BAGS", 150)
     bags, y = fingerprinted(rng, 600)

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.cluster.hierarchy import linkage
 from sklearn.cluster import kmeans_plusplus
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.compiling import compiled
-from superbag.core.resources import thread_count, thread_map
+from superbag.core.errors import InputError
+from superbag.core.resources import in_passes, thread_count, thread_map
 from superbag.distances.table import Quantiser
 from superbag.estimators.kernel.scalings import Scaling, are_counts, principal_axes, rows_for_axes
+from superbag.solvers.clustering import lloyd, ward_nodes
 
 _SAMPLED, _SAMPLED_VALUES, _SEEDING_ROWS = 30_000, 2**25, 4000
 _LARGEST_BAG = 2  # times the median size: a larger bag gives no more instances to the sample
 _MOST_AXES, _MOST_CENTRES, _INSTANCES_PER_CENTRE, _LLOYD_ITERATIONS = 64, 256, 8, 10
+_TAIL = 0.002  # of a feature's values, at each end, that have no say in its scale
 _FARTHEST = 100.0  # in scaled units; a fill value must not overflow a square
 _ROWS_PER_PIECE, _VALUES_PER_PIECE = 8192, 2**22  # of a thread's task
 _VALUES_IN_CACHE = 2**17
@@ -38,6 +40,9 @@ class Summary(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence[Summary]) -> Summary:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def of_bags(self, chosen: Array | slice) -> Summary:
+        return Summary(*(part[chosen] for part in self))
 
     def merged(self, firsts: Array) -> Summary:
         """With the rows from each of ``firsts`` to the next as one bag."""
@@ -74,31 +79,33 @@ class Centres:
     def fit(
         cls, bags: Bags, rng: np.random.Generator, scale: str = "auto", blocks: Sequence[int] | None = None
     ) -> Centres:
-        drawn = bags.instances[_sampled_rows(bags, rng)]
-        few = rows_for_axes(drawn)
-        scaling = _scaling(few, scale, blocks)
-        axes = principal_axes(scaling(few), _MOST_AXES) if bags.n_features > _MOST_AXES else None
-        pieces = _pieces(Bags.from_sizes(drawn, [len(drawn)]))
-        points = np.vstack([_place(scaling, axes, piece)[0] for piece in pieces], dtype=np.float32)
+        rows = sampled_rows(bags, rng)
+        few = bags.instances[rows[rows_for_axes(len(rows), bags.n_features)]]
+        space = cls(_scaling(few, scale, blocks), None, np.empty(0), np.empty(0))
+        if bags.n_features > _MOST_AXES:
+            space = replace(space, axes=principal_axes(space.scaled(few), _MOST_AXES))
+        points = space.placed_rows(bags, rows).astype(np.float32, copy=False)
         count = int(np.clip(len(points) // _INSTANCES_PER_CENTRE, min(len(points), 2), _MOST_CENTRES))
         seeding = points[sample(len(points), _SEEDING_ROWS, rng)].astype(float)
         seeds = kmeans_plusplus(seeding, count, n_local_trials=1, random_state=int(rng.integers(2**31)))[0]
         centres = lloyd(points, seeds.astype(np.float32), _LLOYD_ITERATIONS)
-        return cls(scaling, axes, centres, np.vstack([np.eye(len(centres), dtype=bool), ward_nodes(centres)]))
+        members = np.vstack([np.eye(len(centres), dtype=bool), ward_nodes(centres)])
+        return replace(space, points=centres, members=members)
 
     def nearest(self, instances: Array) -> Array:
         """Each instance's centre."""
-        return self.of_instances(lambda piece, nearest: nearest, instances)
-
-    def of_instances(self, function: Callable[[Array, Array], Array], instances: Array) -> Array:
-        """``function`` of some instances and their centres, piece by piece."""
         quantiser = Quantiser(self.points.astype(instances.dtype))
+        return in_passes(
+            lambda part: quantiser(Bags.from_sizes(self.placed(part), [len(part)]))[1], instances
+        )
 
-        def of_piece(piece: Bags) -> Array:
-            points = _place(self.scaling, self.axes, piece)[0]
-            return function(piece.instances, quantiser(piece.with_instances(points))[1])
+    def placed(self, instances: Array) -> Array:
+        """The instances in the centres' space."""
+        return _place(self.scaling, self.axes, Bags.from_sizes(instances, [len(instances)]))[0]
 
-        return np.concatenate(thread_map(of_piece, _pieces(Bags.from_sizes(instances, [len(instances)]))))
+    def placed_rows(self, bags: Bags, rows: Array) -> Array:
+        """The same of some rows, without a copy of them all."""
+        return in_passes(lambda part: self.placed(bags.instances[part[:, 0]]), rows[:, None], bags.n_features)
 
     def scaled(self, instances: Array) -> Array:
         with np.errstate(over="ignore"):
@@ -118,7 +125,7 @@ class Centres:
         return Summary.joined(thread_map(of_piece, pieces)).merged(np.searchsorted(starts, bags.offsets[:-1]))
 
 
-def _sampled_rows(bags: Bags, rng: np.random.Generator) -> Array:
+def sampled_rows(bags: Bags, rng: np.random.Generator) -> Array:
     """All rows, or a sample in which no huge bag takes over."""
     count = max(min(_SAMPLED, _SAMPLED_VALUES // bags.n_features), _MOST_CENTRES * _INSTANCES_PER_CENTRE)
     if len(bags.instances) <= count:
@@ -133,29 +140,10 @@ def _scaling(rows: Array, scale: str, blocks: Sequence[int] | None) -> Scaling:
         return Scaling.in_one_unit("root", np.sqrt(rows), centred=False)
     if scale == "none":
         return Scaling.in_one_unit("centred", rows, centred=True)
-    return Scaling.fit("standard" if scale == "auto" else scale, Bags.from_sizes(rows, [len(rows)]), blocks)
-
-
-def lloyd(points: Array, centres: Array, n_iterations: int) -> Array:
-    """Rounds of Lloyd's k-means algorithm. A centre that loses all its points is dropped."""
-    origin = points.mean(axis=0)
-    moved, centres = Bags.from_sizes(points - origin, [len(points)]), centres - origin
-    for _ in range(n_iterations):
-        nearest = Quantiser(centres)(moved)[1]
-        sizes = np.bincount(nearest)
-        shares = (1 / sizes[nearest]).astype(points.dtype)
-        means = sparse.csc_array((shares, nearest, np.arange(len(points) + 1))) @ moved.instances
-        centres = means[sizes > 0]
-    return centres + origin
-
-
-def ward_nodes(points: Array) -> Array:
-    """(n - 2, n): which points lie under each inner node of Ward's tree, without its root."""
-    nodes = list(np.eye(len(points), dtype=bool))
-    if len(points) > 1:
-        for first, second in linkage(points, "ward")[:-1, :2].astype(int):
-            nodes.append(nodes[first] | nodes[second])
-    return np.array(nodes)[len(points) :]
+    if scale == "auto":  # one spike would leave nothing of its feature
+        low, high = np.quantile(rows, [_TAIL, 1 - _TAIL], axis=0, method="inverted_cdf")
+        rows, scale = np.where(low < high, rows.clip(low, high), rows), "standard"
+    return Scaling.fit(scale, Bags.from_sizes(rows, [len(rows)]), blocks)
 
 
 def _pieces(bags: Bags) -> Iterator[Bags]:
@@ -166,7 +154,7 @@ def _pieces(bags: Bags) -> Iterator[Bags]:
     if n_pieces > 1:
         n_pieces += -n_pieces % thread_count()
     ends = np.unique(np.arange(n_pieces + 1) * total // n_pieces)
-    for start, stop in zip(ends[:-1], ends[1:], strict=True):
+    for start, stop in pairwise(ends):
         inner = bags.offsets[
             np.searchsorted(bags.offsets, start, "right") : np.searchsorted(bags.offsets, stop)
         ]
@@ -177,6 +165,8 @@ def _place(scaling: Scaling, axes: Array | None, bags: Bags) -> tuple[Array, tup
     """The instances in the centres' space; and each bag's sums, squares and extremes of scaled features."""
     values, dtype = np.ascontiguousarray(bags.instances), bags.instances.dtype
     offset, factor = scaling.offset, 1 / scaling.divisor
+    if len(offset) != bags.n_features:  # the compiled loop checks no bounds
+        raise InputError(f"Centres of {len(offset)} features cannot meet bags of {bags.n_features}.")
     if scaling.name in ("l2", "root"):  # no mere shift and stretch
         values, offset, factor = scaling(values), np.zeros_like(offset), np.ones_like(factor)
     shape = len(bags), bags.n_features

@@ -3,32 +3,63 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
+from itertools import chain
 
 import numpy as np
 
 from superbag.core.bags import Array, Bags
+from superbag.core.lazy_bags import over_batches
 from superbag.core.pooling import pool_with_shape
 from superbag.core.weights import ClassWeight
+from superbag.estimators.codebook.centres import Centres, Summary
+from superbag.estimators.codebook.codebook import blend_codebook
+from superbag.estimators.codebook.instance_scores import (
+    InstanceSum,
+    Part,
+    Patterns,
+    are_large,
+    centre_influence,
+    exemplars,
+    spread,
+)
+from superbag.estimators.codebook.learners import CodebookFit, CodebookModel
+from superbag.estimators.codebook.unusual import Chosen, Unusual, with_unusual
 from superbag.estimators.kernel.kernel_c2b import ALPHAS, WIDTHS, SimilarityClassifier
-from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, Candidate, KernelSearch
-from superbag.estimators.kernel.thinning import size_limit, thinned_rows
-from superbag.estimators.prototypes import Prototypes
+from superbag.estimators.kernel.kernel_search import Candidate, KernelSearch
+from superbag.estimators.kernel.scalings import scalings_for
+from superbag.estimators.kernel.thinning import (
+    affordable_prototypes,
+    is_sampled,
+    needs_fewer_axes,
+    size_limit,
+    thinned_rows,
+)
 from superbag.estimators.super_bags import SuperBags
-from superbag.estimators.witness.witness import Ensemble, Learner, combined, described, fit_learners
-from superbag.solvers.forest import Forest
+from superbag.estimators.witness.witness import (
+    QUICK_BAGS,
+    Ensemble,
+    Learner,
+    combined,
+    described,
+    fit_learners,
+)
+from superbag.solvers.forest import Forest, tree_count
+from superbag.solvers.ridge import squared_hinge
 
 _TREES = 300
 _CHEAP_SEARCHES = 2000  # bags times labels
 _INSTANCES_PER_LABEL = 4
+_LARGEST_PLAIN_BAG = 64  # among many bags of this mean size, witnesses are common enough for a quick search
 
 
 class Auto(SimilarityClassifier):
-    """Blend kernel C2B under five scalings, a kernel and extra trees on pooled bags, and :class:`Witness`.
+    """Blend :class:`Codebook`, kernel C2B under five scalings, trees on pooled bags, and :class:`Witness`.
 
     Each learner scores the training bags without having seen their group. A logistic model on those scores
     gives non-negative weights, and so also calibrates ``predict_proba``. ``best_params_`` lists the learners
-    that were kept. The kernel models see only part of a large bag: the instances with the most evidence,
-    and a sample of the rest.
+    that were kept. The kernel models see only part of a large bag, and are tried on a sample of many bags
+    first, so the time grows linearly. The bags may stay on disk.
 
     Parameters
     ----------
@@ -48,6 +79,9 @@ class Auto(SimilarityClassifier):
     ['a', 'b']
     """
 
+    _streams = True
+    _codebook: CodebookModel | None  # a model file of an early format has none
+    _instance_sum: InstanceSum | None
     _ensemble: Ensemble | None
     _size_limit: int | None
 
@@ -67,38 +101,73 @@ class Auto(SimilarityClassifier):
         self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        learners = fit_learners(train, self.scale, self.blocks, rng) if _may_hide_witnesses(train) else []
+        codebook, pooled, searched = self._first_pass(train, rng.spawn(1)[0])
+        within = blend_codebook(codebook, train, self._is_independent)
+        learners = self._search_witnesses(searched, rng)
+        del searched  # of bags on disk, it is as large as their sample
         search, found = self._search_similarities(train, learners, rng)
-        weights = train.weights if train.is_weighted else None
+        n_trees, weights = tree_count(len(pooled), _TREES), train.weights if train.is_weighted else None
         self._forest, votes = Forest.grow(
-            pool_with_shape(train.bags), train.targets, _TREES, rng, groups=train.groups.of, weights=weights
+            pooled, train.targets, n_trees, rng, groups=train.groups.of, weights=weights
         )
-        others = [2 * votes - 1, *(learner.held_out for learner in learners)]
-        shares = self._blend(search, found, others, (len(found), 1, len(learners)) if learners else ())
-        self._forest_weight = float(shares[0])
+        by_codebook = np.tensordot(within, codebook.held_out, 1)
+        others = [2 * votes - 1, by_codebook, *(learner.held_out for learner in learners)]
+        family_sizes = [size for size in (len(found), 1, 1, len(learners)) if size]
+        shares, total = self._blend(search, found, others, family_sizes)
+        self._forest_weight, of_codebook, of_witnesses = float(shares[0]), shares[1] * within, shares[2:]
+        self._codebook = codebook.model(of_codebook)
+        self.best_params_ |= codebook.described(of_codebook)
         self.best_params_["trees"] = {"weight": round(self._forest_weight, 3)}
-        self.best_params_ |= described(learners, shares[1:])
-        self._ensemble = None
+        self.best_params_ |= described(learners, of_witnesses)
+        self._ensemble = self._instance_sum = None
         if learners:
-            self._ensemble = combined(learners, shares[1:], keeps_unweighted=self._size_limit is not None)
+            self._ensemble = combined(learners, of_witnesses, keeps_unweighted=self._keeps_salient)
             self._origins = np.vstack([self._origins, self._ensemble.origins])
+        if are_large(train):
+            terms = shares[:, None, None] * np.array(others)[:, search.judged]
+            by_witnesses = terms[2:].sum(axis=0)
+            rest = total - by_witnesses
+            parts = [Part(Patterns.of(codebook, of_codebook, train, spread(rest - terms[1])), rest)]
+            if self._ensemble and of_witnesses.any():
+                parts.append(Part(self._ensemble, by_witnesses))
+            self._instance_sum = InstanceSum.of(parts, train.bags)
+            self._origins = np.vstack([self._origins, exemplars(codebook.centres, train, rng)])
+
+    @property
+    def centres_(self) -> Centres | None:
+        return None if self._codebook is None else self._codebook.centres
+
+    def _first_pass(self, train: SuperBags, rng: np.random.Generator) -> tuple[CodebookFit, Array, SuperBags]:
+        """The codebook's learners, the trees' rows, and the instances among which to search for witnesses."""
+        centres = Centres.fit(train.bags, rng, self.scale, self.blocks)
+        unusual = Unusual.fit(centres, train.bags) if is_sampled(train) else None
+        parts = over_batches(partial(_reduced, centres, unusual), train.whole)
+        summaries, pooled, chosen = zip(*parts, strict=True)
+        searched = with_unusual(train, list(chain(*chosen))) if unusual else train
+        problem = Summary.joined(summaries), 2.0 * train.targets - 1, squared_hinge
+        return CodebookFit.of(train, centres, *problem, rng), np.vstack(pooled), searched
+
+    def _search_witnesses(self, train: SuperBags, rng: np.random.Generator) -> list[Learner]:
+        if not _may_hide_witnesses(train):
+            return []
+        is_quick = len(train.bags) > QUICK_BAGS and train.whole.sizes.mean() <= _LARGEST_PLAIN_BAG
+        return fit_learners(train, self.scale, self.blocks, rng, is_quick=is_quick)
 
     def _search_similarities(
         self, train: SuperBags, learners: Sequence[Learner], rng: np.random.Generator
     ) -> tuple[KernelSearch, list[Candidate]]:
-        """The best model of each scaling and form, on bags that the witness models have thinned."""
-        salience, self._size_limit = None, None
-        if learners:
+        """The best model of each scaling and form, on bags that are thinned as new ones will be."""
+        self._size_limit, salience = size_limit(train), None
+        if learners and not is_sampled(train):  # a sample of bags on disk lacks their salient instances
             salience = np.max([learner.salience for learner in learners], axis=0)
-            if limit := size_limit(train.bags):
-                rows = thinned_rows(train.bags, salience, limit)
-                train, salience = train.thinned(rows), salience[rows]
-                self._size_limit = self.best_params_["instances_per_bag"] = limit
-        streamed = len(train.bags) > MOST_DUAL_BAGS
-        prototypes = Prototypes.within(
-            train, self.memory_budget, rng, streamed=streamed, tapered=True, salience=salience
-        )
-        search, scalings = self._plan(prototypes, WIDTHS, ALPHAS, rng)
+        self._keeps_salient = salience is not None and self._size_limit is not None
+        if limit := self._size_limit:
+            rows = thinned_rows(train.bags, salience, limit)
+            train, salience = train.thinned(rows), None if salience is None else salience[rows]
+            self.best_params_["instances_per_bag"] = limit
+        prototypes = affordable_prototypes(train, self.memory_budget, rng, salience)
+        search = KernelSearch.plan(prototypes, WIDTHS, ALPHAS, rng, by_trial=True)
+        scalings = scalings_for(self.scale, train.bags, self.blocks, reduced=needs_fewer_axes(train))
         return search, search.candidates_to_blend(scalings)
 
     @property
@@ -107,37 +176,42 @@ class Auto(SimilarityClassifier):
 
     def _witness_scores_and_thinned(self, bags: Bags) -> tuple[Array | float, Bags]:
         """The witness models' scores, and the bags as the similarity models take them."""
-        if self._ensemble is None:
-            return 0.0, bags
-        scores, salience = self._ensemble.scores_and_salience(bags)
+        scores, salience = self._ensemble.scores_and_salience(bags) if self._ensemble else (0.0, None)
         if self._size_limit is None or bags.sizes.max() <= self._size_limit:
             return scores, bags
-        return scores, bags.keeping(thinned_rows(bags, salience, self._size_limit))
+        rows = thinned_rows(bags, salience if self._keeps_salient else None, self._size_limit)
+        return scores, bags.keeping(rows)
 
     def _scores(self, bags: Bags) -> Array:
         by_witnesses, thinned = self._witness_scores_and_thinned(bags)
         by_trees = self._forest_weight * (2 * self._forest(pool_with_shape(bags)) - 1)
-        return super()._scores(thinned) + by_trees + by_witnesses
+        by_codebook = self._codebook(bags) if self._codebook else 0.0
+        return super()._scores(thinned) + by_trees + by_witnesses + by_codebook
 
     @property
     def _scores_instances_slowly(self) -> bool:
-        return self._size_limit is None or self._ensemble is None or self._ensemble.has_no_weight
+        return self._instance_sum is None
 
     def _instance_scores(self, bags: Bags) -> Array:
-        if self._ensemble is None or self._scores_instances_slowly:
-            return super()._instance_scores(bags)
-        # The other learners have seen no bag like a lone instance, and would take seconds for each bag.
-        return self._ensemble.scores_and_salience(bags.singly())[0]
+        return self._instance_sum(bags) if self._instance_sum else super()._instance_scores(bags)
 
     def _influence(self, bags: Bags, k: int) -> Array:
         column, sign = self._column_and_sign(k)
-        by_similarity = super()._influence(self._witness_scores_and_thinned(bags)[1], k)
-        if self._ensemble is None:
-            return by_similarity
-        return np.hstack([by_similarity, sign * self._ensemble.influence(bags, column)])
+        parts = [super()._influence(self._witness_scores_and_thinned(bags)[1], k)]
+        if self._ensemble:
+            parts.append(sign * self._ensemble.influence(bags, column))
+        if self._codebook and self._instance_sum:
+            patterns, factor = self._instance_sum.parts[0], self._instance_sum.factors[0]
+            scores = sign * factor * patterns(bags.singly())[:, column]
+            parts.append(centre_influence(self._codebook.centres, bags, scores))
+        return np.hstack(parts)
+
+
+def _reduced(centres: Centres, unusual: Unusual | None, bags: Bags) -> tuple[Summary, Array, list[Chosen]]:
+    return centres.summarise(bags), pool_with_shape(bags), unusual.among(bags) if unusual else []
 
 
 def _may_hide_witnesses(train: SuperBags) -> bool:
     """Each label costs a search. Many labels on many small bags do not repay it: nothing is rare in those."""
     n_bags, n_labels = train.targets.shape
-    return n_bags * n_labels <= _CHEAP_SEARCHES or train.bags.sizes.mean() >= _INSTANCES_PER_LABEL * n_labels
+    return n_bags * n_labels <= _CHEAP_SEARCHES or train.whole.sizes.mean() >= _INSTANCES_PER_LABEL * n_labels

@@ -12,6 +12,7 @@ from superbag.solvers.logistic import descend, log_loss
 from superbag.solvers.ridge import Rows
 
 _TOWARD_EQUAL, _TOWARD_ZERO, _OFFSET_PENALTY = 1.0, 0.1, 10.0  # penalties on the weights, and on the offset
+_FAMILIES_TOWARD_EQUAL = 0.3  # families differ more than their members do
 _CHANCE_GAIN = 3.0  # the log-likelihood that the best of many tuned learners may gain on pure noise
 _LEAST_SHARE_OF_GAIN = 0.25  # of the best learner's; one that gains less is left out
 _MOST_EXPLAINED = 0.95  # of the labels' variance; a perfect learner's gain would be infinite
@@ -20,18 +21,24 @@ LEAST_WEIGHT = 1e-3  # of a learner that is kept for its explanations
 
 
 def calibrated_blend(
-    held_out: Sequence[Array], Y: Array, independent: bool, rows: Rows
+    held_out: Sequence[Array],
+    Y: Array,
+    independent: bool,
+    rows: Rows,
+    least: float = _LEAST_SHARE_OF_GAIN,
+    toward_equal: float = _TOWARD_EQUAL,
 ) -> tuple[Array, Array]:
     """A weight per learner and an offset per label: :func:`blend`, then :func:`_tempered`.
 
-    A learner far behind the best is left out. Shrinking its weight toward the others' would blunt them.
+    A learner with under the ``least`` share of the best one's gain is left out. Shrinking its weight toward
+    the others' would blunt them.
     """
     evidence = rows.weights / rows.groups.redundancy(np.mean(held_out, axis=0), Y, rows.weights)
     gains = np.array([_linear_gain(scores, Y, evidence) for scores in held_out]) + _CHANCE_GAIN
-    is_kept = gains >= _LEAST_SHARE_OF_GAIN * gains.max()
+    is_kept = gains >= least * gains.max()
     problem = list(compress(held_out, is_kept)), Y, independent, evidence
     weights = np.zeros(len(held_out))
-    raw_weights, raw_offset = blend(*problem)
+    raw_weights, raw_offset = blend(*problem, toward_equal)
     weights[is_kept], offset = _tempered(raw_weights, raw_offset, *problem)
     return weights, offset
 
@@ -44,13 +51,18 @@ def blend_by_family(
     Weights are shrunk toward each other, so in one blend a large family would outvote a small one.
     """
     families = np.split(np.array(held_out), np.cumsum(family_sizes)[:-1])
-    shares = []
-    for family in families:
-        weights = calibrated_blend(list(family), Y, independent, rows)[0]
-        shares.append(weights / weights.sum() if weights.any() else np.full(len(family), 1 / len(family)))
+    shares = [blend_shares(list(family), Y, independent, rows) for family in families]
     joint = [np.tensordot(share, family, 1) for share, family in zip(shares, families, strict=True)]
-    weights, offset = calibrated_blend(joint, Y, independent, rows)
+    weights, offset = calibrated_blend(joint, Y, independent, rows, toward_equal=_FAMILIES_TOWARD_EQUAL)
     return np.concatenate(shares) * np.repeat(weights, family_sizes), offset
+
+
+def blend_shares(
+    held_out: Sequence[Array], Y: Array, independent: bool, rows: Rows, least: float = _LEAST_SHARE_OF_GAIN
+) -> Array:
+    """The weights of :func:`calibrated_blend`, scaled to add up to 1."""
+    weights = calibrated_blend(held_out, Y, independent, rows, least)[0]
+    return weights / weights.sum() if weights.any() else np.full(len(held_out), 1 / len(held_out))
 
 
 def _linear_gain(scores: Array, Y: Array, evidence: Array) -> float:
@@ -66,7 +78,11 @@ def _linear_gain(scores: Array, Y: Array, evidence: Array) -> float:
 
 
 def blend(
-    held_out: Sequence[Array], Y: Array, independent: bool, evidence: Array | None = None
+    held_out: Sequence[Array],
+    Y: Array,
+    independent: bool,
+    evidence: Array | None = None,
+    toward_equal: float = _TOWARD_EQUAL,
 ) -> tuple[Array, float]:
     """Non-negative weights and an offset that turn the learners' scores into logits, by the least log loss.
 
@@ -80,7 +96,7 @@ def blend(
         weights, offset = point[:-1], point[-1]
         loss, residual = log_loss(np.tensordot(weights, scores, 1) + offset, Y, independent, evidence)
         pull = np.append(
-            _TOWARD_EQUAL * (weights - weights.mean()) + _TOWARD_ZERO * weights.sum(),
+            toward_equal * (weights - weights.mean()) + _TOWARD_ZERO * weights.sum(),
             _OFFSET_PENALTY * offset,
         )
         gradient = np.append(np.tensordot(scores, residual, 2), residual.sum()) + pull

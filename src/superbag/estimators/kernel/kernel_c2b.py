@@ -19,7 +19,7 @@ from superbag.estimators.kernel.kernel_search import (
     described,
     similarity_models,
 )
-from superbag.estimators.kernel.scalings import Scaling, scalings_for
+from superbag.estimators.kernel.scalings import scalings_for
 from superbag.estimators.prototypes import Prototypes
 from superbag.estimators.scaling import SCALES
 from superbag.estimators.super_bags import SuperBags
@@ -36,29 +36,19 @@ class SimilarityClassifier(CalibratedClassifier):
     memory_budget: float
     _rules: ClassVar[dict[str, Rule]] = {"scale": one_of("auto", *SCALES), "memory_budget": POSITIVE}
 
-    def _plan(
-        self,
-        prototypes: Prototypes,
-        widths: Sequence[float],
-        alphas: Sequence[float],
-        rng: np.random.Generator,
-    ) -> tuple[KernelSearch, list[Scaling]]:
-        self._origins = prototypes.origins
-        scalings = scalings_for(self.scale, prototypes.train.bags, self.blocks)
-        return KernelSearch.plan(prototypes, widths, alphas, rng), scalings
-
     def _blend(
         self,
         search: KernelSearch,
         found: list[Candidate],
         others: Sequence[Array] = (),
         family_sizes: Sequence[int] = (),
-    ) -> Array:
-        """Keep the candidates that earn a weight. Returns the weights of the ``others``."""
-        found = [search.refit(candidate) for candidate in found]
+    ) -> tuple[Array, Array]:
+        """Keep the candidates that earn a weight. Returns those of the ``others``, and the held-out sum."""
+        found = search.refit(found)
         held_out = [candidate.ridge.held_out for candidate in found] + [
             scores[search.judged] for scores in others
         ]
+        self._origins = search.prototypes.origins
         weights, offset = self._calibrate(search.prototypes.train, search.judged, held_out, family_sizes)
         # Explanations need a similarity model, so the best one always stays.
         weights[np.argmin([candidate.ridge.loss for candidate in found])] += LEAST_WEIGHT
@@ -66,7 +56,7 @@ class SimilarityClassifier(CalibratedClassifier):
         self._intercepts = offset + np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
         self._models = similarity_models(kept)
         self.best_params_ |= described(kept)
-        return weights[len(found) :]
+        return weights[len(found) :], np.tensordot(weights, held_out, 1)
 
     def _scores(self, bags: Bags) -> Array:
         return self._intercepts + np.sum([model(bags) for model in self._models], axis=0)
@@ -154,5 +144,6 @@ class KernelC2B(SimilarityClassifier):
         prototypes = Prototypes.within(
             train, self.memory_budget, rng, streamed=len(train.bags) > MOST_DUAL_BAGS
         )
-        search, scalings = self._plan(prototypes, as_grid(self.width), as_grid(self.alpha), rng)
+        search = KernelSearch.plan(prototypes, as_grid(self.width), as_grid(self.alpha), rng)
+        scalings = scalings_for(self.scale, train.bags, self.blocks)
         self._blend(search, search.best_of_each_form(scalings, self.form))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
 from superbag.core.bags import Array, Bags, sample
+from superbag.core.resources import thread_map
 from superbag.estimators.scaling import BagScaler, unit_length
 
 _SCALINGS = ("whitened", "minmax", "root-l2", "rank", "whitened-rank")
@@ -16,7 +17,8 @@ _ROWS, _KNOTS = 20_000, 65
 _SHRINKAGE = 0.5  # of the mean variance, added to every direction before whitening
 _WIDEST_WHITENED = 1024
 _ZEROS_OF_COUNTS = 0.8  # the least share of zeros at which features that are never negative count as counts
-_VALUES_FOR_AXES, _FEWEST_ROWS_FOR_AXES, _POWER_ITERATIONS = 2**23, 2000, 2
+REDUCED_AXES = 128
+_VALUES_FOR_AXES, _FEWEST_ROWS_FOR_AXES, _POWER_ITERATIONS = 2**22, 2000, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +28,7 @@ class Scaling:
     "whitened" standardises, then evens out the strong directions of the covariance. "root-l2" takes
     signed square roots, then unit length, which suits counts. "rank" maps each feature to its quantile,
     and "whitened-rank" whitens those. Witness models also use "centred" and "root", from ``in_one_unit``.
+    The ``rotation`` whitens, or keeps only the principal axes, or both.
     """
 
     name: str
@@ -53,6 +56,19 @@ class Scaling:
         return cls(name, scaler.offset_, scaler.divisor_, rotation, knots)
 
     @classmethod
+    def fit_reduced(cls, name: str, bags: Bags, blocks: Sequence[int] | None) -> Scaling:
+        """The same on a few principal axes, which makes distances cheap."""
+        rows = bags.instances[rows_for_axes(*bags.instances.shape)]
+        is_whitened = name == "whitened"
+        scaling = cls.fit("standard" if is_whitened else name, Bags.from_sizes(rows, [len(rows)]), blocks)
+        points = scaling(rows)
+        axes = principal_axes(points, REDUCED_AXES)
+        if is_whitened:
+            variances = (points @ axes).var(axis=0)
+            axes = axes / np.sqrt(variances + (_SHRINKAGE * variances.mean() or 1))
+        return replace(scaling, name=name, rotation=axes)
+
+    @classmethod
     def in_one_unit(cls, name: str, rows: Array, *, centred: bool) -> Scaling:
         """All features divided by one number, which keeps their proportions and makes float32 safe."""
         offset = rows.mean(axis=0, dtype=float) if centred else np.zeros(rows.shape[1])
@@ -63,18 +79,24 @@ class Scaling:
 
     def __call__(self, instances: Array) -> Array:
         dtype = instances.dtype
-        if self.name in ("l2", "root-l2"):
-            return unit_length(instances if self.name == "l2" else _signed_roots(instances))
-        if self.name == "root":
+        if self.name in ("root", "root-l2"):
             instances = _signed_roots(instances)
         if self.knots is not None:
             instances = _ranks(instances, self.knots)
-        scaled = instances - self.offset.astype(dtype)
-        scaled /= self.divisor.astype(dtype)
+        if self.name in ("l2", "root-l2"):
+            scaled = unit_length(instances)
+        else:
+            scaled = instances - self.offset.astype(dtype)
+            scaled /= self.divisor.astype(dtype)
         return scaled if self.rotation is None else scaled @ self.rotation.astype(dtype)
 
 
-def scalings_for(scale: str, bags: Bags, blocks: Sequence[int] | None) -> list[Scaling]:
+def scalings_for(
+    scale: str, bags: Bags, blocks: Sequence[int] | None, *, reduced: bool = False
+) -> list[Scaling]:
+    if reduced:  # ranking very many values would take longer than all the rest
+        names = [name for name in _SCALINGS if not name.endswith("rank")] if scale == "auto" else [scale]
+        return thread_map(lambda name: Scaling.fit_reduced(name, bags, blocks), names)
     return [Scaling.fit(name, bags, blocks) for name in (_SCALINGS if scale == "auto" else [scale])]
 
 
@@ -82,15 +104,14 @@ def are_counts(rows: Array) -> bool:
     return bool(rows.min() >= 0 and np.mean(rows == 0) >= _ZEROS_OF_COUNTS)
 
 
-def rows_for_axes(instances: Array) -> Array:
+def rows_for_axes(n_rows: int, n_features: int) -> Array:
     """A sample from which a scaling and its principal axes are found quickly."""
-    count = max(_VALUES_FOR_AXES // instances.shape[1], _FEWEST_ROWS_FOR_AXES)
-    return instances[sample(len(instances), count)]
+    return sample(n_rows, max(_VALUES_FOR_AXES // n_features, _FEWEST_ROWS_FOR_AXES))
 
 
 def principal_axes(points: Array, count: int) -> Array:
     """(d, count) at most: the directions in which the points vary most."""
-    centred = (points - points.mean(axis=0)).astype(np.float32)
+    centred = (points - points.mean(axis=0)).astype(np.float32, copy=False)
     return randomized_svd(centred, count, n_iter=_POWER_ITERATIONS, random_state=0)[2].T
 
 

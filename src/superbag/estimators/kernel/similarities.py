@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from superbag.core.bags import Array, Bags, sample
+from superbag.core.compiling import compiled
 from superbag.core.pooling import pool
 from superbag.distances import nearest_table, typical_distance
 from superbag.distances.table import gaussian
@@ -36,16 +37,19 @@ class Comparison:
         # The root magnifies rounding at 0, where a bag meets its own copy.
         return np.sqrt(np.maximum(distances - 1e-5 * pool(self.anchors).var(axis=0).sum(), 0))
 
-    def features(self, form: str, width: float) -> Array:
-        """A row per bag. A column is an anchor instance ("plain") or an anchor bag (the other forms)."""
+    def distances(self, form: str) -> Array:
+        return self.pooled_distances if form == "pooled" else self.table
+
+    def features(self, form: str, width: float, step: int = 1) -> Array:
+        """A row per bag. A column is every ``step``-th anchor instance ("plain"), or else an anchor bag."""
+        similarities = gaussian(self.distances(form)[:, ::step], width)
         if form == "pooled":
-            return gaussian(self.pooled_distances, width)
-        similarities = gaussian(self.table, width)
-        if form == "plain":
-            similarities /= np.sqrt(self.anchors.sizes, dtype=similarities.dtype)[self.anchors.owners]
             return similarities
-        forward = self.anchors.mean(similarities.T)
-        return (forward.T + (forward if self.bags is self.anchors else self._backward(width))) / 2
+        if form == "plain":
+            similarities /= np.sqrt(self.anchors.sizes, dtype=similarities.dtype)[self.anchors.owners[::step]]
+            return similarities
+        forward = _mean_by_anchor_bag(similarities, self.anchors.offsets)
+        return (forward + (forward.T if self.bags is self.anchors else self._backward(width))) / 2
 
     def _backward(self, width: float) -> Array:
         """The mean similarity of each bag's instances to each anchor bag, in passes of bounded size."""
@@ -57,6 +61,18 @@ class Comparison:
             table = nearest_table(probes, self.anchors, probes_are_new=True)
             totals[owners[0] : owners[-1] + 1] += part.sum(gaussian(table, width).T)
         return totals / self.bags.sizes[:, None].astype(totals.dtype)
+
+
+@compiled()
+def _mean_by_anchor_bag(similarities: Array, offsets: Array) -> Array:
+    means = np.empty((len(similarities), len(offsets) - 1), similarities.dtype)
+    for row in range(len(similarities)):
+        for bag in range(len(offsets) - 1):
+            total = 0.0
+            for column in range(offsets[bag], offsets[bag + 1]):
+                total += similarities[row, column]
+            means[row, bag] = total / (offsets[bag + 1] - offsets[bag])
+    return means
 
 
 class Head(NamedTuple):

@@ -21,20 +21,28 @@ from superbag.core.resources import thread_map
 from superbag.distances import typical_distance
 from superbag.distances.table import gaussian, in_float64, squared_distances
 from superbag.estimators.kernel.kernel_c2b import SimilarityClassifier
-from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS, KernelSearch
+from superbag.estimators.kernel.kernel_search import KernelSearch
 from superbag.estimators.kernel.scalings import Scaling, scalings_for
-from superbag.estimators.kernel.thinning import evenly_thinned, size_limit
-from superbag.estimators.prototypes import Prototypes
-from superbag.estimators.regression.base import INNER_FOLDS, BagRegressor, Fit, Predictor
+from superbag.estimators.kernel.thinning import (
+    affordable_prototypes,
+    evenly_thinned,
+    is_sampled,
+    needs_fewer_axes,
+    size_limit,
+)
+from superbag.estimators.regression.base import INNER_FOLDS, Fit, Predictor
+from superbag.estimators.regression.codebook import OnePassRegressor, StackedCodebook
 from superbag.estimators.regression.kernel_c2b import REGRESSION_ALPHAS, REGRESSION_WIDTHS, stacked
 from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.estimators.regression.pooled_trees import PooledForest
 from superbag.estimators.regression.stacking import WeightedSum
 from superbag.estimators.scaling import BagScaler
+from superbag.solvers.forest import tree_count
 from superbag.solvers.primary_instance import TEMPERATURES, Concept, ConceptProblem
-from superbag.solvers.ridge import Rows, feature_ridge, kernel_ridge, squared_error
+from superbag.solvers.ridge import Ridge, Rows, feature_ridge, kernel_ridge, squared_error
 
 _TREES = 300
+_OF_INSTANCES = ("primary instance", "primary curves")  # the learners that score instances themselves
 
 # The primary instance.
 _PENALTY = 1.0
@@ -55,13 +63,13 @@ _MOST_ANCHORS = 3000  # of a large set
 _LEAST_EIGENVALUE = 1e-7  # of the largest, in the kernel among those anchors
 
 
-class AutoRegressor(BagRegressor):
-    """Stack kernel C2B under five scalings, two models of the deciding instance, and three of whole bags.
+class AutoRegressor(OnePassRegressor):
+    """Stack the codebook, kernel C2B under five scalings, two models of one instance, and three more.
 
-    Those three are extra trees, a Gaussian kernel on the mean instance and, where the features hold a
-    fingerprint, Tanimoto's kernel. Each learner predicts the training bags without having seen their
+    Those three take whole bags: extra trees, a Gaussian kernel on the mean instance and, where the features
+    hold a fingerprint, Tanimoto's kernel. Each learner predicts the training bags without having seen their
     group, and least squares on those predictions gives non-negative weights. ``best_params_`` lists the
-    learners that were kept. Kernel C2B sees an even sample of a large bag.
+    learners that were kept. Kernel C2B sees an even sample of a large bag. The bags may stay on disk.
 
     Parameters
     ----------
@@ -97,31 +105,37 @@ class AutoRegressor(BagRegressor):
         self.random_state = random_state
 
     def _fit_and_hold_out(self, train: MeasuredBags, rng: np.random.Generator) -> Fit:
+        codebook = StackedCodebook.of(train, self.scale, self.blocks, rng.spawn(1)[0])
         # A fingerprint has a kernel of its own. In a distance between instances it would drown the rest.
         fingerprint = fingerprint_columns(train.bags)
         is_mixed = 0 < len(fingerprint) < train.bags.n_features
         columns = np.delete(np.arange(train.bags.n_features), fingerprint) if is_mixed else None
         narrow = replace(train, bags=_reduced(train.bags, columns, None))
-        limit = size_limit(narrow.bags)
+        limit = size_limit(narrow)
         thinned = replace(train, bags=_reduced(narrow.bags, None, limit))
-        streamed = len(train.bags) > MOST_DUAL_BAGS
-        prototypes = Prototypes.within(thinned, self.memory_budget, rng, streamed=streamed, tapered=True)
-        search = KernelSearch.plan(prototypes, REGRESSION_WIDTHS, REGRESSION_ALPHAS, rng, train.y.values)
-        found = search.candidates_to_blend(
-            scalings_for(self.scale, thinned.bags, None if is_mixed else self.blocks)
-        )
+        prototypes = affordable_prototypes(thinned, self.memory_budget, rng)
+        problem = REGRESSION_WIDTHS, REGRESSION_ALPHAS, rng, train.y.values
+        search = KernelSearch.plan(prototypes, *problem, by_trial=True)
+        blocks, reduced = None if is_mixed else self.blocks, needs_fewer_axes(thinned)
+        found = search.candidates_to_blend(scalings_for(self.scale, thinned.bags, blocks, reduced=reduced))
         on_narrow = {
             **_fit_primary_instance(narrow, rng),
             "mean instance": _fit_vector_ridge([*MeanKernel.candidates(narrow.bags)], narrow.bags, search),
         }
+        # What learned from a sample of bags on disk takes as many instances of a new bag.
+        sampled = int(train.bags.sizes.max()) if is_sampled(train) else None
         others = {
-            name: fit._replace(predictor=OnPart(columns, None, fit.predictor))
+            name: fit._replace(predictor=OnPart(columns, sampled, fit.predictor))
             for name, fit in on_narrow.items()
         }
-        others["trees"] = PooledForest.fit(train, _TREES, rng, sees_shape=True)
+        others["trees"] = PooledForest.fit(train, tree_count(len(train.bags), _TREES), rng, sees_shape=True)
         if len(fingerprint):
             others["fingerprint"] = _fit_vector_ridge([TanimotoKernel(fingerprint)], train.bags, search)
-        return stacked(search, found, others, rng, partial(OnPart, columns, limit))
+        others["codebook"] = codebook.fit
+        total = stacked(search, found, others, rng, partial(OnPart, columns, limit))
+        weights = {name: total.chosen.get(name, {}).get("weight", 0.0) for name in others}
+        of_instances = [(weights[name], others[name]) for name in _OF_INSTANCES if weights[name]]
+        return codebook.explaining(total, weights["codebook"], train, of_instances)
 
 
 class OnPart(NamedTuple):
@@ -170,7 +184,7 @@ def _fit_primary_instance(train: MeasuredBags, rng: np.random.Generator) -> dict
         return Fit(PrimaryInstance(scaling, mean), held_out)
 
     concepts, curves = zip(*thread_map(fit, folds), strict=True)
-    return {"primary instance": mean_of(concepts), "primary curves": mean_of(curves)}
+    return dict(zip(_OF_INSTANCES, (mean_of(concepts), mean_of(curves)), strict=True))
 
 
 def _anneal(target: Array, bags: Bags, weights: Array, first_priority: Array) -> tuple[Concept, float]:
@@ -228,11 +242,18 @@ def _bumps(concept: Concept, bags: Bags) -> Array:
 
 def _fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) -> Fit:
     """With the best of kernels that share their vectors, on the targets and held-out bags of ``search``."""
-    chosen = search.judged
-    anchors = kernels[0].vectors(bags if search.is_dual else bags[chosen])
-    problem = search.targets[chosen], search.alphas, search.rows(chosen), search.criterion
-    fits = [(kernel, kernel_ridge(kernel(anchors, anchors), *problem)) for kernel in kernels]
-    kernel, ridge = min(fits, key=lambda fit: fit[1].loss)
+
+    def best_of(kernels: list[Kernel], chosen: Array, alphas: Sequence[float]) -> tuple[Kernel, Array, Ridge]:
+        anchors = kernels[0].vectors(bags if len(chosen) == len(bags) else bags[chosen])
+        problem = search.targets[chosen], alphas, search.rows(chosen), search.criterion
+        fits = [(kernel, anchors, kernel_ridge(kernel(anchors, anchors), *problem)) for kernel in kernels]
+        return min(fits, key=lambda fit: fit[2].loss)
+
+    chosen, alphas = search.judged, search.alphas
+    if search.is_trial:
+        kernel, _, tried = best_of(kernels, search.sampled, alphas)
+        kernels, alphas = [kernel], search.alphas_after(tried)
+    kernel, anchors, ridge = best_of(kernels, chosen, alphas)
     if not search.is_dual:
         # Nyström's features. An anchor is fitted better than a new bag is, so none is of a judged group.
         groups = search.prototypes.train.groups.of

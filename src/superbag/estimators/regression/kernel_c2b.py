@@ -25,7 +25,7 @@ from superbag.estimators.regression.stacking import WeightedSum, stack
 # Wider and weaker than a classifier's: a continuous target may be a smooth function with little noise.
 REGRESSION_WIDTHS = (*WIDTHS, 4.0, 8.0)
 REGRESSION_ALPHAS = (0.0001, 0.0003, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-_FOLDS = 10
+_FOLDS, _FOLDS_AFTER_A_TRIAL = 10, 4
 
 
 def stacked(
@@ -40,8 +40,9 @@ def stacked(
     ``as_seen`` makes the candidates take whole bags, if the search saw only a part of them.
     """
     train, judged = search.prototypes.train, search.judged
-    found = [search.refit(candidate) for candidate in found]
-    columns = search.cross_validated(found, train.groups.deal(train.strata, _FOLDS, rng))
+    found = search.refit(found)
+    n_folds = _FOLDS_AFTER_A_TRIAL if search.is_trial else _FOLDS
+    columns = search.cross_validated(found, train.groups.deal(train.strata, n_folds, rng))
     columns += [fit.held_out[judged] for fit in others.values()]
     held_out = np.full(len(train.bags), np.nan)
     weights, held_out[judged] = stack(

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.svm import SVR
 
 from superbag.core.bags import Array, Bags, sample
+from superbag.core.lazy_bags import batches_of
 from superbag.core.parameters import GRID, Rule, as_grid
 from superbag.core.pooling import pool
 from superbag.core.resources import require_memory, thread_map
@@ -59,6 +60,7 @@ class PooledSVMRegressor(BagRegressor):
     [10.0]
     """
 
+    _streams = True
     _rules: ClassVar[dict[str, Rule]] = {"width": GRID, "C": GRID}
 
     def __init__(
@@ -76,7 +78,7 @@ class PooledSVMRegressor(BagRegressor):
 
     def _fit_and_hold_out(self, train: MeasuredBags, rng: np.random.Generator) -> Fit:
         require_memory(_BYTES_PER_PAIR * len(train.bags) ** 2, f"{type(self).__name__}'s kernel between bags")
-        vectors = pool(in_float64(train.bags))
+        vectors = np.vstack([pool(in_float64(batch)) for batch in batches_of(train.whole)])
         distances = squared_distances(vectors, vectors)
         unit, folds = typical_distance(distances), _tuning_folds(train, self.cv, rng)
 

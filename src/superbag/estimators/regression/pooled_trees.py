@@ -7,6 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from superbag.core.bags import Array, Bags
+from superbag.core.lazy_bags import over_batches
 from superbag.core.parameters import Rule, at_least
 from superbag.core.pooling import pool, pool_with_shape
 from superbag.estimators.regression.base import BagRegressor, Fit
@@ -27,7 +28,7 @@ class PooledForest(NamedTuple):
 
     @classmethod
     def fit(cls, train: MeasuredBags, n_trees: int, rng: np.random.Generator, *, sees_shape: bool) -> Fit:
-        pooled = pool_with_shape(train.bags) if sees_shape else pool(train.bags)
+        pooled = np.vstack(over_batches(pool_with_shape if sees_shape else pool, train.whole))
         # A feature that is constant within bags would stand there three times.
         columns = np.sort(np.unique(pooled, axis=1, return_index=True)[1])
         affordable = min(_TRIED_SHARE * len(columns), _CELLS_PER_SPLIT / len(pooled))
@@ -68,6 +69,7 @@ class PooledTreesRegressor(BagRegressor):
     [7.0]
     """
 
+    _streams = True
     _rules: ClassVar[dict[str, Rule]] = {"n_trees": at_least(1)}
 
     def __init__(self, n_trees: int = 500, *, random_state: int | None = 0) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.compiling import compiled
-from superbag.core.resources import thread_map
+from superbag.core.resources import in_passes
 from superbag.distances.table import instance_spacing
 from superbag.estimators.kernel.scalings import Scaling, are_counts
 
@@ -22,8 +22,6 @@ _FARTHEST = 30.0  # the kernel is 1e-12 there; far smaller products turn subnorm
 # Which spaces are tried, judging by a sample of the instances.
 _SAMPLED_CELLS, _FEWEST_SAMPLED_ROWS = 2**22, 2000
 _ALIKE_SPREADS = 3.0  # within this ratio, standardising hardly changes who is whose neighbour
-
-_CELLS_PER_PASS, _FEWEST_ROWS, _MOST_ROWS = 2**19, 64, 4096  # of a part that fits in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -142,13 +140,6 @@ def spaces_for(bags: Bags, scale: str, blocks: Sequence[int] | None) -> list[Spa
 
 def _one_bag(rows: Array) -> Bags:
     return Bags.from_sizes(rows, [len(rows)])
-
-
-def in_passes(function: Callable[[Array], Array], instances: Array, width: int = 0) -> Array:
-    """``function`` of the instances, in parts that fit in the cache even at ``width`` columns."""
-    step = int(np.clip(_CELLS_PER_PASS // max(instances.shape[1], width), _FEWEST_ROWS, _MOST_ROWS))
-    starts = range(0, len(instances), step)
-    return np.concatenate(thread_map(lambda start: function(instances[start : start + step]), starts))
 
 
 def expansions(space: Space, support: Array, coefficients: Array, instances: Array, dtype: type) -> Array:

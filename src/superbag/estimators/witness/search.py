@@ -16,10 +16,9 @@ from superbag.core.bags import Array, Bags, sample
 from superbag.core.compiling import compiled
 from superbag.core.groups import Groups
 from superbag.core.pooling import pool
-from superbag.core.resources import single_threaded_blas, thread_map
+from superbag.core.resources import in_passes, single_threaded_blas, thread_map
 from superbag.distances import nearest_table
 from superbag.distances.table import squared_distances
-from superbag.estimators.codebook.centres import lloyd
 from superbag.estimators.kernel.scalings import Scaling
 from superbag.estimators.super_bags import SuperBags
 from superbag.estimators.witness.instance_model import (
@@ -27,13 +26,13 @@ from superbag.estimators.witness.instance_model import (
     InstanceModel,
     Space,
     expansions,
-    in_passes,
     top_mean,
     top_rows,
 )
+from superbag.solvers.clustering import lloyd
 
 # The search: rounds of choosing and fitting. Before each entry, all instances are scored for new candidates.
-_PILOT_ROUNDS, _ROUNDS = (3,), (2, 3, 3)
+_PILOT_ROUNDS, ROUNDS, FEW_ROUNDS = (3,), (2, 3, 3), (2, 2)
 _MOST_CANDIDATES, _FEWEST_CANDIDATES_PER_BAG, _MOST_CANDIDATES_PER_BAG = 4000, 3, 24
 _BACKGROUND_PER_BAG, _MOST_BACKGROUND = 2, 400  # random instances, of which the negative ones start every fit
 
@@ -69,8 +68,14 @@ class Plan(NamedTuple):
 class WitnessSearch:
     """The search in one training set: ``plan`` chooses how to search, and ``fit`` carries that out."""
 
-    def __init__(self, train: SuperBags, spaces: Sequence[Space], rng: np.random.Generator) -> None:
-        self._train, self._bags, self._spaces = train, train.bags, spaces
+    def __init__(
+        self,
+        train: SuperBags,
+        spaces: Sequence[Space],
+        rng: np.random.Generator,
+        rounds: Sequence[int] = ROUNDS,
+    ) -> None:
+        self._train, self._bags, self._spaces, self._rounds = train, train.bags, spaces, rounds
         self._starts = _Starts(train.bags, train.groups, spaces, rng)
         n_background = min(_BACKGROUND_PER_BAG * len(train.bags), _MOST_BACKGROUND)
         self._background = sample(len(train.bags.instances), n_background, rng)
@@ -90,7 +95,7 @@ class WitnessSearch:
         """A fit for each of the masks of held-out bags. Each must leave bags with and without the label."""
         train = self._train
         ridges = self._begin(plan, [train.weights * ~held for held in folds])
-        self._run(plan.space, ridges, _ROUNDS)
+        self._run(plan.space, ridges, self._rounds)
         rows, coefficients = _side_by_side(ridges)
         _, counts, slopes, intercepts = np.array([ridge.pooling for ridge in ridges]).T
         return InstanceModel(

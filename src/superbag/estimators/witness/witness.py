@@ -5,13 +5,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from superbag.core.bags import Array, Bags
+from superbag.core.lazy_bags import over_batches
 from superbag.core.parameters import Rule, one_of
 from superbag.core.weights import ClassWeight
 from superbag.estimators.calibrated import CalibratedClassifier
@@ -19,11 +21,13 @@ from superbag.estimators.kernel.blending import LEAST_WEIGHT
 from superbag.estimators.scaling import SCALES
 from superbag.estimators.super_bags import SuperBags
 from superbag.estimators.witness.instance_model import InstanceModel, spaces_for
-from superbag.estimators.witness.search import WitnessSearch
+from superbag.estimators.witness.search import FEW_ROUNDS, ROUNDS, WitnessSearch
 from superbag.solvers.ridge import squared_hinge
 
-_FOLDS = 5
-_MOST_BAGS, _FEWEST_PER_LABEL = 2000, 250  # of the sample on which a large set is searched
+_CLEAR_GAIN = 0.9  # of the linear model's loss; a radial one takes ten times as long over bags on disk
+QUICK_BAGS, _FEWEST_PER_LABEL = 400, 250
+# The size of the sample on which a large set is searched, the inner folds, and the rounds.
+_FULL_SEARCH, _QUICK_SEARCH = (2000, 5, ROUNDS), (QUICK_BAGS, 3, FEW_ROUNDS)
 
 
 class Witness(CalibratedClassifier):
@@ -79,14 +83,13 @@ class Witness(CalibratedClassifier):
         held_out = [learner.held_out for learner in learners]
         weights, self._intercepts = self._calibrate(train, np.arange(len(train.bags)), held_out)
         # Instance scores need a model, so the best one always stays.
-        losses = [squared_hinge(scores, 2.0 * train.targets - 1, train.weights) for scores in held_out]
-        weights[np.argmin(losses)] += LEAST_WEIGHT
+        weights[np.argmin([_loss(train, learner) for learner in learners])] += LEAST_WEIGHT
         self._ensemble = combined(learners, weights)
         self._origins = self._ensemble.origins
         self.best_params_ |= described(learners, weights)
 
     def _scores(self, bags: Bags) -> Array:
-        return self._intercepts + self._ensemble.scores_and_salience(bags)[0]
+        return self._intercepts + self._ensemble(bags)
 
     def _influence(self, bags: Bags, k: int) -> Array:
         column, sign = self._column_and_sign(k)
@@ -120,9 +123,8 @@ class Ensemble:
             salience = np.maximum(salience, evidence.mean(axis=1))
         return scores, salience
 
-    @property
-    def has_no_weight(self) -> bool:
-        return all(term.weight == 0 for term in self.terms)
+    def __call__(self, bags: Bags) -> Array:
+        return self.scores_and_salience(bags)[0]
 
     @property
     def origins(self) -> Array:
@@ -150,25 +152,56 @@ class Learner(NamedTuple):
     choices: list[dict[str, Any]]
 
 
+class _Found(NamedTuple):
+    """One label's model, whose fits lacked the bags of ``folds``."""
+
+    term: Term
+    folds: list[Array]
+    choice: dict[str, Any]
+
+
 def fit_learners(
-    train: SuperBags, scale: str, blocks: Sequence[int] | None, rng: np.random.Generator
+    train: SuperBags,
+    scale: str,
+    blocks: Sequence[int] | None,
+    rng: np.random.Generator,
+    *,
+    is_quick: bool = False,
 ) -> list[Learner]:
-    """A linear learner and, unless the features are counts, a radial one."""
+    """A linear learner and, unless the features are counts, a radial one.
+
+    A search that ``is_quick`` takes fewer bags, folds and rounds.
+    """
+    most_bags, n_folds, rounds = _QUICK_SEARCH if is_quick else _FULL_SEARCH
     spaces = spaces_for(train.bags, scale, blocks)
-    folds, searched = train.held_out(_FOLDS, rng), _searched_bags(train, rng)
-    search = WitnessSearch(train if searched.all() else train.subset(searched), spaces, rng)
-    return [
-        _fit_learner(train, search, kind, folds, searched)
-        for kind in sorted({space.kind for space in spaces})
-    ]
+    folds, searched = train.held_out(n_folds, rng), _searched_bags(train, most_bags, rng)
+    search = WitnessSearch(train if searched.all() else train.subset(searched), spaces, rng, rounds)
+    kinds = sorted({space.kind for space in spaces})
+    found = {kind: list(_search_labels(train, search, kind, folds, searched)) for kind in kinds}
+    learners = {kind: _learner(train, kind, found[kind], {}) for kind in kinds}
+    if train.lazy is None:
+        return list(learners.values())
+    # The search saw a sample of the bags, but new ones are scored whole.
+    losses = {kind: _loss(train, learner) for kind, learner in learners.items()}
+    kinds = [kind for kind in kinds if kind == "linear" or losses[kind] < _CLEAR_GAIN * losses["linear"]]
+    models = [each.term.model for kind in kinds for each in found[kind]]
+    parts = over_batches(partial(_pooled, models), train.lazy)
+    of_whole_bags = dict(zip(models, map(np.vstack, zip(*parts, strict=True)), strict=True))
+    return [_learner(train, kind, found[kind], of_whole_bags) for kind in kinds]
 
 
-def _fit_learner(
+def _loss(train: SuperBags, learner: Learner) -> float:
+    return squared_hinge(learner.held_out, 2.0 * train.targets - 1, train.weights)
+
+
+def _pooled(models: Sequence[InstanceModel], bags: Bags) -> list[Array]:
+    return [model.pooled(model.evidence(bags.instances), bags) for model in models]
+
+
+def _search_labels(
     train: SuperBags, search: WitnessSearch, kind: str, folds: Sequence[Array], searched: Array
-) -> Learner:
-    bags, is_two_classes = train.bags, train.targets.shape[1] < train.Y.shape[1]
-    held_out, salience = np.zeros(train.targets.shape), np.full(len(bags.instances), -np.inf, np.float32)
-    terms, choices = [], []
+) -> Iterator[_Found]:
+    is_two_classes = train.targets.shape[1] < train.Y.shape[1]
     for column, has_label in enumerate(train.targets.T):
         usable = [held for held in folds if len(np.unique(has_label[searched & ~held])) == 2]
         if not usable:
@@ -177,23 +210,33 @@ def _fit_learner(
         plan = search.plan(kind, (1, 0) if is_two_classes else (column,))
         model = search.fit(plan, [held[searched] for held in usable])
         sign = -1.0 if is_two_classes and plan.side == 0 else 1.0
+        label = train.classes[train.seen].tolist()[plan.side]
+        choice = {"label": label, "scale": plan.space.scaling.name, "start": plan.start}
+        yield _Found(Term(model, column, sign), usable, choice)
+
+
+def _learner(
+    train: SuperBags, kind: str, found: Sequence[_Found], of_whole_bags: Mapping[InstanceModel, Array]
+) -> Learner:
+    bags, targets = train.bags, 2.0 * train.targets - 1
+    held_out, salience = np.zeros(targets.shape), np.full(len(bags.instances), -np.inf, np.float32)
+    for (model, column, sign), folds, _ in found:
         evidence = model.evidence(bags.instances)
-        held_out[:, column] = np.average(2.0 * has_label - 1, weights=train.weights)
-        for held, scores, values in zip(usable, model.pooled(evidence, bags).T, evidence.T, strict=True):
+        pooled = of_whole_bags[model] if of_whole_bags else model.pooled(evidence, bags)
+        held_out[:, column] = np.average(targets[:, column], weights=train.weights)
+        for held, scores, values in zip(folds, pooled.T, evidence.T, strict=True):
             held_out[held, column] = sign * scores[held]
             np.maximum(salience, values, out=salience, where=held[bags.owners])
-        terms.append(Term(model, column, sign))
-        label = train.classes[train.seen].tolist()[plan.side]
-        choices.append({"label": label, "scale": plan.space.scaling.name, "start": plan.start})
     # A search flatters its own bags, so new ones score lower than its line expects.
-    intercepts = np.average(2.0 * train.targets - 1 - held_out, axis=0, weights=train.weights)
-    return Learner(kind, Ensemble(tuple(terms), intercepts), held_out + intercepts, salience, choices)
+    intercepts = np.average(targets - held_out, axis=0, weights=train.weights)
+    ensemble = Ensemble(tuple(each.term for each in found), intercepts)
+    return Learner(kind, ensemble, held_out + intercepts, salience, [each.choice for each in found])
 
 
-def _searched_bags(train: SuperBags, rng: np.random.Generator) -> Array:
+def _searched_bags(train: SuperBags, most_bags: int, rng: np.random.Generator) -> Array:
     """A mask: all bags, or of very many a sample in which no label is rare."""
     priority = rng.permutation(len(train.bags))
-    searched = priority < _MOST_BAGS
+    searched = priority < most_bags
     for has_label in train.Y.T:
         having = np.flatnonzero(has_label)
         searched[having[np.argsort(priority[having])[:_FEWEST_PER_LABEL]]] = True
