@@ -125,7 +125,7 @@ def test_several_numeric_targets_with_gaps():
         (Y, {"n_features": 1}),
         (np.arange(300) % 2, {"size": 3}),
         (np.arange(40) < 4, {}),
-        (Y[:12], {}),
+        (Y[:12], {"size": 1000}),
         (Y, {"size": np.where(Y, 40, 300)}),
     ],
     ids=["one feature", "small bags", "a rare class", "few bags", "unequal sizes"],

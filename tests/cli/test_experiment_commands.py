@@ -88,6 +88,7 @@ def test_check_refuses_a_selection_that_is_unknown_or_empty(options, cause, supe
 @pytest.mark.parametrize("command", ["inspect", "compare", "train", "predict", "explain"])
 def test_the_options_keep_up_with_the_library(command):
     wanted = set(signature(read_bags).parameters) - {"source", "labelled", "recipe"}
+    wanted.remove("annotation_column")  # only populations has a use for it
     assert wanted <= {option.name for option in main.commands[command].params}
     assert set(SCALE.choices) == {"auto", *SCALES}
 

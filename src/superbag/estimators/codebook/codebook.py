@@ -21,12 +21,10 @@ from superbag.estimators.codebook.instance_scores import (
     exemplars,
 )
 from superbag.estimators.codebook.learners import CodebookFit
-from superbag.estimators.kernel.blending import LEAST_WEIGHT, blend_shares
+from superbag.estimators.kernel.blending import AMONG_BLOCKS, LEAST_WEIGHT, calibrated_blend
 from superbag.estimators.scaling import SCALES
 from superbag.estimators.super_bags import SuperBags
 from superbag.solvers.ridge import Rows, squared_hinge
-
-_LEAST_SHARE_OF_GAIN = 0.5  # of the best learner's: most blocks say little on any one problem
 
 
 class Codebook(CalibratedClassifier):
@@ -85,15 +83,15 @@ class Codebook(CalibratedClassifier):
         centres = Centres.fit(train.bags, rng, self.scale, self.blocks)
         summary = Summary.joined(over_batches(centres.summarise, train.whole))
         fit = CodebookFit.of(train, centres, summary, 2.0 * train.targets - 1, squared_hinge, rng)
-        within = blend_codebook(fit, train, self._is_independent)
-        held_out = np.tensordot(within, fit.held_out, 1)
-        (weight,), self._intercepts = self._calibrate(train, np.arange(len(train.bags)), [held_out])
-        weight = max(weight, LEAST_WEIGHT)  # keeps the ranking
-        self._codebook = fit.model(weight * within)
-        patterns = Part(Patterns.of(fit, within, train), weight * held_out)
+        problem = train.targets, self._is_independent, Rows(train.weights, train.groups)
+        weights, self._intercepts = calibrated_blend(fit.held_out, *problem, AMONG_BLOCKS)
+        # The ranking and the instance scores need a learner, so the best one always stays.
+        weights[np.argmin([learner.ridge.loss for learner in fit.learners])] += LEAST_WEIGHT
+        self._codebook = fit.model(weights)
+        patterns = Part(Patterns.of(fit, weights, train), np.tensordot(weights, fit.held_out, 1))
         self._instance_sum = InstanceSum.of([patterns], train.bags)
         self._origins = exemplars(centres, train, rng)
-        self.best_params_ |= fit.described(weight * within)
+        self.best_params_ |= fit.described(weights)
 
     @property
     def centres_(self) -> Centres:
@@ -112,9 +110,3 @@ class Codebook(CalibratedClassifier):
     def _influence(self, bags: Bags, k: int) -> Array:
         column, sign = self._column_and_sign(k)
         return sign * centre_influence(self.centres_, bags, self._instance_sum(bags)[:, column])
-
-
-def blend_codebook(fit: CodebookFit, train: SuperBags, independent: bool) -> Array:
-    """Each learner's share in the codebook's score."""
-    rows = Rows(train.weights, train.groups)
-    return blend_shares(fit.held_out, train.targets, independent, rows, _LEAST_SHARE_OF_GAIN)

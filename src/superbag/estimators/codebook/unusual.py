@@ -24,11 +24,11 @@ class Chosen(NamedTuple):
 
 
 class Unusual(NamedTuple):
-    """Takes a bag's ``count`` instances that lie farthest from their centre, in its ``usual`` units."""
+    """Takes a bag's ``n_chosen`` instances that lie farthest from their centre, in ``usual`` units."""
 
     centres: Centres
     usual: Array
-    count: int
+    n_chosen: int
 
     @classmethod
     def fit(cls, centres: Centres, sampled: Bags) -> Unusual:
@@ -41,7 +41,7 @@ class Unusual(NamedTuple):
         nearest, distances = _to_own_centres(self.centres, bags.instances)
         chosen = []
         for bag, ratios in zip(bags, bags.split(distances / self.usual[nearest]), strict=True):
-            places = np.argsort(-ratios, kind="stable")[: self.count]
+            places = np.argsort(-ratios, kind="stable")[: self.n_chosen]
             chosen.append(Chosen(bag[places], places))
         return chosen
 

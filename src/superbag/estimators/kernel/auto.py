@@ -13,7 +13,6 @@ from superbag.core.lazy_bags import over_batches
 from superbag.core.pooling import pool_with_shape
 from superbag.core.weights import ClassWeight
 from superbag.estimators.codebook.centres import Centres, Summary
-from superbag.estimators.codebook.codebook import blend_codebook
 from superbag.estimators.codebook.instance_scores import (
     InstanceSum,
     Part,
@@ -25,6 +24,7 @@ from superbag.estimators.codebook.instance_scores import (
 )
 from superbag.estimators.codebook.learners import CodebookFit, CodebookModel
 from superbag.estimators.codebook.unusual import Chosen, Unusual, with_unusual
+from superbag.estimators.kernel.blending import AMONG_BLOCKS, blend_shares
 from superbag.estimators.kernel.kernel_c2b import ALPHAS, WIDTHS, SimilarityClassifier
 from superbag.estimators.kernel.kernel_search import Candidate, KernelSearch
 from superbag.estimators.kernel.scalings import scalings_for
@@ -45,7 +45,7 @@ from superbag.estimators.witness.witness import (
     fit_learners,
 )
 from superbag.solvers.forest import Forest, tree_count
-from superbag.solvers.ridge import squared_hinge
+from superbag.solvers.ridge import Rows, squared_hinge
 
 _TREES = 300
 _CHEAP_SEARCHES = 2000  # bags times labels
@@ -102,7 +102,8 @@ class Auto(SimilarityClassifier):
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
         codebook, pooled, searched = self._first_pass(train, rng.spawn(1)[0])
-        within = blend_codebook(codebook, train, self._is_independent)
+        problem = train.targets, self._is_independent, Rows(train.weights, train.groups)
+        within = blend_shares(codebook.held_out, *problem, AMONG_BLOCKS)
         learners = self._search_witnesses(searched, rng)
         del searched  # of bags on disk, it is as large as their sample
         search, found = self._search_similarities(train, learners, rng)

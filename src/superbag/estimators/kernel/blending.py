@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,35 +12,41 @@ from superbag.core.bags import Array
 from superbag.solvers.logistic import descend, log_loss
 from superbag.solvers.ridge import Rows
 
-_TOWARD_EQUAL, _TOWARD_ZERO, _OFFSET_PENALTY = 1.0, 0.1, 10.0  # penalties on the weights, and on the offset
-_FAMILIES_TOWARD_EQUAL = 0.3  # families differ more than their members do
+_TOWARD_ZERO, _OFFSET_PENALTY = 0.1, 10.0  # penalties on the weights, and on the offset
 _CHANCE_GAIN = 3.0  # the log-likelihood that the best of many tuned learners may gain on pure noise
-_LEAST_SHARE_OF_GAIN = 0.25  # of the best learner's; one that gains less is left out
 _MOST_EXPLAINED = 0.95  # of the labels' variance; a perfect learner's gain would be infinite
 _LEAST_TRUST = 0.1  # keeps the ranking
 LEAST_WEIGHT = 1e-3  # of a learner that is kept for its explanations
 
 
+class Caution(NamedTuple):
+    """How little a blend believes its held-out scores."""
+
+    least_share: float = 0.25  # of the best learner's gain; one that gains less is left out
+    toward_equal: float = 1.0  # the penalty on unequal weights
+    chance_gain: float = _CHANCE_GAIN  # up to this, a blend is drawn back to the class frequencies
+
+
+AMONG_RELATIVES = Caution()
+# Most blocks say little on any one problem. Being unrelated, they also give chance more tries.
+AMONG_BLOCKS = Caution(least_share=0.5, chance_gain=5.5)
+_AMONG_FAMILIES = Caution(toward_equal=0.3, chance_gain=AMONG_BLOCKS.chance_gain)
+
+
 def calibrated_blend(
-    held_out: Sequence[Array],
-    Y: Array,
-    independent: bool,
-    rows: Rows,
-    least: float = _LEAST_SHARE_OF_GAIN,
-    toward_equal: float = _TOWARD_EQUAL,
+    held_out: Sequence[Array], Y: Array, independent: bool, rows: Rows, caution: Caution = AMONG_RELATIVES
 ) -> tuple[Array, Array]:
     """A weight per learner and an offset per label: :func:`blend`, then :func:`_tempered`.
 
-    A learner with under the ``least`` share of the best one's gain is left out. Shrinking its weight toward
-    the others' would blunt them.
+    A learner far behind the best is left out. Shrinking its weight toward the others' would blunt them.
     """
     evidence = rows.weights / rows.groups.redundancy(np.mean(held_out, axis=0), Y, rows.weights)
     gains = np.array([_linear_gain(scores, Y, evidence) for scores in held_out]) + _CHANCE_GAIN
-    is_kept = gains >= least * gains.max()
+    is_kept = gains >= caution.least_share * gains.max()
     problem = list(compress(held_out, is_kept)), Y, independent, evidence
     weights = np.zeros(len(held_out))
-    raw_weights, raw_offset = blend(*problem, toward_equal)
-    weights[is_kept], offset = _tempered(raw_weights, raw_offset, *problem)
+    raw_weights, raw_offset = blend(*problem, caution.toward_equal)
+    weights[is_kept], offset = _tempered(raw_weights, raw_offset, *problem, caution.chance_gain)
     return weights, offset
 
 
@@ -53,15 +60,15 @@ def blend_by_family(
     families = np.split(np.array(held_out), np.cumsum(family_sizes)[:-1])
     shares = [blend_shares(list(family), Y, independent, rows) for family in families]
     joint = [np.tensordot(share, family, 1) for share, family in zip(shares, families, strict=True)]
-    weights, offset = calibrated_blend(joint, Y, independent, rows, toward_equal=_FAMILIES_TOWARD_EQUAL)
+    weights, offset = calibrated_blend(joint, Y, independent, rows, _AMONG_FAMILIES)
     return np.concatenate(shares) * np.repeat(weights, family_sizes), offset
 
 
 def blend_shares(
-    held_out: Sequence[Array], Y: Array, independent: bool, rows: Rows, least: float = _LEAST_SHARE_OF_GAIN
+    held_out: Sequence[Array], Y: Array, independent: bool, rows: Rows, caution: Caution = AMONG_RELATIVES
 ) -> Array:
     """The weights of :func:`calibrated_blend`, scaled to add up to 1."""
-    weights = calibrated_blend(held_out, Y, independent, rows, least)[0]
+    weights = calibrated_blend(held_out, Y, independent, rows, caution)[0]
     return weights / weights.sum() if weights.any() else np.full(len(held_out), 1 / len(held_out))
 
 
@@ -82,7 +89,7 @@ def blend(
     Y: Array,
     independent: bool,
     evidence: Array | None = None,
-    toward_equal: float = _TOWARD_EQUAL,
+    toward_equal: float = AMONG_RELATIVES.toward_equal,
 ) -> tuple[Array, float]:
     """Non-negative weights and an offset that turn the learners' scores into logits, by the least log loss.
 
@@ -108,7 +115,13 @@ def blend(
 
 
 def _tempered(
-    weights: Array, offset: float, held_out: Sequence[Array], Y: Array, independent: bool, evidence: Array
+    weights: Array,
+    offset: float,
+    held_out: Sequence[Array],
+    Y: Array,
+    independent: bool,
+    evidence: Array,
+    chance_gain: float,
 ) -> tuple[Array, Array]:
     """The blend, drawn back to the class frequencies if it beats them by little more than chance does.
 
@@ -118,13 +131,13 @@ def _tempered(
     logits = np.tensordot(weights, np.array(held_out), 1) + offset
     base_loss = log_loss(np.broadcast_to(base, Y.shape), Y, independent, evidence)[0]
     gain = base_loss - log_loss(logits, Y, independent, evidence)[0]
-    trust = trust_in(gain)
+    trust = trust_in(gain, chance_gain)
     return trust * weights, trust * offset + (1 - trust) * base
 
 
-def trust_in(gain: float) -> float:
+def trust_in(gain: float, chance_gain: float = _CHANCE_GAIN) -> float:
     """The factor on the weights of a blend that gains so much log-likelihood over knowing nothing."""
-    return max(1 - (_CHANCE_GAIN / max(gain, _CHANCE_GAIN)) ** 2, _LEAST_TRUST)
+    return max(1 - (chance_gain / max(gain, chance_gain)) ** 2, _LEAST_TRUST)
 
 
 def _base_logits(Y: Array, independent: bool, evidence: Array) -> Array:
