@@ -294,8 +294,8 @@ def explain(
     if not hasattr(model, "instance_scores"):
         raise InputError(
             f"{model_file}: {type(model[-1]).__name__} gives no explanations. "
-            "Train auto, witness, kernel-c2b, a class-to-bag method such as c2b or m3i, or a rival that "
-            "scores instances, such as miles or attention."
+            "Train auto, codebook, witness, kernel-c2b, a class-to-bag method such as c2b or m3i, or a "
+            "rival that scores instances, such as miles or attention."
         )
     if sdf and (model.recipe_ or {}).get("kind") != "molecules":
         raise InputError(f"{model_file} was not trained on molecules, so there are no conformers to write.")

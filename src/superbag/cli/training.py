@@ -56,7 +56,9 @@ def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
 @click.option("--method", default="auto", show_default=True, callback=options.known_method, help="See below.")
 @click.option("--variant", metavar="NAME", help="calibrated, or paper: as printed.  [default: calibrated]")
 @click.option(
-    "--scale", type=options.SCALE, help="[default: auto for auto, witness and kernel-c2b, else standard]"
+    "--scale",
+    type=options.SCALE,
+    help="[default: auto for auto, codebook, witness and kernel-c2b, else standard]",
 )
 @click.option(
     "--param",

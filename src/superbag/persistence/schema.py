@@ -130,9 +130,11 @@ def _has_sound_counts(model: InstanceModel) -> bool:
 
 
 def _has_sound_shapes(centres: Centres) -> bool:
-    offset, divisor, axes = centres.scaling.offset, centres.scaling.divisor, centres.axes
-    width = len(offset) if axes is None else axes.shape[1]
-    return offset.shape == divisor.shape and centres.points.shape[1:] == (width,) and len(centres.points) > 0
+    scaling, axes = centres.scaling, centres.axes
+    width = scaling.offset.shape if axes is None else axes.shape[1:]
+    keeps_width = scaling.rotation is None and scaling.knots is None
+    is_vector = scaling.offset.ndim == 1 and scaling.offset.shape == scaling.divisor.shape
+    return keeps_width and is_vector and centres.points.shape[1:] == width and centres.points.size > 0
 
 
 def _has_no_loop(forest: Forest) -> bool:

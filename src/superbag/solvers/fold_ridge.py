@@ -21,10 +21,9 @@ def fold_ridge(
 
     def sums_of(chosen: Array) -> tuple[Array, Array]:
         roots = np.sqrt(weights[chosen])[:, None]
-        rooted = np.column_stack([features[chosen], np.ones(len(roots), features.dtype)])
-        rooted *= roots
-        cross = rooted.T @ (roots * targets[chosen]).astype(rooted.dtype)
-        return (rooted.T @ rooted).astype(float), cross.astype(float)
+        # In float64: the rounding of many rows' sums must stay below the penalty.
+        rooted = np.column_stack([roots * features[chosen], roots])
+        return rooted.T @ rooted, rooted.T @ (roots * targets[chosen])
 
     def solved(scatter: Array, cross: Array, alpha: float) -> Array:
         penalties = np.append(np.full(features.shape[1], alpha * unit), 0)  # the intercept is free

@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.linear_model import Ridge
 from toy import random_bags
 
+from superbag import load_model, make_method, save_model
 from superbag.core.bags import Bags
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
@@ -58,6 +59,14 @@ def test_centres_refuse_bags_of_another_width():
     centres = Centres.fit(check_bags(random_bags(0, 9, 4, 20)), np.random.default_rng(0))
     with pytest.raises(InputError, match="4 features cannot meet bags of 5"):
         centres.nearest(np.zeros((3, 5)))
+
+
+def test_a_model_file_whose_centres_have_another_width_is_refused(tmp_path):
+    model = make_method("codebook").fit(random_bags(0, 10, 4, 20), np.arange(10) % 2)
+    vars(model[-1].centres_)["points"] = np.zeros((5, 9))
+    save_model(model, tmp_path / "model")
+    with pytest.raises(InputError, match="'centres' do not fit together"):
+        load_model(tmp_path / "model")
 
 
 def test_a_huge_bag_does_not_take_over_the_sample():

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.cluster import kmeans_plusplus
 
-from superbag.core.bags import Array, Bags, sample
+from superbag.core.bags import Array, Bags, offsets_of, sample
 from superbag.core.compiling import compiled
 from superbag.core.errors import InputError
 from superbag.core.resources import in_passes, thread_count, thread_map
@@ -121,7 +121,7 @@ class Centres:
             return Summary(_count(nearest, piece.offsets, len(self.points)), distances, *moments)
 
         pieces = list(_pieces(bags))
-        starts = np.cumsum([0, *np.concatenate([piece.sizes for piece in pieces])])
+        starts = offsets_of(np.concatenate([piece.sizes for piece in pieces]))
         return Summary.joined(thread_map(of_piece, pieces)).merged(np.searchsorted(starts, bags.offsets[:-1]))
 
 
@@ -155,10 +155,9 @@ def _pieces(bags: Bags) -> Iterator[Bags]:
         n_pieces += -n_pieces % thread_count()
     ends = np.unique(np.arange(n_pieces + 1) * total // n_pieces)
     for start, stop in pairwise(ends):
-        inner = bags.offsets[
-            np.searchsorted(bags.offsets, start, "right") : np.searchsorted(bags.offsets, stop)
-        ]
-        yield Bags(np.asarray(bags.instances[start:stop]), np.concatenate([[start], inner, [stop]]) - start)
+        first, last = np.searchsorted(bags.offsets, start, "right"), np.searchsorted(bags.offsets, stop)
+        offsets = np.concatenate([[start], bags.offsets[first:last], [stop]])
+        yield Bags(np.asarray(bags.instances[start:stop]), offsets - start)
 
 
 def _place(scaling: Scaling, axes: Array | None, bags: Bags) -> tuple[Array, tuple[Array, ...]]:

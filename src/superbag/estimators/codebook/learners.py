@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ _FOLDS, _FOLDS_OF_MANY_BAGS = 10, 5
 _LANDMARKS, _LEAST_EIGENVALUE = 512, 1e-5  # of the largest, in the kernel among the landmarks
 _WIDTH = 0.5  # of the median squared distance between rows
 _PLAIN_BLOCKS = MEANS, SPREADS  # on the others, a plain linear learner mostly fits chance
+_WIDEST_PRIMAL = 2600  # columns; a wider linear learner takes the landmarks' directions alone
 _BAGS_PER_PART = 4096
 
 
@@ -94,12 +96,8 @@ class CodebookFit:
         n_folds = _FOLDS if len(targets) <= _MOST_DUAL_BAGS else _FOLDS_OF_MANY_BAGS
         folds = train.groups.deal(train.strata, n_folds, rng)
         problem = _Problem(targets, Rows(train.weights, train.groups), folds, criterion)
-        found = thread_map(
-            lambda block: list(problem.learners(block, _rows(columns, block, summary))), BLOCKS
-        )
-        return cls(
-            centres, columns, summary, targets, [learner for of_block in found for learner in of_block]
-        )
+        found = thread_map(lambda block: [*problem.learners(block, _rows(columns, block, summary))], BLOCKS)
+        return cls(centres, columns, summary, targets, list(chain(*found)))
 
     @property
     def held_out(self) -> list[Array]:
@@ -148,7 +146,7 @@ class _Problem(NamedTuple):
         yield Learner("gaussian", CodebookHead(block, radial.coefficients, landmarks, width), radial)
         if block not in _PLAIN_BLOCKS:
             return
-        if not self.is_dual and values.shape[1] <= _LANDMARKS:
+        if not self.is_dual and values.shape[1] <= _WIDEST_PRIMAL:
             linear = fold_ridge(values, self.targets, _FOLD_ALPHAS, *by_folds)
         else:
             linear = self._on_kernel(values @ landmarks.T)
