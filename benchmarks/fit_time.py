@@ -28,8 +28,8 @@ import sys, timeit, numpy as np
 from superbag import make_method
 instances, offsets, y = np.load(sys.argv[1]).values()
 bags = np.split(instances, offsets[1:-1])
-some = slice(None, None, len(y) // 60 | 1)
-make_method("auto").fit([bag[:100] for bag in bags[some]], y[some])
+some = np.random.default_rng(0).permutation(len(y))[:60]
+make_method("auto").fit([bags[number][:100] for number in some], y[some])
 print(min(timeit.repeat(lambda: make_method("auto").fit(bags, y), number=1, repeat=int(sys.argv[2]))))
 """
 SMALL_COUNTS, SMALL_SHAPE, MOST_COMPARED = (200, 2000, 20_000), (10, 30), 2000
