@@ -34,7 +34,7 @@ pipelines:
       fox: *literature
       tiger: *literature
   regression:
-    methods: recommended controls mi-net attention
+    methods: recommended codebook controls mi-net attention
     datasets:
       chembl1871: {headline: rmse}  # as published
   suite:
