@@ -65,7 +65,8 @@ def screened_ridge(
         relevance = (covariances / covariances.max(axis=0).clip(_ROUNDING)).max(axis=1) ** _RELEVANCE_POWER
         columns = np.argsort(-relevance, kind="stable")[:count]
         means = shares @ features[:, columns]
-        points = (features[:, columns] - means) * relevance[columns]
+        points = features[:, columns] - means
+        points *= relevance[columns]
         values, vectors = np.linalg.eigh((points.T * shares) @ points)
         penalties = np.asarray(alphas) * (values.sum() or 1.0) / (weights @ kept)
         rotated = (vectors.T @ (points.T @ pulls)) / (values + penalties[:, None])[..., None]

@@ -30,6 +30,7 @@ _WIDTH = 0.5  # of the median squared distance between rows
 _PLAIN_BLOCKS = MEANS, SPREADS  # on the others, a plain linear learner mostly fits chance
 _WIDEST_PRIMAL = 2600  # columns; a wider linear learner takes the landmarks' directions alone
 _BAGS_PER_PART = 4096
+_MOST_THREADED_BAGS = 30_000  # a block of more takes so much memory that they are fitted in turn
 
 
 class CodebookHead(NamedTuple):
@@ -96,7 +97,11 @@ class CodebookFit:
         n_folds = _FOLDS if len(targets) <= _MOST_DUAL_BAGS else _FOLDS_OF_MANY_BAGS
         folds = train.groups.deal(train.strata, n_folds, rng)
         problem = _Problem(targets, Rows(train.weights, train.groups), folds, criterion)
-        found = thread_map(lambda block: [*problem.learners(block, _rows(columns, block, summary))], BLOCKS)
+
+        def of_block(block: str) -> list[Learner]:
+            return list(problem.learners(block, _rows(columns, block, summary)))
+
+        found = thread_map(of_block, BLOCKS) if len(targets) <= _MOST_THREADED_BAGS else map(of_block, BLOCKS)
         return cls(centres, columns, summary, targets, list(chain(*found)))
 
     @property
@@ -140,9 +145,7 @@ class _Problem(NamedTuple):
         screened = screened_ridge(values, self.targets, _SCREENED_ALPHAS, *by_folds)
         yield Learner("screened", CodebookHead(block, screened.coefficients), screened)
         landmarks = values[sample(len(values), _MOST_DUAL_BAGS if self.is_dual else _LANDMARKS)]
-        distances = squared_distances(values, landmarks)
-        width = _WIDTH * typical_distance(distances)
-        radial = self._on_kernel(gaussian(distances, width))
+        radial, width = self._on_gaussian(values, landmarks)
         yield Learner("gaussian", CodebookHead(block, radial.coefficients, landmarks, width), radial)
         if block not in _PLAIN_BLOCKS:
             return
@@ -156,6 +159,13 @@ class _Problem(NamedTuple):
     @property
     def is_dual(self) -> bool:
         return len(self.targets) <= _MOST_DUAL_BAGS
+
+    def _on_gaussian(self, values: Array, landmarks: Array) -> tuple[Ridge, float]:
+        distances = squared_distances(values, landmarks)
+        width = _WIDTH * typical_distance(distances)
+        kernel = gaussian(distances, width)
+        del distances  # as large as the kernel
+        return self._on_kernel(kernel), width
 
     def _on_kernel(self, kernel: Array) -> Ridge:
         """Coefficients for the columns of a kernel to the landmarks; of many bags, by Nyström's features."""

@@ -52,6 +52,8 @@ _CHEAP_SEARCHES = 2000  # bags times labels
 _INSTANCES_PER_LABEL = 4
 _LARGEST_PLAIN_BAG = 64  # among many bags of this mean size, witnesses are common enough for a quick search
 
+_Reduced = tuple[Summary, Array, list[Chosen]]  # the codebook's rows, the trees', and unusual instances
+
 
 class Auto(SimilarityClassifier):
     """Blend :class:`Codebook`, kernel C2B under five scalings, trees on pooled bags, and :class:`Witness`.
@@ -142,11 +144,10 @@ class Auto(SimilarityClassifier):
         """The codebook's learners, the trees' rows, and the instances among which to search for witnesses."""
         centres = Centres.fit(train.bags, rng, self.scale, self.blocks)
         unusual = Unusual.fit(centres, train.bags) if is_sampled(train) else None
-        parts = over_batches(partial(_reduced, centres, unusual), train.whole)
-        summaries, pooled, chosen = zip(*parts, strict=True)
-        searched = with_unusual(train, list(chain(*chosen))) if unusual else train
-        problem = Summary.joined(summaries), 2.0 * train.targets - 1, squared_hinge
-        return CodebookFit.of(train, centres, *problem, rng), np.vstack(pooled), searched
+        summary, pooled, chosen = _joined(over_batches(partial(_reduced, centres, unusual), train.whole))
+        searched = with_unusual(train, chosen) if unusual else train
+        problem = summary, 2.0 * train.targets - 1, squared_hinge
+        return CodebookFit.of(train, centres, *problem, rng), pooled, searched
 
     def _search_witnesses(self, train: SuperBags, rng: np.random.Generator) -> list[Learner]:
         if not _may_hide_witnesses(train):
@@ -208,8 +209,13 @@ class Auto(SimilarityClassifier):
         return np.hstack(parts)
 
 
-def _reduced(centres: Centres, unusual: Unusual | None, bags: Bags) -> tuple[Summary, Array, list[Chosen]]:
+def _reduced(centres: Centres, unusual: Unusual | None, bags: Bags) -> _Reduced:
     return centres.summarise(bags), pool_with_shape(bags), unusual.among(bags) if unusual else []
+
+
+def _joined(batches: Sequence[_Reduced]) -> _Reduced:
+    summaries, pooled, chosen = zip(*batches, strict=True)
+    return Summary.joined(summaries), np.vstack(pooled), list(chain(*chosen))
 
 
 def _may_hide_witnesses(train: SuperBags) -> bool:
