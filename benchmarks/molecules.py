@@ -44,7 +44,8 @@ def compare(name: str) -> pd.DataFrame:
     for train, test in split_bags(data, folds=5, repeats=1, seed=0):
         for label, kinds in DESCRIPTORS.items():
             bags = with_only(data.bags, kinds)
-            model = make_method("auto", task="regression").fit(bags[train], data.y[train])
+            blocks = [size for kind, size in SIZES.items() if kind in kinds]
+            model = make_method("auto", task="regression", blocks=blocks).fit(bags[train], data.y[train])
             held_out = model[-1]._held_out[:, 0]
             is_judged = ~np.isnan(held_out)
             inside = metrics.r2(data.y[train][is_judged], held_out[is_judged])
