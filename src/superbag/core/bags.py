@@ -161,6 +161,14 @@ def sample(count: int, limit: int, rng: np.random.Generator | None = None) -> Ar
     return np.sort(rng.choice(count, limit, replace=False))
 
 
+def quota(sizes: Array, most_instances: float) -> int:
+    """The most instances of a bag at which bags of these sizes together stay within ``most_instances``."""
+    sizes = np.sort(sizes)
+    # With each size in turn as the quota: the instances of smaller bags, and how many bags share the rest.
+    smaller, n_larger = np.cumsum(sizes) - sizes, np.arange(len(sizes), 0, -1)
+    return int(np.max((most_instances - smaller) / n_larger))
+
+
 def called(index: int, bag_ids: BagIds) -> str:
     name = index if bag_ids is None else bag_ids[index]
     return f"bag {name}" if isinstance(name, int) else f"bag {str(name)!r}"

@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 from joblib.parallel import get_active_backend
 
 from superbag.core import limits
-from superbag.core.bags import Array, Bags, BagSequence, called, check_finite, offsets_of, sample
+from superbag.core.bags import Array, Bags, BagSequence, called, check_finite, offsets_of, quota, sample
 from superbag.core.errors import InputError
 from superbag.core.shared_work import digest_of
 
@@ -68,7 +68,7 @@ class Survey:
     """
 
     def __init__(self, sizes: Array, n_features: int, dtype: np.dtype) -> None:
-        sampled = np.minimum(sizes, _quota(sizes, _SAMPLE_VALUES // n_features))
+        sampled = np.minimum(sizes, max(quota(sizes, _SAMPLE_VALUES // n_features), _FEWEST_SAMPLED))
         self.sample = Bags.from_sizes(np.empty((sampled.sum(), n_features), dtype), sampled)
         self.places = np.empty(sampled.sum(), np.int64)
         self.outline = np.empty((len(sizes), _OUTLINE_ROWS, n_features), dtype)
@@ -89,14 +89,6 @@ class Survey:
         self.outline[number] = mean.clip(low, high), low, high  # a constant's mean may be off by rounding
         self.repeats[number] = len(bag) - len(np.unique(hashes))
         self.digests[number], self.has[number] = digest, True
-
-
-def _quota(sizes: Array, most_instances: int) -> int:
-    """The most instances of a bag at which all bags together stay within ``most_instances``."""
-    sizes = np.sort(sizes)
-    # With each size in turn as the quota: the instances of smaller bags, and how many bags share the rest.
-    smaller, n_larger = np.cumsum(sizes) - sizes, np.arange(len(sizes), 0, -1)
-    return max(int(np.max((most_instances - smaller) / n_larger)), _FEWEST_SAMPLED)
 
 
 def row_hashes(instances: Array) -> Array:

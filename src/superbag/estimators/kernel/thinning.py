@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from superbag.core.bags import Array, Bags, content_keys, sample
+from superbag.core.bags import Array, Bags, content_keys, quota, sample
 from superbag.core.training_set import TrainingSet
 from superbag.estimators.kernel.kernel_search import MOST_DUAL_BAGS
 from superbag.estimators.kernel.scalings import REDUCED_AXES
@@ -27,11 +27,8 @@ def size_limit(train: TrainingSet[Any]) -> int | None:
     """The largest bag size at which the table of distances is affordable; None if all bags stay whole."""
     bags = train.bags
     affordable = np.sqrt(_WORK / (bags.n_features + _OVERHEAD))
-    sizes = np.sort(bags.sizes)
-    # With each size in turn as the limit: the instances of smaller bags, and how many bags share the rest.
-    smaller, n_larger = np.cumsum(sizes) - sizes, np.arange(len(sizes), 0, -1)
-    limit = max(int(np.max((affordable - smaller) / n_larger)), _SMALLEST_LIMIT)
-    return min(limit, int(sizes[-1])) if limit < sizes[-1] or is_sampled(train) else None
+    limit, largest = max(quota(bags.sizes, affordable), _SMALLEST_LIMIT), int(bags.sizes.max())
+    return min(limit, largest) if limit < largest or is_sampled(train) else None
 
 
 def needs_fewer_axes(train: TrainingSet[Any]) -> bool:
