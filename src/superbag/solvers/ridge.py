@@ -191,6 +191,16 @@ def _eigh(matrix: Array) -> tuple[Array, Array]:
     return np.maximum(values, 0), vectors
 
 
+def nystroem_basis(among_landmarks: Array, least_eigenvalue: float) -> Array:
+    """Times this, a kernel's columns at the landmarks are features whose products approximate the kernel.
+
+    Directions below ``least_eigenvalue`` of the largest are left out (Williams and Seeger, 2001).
+    """
+    values, axes = linalg.eigh(among_landmarks, driver="evd")
+    is_kept = values > least_eigenvalue * values[-1]
+    return axes[:, is_kept] / np.sqrt(values[is_kept])
+
+
 def held_out_with_columns(
     features: Array, owners: Array, targets: Array, weights: Array, folds: Array, alpha: float
 ) -> Array:

@@ -8,7 +8,6 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.resources import thread_map
@@ -171,9 +170,7 @@ class _Problem(NamedTuple):
         """Coefficients for the columns of a kernel to the landmarks; of many bags, by Nyström's features."""
         if self.is_dual:
             return ridge.kernel_ridge(kernel, self.targets, _ALPHAS, self.rows, self.criterion)
-        values, axes = linalg.eigh(kernel[sample(len(kernel), _LANDMARKS)], driver="evd")
-        is_kept = values > _LEAST_EIGENVALUE * values[-1]
-        basis = axes[:, is_kept] / np.sqrt(values[is_kept])
+        basis = ridge.nystroem_basis(kernel[sample(len(kernel), _LANDMARKS)], _LEAST_EIGENVALUE)
         features = kernel @ basis
         features -= (means := features.mean(axis=0))
         found = fold_ridge(

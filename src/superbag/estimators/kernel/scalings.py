@@ -52,7 +52,7 @@ class Scaling:
         if name.startswith("whitened") and bags.n_features <= _WIDEST_WHITENED:
             standard = (rows - scaler.offset_) / scaler.divisor_
             variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(standard.T)))
-            rotation = axes / np.sqrt(variances + (_SHRINKAGE * variances.mean() or 1))
+            rotation = _whitening(axes, variances)
         return cls(name, scaler.offset_, scaler.divisor_, rotation, knots)
 
     @classmethod
@@ -64,8 +64,7 @@ class Scaling:
         points = scaling(rows)
         axes = principal_axes(points, REDUCED_AXES)
         if is_whitened:
-            variances = (points @ axes).var(axis=0)
-            axes = axes / np.sqrt(variances + (_SHRINKAGE * variances.mean() or 1))
+            axes = _whitening(axes, (points @ axes).var(axis=0))
         return replace(scaling, name=name, rotation=axes)
 
     @classmethod
@@ -113,6 +112,10 @@ def principal_axes(points: Array, count: int) -> Array:
     """(d, count) at most: the directions in which the points vary most."""
     centred = (points - points.mean(axis=0)).astype(np.float32, copy=False)
     return randomized_svd(centred, count, n_iter=_POWER_ITERATIONS, random_state=0)[2].T
+
+
+def _whitening(axes: Array, variances: Array) -> Array:
+    return axes / np.sqrt(variances + (_SHRINKAGE * variances.mean() or 1))
 
 
 def _signed_roots(instances: Array) -> Array:

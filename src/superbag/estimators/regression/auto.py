@@ -12,7 +12,6 @@ from functools import partial
 from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
-from scipy import linalg
 
 from superbag.core.bags import Array, Bags, sample
 from superbag.core.groups import Groups
@@ -39,7 +38,7 @@ from superbag.estimators.regression.stacking import WeightedSum
 from superbag.estimators.scaling import BagScaler
 from superbag.solvers.forest import tree_count
 from superbag.solvers.primary_instance import TEMPERATURES, Concept, ConceptProblem
-from superbag.solvers.ridge import Ridge, Rows, feature_ridge, kernel_ridge, squared_error
+from superbag.solvers.ridge import Ridge, Rows, feature_ridge, kernel_ridge, nystroem_basis, squared_error
 
 _TREES = 300
 _OF_INSTANCES = ("primary instance", "primary curves")  # the learners that score instances themselves
@@ -260,9 +259,7 @@ def _fit_vector_ridge(kernels: list[Kernel], bags: Bags, search: KernelSearch) -
         others = np.flatnonzero(~np.isin(groups, groups[chosen]))
         others = others if len(others) >= len(chosen) else np.arange(len(bags))  # the groups are large
         anchors = kernel.vectors(bags[others[sample(len(others), _MOST_ANCHORS)]])
-        values, axes = linalg.eigh(kernel(anchors, anchors))
-        is_kept = values > _LEAST_EIGENVALUE * values[-1]
-        basis = axes[:, is_kept] / np.sqrt(values[is_kept])
+        basis = nystroem_basis(kernel(anchors, anchors), _LEAST_EIGENVALUE)
         ridge = search.streamed(lambda part: kernel(kernel.vectors(part), anchors) @ basis, ridge, bags)
         ridge = ridge._replace(coefficients=basis @ ridge.coefficients)
     held_out = np.full(len(bags), np.nan)
