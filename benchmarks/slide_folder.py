@@ -29,12 +29,10 @@ MOST_MADE_VALUES = 2**29  # beyond these, each patch is repeated with some noise
 NOISE, NOISE_PATCHES = 0.3, 4096
 
 
-def write_slides(folder: Path, count: int, size: int, n_features: int) -> None:
+def write_slides(folder: Path, count: int, size: int, n_features: int, distance: float) -> None:
     """The folders ``train`` and ``new``, with ``count`` slides and their labels in each."""
     repeats = math.ceil(2 * count * size * n_features / MOST_MADE_VALUES)
-    data = make_slides(
-        n_bags=2 * count, size=size // repeats, n_features=n_features, distance=TUMOUR_DISTANCE
-    )
+    data = make_slides(n_bags=2 * count, size=size // repeats, n_features=n_features, distance=distance)
     rng = np.random.default_rng(0)
     noise = NOISE * rng.standard_normal((NOISE_PATCHES, n_features), np.float32)
     for name, numbers in {"train": range(count), "new": range(count, 2 * count)}.items():
@@ -59,10 +57,10 @@ def run(folder: Path, *arguments: str) -> str:
     return f"{arguments[0]}: {time.perf_counter() - start:.0f} s, {peak_gb:.2f} GB"
 
 
-def measure(folder: Path, count: int, size: int, n_features: int, method: str) -> list[str]:
+def measure(folder: Path, count: int, size: int, n_features: int, distance: float, method: str) -> list[str]:
     # A command's peak would include that of the process that starts it, so another one makes the slides.
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        pool.submit(write_slides, folder, count, size, n_features).result()
+        pool.submit(write_slides, folder, count, size, n_features, distance).result()
     lines = [
         run(folder, "train", "train", "--method", method, "-o", "model.superbag"),
         run(folder, "predict", "model.superbag", "new", "-o", "predicted.csv"),
@@ -76,12 +74,16 @@ def main() -> None:
     parser.add_argument("--slides", type=int, default=100, help="to train on, and as many to predict")
     parser.add_argument("--patches", type=int, default=5000, help="of a slide, on average")
     parser.add_argument("--features", type=int, default=512)
+    parser.add_argument(
+        "--distance", type=float, default=TUMOUR_DISTANCE, help="of tumour from tissue; 0 hides it"
+    )
     parser.add_argument("--method", default="auto")
     given = parser.parse_args()
+    settings = given.features, given.distance, given.method
     with tempfile.TemporaryDirectory() as folder:
         # This compiles the numerical code.
-        measure(Path(folder, "warm-up"), WARM_UP_SLIDES, WARM_UP_PATCHES, given.features, given.method)
-        lines = measure(Path(folder, "timed"), given.slides, given.patches, given.features, given.method)
+        measure(Path(folder, "warm-up"), WARM_UP_SLIDES, WARM_UP_PATCHES, *settings)
+        lines = measure(Path(folder, "timed"), given.slides, given.patches, *settings)
         print(*lines, sep="\n")
 
 

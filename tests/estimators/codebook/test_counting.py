@@ -16,9 +16,9 @@ from superbag.core.validation import check_bags
 from superbag.datasets.planted import make_cells, make_slides
 from superbag.estimators.codebook import learners
 from superbag.estimators.codebook.centres import Centres
-from superbag.estimators.codebook.unusual import Unusual, with_unusual
 from superbag.estimators.kernel import kernel_search, thinning
 from superbag.estimators.super_bags import SuperBags
+from superbag.estimators.witness.on_disk import Unusual, with_chosen
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 both = pytest.mark.parametrize("name", ["codebook", "auto"])
@@ -167,7 +167,7 @@ def test_the_search_of_bags_on_disk_gets_the_unusual_instances_that_their_sample
     values[1::2, 123] += 8 * rng.choice([-1, 1], (10, 4))
     train = SuperBags.build(on_disk(check_bags(values)), np.arange(20) % 2)
     unusual = Unusual.fit(Centres.fit(train.bags, rng), train.bags)
-    searched = with_unusual(train, unusual.among(train.whole.loaded()))
+    searched = with_chosen(train, unusual.among(train.whole.loaded()))
     bags, places = searched.origins(np.arange(len(searched.bags.instances))).T
     assert_allclose(searched.bags.instances, values[bags, places])
     assert searched.bags.sizes.max() <= train.bags.sizes.max() == 30

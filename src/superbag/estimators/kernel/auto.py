@@ -23,7 +23,6 @@ from superbag.estimators.codebook.instance_scores import (
     spread,
 )
 from superbag.estimators.codebook.learners import CodebookFit, CodebookModel
-from superbag.estimators.codebook.unusual import Chosen, Unusual, with_unusual
 from superbag.estimators.kernel.blending import AMONG_BLOCKS, blend_shares
 from superbag.estimators.kernel.kernel_c2b import ALPHAS, WIDTHS, SimilarityClassifier
 from superbag.estimators.kernel.kernel_search import Candidate, KernelSearch
@@ -36,13 +35,15 @@ from superbag.estimators.kernel.thinning import (
     thinned_rows,
 )
 from superbag.estimators.super_bags import SuperBags
+from superbag.estimators.witness.on_disk import Chosen, Unusual, search_in_turns
 from superbag.estimators.witness.witness import (
     QUICK_BAGS,
     Ensemble,
     Learner,
     combined,
     described,
-    fit_learners,
+    find_models,
+    learners_of,
 )
 from superbag.solvers.forest import Forest, tree_count
 from superbag.solvers.ridge import Rows, squared_hinge
@@ -103,17 +104,17 @@ class Auto(SimilarityClassifier):
         self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        codebook, pooled, searched = self._first_pass(train, rng.spawn(1)[0])
+        codebook, pooled, unusual = self._first_pass(train, rng.spawn(1)[0])
         problem = train.targets, self._is_independent, Rows(train.weights, train.groups)
         within = blend_shares(codebook.held_out, *problem, AMONG_BLOCKS)
-        learners = self._search_witnesses(searched, rng)
-        del searched  # of bags on disk, it is as large as their sample
+        by_codebook = np.tensordot(within, codebook.held_out, 1)
+        learners = self._search_witnesses(train, unusual, by_codebook, rng)
+        del unusual  # half as large as the sample
         search, found = self._search_similarities(train, learners, rng)
         n_trees, weights = tree_count(len(pooled), _TREES), train.weights if train.is_weighted else None
         self._forest, votes = Forest.grow(
             pooled, train.targets, n_trees, rng, groups=train.groups.of, weights=weights
         )
-        by_codebook = np.tensordot(within, codebook.held_out, 1)
         others = [2 * votes - 1, by_codebook, *(learner.held_out for learner in learners)]
         family_sizes = [size for size in (len(found), 1, 1, len(learners)) if size]
         shares, total = self._blend(search, found, others, family_sizes)
@@ -140,20 +141,26 @@ class Auto(SimilarityClassifier):
     def centres_(self) -> Centres | None:
         return None if self._codebook is None else self._codebook.centres
 
-    def _first_pass(self, train: SuperBags, rng: np.random.Generator) -> tuple[CodebookFit, Array, SuperBags]:
-        """The codebook's learners, the trees' rows, and the instances among which to search for witnesses."""
+    def _first_pass(
+        self, train: SuperBags, rng: np.random.Generator
+    ) -> tuple[CodebookFit, Array, list[Chosen]]:
+        """The codebook's learners, the trees' rows, and each sampled bag's unusual instances."""
         centres = Centres.fit(train.bags, rng, self.scale, self.blocks)
         unusual = Unusual.fit(centres, train.bags) if is_sampled(train) else None
         summary, pooled, chosen = _joined(over_batches(partial(_reduced, centres, unusual), train.whole))
-        searched = with_unusual(train, chosen) if unusual else train
         problem = summary, 2.0 * train.targets - 1, squared_hinge
-        return CodebookFit.of(train, centres, *problem, rng), pooled, searched
+        return CodebookFit.of(train, centres, *problem, rng), pooled, chosen
 
-    def _search_witnesses(self, train: SuperBags, rng: np.random.Generator) -> list[Learner]:
+    def _search_witnesses(
+        self, train: SuperBags, unusual: list[Chosen], by_codebook: Array, rng: np.random.Generator
+    ) -> list[Learner]:
         if not _may_hide_witnesses(train):
             return []
         is_quick = len(train.bags) > QUICK_BAGS and train.whole.sizes.mean() <= _LARGEST_PLAIN_BAG
-        return fit_learners(train, self.scale, self.blocks, rng, is_quick=is_quick)
+        search = partial(find_models, scale=self.scale, blocks=self.blocks, rng=rng, is_quick=is_quick)
+        if train.lazy is None:
+            return learners_of(train, search(train))
+        return search_in_turns(train, unusual, search, by_codebook)
 
     def _search_similarities(
         self, train: SuperBags, learners: Sequence[Learner], rng: np.random.Generator

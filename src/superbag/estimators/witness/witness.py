@@ -1,19 +1,17 @@
 """The classifier for labels that a few instances of a large bag decide.
 
-``fit_learners`` and ``combined`` do its work, and give ``auto`` its witness models too.
+``find_models``, ``learners_of`` and ``combined`` do its work, and give ``auto`` its witness models too.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from superbag.core.bags import Array, Bags
-from superbag.core.lazy_bags import over_batches
 from superbag.core.parameters import Rule, one_of
 from superbag.core.weights import ClassWeight
 from superbag.estimators.calibrated import CalibratedClassifier
@@ -24,7 +22,6 @@ from superbag.estimators.witness.instance_model import InstanceModel, spaces_for
 from superbag.estimators.witness.search import FEW_ROUNDS, ROUNDS, WitnessSearch
 from superbag.solvers.ridge import squared_hinge
 
-_CLEAR_GAIN = 0.9  # of the linear model's loss; a radial one takes ten times as long over bags on disk
 QUICK_BAGS, _FEWEST_PER_LABEL = 400, 250
 # The size of the sample on which a large set is searched, the inner folds, and the rounds.
 _FULL_SEARCH, _QUICK_SEARCH = (2000, 5, ROUNDS), (QUICK_BAGS, 3, FEW_ROUNDS)
@@ -79,11 +76,11 @@ class Witness(CalibratedClassifier):
         self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        learners = fit_learners(train, self.scale, self.blocks, rng)
+        learners = learners_of(train, find_models(train, self.scale, self.blocks, rng))
         held_out = [learner.held_out for learner in learners]
         weights, self._intercepts = self._calibrate(train, np.arange(len(train.bags)), held_out)
         # Instance scores need a model, so the best one always stays.
-        weights[np.argmin([_loss(train, learner) for learner in learners])] += LEAST_WEIGHT
+        weights[np.argmin([held_out_loss(train, learner) for learner in learners])] += LEAST_WEIGHT
         self._ensemble = combined(learners, weights)
         self._origins = self._ensemble.origins
         self.best_params_ |= described(learners, weights)
@@ -152,7 +149,7 @@ class Learner(NamedTuple):
     choices: list[dict[str, Any]]
 
 
-class _Found(NamedTuple):
+class Found(NamedTuple):
     """One label's model, whose fits lacked the bags of ``folds``."""
 
     term: Term
@@ -160,15 +157,15 @@ class _Found(NamedTuple):
     choice: dict[str, Any]
 
 
-def fit_learners(
+def find_models(
     train: SuperBags,
     scale: str,
     blocks: Sequence[int] | None,
     rng: np.random.Generator,
     *,
     is_quick: bool = False,
-) -> list[Learner]:
-    """A linear learner and, unless the features are counts, a radial one.
+) -> dict[str, list[Found]]:
+    """For each label a linear model and, unless the features are counts, a radial one.
 
     A search that ``is_quick`` takes fewer bags, folds and rounds.
     """
@@ -177,30 +174,23 @@ def fit_learners(
     folds, searched = train.held_out(n_folds, rng), _searched_bags(train, most_bags, rng)
     search = WitnessSearch(train if searched.all() else train.subset(searched), spaces, rng, rounds)
     kinds = sorted({space.kind for space in spaces})
-    found = {kind: list(_search_labels(train, search, kind, folds, searched)) for kind in kinds}
-    learners = {kind: _learner(train, kind, found[kind], {}) for kind in kinds}
-    if train.lazy is None:
-        return list(learners.values())
-    # The search saw a sample of the bags, but new ones are scored whole.
-    losses = {kind: _loss(train, learner) for kind, learner in learners.items()}
-    kinds = [kind for kind in kinds if kind == "linear" or losses[kind] < _CLEAR_GAIN * losses["linear"]]
-    models = [each.term.model for kind in kinds for each in found[kind]]
-    parts = over_batches(partial(_pooled, models), train.lazy)
-    of_whole_bags = dict(zip(models, map(np.vstack, zip(*parts, strict=True)), strict=True))
-    return [_learner(train, kind, found[kind], of_whole_bags) for kind in kinds]
+    return {kind: list(_search_labels(train, search, kind, folds, searched)) for kind in kinds}
 
 
-def _loss(train: SuperBags, learner: Learner) -> float:
+def learners_of(
+    train: SuperBags, found: Mapping[str, Sequence[Found]], of_whole_bags: Mapping[InstanceModel, Array] = {}
+) -> list[Learner]:
+    """A learner of each kind. Where ``train`` holds a sample, ``of_whole_bags`` are the models' scores."""
+    return [_learner(train, kind, models, of_whole_bags) for kind, models in found.items()]
+
+
+def held_out_loss(train: SuperBags, learner: Learner) -> float:
     return squared_hinge(learner.held_out, 2.0 * train.targets - 1, train.weights)
-
-
-def _pooled(models: Sequence[InstanceModel], bags: Bags) -> list[Array]:
-    return [model.pooled(model.evidence(bags.instances), bags) for model in models]
 
 
 def _search_labels(
     train: SuperBags, search: WitnessSearch, kind: str, folds: Sequence[Array], searched: Array
-) -> Iterator[_Found]:
+) -> Iterator[Found]:
     is_two_classes = train.targets.shape[1] < train.Y.shape[1]
     for column, has_label in enumerate(train.targets.T):
         usable = [held for held in folds if len(np.unique(has_label[searched & ~held])) == 2]
@@ -212,11 +202,11 @@ def _search_labels(
         sign = -1.0 if is_two_classes and plan.side == 0 else 1.0
         label = train.classes[train.seen].tolist()[plan.side]
         choice = {"label": label, "scale": plan.space.scaling.name, "start": plan.start}
-        yield _Found(Term(model, column, sign), usable, choice)
+        yield Found(Term(model, column, sign), usable, choice)
 
 
 def _learner(
-    train: SuperBags, kind: str, found: Sequence[_Found], of_whole_bags: Mapping[InstanceModel, Array]
+    train: SuperBags, kind: str, found: Sequence[Found], of_whole_bags: Mapping[InstanceModel, Array]
 ) -> Learner:
     bags, targets = train.bags, 2.0 * train.targets - 1
     held_out, salience = np.zeros(targets.shape), np.full(len(bags.instances), -np.inf, np.float32)
