@@ -20,13 +20,14 @@ from superbag.core.lazy_bags import over_batches
 from superbag.core.resources import in_passes
 from superbag.estimators.codebook.centres import Centres
 from superbag.estimators.super_bags import SuperBags
-from superbag.estimators.witness.instance_model import InstanceModel
+from superbag.estimators.witness.instance_model import InstanceModel, Space, expansions
 from superbag.estimators.witness.witness import Found, Learner, held_out_loss, learners_of
 from superbag.solvers.ridge import squared_hinge
 
 # What a search gets of a bag, in shares of the instances that the sample has of its largest bags.
 _UNUSUAL_SHARE, _PROMISING_SHARE, _ORDINARY_SHARE = 1 / 2, 1 / 4, 1 / 4
-_FURTHER_SEARCHES = 3  # a faint witness may show only in the second of them, so no gain is no reason to stop
+_FURTHER_SEARCHES = 4  # a faint witness may show only in the second, so no gain is no reason to stop
+_GUIDE_SUPPORT, _JITTER = 128, 1e-4  # about a tenth of a model's; it may hold copies, which make K singular
 _SMALL_LOSS = 0.2  # of a constant score's
 _CLEAR_GAIN = 0.9  # of the linear model's loss; a radial one takes ten times as long over whole bags
 _LEAST_DISTANCE = 1e-12
@@ -82,21 +83,20 @@ def search_in_turns(
 ) -> list[Learner]:
     """Learners whose held-out scores are of whole bags, as new bags' scores will be.
 
-    ``by_codebook`` are held-out scores too. Labels that they explain need no further search.
+    ``unusual`` is empty if the sample holds all instances. ``by_codebook`` are the codebook's held-out scores.
     """
-    searched = with_chosen(train, unusual) if unusual else train
-    found = search(searched)
-    learners = learners_of(searched, found)
-    del searched  # it is as large as the sample
-    if not unusual or _are_explained(train, by_codebook, learners):
-        return _on_whole_bags(train, _worth_their_time(train, found, learners))[0]
-    learners, promising = _on_whole_bags(train, found)
+
+    def search_among(*choices: Sequence[Chosen]) -> tuple[dict[str, list[Found]], list[Learner]]:
+        searched = with_chosen(train, *choices) if unusual else train
+        found = search(searched)
+        return found, learners_of(searched, found)
+
+    found, learners = search_among(unusual)
     for _ in range(_FURTHER_SEARCHES):
-        if _are_explained(train, by_codebook, learners):
-            break
-        found = search(with_chosen(train, unusual, promising))
-        learners, promising = _on_whole_bags(train, found)
-    return learners
+        if not unusual or _are_explained(train, by_codebook, learners):
+            return _on_whole_bags(train, _worth_their_time(train, found, learners))
+        found, learners = search_among(unusual, _promising(train, found))
+    return _on_whole_bags(train, found)
 
 
 def _are_explained(train: SuperBags, by_codebook: Array, learners: Sequence[Learner]) -> bool:
@@ -118,31 +118,53 @@ def _worth_their_time(
     return {kind: found[kind] for kind in kinds}
 
 
-def _on_whole_bags(train: SuperBags, found: Mapping[str, list[Found]]) -> tuple[list[Learner], list[Chosen]]:
-    """In one pass: the learners, and each bag's promising instances."""
+def _on_whole_bags(train: SuperBags, found: Mapping[str, list[Found]]) -> list[Learner]:
     models = [each.term.model for each in chain(*found.values())]
-    # A radial model is the better guide. Counts have none.
-    guides = [each.term.model for each in found.get("radial", found["linear"])]
+    parts = over_batches(partial(_pooled, models), train.whole)
+    return learners_of(train, found, dict(zip(models, map(np.vstack, zip(*parts, strict=True)), strict=True)))
+
+
+def _pooled(models: Sequence[InstanceModel], bags: Bags) -> list[Array]:
+    return [model.pooled(model.evidence(bags.instances), bags) for model in models]
+
+
+def _promising(train: SuperBags, found: Mapping[str, list[Found]]) -> list[Chosen]:
+    """Of each whole bag, the instances with the most evidence for some label."""
+    models = found.get("radial", found["linear"])  # the better guides; counts have none
+    guides = [Guide.of(each.term.model) for each in models]
     per_guide = ceil(_PROMISING_SHARE * train.bags.sizes.max() / max(len(guides), 1))
-    parts = over_batches(partial(_scored, models, guides, per_guide), train.whole)
-    pooled, promising = zip(*parts, strict=True)
-    of_whole_bags = dict(zip(models, map(np.vstack, zip(*pooled, strict=True)), strict=True))
-    return learners_of(train, found, of_whole_bags), list(chain(*promising))
+    return list(chain(*over_batches(partial(_best_instances, guides, per_guide), train.whole)))
 
 
-def _scored(
-    models: Sequence[InstanceModel], guides: Sequence[InstanceModel], per_guide: int, bags: Bags
-) -> tuple[list[Array], list[Chosen]]:
-    """Each model's scores of the bags; and of each bag the instances in which a guide sees most evidence."""
-    pooled, is_promising = [], np.zeros(len(bags.instances), bool)
-    for model in models:
-        evidence = model.evidence(bags.instances)
-        pooled.append(model.pooled(evidence, bags))
-        if model in guides:
-            for start, values in zip(bags.offsets, bags.split(evidence.mean(axis=1)), strict=False):
-                is_promising[start + np.argsort(-values, kind="stable")[:per_guide]] = True
-    places = map(np.flatnonzero, bags.split(is_promising))
-    return pooled, [Chosen(bag[own], own) for bag, own in zip(bags, places, strict=True)]
+def _best_instances(guides: Sequence[Guide], per_guide: int, bags: Bags) -> list[Chosen]:
+    is_best = np.zeros(len(bags.instances), bool)
+    for guide in guides:
+        for start, evidence in zip(bags.offsets[:-1], bags.split(guide(bags.instances)), strict=True):
+            is_best[start + np.argsort(-evidence, kind="stable")[:per_guide]] = True
+    places = map(np.flatnonzero, bags.split(is_best))
+    return [Chosen(bag[own], own) for bag, own in zip(bags, places, strict=True)]
+
+
+class Guide(NamedTuple):
+    """A quick stand-in for the mean of a model's fits, which serves to rank instances."""
+
+    space: Space
+    support: Array
+    coefficients: Array
+
+    @classmethod
+    def of(cls, model: InstanceModel) -> Guide:
+        """A radial model sum_s c_s k(x, s) is projected on its weightiest support Z: b = K_ZZ^-1 K_ZS c."""
+        coefficients = model.coefficients.mean(axis=1, keepdims=True)
+        if model.space.kind == "linear":
+            return cls(model.space, model.support, coefficients)
+        kept = np.argsort(-abs(coefficients[:, 0]), kind="stable")[:_GUIDE_SUPPORT]
+        across = model.space.kernel_with(model.support)(model.support[kept]).astype(float)
+        projected = np.linalg.solve(across[:, kept] + _JITTER * np.eye(len(kept)), across @ coefficients)
+        return cls(model.space, model.support[kept], projected)
+
+    def __call__(self, instances: Array) -> Array:
+        return expansions(self.space, self.support, self.coefficients, instances, np.float32)[:, 0]
 
 
 def with_chosen(train: SuperBags, *choices: Sequence[Chosen]) -> SuperBags:
