@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from superbag.core.lazy_bags import LazyBags
+
 FORMS = ("binary", "multiclass", "multilabel")
 
 
@@ -52,3 +54,7 @@ def measured_bags(seed=0, count=40, noise=0.05):
     bags = [rng.normal(size=(rng.integers(2, 5), 2)) for _ in range(count)]
     bags = [bag[np.argsort(-bag[:, 0])] for bag in bags]
     return bags, np.array([bag[0, 0] for bag in bags]) + noise * rng.normal(size=count)
+
+
+def on_disk(bags):
+    return LazyBags.reading(bags.__getitem__, bags.sizes, n_features=bags.n_features, dtype=np.float32)

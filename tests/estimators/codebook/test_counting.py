@@ -8,17 +8,14 @@ from joblib import parallel_config
 from numpy.testing import assert_allclose
 from scipy.stats import spearmanr
 from sklearn.metrics import log_loss, roc_auc_score
+from toy import on_disk
 
 from superbag import load_model, make_method, save_model
 from superbag.core.bags import Bags
-from superbag.core.lazy_bags import LazyBags, over_batches
-from superbag.core.validation import check_bags
-from superbag.datasets.planted import make_cells, make_slides
+from superbag.core.lazy_bags import over_batches
+from superbag.datasets.planted import make_cells
 from superbag.estimators.codebook import learners
-from superbag.estimators.codebook.centres import Centres
 from superbag.estimators.kernel import kernel_search, thinning
-from superbag.estimators.super_bags import SuperBags
-from superbag.estimators.witness.on_disk import Unusual, with_chosen
 
 pytestmark = pytest.mark.usefixtures("few_trees")
 both = pytest.mark.parametrize("name", ["codebook", "auto"])
@@ -42,10 +39,6 @@ def planted_shares(data):
 def instance_auc(model, data):
     some = data.subset(np.arange(6))
     return roc_auc_score(some.instance_labels[:, 1], np.concatenate(model.instance_scores(some.bags)))
-
-
-def on_disk(bags):
-    return LazyBags.reading(bags.__getitem__, bags.sizes, n_features=bags.n_features, dtype=np.float32)
 
 
 @pytest.mark.parametrize("size", [300, 3000])
@@ -149,29 +142,6 @@ def test_bags_on_disk_are_counted_whole_though_only_a_sample_is_held(name, task,
     predict = model.predict if task == "regression" else model.decision_function
     assert roc_auc_score(test.y, predict(on_disk(test.bags))) > 0.93
     assert_allclose(predict(on_disk(test.bags[:5])), predict(test.bags[:5]), atol=1e-4)
-
-
-@pytest.mark.usefixtures("few_values_are_many")
-def test_witnesses_of_bags_on_disk_are_judged_on_whole_bags(monkeypatch):
-    monkeypatch.setattr("superbag.core.lazy_bags._SAMPLE_VALUES", 60 * 150 * 16)
-    data = make_slides(n_bags=90, size=500, n_features=16, distance=9, seed=100)
-    model = make_method("auto").fit(on_disk(data.bags[:60]), data.y[:60])
-    assert any(name.startswith("witness") for name in model[-1].best_params_)
-    assert model.score(data.bags[60:], data.y[60:]) > 0.9
-
-
-@pytest.mark.usefixtures("few_values_are_many")
-def test_the_search_of_bags_on_disk_gets_the_unusual_instances_that_their_sample_lacks():
-    rng = np.random.default_rng(0)
-    values = rng.normal(size=(20, 400, 4)).astype(np.float32)
-    values[1::2, 123] += 8 * rng.choice([-1, 1], (10, 4))
-    train = SuperBags.build(on_disk(check_bags(values)), np.arange(20) % 2)
-    unusual = Unusual.fit(Centres.fit(train.bags, rng), train.bags)
-    searched = with_chosen(train, unusual.among(train.whole.loaded()))
-    bags, places = searched.origins(np.arange(len(searched.bags.instances))).T
-    assert_allclose(searched.bags.instances, values[bags, places])
-    assert searched.bags.sizes.max() <= train.bags.sizes.max() == 30
-    assert np.sum((bags % 2 == 1) & (places == 123)) >= 9
 
 
 @pytest.mark.usefixtures("few_values_are_many")

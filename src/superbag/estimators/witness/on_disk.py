@@ -83,7 +83,7 @@ def search_in_turns(
 ) -> list[Learner]:
     """Learners whose held-out scores are of whole bags, as new bags' scores will be.
 
-    ``unusual`` is empty if the sample holds all instances. ``by_codebook`` are the codebook's held-out scores.
+    ``unusual`` is empty if the sample holds all instances. ``by_codebook`` are held-out scores.
     """
 
     def search_among(*choices: Sequence[Chosen]) -> tuple[dict[str, list[Found]], list[Learner]]:
