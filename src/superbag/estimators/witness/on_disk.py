@@ -92,10 +92,16 @@ def search_in_turns(
         return found, learners_of(searched, found)
 
     found, learners = search_among(unusual)
+    if not unusual or _are_explained(train, by_codebook, learners):
+        return _on_whole_bags(train, _worth_their_time(train, found, learners))
+    # A linear model passes quickly, and may do far better on whole bags than on the part that was searched.
+    linear = _on_whole_bags(train, {"linear": found["linear"]})
+    if _are_explained(train, by_codebook, linear):
+        return linear
     for _ in range(_FURTHER_SEARCHES):
-        if not unusual or _are_explained(train, by_codebook, learners):
-            return _on_whole_bags(train, _worth_their_time(train, found, learners))
         found, learners = search_among(unusual, _promising(train, found))
+        if _are_explained(train, by_codebook, learners):
+            return _on_whole_bags(train, _worth_their_time(train, found, learners))
     return _on_whole_bags(train, found)
 
 
