@@ -37,6 +37,8 @@ PUBLIC = {
         "BagModel fit set_cut predict decision_function predict_proba score class_distances "
         "instance_scores influential_instances prediction_table score_table",
         "RegressionModel predict_interval score score_table",
+        "OrdinalModel score",
+        "SurvivalModel predict_survival set_times score",
         "evaluate",
         "find_populations",
         "save_model",
@@ -62,6 +64,15 @@ PUBLIC = {
         "MeasuredBags",
     ],
     "Regressors": [method.class_name for method in _REGRESSORS.values()],
+    "Grades and survival": [
+        "CodebookOrdinal fit predict predict_proba decision_function instance_scores",
+        "AutoOrdinal",
+        "PriorOrdinal",
+        "CodebookSurvival fit predict predict_survival instance_scores",
+        "AutoSurvival",
+        "GatedAttentionSurvival",
+        "PriorSurvival",
+    ],
     "Experiments": [
         "run_pipeline",
         "BagsDataset",

@@ -8,12 +8,12 @@ import pytest
 from manual import DOCS
 
 import superbag
-from superbag.estimators.registry import METHODS, REGRESSORS, find_method
+from superbag.estimators.registry import BY_TASK, METHODS, find_method
 
 CHECKOUT = DOCS.parent
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(DOCS.glob("*.md"))]
 ESTIMATORS = [superbag.BagScaler, *dict.fromkeys(method.load() for method in METHODS.values())]
-ESTIMATORS += [find_method(name, "regression").load() for name in REGRESSORS]
+ESTIMATORS += [find_method(name, task).load() for task in BY_TASK for name in BY_TASK[task].estimators]
 REFERENCE = (DOCS / "api.md").read_text(encoding="utf-8")
 
 

@@ -80,20 +80,32 @@ def assert_loads_and_brings_its_own_code(project):
     assert not (requirements.parent / "uv.lock").exists()
 
 
-def test_a_logged_regressor_answers_with_intervals(tmp_path, empty_database):
+@pytest.mark.parametrize(
+    ("sample", "covariates"),
+    [
+        ("version-6/regression.auto", {}),
+        ("version-10/survival.auto", {"age": [61, None], "sex": [None, "F"]}),
+    ],
+)
+def test_a_logged_model_of_another_task_answers_as_its_file(sample, covariates, tmp_path, empty_database):
     shutil.copy(empty_database, tmp_path)
     environment = os.environ | QUIET | {"MLFLOW_TRACKING_URI": f"sqlite:///{tmp_path}/mlflow.db"}
     settings = {"cwd": tmp_path, "env": environment, "text": True}
     script = (
-        "import json, sys, mlflow, pandas, superbag\n"
-        "from superbag.tracking.serving import log_model\n"
-        "model = mlflow.pyfunc.load_model(log_model(superbag.load_model(sys.argv[1])))\n"
-        "table = model.predict(pandas.DataFrame({'bag': json.loads(sys.argv[2])}))\n"
-        "print(json.dumps(table.to_dict('records')))"
+        "import sys, mlflow, superbag\n"
+        "from mlflow.pyfunc.scoring_server import invocations\n"
+        "model = mlflow.pyfunc.load_model(superbag.log_model(superbag.load_model(sys.argv[1])))\n"
+        "schema = model.metadata.get_input_schema()\n"
+        "print(invocations(sys.argv[2], 'application/json', model, schema).response)"
     )
-    stored = Path(__file__).parent / "formats/version-6/regression.auto.superbag"
-    output = subprocess.check_output([sys.executable, "-c", script, stored, json.dumps(BAGS)], **settings)
-    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(output)), load_model(stored).prediction_table(BAGS))
+    stored = Path(__file__).parent / f"formats/{sample}.superbag"
+    records = [
+        {"bag": bag, **{name: cells[n] for name, cells in covariates.items()}} for n, bag in enumerate(BAGS)
+    ]
+    request = json.dumps({"dataframe_records": records})
+    output = subprocess.check_output([sys.executable, "-c", script, stored, request], **settings)
+    expected = load_model(stored).prediction_table(BAGS, covariates or None)
+    pd.testing.assert_frame_equal(pd.DataFrame(json.loads(output)["predictions"]), expected)
 
 
 def ask(port, path, bags=None):

@@ -176,9 +176,9 @@ def test_groups_and_weights_arrive_by_every_route(name, variant, monkeypatch):
     groups, weights, arrived = np.arange(16) // 2, np.linspace(1, 2, 16), []
     original = SuperBags.build
 
-    def watched(bags, y, groups, sample_weight):
+    def watched(bags, y, groups, sample_weight, covariates):
         arrived.append((len(set(groups)), len(set(sample_weight))))
-        return original(bags, y, groups, sample_weight)
+        return original(bags, y, groups, sample_weight, covariates)
 
     monkeypatch.setattr(SuperBags, "build", watched)
     data = BagData(check_bags(bags), y, np.arange(16).astype(str), groups=groups, sample_weight=weights)

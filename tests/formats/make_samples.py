@@ -21,7 +21,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.outputs import MODEL_DOCUMENT
 from superbag.core.validation import check_bags
 from superbag.estimators.model import BagModel
-from superbag.estimators.registry import METHODS, REGRESSORS
+from superbag.estimators.registry import BY_TASK, METHODS, REGRESSORS
 from superbag.persistence.model_file import FORMAT_VERSION
 from superbag.persistence.schema import BY_TAG
 
@@ -153,6 +153,30 @@ def write_large_bag_sample(task, path):
     (store_regressor if task == "regression" else store)(path, model, new, origin)
 
 
+def write_clinical_sample(method, task, path, *, has_covariates=True):
+    """Its whole table of predictions is kept. For classification, the labels are a matrix with gaps."""
+    rng, steps = np.random.default_rng(0), np.arange(24) % 3
+    bags, labels = bags_near(steps, seed=0), np.column_stack([steps == 0, steps == 1]).astype(float)
+    labels[:4, 0] = np.nan
+    y = {
+        "classification": labels,
+        "ordinal": pd.Categorical.from_codes(steps, ["low", "mid", "high"], ordered=True),
+        "survival": np.column_stack([rng.exponential(10 / (1 + steps)), rng.random(24) < 0.8]),
+    }[task]
+    covariates = pd.DataFrame({"age": 50.0 + 5 * steps + rng.integers(9, size=24), "sex": list("FM") * 12})
+    covariates.loc[5, "age"] = np.nan
+    given = covariates if has_covariates else None
+    model = make_method(method, task=task).fit(bags, y, covariates=given)
+    new, of_new = bags_near(CLASSES[:4], seed=1), covariates[:4].to_dict("list") if has_covariates else None
+    save_model(model, path)
+    expected = {
+        "bags": new,
+        "covariates": of_new,
+        "table": model.prediction_table(new, of_new).to_dict("list"),
+    }
+    path.with_suffix(".json").write_text(json.dumps(expected) + "\n")
+
+
 def with_settings(write, samples):
     return {stem: partial(write, *settings) for stem, settings in samples.items()}
 
@@ -163,6 +187,15 @@ WRITERS = {
     **with_settings(write_weighted_sample, WEIGHTED_SAMPLES),
     **with_settings(write_recipe_sample, RECIPE_SAMPLES),
     **{f"regression.{name}": partial(write_regressor, name) for name in REGRESSORS},
+    **{
+        f"{task}.{name}": partial(write_clinical_sample, name, task, has_covariates=name != "attention")
+        for task in ("ordinal", "survival")
+        for name in BY_TASK[task].estimators
+    },
+    **{
+        f"gaps.{name}": partial(write_clinical_sample, name, "classification")
+        for name in ("auto", "codebook", "prior")
+    },
     "recipe.molecules": partial(write_molecule_sample, "auto"),
     "auto.large": partial(write_large_bag_sample, "classification"),
     "regression.large": partial(write_large_bag_sample, "regression"),

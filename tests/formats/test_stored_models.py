@@ -6,6 +6,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 import numpy as np
+import pandas as pd
 import pytest
 from formats import make_samples
 
@@ -26,6 +27,10 @@ def test_a_stored_model_predicts_what_it_did(path, tmp_path, monkeypatch):
         bags = read_bags(HERE / "sources" / expected["source"], labelled=False, recipe=model.recipe_).bags
     else:
         bags = expected["bags"]
+    if "table" in expected:
+        table = model.prediction_table(bags, expected["covariates"])
+        pd.testing.assert_frame_equal(table, pd.DataFrame(expected["table"]), check_dtype=False, atol=1e-3)
+        return
     if "instance_scores" in expected:
         scores = model.instance_scores(bags)[0]
         np.testing.assert_allclose(scores, expected["instance_scores"], rtol=1e-3, atol=1e-3)

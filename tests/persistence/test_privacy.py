@@ -12,7 +12,6 @@ from scipy.spatial.distance import cdist
 
 from superbag import load_model, make_method, read_bags, save_model
 from superbag.estimators.registry import WITHOUT_TRAINING_DATA
-from superbag.tasks import TASKS
 
 FORMATS = Path(__file__).parents[1] / "formats"
 ROWS = np.random.default_rng(0).normal(size=(200, 6))
@@ -36,13 +35,20 @@ def opened(model, path):
 
 
 @pytest.mark.parametrize(
-    ("name", "task"), [*product(WITHOUT_TRAINING_DATA, TASKS), ("kernel-c2b", "classification")]
+    ("name", "task"),
+    [
+        *product(WITHOUT_TRAINING_DATA, ["classification", "regression"]),
+        ("prior", "ordinal"),
+        ("prior", "survival"),
+        ("attention", "survival"),
+        ("kernel-c2b", "classification"),
+    ],
 )
 def test_it_holds_no_name_and_only_the_rows_that_its_method_needs(name, task, tmp_path):
     settings = {"max_epochs": 2, "n_restarts": 1} if name in ("mi-net", "attention") else {}
-    model = make_method(name, task=task, scale="standard", **settings).fit(
-        read_bags(TABLE, group_column="patient", task=task)
-    )
+    table = TABLE.rename(columns={"label": "event"}).assign(time=BAG + 1) if task == "survival" else TABLE
+    data = read_bags(table, group_column="patient", task=task)
+    model = make_method(name, task=task, scale="standard", **settings).fit(data)
     text, arrays = opened(model, tmp_path / "model")
     assert "MRN" not in text
     assert "Patient" not in text

@@ -227,7 +227,7 @@ def test_flags_and_values_that_saturate_are_no_sentinels():
 def test_an_error_names_every_column_and_advises_dropping_only_text():
     table = TABLE.assign(kind="cell", q=["1.5"] * 199 + ["oops"], roi="polygon")
     with pytest.raises(
-        InputError, match=r"'oops' at row 200, column 'q'.*ignore_columns=\['kind', 'roi'\]\.$"
+        InputError, match=r"'oops' at row 200, column 'q'.*ignore_columns=\['kind', 'roi'\]\. Text that"
     ):
         read_bags(table)
     with pytest.raises(InputError, match=r"column 'p'\. Values are also missing in 'q'\. Fill"):

@@ -49,7 +49,7 @@ def test_several_targets_may_have_gaps_and_the_recipe_keeps_the_task(read):
     model = make_method("prior", task="regression").fit(data)
     assert model.label_names_ == ("p", "q")
     np.testing.assert_array_equal(read(text, task=None, recipe=model.recipe_).y, data.y)
-    with pytest.raises(InputError, match="holds measurements"):
+    with pytest.raises(InputError, match="was read for regression"):
         make_method("prior").fit(data)
 
 

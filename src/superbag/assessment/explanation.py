@@ -24,7 +24,7 @@ from superbag.estimators.model import BagModel, novelty_cautions
 from superbag.metrics.base import Predictions
 from superbag.readers.id_matching import Matcher
 from superbag.readers.reading import read_bags
-from superbag.tasks import CLASSIFICATION
+from superbag.tasks import CLASSIFICATION, ORDINAL, SURVIVAL
 from superbag.tasks.classification import Multiclass
 from superbag.tasks.regression import COVERAGE
 
@@ -76,7 +76,7 @@ class TrainingFiles(NamedTuple):
         if self.data.y.ndim == 1:
             return [str(self.data.y[bag])]
         names = self.data.label_names or range(self.data.y.shape[1])
-        return [str(name) for name, has in zip(names, self.data.y[bag], strict=True) if has]
+        return [str(name) for name, has in zip(names, self.data.y[bag], strict=True) if has == 1]
 
 
 def only(bag_ids: Sequence[str], data: BagData) -> BagData:
@@ -152,6 +152,7 @@ class Explanation:
     """``label`` is a class to explain in every bag. Training data is shown only from ``training``."""
 
     is_of_classes, score_format = True, "+.3g"
+    score_meaning = "how much it speaks for the class shown"
 
     def __init__(
         self,
@@ -167,7 +168,9 @@ class Explanation:
         self.is_text = (model.recipe_ or {}).get("kind") == "documents"
         self.scores = _SpilledArrays() if isinstance(data.bags, LazyBags) else list[Array]()
         with warnings.catch_warnings(record=True, action="always") as caught:
-            predictions = model.predict_batches(self._scoring_instances(model.batches(data.bags)))
+            predictions = model.predict_batches(
+                self._scoring_instances(model.batches(data.bags)), data.covariates
+            )
         self.predictions = model.table(predictions)
         self.cautions = [
             *dict.fromkeys(str(warning.message) for warning in caught or []),
@@ -378,6 +381,7 @@ class RegressionExplanation(Explanation):
     """Every target is explained, or the one that ``label`` names."""
 
     is_of_classes, score_format = False, ".5g"
+    score_meaning = "the value that it would get as a bag of its own"
 
     def _predicted(self, predictions: Predictions) -> Array:
         return np.ones(predictions.values.shape, bool)
@@ -400,5 +404,32 @@ class RegressionExplanation(Explanation):
         return f"{self._target(reason.k)}{value:.4g} ({COVERAGE:.0%} interval {low:.4g} to {high:.4g})"
 
 
+class GradeExplanation(RegressionExplanation):
+    score_format, score_meaning = ".3g", "how far up the grades it points, where the lowest is 0"
+
+    def training_label(self, bag: int) -> str:
+        assert self.training is not None
+        return "" if self.training.data.y is None else str(self.training.data.y[bag])
+
+    def heading(self, reason: Reason) -> str:
+        grade = self.predictions["label"].iloc[reason.bag]
+        return f"{grade} (probability {self.predictions[f'probability_{grade}'].iloc[reason.bag]:.2f})"
+
+
+class RiskExplanation(RegressionExplanation):
+    score_format, score_meaning = "+.3g", "how much instances like it raise the risk"
+
+    def training_label(self, bag: int) -> str:
+        assert self.training is not None
+        if (y := self.training.data.y) is None:
+            return ""
+        return f"{'event' if y[bag, 1] else 'censored'} at {y[bag, 0]:.4g}"
+
+    def heading(self, reason: Reason) -> str:
+        risk, group = self.predictions[["risk", "risk_group"]].iloc[reason.bag]
+        return f"risk {risk:+.3g} ({group})"
+
+
 def explanation_class(model: BagModel) -> type[Explanation]:
-    return Explanation if model.task_name == CLASSIFICATION else RegressionExplanation
+    by_task = {CLASSIFICATION: Explanation, ORDINAL: GradeExplanation, SURVIVAL: RiskExplanation}
+    return by_task.get(model.task_name, RegressionExplanation)

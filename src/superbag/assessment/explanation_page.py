@@ -244,6 +244,7 @@ def write_page(explanation: Explanation, path: Path) -> None:
         cautions=cautions,
         score_format=explanation.score_format,
         regresses=not explanation.is_of_classes,
+        score_meaning=explanation.score_meaning,
         of_molecules=data.molecules is not None,
         shows_training=explanation.training is not None,
         version=__version__,

@@ -41,7 +41,7 @@ def on_folds(model: BagModel, data: BagData, n_folds: int | None) -> HeldOut:
     splits, groups = held_out_splits(
         data, n_folds or (_FOLDS_OF_A_LARGE_SET if is_large(data.bags) else _FOLDS)
     )
-    task, truth, is_trained_on = task_of(data), targets_of(data).values, data.is_trained_on
+    task, truth, is_trained_on = task_of(data), targets_of(data).truth, data.is_trained_on
     parts, tested = [], np.empty(0, int)
     for number, result, _ in cross_predict(Refit.of(model), (MaskedFold.of(data, split) for split in splits)):
         train, test = splits[number]
@@ -66,7 +66,9 @@ def on_fixed_split(model: BagModel, data: BagData, *, keep_seen: bool) -> HeldOu
     test = without_seen(model, data.subset(data.is_test), has_ids=False, keep_seen=keep_seen)
     task = task_of(data)
     is_learned = task.learned(targets_of(data).values[data.is_trained_on])
-    predictions = model.predict_batches(model.batches(test.bags)).widened(is_learned, LOWEST_SCORE)
+    predictions = model.predict_batches(model.batches(test.bags), test.covariates).widened(
+        is_learned, LOWEST_SCORE
+    )
     scored = Scored(task, task.align(targets_of(test))[0], predictions)
     return HeldOut(scored, groups_of(test, join_copies=True), "the fixed split's test bags", test.sites)
 

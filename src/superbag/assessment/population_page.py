@@ -26,6 +26,7 @@ from superbag.report.canvas import plotted
 from superbag.report.document import Cell, Figure, Section, Table
 from superbag.report.titles import shortened
 from superbag.tasks.classification import Binary, Multiclass
+from superbag.tasks.survival import Survival
 
 _SIZE_LEVEL = 0.01  # it is one more test beside the populations', and should add few false alarms
 _MOST_SIZE_FINDINGS = 3
@@ -132,6 +133,8 @@ def _described(row: Mapping[str, Any]) -> str:
 
 def _sides(survey: Survey, target: str) -> tuple[str, str]:
     """Where ``share`` and ``share_in_others`` were taken."""
+    if isinstance(survey.model.task_, Survival):
+        return "where the outcome is worse", "where it is better"
     if not survey.contrasts.are_classes:
         return f"where {_called(survey, target)} is high", "where it is low"
     if isinstance(task := survey.model.task_, Binary):
@@ -187,6 +190,14 @@ def _method(survey: Survey) -> Iterator[str]:
         f"often that was as strong as the finding, and cannot be below {1 / N_ARRANGEMENTS:g}. In pure noise "
         f"the chance of any finding is {LEVEL:.0%}."
     )
+    if isinstance(survey.model.task_, Survival):
+        yield (
+            "The label is the martingale residual: a bag's event, less the events that an average bag has in "
+            "as long a follow-up. So this is the log-rank test for a trend. The odds ratio is that of the "
+            "share, and no hazard ratio. The worse outcomes are the upper half of the residuals."
+        )
+    if survey.model.covariate_names_:
+        yield "The tests take no account of the covariates."
     if not survey.groups.are_single_bags:
         yield (
             "Every group weighs the same. Where a group has bags of several labels, they are compared and "
@@ -264,8 +275,9 @@ def _share_figure(survey: Survey, population: int) -> Figure:
     contrasts, task, k = survey.contrasts, survey.model.task_, survey.found.findings[population].target
     shares, name = survey.shares[:, population], contrasts.names[k]
     if not contrasts.are_classes:
-        values = survey.truth[:, contrasts.columns[k]]
-        return population_figures.shares_by_value(shares, values, _called(survey, name))
+        values = task.as_numbers(survey.truth)[:, contrasts.columns[k]]
+        title = "events less expected events" if isinstance(task, Survival) else _called(survey, name)
+        return population_figures.shares_by_value(shares, values, title)
     if isinstance(task, Multiclass) and len(task.names) <= _MOST_CLASSES:
         classes = [(task.names[j], survey.truth[:, j]) for j in task.column_order if survey.truth[:, j].any()]
     else:

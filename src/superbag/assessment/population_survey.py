@@ -25,7 +25,7 @@ from superbag.estimators.codebook.centres import Centres
 from superbag.estimators.model import BagModel
 from superbag.experiment.folds import groups_of
 from superbag.tasks.base import Task
-from superbag.tasks.classification import Binary
+from superbag.tasks.classification import Binary, Classification
 
 _MOST_POPULATIONS = 10
 DIFFERS, FOLLOWS, NOT_SHOWN = "differs", "follows others", "no difference shown"
@@ -50,7 +50,7 @@ class Contrasts(NamedTuple):
 
     @classmethod
     def of(cls, task: Task, truth: Array, is_scored: Array) -> Contrasts:
-        values, are_classes = truth.astype(float), truth.dtype == bool
+        values, are_classes = task.as_numbers(truth).astype(float), isinstance(task, Classification)
         varies = is_scored & (pd.DataFrame(values).nunique().to_numpy() > 1)
         columns = np.flatnonzero(varies & task.is_positive if isinstance(task, Binary) else varies)
         if not len(columns):

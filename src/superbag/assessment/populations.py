@@ -100,7 +100,7 @@ def find_populations(
             f"find_populations takes superbag's classifiers and regressors; got {type(model[-1]).__name__}."
         )
     check_is_fitted(model[-1])
-    data = as_data(bags, y, groups, model.task_name)
+    data = as_data(bags, y, groups, model)
     if output is not None:
         check_folder(Path(output).expanduser(), [Path(data.source)] if data.source else [], force=force)
     found = survey(model, data, random_state)

@@ -76,7 +76,9 @@ def run(
     help="Reuse the folds of an earlier predictions.csv, or of any table with bag_id and fold.",
 )
 @click.option(
-    "--headline", metavar="METRIC", help="What ranks the methods.  [default: auc, average_precision or r2]"
+    "--headline",
+    metavar="METRIC",
+    help="What ranks the methods.  [default: auc, average_precision, r2, kappa or harrell_c]",
 )
 @click.option("--name", help="The report's title, and its folder in data/08_reporting/compare.")
 @click.option(
@@ -107,6 +109,7 @@ def compare(
     FILE is as for inspect. Results go to
     data/08_reporting/compare and to MLflow, and an earlier report moves to the folder `earlier` there.
     Give --groups if several bags come from one patient or site.
+    With --covariates it also fits those alone and with the bags, and says whether the bags add anything.
     """
     from superbag.pipelines.registry import REPORT_TABLES
 

@@ -14,7 +14,7 @@ import click
 
 from superbag.cli.terminal import say
 from superbag.core.errors import InputError
-from superbag.estimators.registry import METHODS, PLUG_INS, REGRESSORS, find_method
+from superbag.estimators.registry import BY_TASK, METHODS, PLUG_INS, find_method
 from superbag.tasks import TASKS
 
 if TYPE_CHECKING:
@@ -22,7 +22,11 @@ if TYPE_CHECKING:
 
 OUTPUT = click.Path(dir_okay=False, path_type=Path)
 SCALE = click.Choice(["auto", "standard", "minmax", "l2", "none"])
-METHOD_LIST = "Methods: " + ", ".join(METHODS) + ". These also regress: " + ", ".join(REGRESSORS) + "."
+METHOD_LIST = f"Methods: {', '.join(METHODS)}. " + " ".join(
+    f"For the task {task}: {', '.join(methods.estimators)}."
+    for task, methods in BY_TASK.items()
+    if methods.estimators
+)
 _WORDS = {"True": True, "False": False, "None": None, "inf": float("inf")}
 _BEFORE_NEXT_KEY = re.compile(r",(?=\s*[\w.+:-]+\s*=)")
 _NUMBER = r"\d*\.?\d+(?:[eE][-+]?\d+)?"
@@ -49,6 +53,22 @@ keep_seen = click.option(
 
 def _column_names(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
     return [name for row in csv.reader(values, skipinitialspace=True) for name in row if name] or None
+
+
+def _numbers(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> list[float] | None:
+    return [
+        click.FLOAT(text, option, context) for text in _column_names(context, option, values) or ()
+    ] or None
+
+
+times = click.option(
+    "--times",
+    metavar="T,T",
+    multiple=True,
+    callback=_numbers,
+    help="For survival, give the probability of lasting past these times.  "
+    "[default: the model's, or the quartiles of the training events]",
+)
 
 
 def selection(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
@@ -126,7 +146,7 @@ _SOURCE = [
     click.option(
         "--task",
         type=click.Choice(list(TASKS)),
-        help="With regression the labels are numbers, such as potencies.  "
+        help="What the labels are: classes, numbers, ordered grades, or a time and an event.  "
         "[default: the model's, or classification]",
     ),
     click.option("--bag-column", metavar="COLUMN", help="The bag ids.  [default: bag or bag_id]"),
@@ -136,8 +156,31 @@ _SOURCE = [
         metavar="A,B",
         multiple=True,
         callback=_column_names,
-        help="One column of classes or lists, or several of 0 and 1; or the numbers to predict.  "
-        "[default: label or class]",
+        help="One column of classes or lists, or several of 0 and 1; the numbers to predict; or a time and "
+        "an event.  [default: label or class]",
+    ),
+    click.option(
+        "--covariates",
+        "covariate_columns",
+        metavar="A,B",
+        multiple=True,
+        callback=_column_names,
+        help="Columns of the table or label file that describe whole bags, such as age,sex,stage.  "
+        "[default: the model's]",
+    ),
+    click.option(
+        "--event-values",
+        metavar="A,B",
+        multiple=True,
+        callback=_column_names,
+        help="For survival, the values that mean the event happened, where the column leaves that open.",
+    ),
+    click.option(
+        "--classes",
+        metavar="A,B",
+        multiple=True,
+        callback=_column_names,
+        help="For ordinal, the grades from the lowest to the highest. Numbers need none.",
     ),
     click.option(
         "--ignore-columns",

@@ -14,6 +14,7 @@ from superbag.cli.options import input_files, read_source
 from superbag.cli.terminal import say, working
 from superbag.core import outputs
 from superbag.core.errors import InputError
+from superbag.tasks import ORDINAL
 
 if TYPE_CHECKING:
     from superbag.core.bag_data import BagData
@@ -46,6 +47,13 @@ def change_cut(model: BagModel, positive: str | None, threshold: float | None) -
     model.set_cut(positive=stored_name if positive is None else positive, threshold=threshold)
 
 
+def change_times(model: BagModel, times: list[float] | None) -> None:
+    if times and not hasattr(model, "set_times"):
+        raise InputError(f"times= is for survival, but the model was trained for {model.task_name}.")
+    if times:
+        model.set_times(times)
+
+
 def read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled: bool = False) -> BagData:
     """New bags, with the model's features in the model's order."""
     from dataclasses import replace
@@ -56,6 +64,10 @@ def read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled: 
     if reading["task"] not in (None, model.task_name):
         raise InputError(f"The model was trained for {model.task_name}. Leave out task=.")
     recipe = model.recipe_ or {}  # even an empty one says that the features are settled
+    if model.covariate_names_:  # one that was fitted on arrays has no recipe to say these
+        recipe = recipe | {"covariates": list(model.covariate_names_)}
+    if model.task_name == ORDINAL:
+        recipe = recipe | {"classes": model.classes_.tolist()}
     if reading["impute"] in ("mean", "median") and "imputation" not in recipe:
         recipe = recipe | _training_means(model)
     data = read_source(file, labelled=labelled, recipe=recipe, **reading | {"task": model.task_name})
@@ -67,6 +79,18 @@ def read_for(model: BagModel, file: Path, reading: dict[str, Any], *, labelled: 
             bag_ids=data.bag_ids.tolist(),
         )
     return replace(data, bags=bags)
+
+
+def _read_again(other: BagModel, file: Path, reading: dict[str, Any], first: BagData) -> BagData:
+    """By another model's recipe, with the groups of the ``first`` reading. The labels are that one's too."""
+    from dataclasses import replace
+
+    import pandas as pd
+
+    with warnings.catch_warnings(action="ignore"):  # the first reading gave them
+        data = read_for(other, file, reading, labelled=True)
+    places = pd.Index(first.bag_ids).get_indexer(pd.Index(data.bag_ids))
+    return data if first.groups is None else replace(data, groups=first.groups[places])
 
 
 def _training_means(model: BagModel) -> dict[str, Any]:
@@ -98,6 +122,7 @@ def _with_progress(bags: AnyBags, task: str) -> Iterator[Bags]:
 )
 @options.positive
 @options.threshold
+@options.times
 @options.force
 @options.source
 def predict(
@@ -106,11 +131,13 @@ def predict(
     output: Path,
     positive: str | None,
     threshold: float | None,
+    times: list[float] | None,
     force: bool,
     **reading: Any,
 ) -> None:
     """Write each bag's id, predicted label, scores and novelty; of a regression, its value and 90% interval.
 
+    Of survival, it writes the risk, the risk group, and the probability of lasting past each of --times.
     FILE needs no labels, and may be one slide, picture or document.
     Its columns are matched to the model's by name, and others are left out.
     --positive and --threshold replace those that the model was trained with.
@@ -121,8 +148,9 @@ def predict(
     outputs.check_output(output, outputs.PREDICTIONS, [model_file, *input_files(file, reading)], force=force)
     model = open_model(model_file)
     change_cut(model, positive, threshold)
+    change_times(model, times)
     data = read_for(model, file, reading)
-    predictions = model.predict_batches(_with_progress(data.bags, "Predicting"))
+    predictions = model.predict_batches(_with_progress(data.bags, "Predicting"), data.covariates)
     for caution in novelty_cautions(predictions, data.bag_ids):
         warnings.warn(caution, stacklevel=1)
     table = model.table(predictions)
@@ -146,6 +174,14 @@ def predict(
 )
 @options.positive
 @options.threshold
+@options.times
+@click.option("--by", metavar="COLUMN", help="Also score each subgroup, such as a site, and within them.")
+@click.option(
+    "--against",
+    metavar="OTHER",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Another model: gives the paired difference on the same bags.",
+)
 @click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Seeds the bootstrap.")
 @options.keep_seen
 @options.force
@@ -156,6 +192,9 @@ def evaluate(
     output: Path | None,
     positive: str | None,
     threshold: float | None,
+    times: list[float] | None,
+    by: str | None,
+    against: Path | None,
     seed: int,
     keep_seen: bool,
     force: bool,
@@ -165,24 +204,36 @@ def evaluate(
 
     FILE is read as the training file was. If it has a fixed split, its test bags are scored. Give --groups if
     several bags come from one patient: the intervals rest on drawing whole groups. Bags that were in training
-    are left out.
+    are left out. A column instance_label gives the AUC of the instances too.
     """
-    from superbag.assessment.evaluating import PAGE, assess, check_folder, write_files
+    from superbag.assessment.breakdowns import check_alike
+    from superbag.assessment.evaluating import PAGE, Rival, assess, check_folder, write_files
     from superbag.report.formats import to_lines
 
     if output:
-        check_folder(output, [model_file, *input_files(file, reading)], force=force)
+        check_folder(
+            output, [model_file, against, *input_files(file, reading)], force=force, by=by, against=against
+        )
     model = open_model(model_file)
     change_cut(model, positive, threshold)
-    data = read_for(model, file, reading, labelled=True)
+    change_times(model, times)
+    other = open_model(against) if against else None
+    if other is not None:
+        check_alike(model, other)  # before a long read
+    columns = [*(reading["covariate_columns"] or ()), *([by] if by else ())]
+    data = read_for(model, file, reading | {"covariate_columns": columns or None}, labelled=True)
+    rival = None if other is None else Rival(other, _read_again(other, file, reading, data))
     if data.is_test is not None:
         say(f"It has a fixed split: its {(~data.is_test).sum():,} training bags are not scored.", err=True)
     with working("Scoring"):
-        assessment = assess(model, data, seed, skip_bad=bool(reading["skip_bad"]), keep_seen=keep_seen)
-    say(*to_lines([assessment.brief]))
+        assessment = assess(
+            model, data, seed, skip_bad=bool(reading["skip_bad"]), keep_seen=keep_seen, by=by, rival=rival
+        )
+    say(*to_lines([assessment.brief, *assessment.breakdowns]))
     if output:
         files = {
             "model": model_file,
+            "other model": against,
             "data": file,
             "labels": reading["label_file"],
             "split": reading["split_file"],

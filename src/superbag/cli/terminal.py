@@ -19,7 +19,9 @@ ARGUMENTS = "superbag.arguments"  # where click's context keeps the words that w
 _QUOTED_OR_KEYWORD = re.compile(
     rf"""(?<!\w)(?:{QUOTED})|(?<![^\s(])(\w+)=(False|\[(?:(?:{QUOTED})(?:, )?)+\])?(?=(['"\w\[])?)"""
 )
-_TASK = re.compile(r"(?<= )task='(classification|regression)'")  # a command line needs no quotes there
+_TASK = re.compile(
+    r"(?<= )task='(classification|regression|ordinal|survival)'"
+)  # a command line needs no quotes there
 
 
 def say(*lines: str, err: bool = False) -> None:

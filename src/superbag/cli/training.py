@@ -12,11 +12,12 @@ import click
 
 from superbag.cli import options
 from superbag.cli.options import input_files, read_source
+from superbag.cli.predicting import change_times
 from superbag.cli.terminal import ARGUMENTS, in_command_terms, say, working
 from superbag.core import outputs
 from superbag.core.errors import InputError
 from superbag.estimators.registry import WITHOUT_TRAINING_DATA
-from superbag.tasks import CLASSIFICATION, task_of
+from superbag.tasks import CLASSIFICATION, SURVIVAL, task_of
 
 if TYPE_CHECKING:
     from superbag.assessment.held_out import HeldOut
@@ -70,6 +71,7 @@ def inspect(file: Path, unlabelled: bool, **reading: Any) -> None:
 @options.class_weight
 @options.positive
 @options.threshold
+@options.times
 @click.option(
     "--folds",
     type=click.IntRange(min=0),
@@ -90,6 +92,7 @@ def train(
     class_weight: Any,
     positive: str | None,
     threshold: float | None,
+    times: list[float] | None,
     folds: int | None,
     log_to_mlflow: bool,
     keep_seen: bool,
@@ -102,6 +105,7 @@ def train(
     If FILE has a fixed split, the model learns from the training bags, and is scored on the test bags.
     """
     from superbag.assessment.held_out import on_fixed_split
+    from superbag.estimators.bag_estimator import CLINICAL_METHODS, takes_covariates
     from superbag.estimators.model import DecisionThreshold
     from superbag.estimators.registry import make_method
     from superbag.persistence.model_file import save_model
@@ -128,6 +132,10 @@ def train(
     unfitted[-1].check_parameters()  # a mistyped setting fails before a long read
     if unfitted.task_name != CLASSIFICATION:
         unfitted.set_cut(positive=positive, threshold=threshold)
+    if times and unfitted.task_name != SURVIVAL:
+        raise InputError("times= applies only with task='survival'.")
+    if reading["covariate_columns"] and not takes_covariates(unfitted[-1]):
+        raise InputError(f"{method} takes no covariates. Only {CLINICAL_METHODS} do.")
     data = whole = read_source(file, **reading)
     if whole.is_test is not None:
         data = whole.subset(~whole.is_test)
@@ -135,8 +143,15 @@ def train(
     model = make_method(method, **{"blocks": data.blocks, **choices})
     if isinstance(task := task_of(data), Classification):  # before the fit
         DecisionThreshold.checked(positive, threshold, task, on_probability=hasattr(model, "predict_proba"))
+    if (
+        times
+        and data.y is not None
+        and not 0 <= min(times) <= max(times) <= (end := data.y[data.is_trained_on, 0].max())
+    ):
+        raise InputError(f"times= must lie within the follow-up, from 0 to {end:g}.")
     with working(f"Training {method} on {len(data.bags):,} bags of {data.bags.n_features:,} features"):
         model.fit(data).set_cut(positive=positive, threshold=threshold)
+    change_times(model, times)
     save_model(model, output, force=force)
     say(f"Saved the model to {output}", *_remarks(model, method, is_positive_given=positive is not None))
     if folds or (folds is None and whole.is_test is None):
@@ -188,6 +203,8 @@ def _remarks(model: Any, method: str, *, is_positive_given: bool) -> Iterator[st
     )
     if "vocabulary" in (model.recipe_ or {}):
         held.append("words of the training documents")
+    if model.task_name == SURVIVAL:
+        held.append("the times of the training events")
     if held:
         yield f"The model holds {', and '.join(held)}. Share it only with those who may see the data."
 

@@ -14,8 +14,10 @@ import numpy as np
 import pandas as pd
 
 from superbag.core.bags import Array, BagsLike
+from superbag.core.covariates import check_covariates, rows_of
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.grade_targets import GradeTargets
 from superbag.core.lazy_bags import AnyBags, LazyBags
 from superbag.core.lazy_rows import LazyRows
 from superbag.core.validation import reiterable
@@ -25,7 +27,10 @@ _PER_BAG = (
     *("y", "bag_ids", "groups", "sites", "is_test", "sample_weight"),
     *("images", "documents", "molecules", "slides"),
 )
-_PER_INSTANCE = ("instance_labels", "instance_names", "boxes", "coordinates", "conformers", "annotations")
+_PER_INSTANCE = (
+    *("instance_labels", "instance_classes", "instance_names"),
+    *("boxes", "coordinates", "conformers", "annotations"),
+)
 
 
 class Slide(NamedTuple):
@@ -49,8 +54,9 @@ class BagData:
         A folder of more than 2**26 values stays on disk: its bags, and what is known of each instance, are
         read when they are asked for. ``bags.instances`` then loads them all, if they fit in memory.
     y : array or None
-        One label per bag, an (N, K) 0/1 matrix, or None for unlabelled bags. For a regression, floats of
-        shape (N,) or (N, K), with NaN for a missing one of several.
+        One label per bag, an (N, K) 0/1 matrix with NaN where untested, or None for unlabelled bags. For a
+        regression, floats of shape (N,) or (N, K), with NaN for a missing one of several. For survival,
+        (N, 2): the time, and 1 for an event.
     bag_ids : array of str
     label_names : tuple of str, optional
         The columns of a label matrix.
@@ -81,7 +87,7 @@ class BagData:
         Each bag's text.
     left_out : dict
         From each item that ``skip_bad`` left out to the reason.
-    task : {"classification", "regression"}
+    task : {"classification", "regression", "ordinal", "survival"}
         What ``y`` was read for.
     molecules, conformers : arrays of str, optional
         Each bag's SMILES, without salts; and each instance's, extended by its atoms' coordinates.
@@ -99,6 +105,12 @@ class BagData:
         of coordinates.
     read_options : dict, optional
         Of bags that stay on disk, the options with which ``read_bags`` finds them again.
+    covariates : DataFrame, optional
+        A row per bag, of numbers and text, with NaN where a value is missing.
+    classes : tuple, optional
+        Of an ordinal task, the grades from the lowest to the highest.
+    instance_classes : array of str, optional
+        Each instance's label as a table or file gives it, or "". Only ``evaluate`` sees them.
     """
 
     bags: AnyBags
@@ -129,6 +141,9 @@ class BagData:
     annotations: Array | None = field(default=None, repr=False)
     slides: tuple[tuple[Slide, ...], ...] | None = field(default=None, repr=False)
     read_options: dict[str, Any] | None = field(default=None, repr=False)
+    covariates: pd.DataFrame | None = field(default=None, repr=False)
+    classes: tuple[Any, ...] | None = field(default=None, repr=False)
+    instance_classes: Array | None = field(default=None, repr=False)
 
     def slides_of(self, bag: int) -> list[tuple[Slide, slice]]:
         """The bag's slides, each with its rows in the arrays that have one for each instance."""
@@ -152,7 +167,10 @@ class BagData:
 
     @property
     def named_y(self) -> Any:
-        """``y``, as a DataFrame if its columns have names."""
+        """``y``, as a DataFrame if its columns have names, and as an ordered Categorical if it has grades."""
+        if self.classes is not None and self.y is not None:
+            grades = GradeTargets.checked(self.y, len(self.y), self.classes)
+            return pd.Categorical.from_codes(grades.steps, list(self.classes), ordered=True)
         return self.y if self.label_names is None else pd.DataFrame(self.y, columns=list(self.label_names))
 
     def subset(self, chosen: Array) -> BagData:
@@ -160,7 +178,7 @@ class BagData:
         bags = np.arange(len(self.bags))[chosen]
         if np.array_equal(bags, np.arange(len(self.bags))):
             return self  # spares a copy of the instances
-        parts: dict[str, Any] = {}
+        parts: dict[str, Any] = {"covariates": rows_of(self.covariates, bags)}
         for name in _PER_BAG:
             if isinstance(values := getattr(self, name), tuple):
                 parts[name] = tuple(values[bag] for bag in bags)
@@ -198,11 +216,13 @@ class BagData:
             part(self.groups),
             sample_weight=part(self.sample_weight),
             task=self.task,
+            covariates=rows_of(self.covariates, chosen),
+            classes=self.classes,
         )
 
     @cached_property
     def digest(self) -> str:
-        """SHA-256 of the instances, their grouping and the labels."""
+        """SHA-256 of the instances, their grouping, the labels and any covariates."""
         if isinstance(self.bags, LazyBags) and not self.bags.is_loaded:
             digest = hashlib.sha256(self.bags.digest.encode())
         else:
@@ -210,6 +230,8 @@ class BagData:
             for array in (self.bags.instances, self.bags.offsets):
                 digest.update(np.ascontiguousarray(array).data)
         digest.update(repr(None if self.y is None else self.y.tolist()).encode())
+        if self.covariates is not None:
+            digest.update(self.covariates.to_csv(index=False).encode(errors="replace"))
         return digest.hexdigest()
 
 
@@ -245,6 +267,14 @@ def fit_arguments(
         bags_given, per_bag = bags_given[~bags.is_test], [_rows(each, ~bags.is_test) for each in per_bag]
     y, groups, sample_weight = per_bag
     return bags_given, y, groups, sample_weight
+
+
+def training_covariates(bags: BagData | BagsLike, covariates: Any) -> Any:
+    """Those that ``fit`` was given, or else a data set's own; without the test bags of a fixed split."""
+    if not isinstance(bags, BagData):
+        return covariates
+    table = check_covariates(bags.covariates if covariates is None else covariates, len(bags.bags))
+    return table if bags.is_test is None else rows_of(table, ~bags.is_test)
 
 
 def _rows(values: Any, mask: Array) -> Any:

@@ -57,6 +57,10 @@ class ContinuousTargets:
         return self.labels.reshape(len(self.labels), 1) if self.labels.ndim == 1 else self.labels
 
     @property
+    def truth(self) -> Array:
+        return self.values
+
+    @property
     def is_matrix(self) -> bool:
         return self.labels.ndim == 2
 

@@ -17,7 +17,10 @@ MODEL_DOCUMENT = "superbag-model.json"
 _EXAMINED_BYTES = 2**21  # the header of a table with the most labels fits in
 _COMPANION_SUFFIXES = (".data", ".names", ".xml")  # read along with a C4.5 or ARFF file
 _ZIP_NAME_OFFSET = 30
-_PREDICTED = r"label|(score|probability|predicted)_.*|(prediction|low|high)(_.*)?|novelty_percentile"
+_PREDICTED = (
+    r"label|(probability|predicted)_.*|(score|prediction|low|high)(_.*)?|novelty_percentile"
+    r"|risk|risk_group|survival_[\d.e+-]+"
+)
 
 
 class Kind(NamedTuple):
@@ -56,7 +59,10 @@ def _page(title: str) -> Callable[[bytes], bool]:
 
 
 MODEL = Kind("model", lambda start: start[_ZIP_NAME_OFFSET:].startswith(MODEL_DOCUMENT.encode()))
-PREDICTIONS = Kind("table of predictions", _table("bag_id", f"smiles|{_PREDICTED}", "score_.*|low(_.*)?"))
+PREDICTIONS = Kind(
+    "table of predictions",
+    _table("bag_id", f"smiles|{_PREDICTED}", "score_.*|low(_.*)?|risk_group|probability_.*"),
+)
 INSTANCE_SCORES = Kind(
     "table of instance scores",
     _table("bag_id", "instance|instance_name|slide|x|y|score(_.*)?", "score(_.*)?", row_per_bag=False),
@@ -68,14 +74,26 @@ CONFORMERS = Kind("file of conformers", lambda start: b"<rank>" in start and b"<
 EVALUATION_METRICS = Kind("evaluation", _table("metric", "value|low|high", "high"))
 EVALUATION_PREDICTIONS = Kind(
     "evaluation",
-    _table("bag_id", f"group|truth(_.*)?|format_version|{_PREDICTED}", "format_version", row_per_bag=False),
+    _table(
+        "bag_id",
+        f"group|truth(_.*)?|untested|format_version|{_PREDICTED}",
+        "format_version",
+        row_per_bag=False,
+    ),
+)
+EVALUATION_SUBGROUPS = Kind(
+    "evaluation",
+    _table("subgroup", "bags|metric|value|low|high|format_version", "format_version", row_per_bag=False),
+)
+EVALUATION_DIFFERENCES = Kind(
+    "evaluation", _table("metric", "value|other|difference|low|high|p_value|format_version", "format_version")
 )
 EVALUATION_PAGE = Kind("evaluation", _page("Evaluation on"))
 _COMPARISON = "target|share|share_in_others|odds_ratio|low|high|p_value"
 # Each table's first column, and a pattern for its others.
 _POPULATION_COLUMNS = {
     "populations.csv": ("population", f"high_in|low_in|consists_of|{_COMPARISON}"),
-    "shares.csv": ("bag_id", r"group|truth(_.*)?|size|population_\d+|annotation_.*"),
+    "shares.csv": ("bag_id", r"group|truth(_.*)?|untested|size|population_\d+|annotation_.*"),
     "markers.csv": ("population", "feature|mean|mean_of_others|difference"),
     "annotations.csv": ("annotation", rf"instances|{_COMPARISON}|verdict|mean_score|part_of_population_\d+"),
 }

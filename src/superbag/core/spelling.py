@@ -1,4 +1,4 @@
-"""Spellings that mean the same: of a yes or no, of a class, of a column's name and of an option."""
+"""Spellings that mean the same: of a yes or no, a missing value, a class, a column's name and an option."""
 
 from __future__ import annotations
 
@@ -12,6 +12,21 @@ QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""  # as Python's repr writes 
 OFF_FLAGS = {"group_column": "--no-groups", "split_column": "--no-split"}  # how the commands spell False
 _SPACING = re.compile(r"(?<!\d)[\s_]+|[\s_]+(?!\d)|[\u200b\ufeff]")
 _FLAGS = {"0": 0, "-1": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
+_MISSING_WORDS = (
+    r"n[./]?a\.?|n[./]d\.?|nan|nat|null|none|_?missing|unknown|unk|unspecified|unavailable|undetermined|pending|"
+    r"no[ _]?data|discrepancy|blank|tbd|not[ _-]?(available|applicable|reported|evaluated|evaluable|assessed|"
+    r"done|performed|tested|known|specified|recorded|determined|collected|provided|measured|"
+    r"allowed to collect)"
+)
+_DASHES = "\u2013\u2014"
+MISSING = re.compile(
+    rf"^([\[(<]?({_MISSING_WORDS})[\])>]?|\[completed\]|'?[-.?{_DASHES}]*|"
+    r"#(n/a|value!|ref!|div/0!|num!|null!|name\?|spill!|calc!))$"
+)
+
+
+def is_missing(text: str) -> bool:
+    return bool(MISSING.fullmatch(text.lower()))
 
 
 def flag(text: str) -> int | None:

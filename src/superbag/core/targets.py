@@ -18,6 +18,7 @@ from scipy import sparse
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.spelling import class_key, flag
 
 _YES = re.compile(r"\+?1(\.0*)?|true|yes|t|y|pos|positive|\+")
 _NO = re.compile(r"0(\.0*)?|-1(\.0*)?|false|no|n|-")
@@ -39,7 +40,10 @@ _WRITTEN_FRACTION = re.compile(r"[-+]?\d*[.,]\d*[1-9]\d*")
 
 
 def check_labels(y: Any, n_bags: int) -> Array:
-    """Return ``y`` as 1-D labels or an (N, K) 0/1 matrix. A single column counts as 1-D labels."""
+    """Return ``y`` as 1-D labels or an (N, K) 0/1 matrix. A single column counts as 1-D labels.
+
+    A matrix may have gaps, for labels that a bag was not tested for. It then holds floats, with NaN in those.
+    """
     if y is None:
         raise InputError("Labels are required: one per bag, or an (n_bags, n_labels) 0/1 matrix.")
     try:
@@ -57,15 +61,19 @@ def check_labels(y: Any, n_bags: int) -> Array:
         raise InputError(f"Labels have shape {labels.shape}; expected (n_bags,) or (n_bags, n_labels).")
     if len(labels) != n_bags:
         raise InputError(f"There are {n_bags} bags but {len(labels)} labels.")
-    if (missing := pd.isna(labels)).any():
-        raise InputError(f"The label of bag {np.argwhere(missing)[0, 0]} is missing.")
+    missing = pd.isna(labels)
+    if np.ma.isMaskedArray(y):
+        missing = missing | np.ma.getmaskarray(y).reshape(labels.shape)
+    if (is_unlabelled := missing if labels.ndim == 1 else missing.all(axis=1) & missing.any(axis=1)).any():
+        raise InputError(f"The label of bag {is_unlabelled.argmax()} is missing.")
+    labels = np.where(missing, 0, labels) if missing.any() else labels
     if labels.ndim == 2 and (odd := (labels != 0) & (labels != 1)).any():
         bag, column = np.argwhere(odd)[0]
         raise InputError(
             f"A label matrix holds 0 and 1 only, but bag {bag} has {labels[bag, column]}. "
             "For several measurements, give task='regression'."
         )
-    return labels
+    return np.where(missing, np.nan, labels.astype(float)) if missing.any() else labels
 
 
 def warn_of_labels_per_instance(shape: tuple[int, ...], bag_sizes: Array) -> None:
@@ -82,7 +90,7 @@ def warn_of_labels_per_instance(shape: tuple[int, ...], bag_sizes: Array) -> Non
 def encode_labels(labels: Array) -> tuple[Array, Array]:
     """The sorted classes of checked labels, and the (N, K) boolean matrix ``Y`` of both papers."""
     if labels.ndim == 2:
-        return np.arange(labels.shape[1]), labels.astype(bool)
+        return np.arange(labels.shape[1]), np.asarray(labels == 1)
     codes, classes = pd.factorize(labels, sort=True)
     return np.asarray(classes, dtype=labels.dtype), codes[:, None] == np.arange(len(classes))
 
@@ -153,6 +161,10 @@ class Targets(Protocol):
         """(N, K) flags or numbers."""
 
     @property
+    def truth(self) -> Array:
+        """The same as the metrics take them, with NaN where a value is unknown."""
+
+    @property
     def strata(self) -> Array:
         """(N, S) flags, each of which folds should share evenly."""
 
@@ -194,6 +206,12 @@ class ClassTargets:
         has_names = labels.ndim == 2 and hasattr(y, "columns")
         return cls(labels, tuple(map(str, y.columns)) if has_names else None)
 
+    @staticmethod
+    def has_gaps_in(y: Any) -> bool:
+        """Of a user's ``y``, before the number of bags is known."""
+        n_bags = y.shape[0] if getattr(y, "shape", ()) else len(y) if isinstance(y, list | tuple) else None
+        return n_bags is not None and ClassTargets(check_labels(y, n_bags)).has_gaps
+
     def check_kind(self) -> None:
         if not self.is_matrix:
             _check_are_classes(self.classes, len(self.labels))
@@ -218,6 +236,15 @@ class ClassTargets:
     @property
     def values(self) -> Array:
         return self._encoded[1]
+
+    @property
+    def has_gaps(self) -> bool:
+        """Whether some bags were not tested for some labels. ``values`` has False there."""
+        return self.is_matrix and bool(pd.isna(self.labels).any())
+
+    @property
+    def truth(self) -> Array:
+        return self.labels if self.has_gaps else self.values
 
     @property
     def strata(self) -> Array:
@@ -258,6 +285,24 @@ def find_class(wanted: Any, classes: Array, names: list[str]) -> int | None:
     if wanted in spellings:
         return spellings.index(wanted)
     return names.index(str(wanted)) if str(wanted) in names else None
+
+
+def position_among(name: str, own: Sequence[str], given: list[str]) -> int | None:
+    """Of one of the ``given`` classes: by its name; in another case or spacing; or as 1.0 and yes are 1."""
+    are_flags = all(flag(each) is not None for each in (*own, *given))
+    # A model of 0 and 1 may meet -1 and 1; but beside 0, -1 is a class of its own.
+    are_flags &= len(set(map(flag, given))) == len(given)
+    for key in (str, class_key, _as_number, *([flag] if are_flags else [])):
+        if len(found := [k for k, known in enumerate(own) if key(known) == key(name)]) == 1:
+            return found[0]
+    return None
+
+
+def _as_number(name: str) -> float | str:
+    try:
+        return float(name)
+    except ValueError:
+        return name
 
 
 def _check_are_classes(classes: Array, n_bags: int) -> None:

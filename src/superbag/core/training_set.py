@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import warnings
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from superbag.core.bags import Array, Bags, content_keys
 from superbag.core.copies import (
@@ -17,6 +18,7 @@ from superbag.core.copies import (
     with_copies_joined,
     with_near_copies_joined,
 )
+from superbag.core.covariates import check_covariates, rows_of
 from superbag.core.groups import Groups
 from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.residue import residue_columns
@@ -62,6 +64,8 @@ class TrainingSet(Generic[SomeTargets]):
         The offsets of the bags as they were given.
     has_near_copies : bool
         Whether groups were joined for near copies.
+    covariates : DataFrame, optional
+        A row for each bag, as the user gave it.
     """
 
     bags: Bags
@@ -76,6 +80,7 @@ class TrainingSet(Generic[SomeTargets]):
     shared: SharedWork = field(default_factory=SharedWork)
     has_near_copies: bool = False
     lazy: LazyBags | None = None  # the whole bags, if ``bags`` is a sample of them
+    covariates: pd.DataFrame | None = None
 
     @property
     def whole(self) -> AnyBags:
@@ -89,8 +94,10 @@ class TrainingSet(Generic[SomeTargets]):
         groups: Any = None,
         sample_weight: Any = None,
         shared: SharedWork | None = None,
+        covariates: Any = None,
     ) -> Self:
-        """From checked bags and targets, and the groups and weights as a user gives them."""
+        """From checked bags and targets, and the groups, weights and covariates as a user gives them."""
+        covariates = check_covariates(covariates, len(bags))
         declared, weights = Groups.checked(groups, len(bags)), check_weights(sample_weight, len(bags))
         if isinstance(bags, LazyBags):
             bags.check_finite()
@@ -120,7 +127,15 @@ class TrainingSet(Generic[SomeTargets]):
             shared or SharedWork(),
             has_near_copies=joined.count < with_exact.count,
             lazy=lazy,
+            covariates=rows_of(covariates, bag_order),
         )
+
+    @classmethod
+    def like(cls, other: TrainingSet[Any], y: SomeTargets) -> Self:
+        """Another's bags in their order, with these targets."""
+        parts = {each.name: getattr(other, each.name) for each in fields(TrainingSet)}
+        parts["y"] = y
+        return cls(**parts)
 
     def subset(self, chosen: Array) -> Self:
         """Some of the bags, as a training set of their own."""
@@ -136,6 +151,7 @@ class TrainingSet(Generic[SomeTargets]):
             bag_order=self.bag_order[chosen],
             instance_order=self.instance_order[self.bags.rows(chosen)],
             lazy=None if self.lazy is None else self.lazy[chosen],
+            covariates=rows_of(self.covariates, chosen),
         )
 
     def thinned(self, rows: Array) -> Self:
@@ -145,12 +161,17 @@ class TrainingSet(Generic[SomeTargets]):
     def with_copies_counted_once(self) -> Self:
         """Copies tell nothing new, so together they weigh as one bag.
 
-        Of exact or jittered copies with equal targets, one is kept. Other alike bags of a group all stay.
+        Of exact or jittered copies with equal targets and covariates, one is kept. Other alike bags of a
+        group all stay.
         """
         standing_for, train = originals(self.whole, self.groups), self
         is_copy = standing_for != np.arange(len(self.bags))
         if is_copy.any():
             rows = np.column_stack([standing_for, self.y.values])
+            if self.covariates is not None:
+                rows = np.column_stack(
+                    [rows, *(pd.factorize(cells)[0] for _, cells in self.covariates.items())]
+                )
             kinds = np.unique(rows, axis=0, return_inverse=True)[1].ravel()
             originals_first = np.argsort(is_copy, kind="stable")
             kept = originals_first[np.unique(kinds[originals_first], return_index=True)[1]]

@@ -53,7 +53,7 @@ def class_weights(class_weight: ClassWeight, targets: ClassTargets, weights: Arr
     """
     factors = np.ones(len(targets.classes))
     if class_weight == "balanced":
-        having, lacking = weights @ targets.values, weights @ ~targets.values
+        having, lacking = weights @ targets.values, weights @ (targets.truth == 0)
         if not targets.is_matrix:
             return weights.sum() / (len(having) * having)
         return np.divide(lacking, having, out=factors, where=(having > 0) & (lacking > 0))

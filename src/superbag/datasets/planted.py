@@ -1,4 +1,4 @@
-"""Made-up two-class problems in which planted instances give a bag its label: a few, or their share."""
+"""Made-up problems in which planted instances give a bag its label or hazard: a few, or their share."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from sklearn.datasets import load_digits
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
+from superbag.tasks import SURVIVAL
 
 _MOST_NEEDLES = 3
 _TISSUES, _TISSUE_SPREAD, _STAIN_SPREAD = 8, 0.7, 0.3  # per feature, where a patch's own noise is 1
@@ -28,6 +29,7 @@ _CELL_TYPES = {
     "NK": (0.1, "CD56 CD16"),
 }
 PLANTED_CELL_TYPE = "regulatory T"
+_USUAL_MONTHS, _STUDY_MONTHS = 40.0, 120.0  # to the event at the risk 0; and the longest follow-up
 _BRIGHT, _CELL_NOISE = 3.0, 0.6  # as after an asinh
 
 
@@ -153,6 +155,30 @@ def make_keywords(*, n_bags: int = 120, n_words: int = 20_000, seed: int = 0) ->
             np.add.at(passage, words, 1)
         documents.append(counts)
     return _labelled(documents, is_marked)
+
+
+def with_follow_up(data: BagData, risks: Array, rng: np.random.Generator) -> BagData:
+    """The same bags as a survival task, whose hazards are constant, and as exp(``risks``) to each other.
+
+    Patients enter at an even rate, and are censored when the study ends.
+    """
+    until_event = rng.exponential(_USUAL_MONTHS * np.exp(risks.mean() - risks))
+    until_end = rng.uniform(0, _STUDY_MONTHS, len(risks))
+    y = np.column_stack([np.minimum(until_event, until_end), until_event <= until_end])
+    return replace(data, y=y, label_names=("months", "event"), task=SURVIVAL)
+
+
+def planted_risks(data: BagData) -> Array:
+    """The logarithm of each bag's share of planted instances, in standard units."""
+    assert data.instance_labels is not None
+    logs = np.log((data.bags.sum(data.instance_labels[:, 1].astype(float)) + 1) / data.bags.sizes)
+    return (logs - logs.mean()) / logs.std()
+
+
+def make_relapses(*, n_bags: int = 120, size: int = 300, seed: int = 0) -> BagData:
+    """``make_cells``, where a patient's hazard rises with her share of regulatory T cells."""
+    cells = make_cells(n_bags=n_bags, size=size, seed=seed)
+    return with_follow_up(cells, planted_risks(cells), np.random.default_rng([seed, 1]))
 
 
 def _about(count: int, rng: np.random.Generator) -> int:

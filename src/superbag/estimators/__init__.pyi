@@ -26,6 +26,7 @@ from .kernel.kernel_c2b import KernelC2B
 from .model import BagModel
 from .networks.attention import GatedAttention
 from .networks.mi_net import MiNet
+from .ordinal import AutoOrdinal, CodebookOrdinal, OrdinalModel, PriorOrdinal
 from .regression.auto import AutoRegressor
 from .regression.base import BagRegressor
 from .regression.codebook import CodebookRegressor
@@ -38,6 +39,11 @@ from .regression.pooled_trees import PooledTreesRegressor
 from .regression.prior import PriorRegressor
 from .scaling import BagScaler
 from .super_bags import SuperBags
+from .survival.auto import AutoSurvival
+from .survival.codebook import CodebookSurvival
+from .survival.model import SurvivalModel
+from .survival.networks import GatedAttentionSurvival
+from .survival.prior import PriorSurvival
 from .witness.witness import Witness
 
 __all__ = [
@@ -52,17 +58,22 @@ __all__ = [
     "MILES",
     "MIMLSVM",
     "Auto",
+    "AutoOrdinal",
     "AutoRegressor",
+    "AutoSurvival",
     "BagClassifier",
     "BagModel",
     "BagRegressor",
     "BagScaler",
     "CitationKNN",
     "Codebook",
+    "CodebookOrdinal",
     "CodebookRegressor",
+    "CodebookSurvival",
     "DiverseDensity",
     "GatedAttention",
     "GatedAttentionRegressor",
+    "GatedAttentionSurvival",
     "KernelC2B",
     "KernelC2BRegressor",
     "MIMLBoost",
@@ -74,13 +85,17 @@ __all__ = [
     "MiNet",
     "MiNetRegressor",
     "MildML",
+    "OrdinalModel",
     "PooledSVM",
     "PooledSVMRegressor",
     "PooledTrees",
     "PooledTreesRegressor",
     "Prior",
+    "PriorOrdinal",
     "PriorRegressor",
+    "PriorSurvival",
     "RegressionModel",
     "SuperBags",
+    "SurvivalModel",
     "Witness",
 ]

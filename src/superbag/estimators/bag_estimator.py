@@ -3,25 +3,32 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from superbag.core import lazy_bags, limits
+from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.covariates import check_covariates, named_columns
 from superbag.core.errors import InputError
 from superbag.core.lazy_bags import AnyBags, LazyBags
 from superbag.core.parameters import CLASS_WEIGHT, SEED, Rule, at_least, check_parameters
+from superbag.core.targets import Targets
 from superbag.core.training_set import TrainingSet
 from superbag.core.validation import check_in_batches
+from superbag.estimators.covariates.adjustment import Adjustment
 from superbag.metrics.base import Predictions
+from superbag.tasks import parse_targets
 from superbag.tasks.base import Task
 
 _COMMON_RULES = {"random_state": SEED, "cv": at_least(2), "class_weight": CLASS_WEIGHT}
 STREAMING_METHODS = ("auto", "codebook", "pooled-trees", "pooled-svm", "prior")
+CLINICAL_METHODS = "auto, codebook and prior"  # they take covariates, and gaps in a label matrix
 
 
 class BagEstimator(BaseEstimator):
@@ -31,19 +38,41 @@ class BagEstimator(BaseEstimator):
     _rules: ClassVar[dict[str, Rule]] = {}
     # Whether ``_fit`` can learn from lazy bags: from their sample, and from ``batches_of(train.whole)``.
     _streams: ClassVar[bool] = False
+    _takes_covariates: ClassVar[bool] = False
+    # After a fit with covariates. A regression has one for each target.
+    _adjustments: Sequence[Adjustment] = ()
     _label_names: tuple[str, ...] | None = None  # the columns of the training y
     # Asked for by default: under metadata routing, groups that did not arrive would flatter the model.
-    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True, "sample_weight": True}
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {
+        "groups": True,
+        "sample_weight": True,
+        "covariates": True,
+    }
 
     def check_parameters(self) -> None:
         """Raise ``InputError`` for a parameter that is out of range. ``fit`` does this first."""
         check_parameters(self, _COMMON_RULES | self._rules)
+
+    def _targets(self, y: Any, n_bags: int) -> Targets:
+        return parse_targets(self.task_name, y, n_bags)
+
+    @property
+    def covariate_names_(self) -> tuple[str, ...]:
+        """Those that the model was fitted with, and so needs of new bags."""
+        return self._adjustments[0].encoding.names if self._adjustments else ()
+
+    def _checked_for_fit(self, covariates: Any) -> Any:
+        if covariates is not None and not self._takes_covariates:
+            raise InputError(f"{type(self).__name__} takes no covariates. Only {CLINICAL_METHODS} do.")
+        return covariates
 
     def _start(self, train: TrainingSet) -> np.random.Generator:
         """Set the attributes that every fit has, and return the fit's source of randomness."""
         self.n_features_in_ = train.bags.n_features
         self.feature_names_ = train.bags.feature_names
         self.best_params_: dict[str, Any] = {}
+        if self._takes_covariates:
+            self._adjustments = ()
         return np.random.default_rng(getattr(self, "random_state", 0))
 
     @property
@@ -62,11 +91,11 @@ class BagEstimator(BaseEstimator):
     def _in_batches(self, function: Callable[[Bags], Array], bags: BagsLike) -> Array:
         return np.concatenate([function(batch) for batch in self._batches(bags)])
 
-    def predict_all(self, bags: BagsLike) -> Predictions:
+    def predict_all(self, bags: BagsLike, covariates: Any = None) -> Predictions:
         """Values, scores, probabilities and intervals, as far as the method has them, in one pass."""
-        return self._predictions(self._outputs(bags))
+        return self._predictions(self._outputs(bags, **as_keyword(covariates)))
 
-    def _outputs(self, bags: BagsLike) -> Array:
+    def _outputs(self, bags: BagsLike, **covariates: Any) -> Array:
         """The numbers for each bag from which all else follows."""
         raise NotImplementedError
 
@@ -82,6 +111,26 @@ class BagEstimator(BaseEstimator):
         tags.input_tags.two_d_array = False
         tags.input_tags.three_d_array = True
         return tags
+
+
+def as_keyword(covariates: Any) -> dict[str, Any]:
+    """Nothing for None, as another's subclass need not know of covariates."""
+    return {} if covariates is None else {"covariates": covariates}
+
+
+def needed_covariates(fitted: Any, bags: BagsLike, covariates: Any, n_bags: int) -> pd.DataFrame | None:
+    """The columns that an estimator was fitted with: of the given table, or else of a data set's own."""
+    if not (names := getattr(fitted, "covariate_names_", ())):
+        if covariates is not None:
+            raise InputError("The model was trained without covariates, so it cannot use any.")
+        return None
+    if covariates is None and isinstance(bags, BagData):
+        covariates = bags.covariates
+    return named_columns(check_covariates(covariates, n_bags), names)
+
+
+def takes_covariates(estimator: Any) -> bool:
+    return isinstance(estimator, BagEstimator) and estimator._takes_covariates
 
 
 def streams(estimator: Any) -> bool:

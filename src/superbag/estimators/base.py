@@ -7,16 +7,27 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, clone
 
-from superbag.core.bag_data import BagData, fit_arguments, truth_for
+from superbag.core.bag_data import BagData, fit_arguments, training_covariates, truth_for
 from superbag.core.bags import Array, Bags, BagsLike, sample
+from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.lazy_bags import AnyBags
 from superbag.core.shared_work import SharedWork
-from superbag.core.targets import check_labels, default_positive, per_class
+from superbag.core.targets import ClassTargets, check_labels, default_positive, per_class
 from superbag.core.weights import ClassWeight
-from superbag.estimators.bag_estimator import BagEstimator, held_unless_streamed, warn_of_near_copies
+from superbag.estimators.bag_estimator import (
+    CLINICAL_METHODS,
+    BagEstimator,
+    as_keyword,
+    held_unless_streamed,
+    needed_covariates,
+    warn_of_near_copies,
+)
+from superbag.estimators.by_label import ByLabel
+from superbag.estimators.covariates.adjustment import Adjustment, logistic
 from superbag.estimators.super_bags import SuperBags
 from superbag.metrics import accuracy
 from superbag.metrics.base import Predictions
@@ -143,32 +154,49 @@ class BagClassifier(ClassifierMixin, BagEstimator):
     _score_offsets: Array | None = None  # added to the scores, for weights that the loss did not take
     _positive: int | None = None  # of two classes, the position of the positive one
     _is_reversed = False  # whether ``_fit`` got the first of two classes in the place of the second
+    _label_dtype: str | None
+    _by_label: ByLabel | None = None  # in the place of all else, if the label matrix had gaps
     __metadata_request__score: ClassVar[dict[str, bool]] = {"sample_weight": True}
 
     def __init__(self, *, class_weight: ClassWeight = None) -> None:
         self.class_weight = class_weight
 
     def fit(
-        self, bags: BagsLike | BagData, y: Any = None, groups: Any = None, sample_weight: Any = None
+        self,
+        bags: BagsLike | BagData,
+        y: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        covariates: Any = None,
     ) -> Self:
         """Learn from bags and their labels.
 
         Parameters
         ----------
         bags : sequence of (n_i, d) arrays, or BagData
-            What ``read_bags`` returns brings its own labels, groups and weights. The test bags of a
-            fixed split are left out.
+            What ``read_bags`` returns brings its own labels, groups, weights and covariates. The test bags
+            of a fixed split are left out.
         y : array of shape (N,) or (N, K)
-            A class per bag, or a 0/1 matrix of labels.
+            A class per bag, or a 0/1 matrix of labels. ``auto``, ``codebook`` and ``prior`` take NaN in it
+            for a label that the bag was not tested for.
         groups : array of shape (N,), optional
             Each bag's patient, scaffold or site. Whatever is held out inside the fit is a whole group.
             Copies of a bag, exact or near, are one group in any case.
         sample_weight : array of shape (N,), optional
             How much each bag counts. Only ratios matter, and a bag of weight 0 is left out.
+        covariates : DataFrame, optional
+            A row per bag, of numbers and text that may be missing. ``auto``, ``codebook`` and ``prior`` take
+            them, and then need the same columns to predict.
         """
         self.check_parameters()
+        covariates = self._checked_for_fit(training_covariates(bags, covariates))
         bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
-        train = SuperBags.build(held_unless_streamed(self, bags), y, groups, sample_weight)
+        bags = held_unless_streamed(self, bags)
+        vars(self).pop("_by_label", None)  # of an earlier fit
+        if ClassTargets.has_gaps_in(y):
+            targets = ClassTargets.checked(y, len(bags))
+            return self._fit_by_label(bags, targets, groups, sample_weight, covariates)
+        train = SuperBags.build(bags, y, groups, sample_weight, covariates)
         warn_of_near_copies(train)
         self._label_names, self._positive = train.y.names, train.y.positive
         _warn_of_classes_in_one_group(train)
@@ -181,6 +209,40 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         self._learn_from(train)
         self._score_offsets = self._offsets_for(train)
         return self
+
+    def _fit_by_label(self, bags: BagsLike, targets: ClassTargets, *per_bag: Any) -> Self:
+        if not self._takes_covariates:
+            raise InputError(
+                f"The label matrix has gaps, and {type(self).__name__} needs every label of every bag. "
+                f"Only {CLINICAL_METHODS} learn from the rest."
+            )
+        self._by_label = ByLabel.fit(self, bags, targets, *per_bag)
+        first = self._by_label.fitted[0]
+        self.n_features_in_, self.feature_names_ = first.n_features_in_, first.feature_names_
+        self.classes_, self._label_names, self._positive = targets.classes, targets.names, None
+        self.best_params_ = self._by_label.chosen(targets.class_names)
+        self._seen, self._label_dtype = np.ones(len(self.classes_), bool), np.dtype(int).str
+        self._always_labelled, self._score_offsets = False, None
+        return self
+
+    @property
+    def covariate_names_(self) -> tuple[str, ...]:
+        return self._by_label.fitted[0].covariate_names_ if self._by_label else super().covariate_names_
+
+    def _adjust(self, train: SuperBags, held_out: Array, rng: np.random.Generator) -> None:
+        """A ``_fit`` that takes covariates ends with this. ``held_out`` are logits for ``train.targets``."""
+        if train.covariates is not None:
+            likelihood = logistic(train.targets, self._is_independent)
+            adjustment, _ = Adjustment.fit(train, likelihood, held_out, rng)
+            self._adjustments = (adjustment,)
+            self.best_params_ |= adjustment.described
+
+    @property
+    def _is_independent(self) -> bool:
+        return self._label_dtype is not None or len(self.classes_) == 2
+
+    def _probabilities(self, logits: Array) -> Array:
+        return expit(per_class(logits)) if self._is_independent else softmax(logits, axis=1)
 
     def _order_classes(self, train: SuperBags) -> None:
         """A method that takes the second of two classes to be the positive one sets ``_is_reversed`` here."""
@@ -276,13 +338,17 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         chosen[np.arange(len(scores)), scores.argmax(axis=1)] |= self._always_labelled
         return chosen
 
-    def decision_function(self, bags: BagsLike) -> Array:
+    def decision_function(self, bags: BagsLike, covariates: Any = None) -> Array:
         """Scores, higher is better: (N, K), or (N,) for two classes, positive for ``classes_[1]``."""
-        return self._decision(self._in_batches(self._scores, bags))
+        if self._by_label:
+            return self._by_label.decisions(bags, covariates)
+        scores = self._in_batches(self._scores, bags)
+        table = needed_covariates(self, bags, covariates, len(scores))
+        return self._decision(self._adjustments[0](scores, table) if self._adjustments else scores)
 
-    def predict(self, bags: BagsLike) -> Array:
+    def predict(self, bags: BagsLike, covariates: Any = None) -> Array:
         """Labels in the form of the training ``y``."""
-        return self._labels(self.decision_function(bags))
+        return self._labels(self.decision_function(bags, **as_keyword(covariates)))
 
     def score(self, bags: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
         """The share of bags whose class, or whole set of labels, is predicted exactly."""
@@ -293,8 +359,8 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             sample_weight=sample_weight,
         )
 
-    def _outputs(self, bags: BagsLike) -> Array:
-        return self.decision_function(bags)
+    def _outputs(self, bags: BagsLike, **covariates: Any) -> Array:
+        return self.decision_function(bags, **covariates)
 
     def _predictions(self, outputs: Array) -> Predictions:
         return Predictions(self._indicator(self._labels(outputs)), per_class(outputs))
@@ -336,7 +402,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
 
     def _indicator(self, labels: Array) -> Array:
         """Labels of either form as an (N, K) boolean matrix."""
-        return labels.astype(bool) if labels.ndim == 2 else labels[:, None] == self.classes_
+        return labels == 1 if labels.ndim == 2 else labels[:, None] == self.classes_
 
     def _all_classes(self, values: Array, fill: float) -> Array:
         """Add a column of ``fill`` for each label that had no training bag."""

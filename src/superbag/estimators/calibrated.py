@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-
-from scipy.special import expit, softmax
+from typing import Any
 
 from superbag.core.bags import Array, BagsLike
-from superbag.core.targets import per_class
+from superbag.estimators.bag_estimator import as_keyword
 from superbag.estimators.explanation import Explainable
 from superbag.estimators.kernel.blending import blend_by_family, calibrated_blend
 from superbag.estimators.super_bags import SuperBags
@@ -30,10 +29,6 @@ class CalibratedClassifier(Explainable):
         return calibrated_blend(held_out, *problem)
 
     @property
-    def _is_independent(self) -> bool:
-        return self._label_dtype is not None or len(self.classes_) == 2
-
-    @property
     def _weighs_loss(self) -> bool:
         return True
 
@@ -49,12 +44,9 @@ class CalibratedClassifier(Explainable):
         """Where class k's score is. Two classes share one column, which is positive for the second."""
         return (0, 2 * k - 1) if self._is_binary else (k, 1)
 
-    def predict_proba(self, bags: BagsLike) -> Array:
+    def predict_proba(self, bags: BagsLike, covariates: Any = None) -> Array:
         """(N, K) probabilities, calibrated on held-out scores. Rows add up to 1 unless ``y`` is a matrix."""
-        return self._probabilities(self.decision_function(bags))
+        return self._probabilities(self.decision_function(bags, **as_keyword(covariates)))
 
     def _predictions(self, outputs: Array) -> Predictions:
         return replace(super()._predictions(outputs), probabilities=self._probabilities(outputs))
-
-    def _probabilities(self, logits: Array) -> Array:
-        return expit(per_class(logits)) if self._is_independent else softmax(logits, axis=1)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
+from superbag.core.validation import reiterable
 from superbag.estimators.base import BagClassifier
 
 
@@ -29,6 +31,8 @@ class InstanceScoring(BagClassifier):
         list of arrays, one per bag
             Of shape (n_i, K), or (n_i,) for two classes. Higher is better, as in ``decision_function``.
         """
+        if self._by_label:
+            return self._by_label.instance_scores(bags)
         return [
             part
             for batch in self._batches(bags)
@@ -60,6 +64,10 @@ class Explainable(InstanceScoring):
         """
         if top < 1:
             raise InputError(f"top must be at least 1; got {top}.")
+        if labels is None and (self._by_label or self._adjustments):  # a batch has no covariates
+            labels = self.predict(bags := bags if isinstance(bags, BagData) else reiterable(bags))
+        if self._by_label:
+            return self._by_label.influential_instances(bags, top, self._indicator(np.asarray(labels)))
         rows, first = [], 0
         same = Groups.named(self._origins @ [self._origins[:, 1].max(initial=0) + 1, 1])
         for batch in self._batches(bags):

@@ -16,19 +16,25 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from superbag.core.bag_data import BagData, fit_arguments, truth_for
+from superbag.core.bag_data import BagData, fit_arguments, training_covariates, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
+from superbag.core.covariates import rows_of
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.targets import ClassTargets, check_labels
+from superbag.core.targets import ClassTargets, Targets, check_labels
 from superbag.core.validation import check_in_batches, reiterable
 from superbag.core.weights import check_weights
-from superbag.estimators.bag_estimator import BagEstimator, held_unless_streamed
+from superbag.estimators.bag_estimator import (
+    BagEstimator,
+    as_keyword,
+    held_unless_streamed,
+    needed_covariates,
+)
 from superbag.estimators.third_party import forget_absent_classes
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.metrics import accuracy
 from superbag.metrics.base import Predictions
-from superbag.tasks import CLASSIFICATION, parse_targets
+from superbag.tasks import CLASSIFICATION, ORDINAL, parse_targets
 from superbag.tasks.base import Task
 from superbag.tasks.classification import Classification, Multilabel
 
@@ -98,6 +104,8 @@ class BagModel(Pipeline):
         model was fitted on what ``read_bags`` returns.
     label_names_ : tuple of str or None
         The columns of a label matrix.
+    covariate_names_ : tuple of str
+        Those that it was fitted with. To predict, give them as ``covariates``, or in a ``BagData``.
     training_bag_ids_ : array of str or None
         Of what ``read_bags`` returns. A model file does not keep them.
     positive_class_ : a class or None
@@ -136,20 +144,22 @@ class BagModel(Pipeline):
         y: Any = None,
         groups: Any = None,
         sample_weight: Any = None,
+        covariates: Any = None,
         **params: Any,
     ) -> Self:
         """Learn from bags, or from what ``read_bags`` returns. See :meth:`BagClassifier.fit`."""
         data = X if isinstance(X, BagData) else None
         if data is not None and y is None and data.task not in (CLASSIFICATION, self.task_name):
-            raise InputError(f"The data holds measurements. Give make_method task={data.task!r} too.")
+            raise InputError(f"The data was read for {data.task}. Give make_method task={data.task!r} too.")
+        covariates = training_covariates(X, covariates)
         bags, y, groups, sample_weight = fit_arguments(X, y, groups, sample_weight)
         bags = held_unless_streamed(self[-1], bags)
-        self._fit_steps(bags, y, groups, sample_weight, **params)
+        self._fit_steps(bags, y, groups, sample_weight, covariates, **params)
         if data is not None:
             self.recipe_ = self._recipe_from(data)
             self.training_bag_ids_ = data.bag_ids if data.is_test is None else data.bag_ids[~data.is_test]
         if y is not None:
-            targets = parse_targets(self.task_name, y, len(bags))
+            targets = self._targets(y, len(bags))
             counts = check_weights(sample_weight, len(bags)) > 0
             self.training_record_ = TrainingRecord.of(self, bags, targets, groups, sample_weight)
             self.training_names_ = TrainingNames(
@@ -158,16 +168,28 @@ class BagModel(Pipeline):
             )
         return self
 
-    def _fit_steps(self, bags: BagsLike, y: Any, groups: Any, sample_weight: Any, **params: Any) -> None:
+    def _targets(self, y: Any, n_bags: int) -> Targets:
+        if isinstance(self[-1], BagEstimator):
+            return self[-1]._targets(y, n_bags)
+        return parse_targets(self.task_name, y, n_bags)
+
+    def _fit_steps(
+        self, bags: BagsLike, y: Any, groups: Any, sample_weight: Any, covariates: Any, **params: Any
+    ) -> None:
         """Enough to predict, without a record of the training bags."""
         self.recipe_ = self.training_bag_ids_ = self.cut_ = self.training_record_ = self.training_names_ = (
             None
         )
-        super().fit(bags, y, **self._for_steps(groups=groups, sample_weight=sample_weight) | params)
-        self.label_names_ = None if y is None else parse_targets(self.task_name, y, len(bags)).names
+        metadata = self._for_steps(groups=groups, sample_weight=sample_weight, covariates=covariates)
+        super().fit(bags, y, **metadata | params)
+        self.label_names_ = None if y is None else self._targets(y, len(bags)).names
 
     def _recipe_from(self, data: BagData) -> dict[str, Any] | None:
-        recipe = {part: value for part, value in data.recipe.items() if part != "task"}
+        recipe = {part: value for part, value in data.recipe.items() if part not in ("task", "covariates")}
+        if recipe and self.covariate_names_:
+            recipe["covariates"] = list(self.covariate_names_)
+        if recipe and self.task_name == ORDINAL and hasattr(self, "classes_"):
+            recipe["classes"] = self.classes_.tolist()
         if recipe and self.task_name != CLASSIFICATION:
             recipe["task"] = self.task_name
         return recipe or None
@@ -184,8 +206,9 @@ class BagModel(Pipeline):
     def _for_steps(self, **metadata: Any) -> dict[str, Any]:
         """The keywords by which ``Pipeline.fit`` hands each value to the steps that take it."""
         given = {name: value for name, value in metadata.items() if value is not None}
-        if "sample_weight" in given and not has_fit_parameter(self[-1], "sample_weight"):
-            raise InputError(f"{type(self[-1]).__name__}.fit takes no sample_weight.")
+        for name in ("sample_weight", "covariates"):
+            if name in given and not has_fit_parameter(self[-1], name):
+                raise InputError(f"{type(self[-1]).__name__}.fit takes no {name}.")
         takers = [
             (step, name) for step, part in self.steps for name in given if has_fit_parameter(part, name)
         ]
@@ -210,7 +233,7 @@ class BagModel(Pipeline):
         if self.task_name != CLASSIFICATION:
             if positive is not None or threshold is not None:
                 raise InputError(
-                    "positive= and threshold= are for classes, and this model predicts how much."
+                    f"positive= and threshold= are for classes, and this model's task is {self.task_name}."
                 )
             return self
         check_is_fitted(self)
@@ -239,6 +262,10 @@ class BagModel(Pipeline):
     def feature_names_(self) -> tuple[str, ...] | None:
         return self[0].feature_names_
 
+    @property
+    def covariate_names_(self) -> tuple[str, ...]:
+        return getattr(self[-1], "covariate_names_", ())
+
     def _scaled(self, bags: BagsLike) -> BagsLike:
         return self[:-1].transform(bags) if len(self) > 1 else bags
 
@@ -252,14 +279,26 @@ class BagModel(Pipeline):
     def _scaled_batches(self, bags: BagsLike) -> Iterator[Any]:
         return map(self._scaled, self.batches(bags))
 
-    def _streamed(self, method: str, bags: BagsLike) -> Array:
-        return np.concatenate([getattr(self[-1], method)(batch) for batch in self._scaled_batches(bags)])
+    def _covariates_of(self, bags: BagsLike, covariates: Any) -> tuple[BagsLike, pd.DataFrame | None]:
+        """The bags again, as counting them may use up a generator."""
+        check_is_fitted(self[0])
+        if covariates is None and not self.covariate_names_:
+            return bags, None
+        counted = reiterable(bags)
+        return counted, needed_covariates(self, bags, covariates, len(counted))
 
-    def predict(self, X: BagsLike) -> Array:
+    def _streamed(self, method: str, bags: BagsLike, covariates: Any = None) -> Array:
+        bags, table = self._covariates_of(bags, covariates)
+        batches = _with_covariates(self.batches(bags), table)
+        return np.concatenate(
+            [getattr(self[-1], method)(self._scaled(batch), **own) for batch, own in batches]
+        )
+
+    def predict(self, X: BagsLike, covariates: Any = None) -> Array:
         """Labels in the form of the training ``y``."""
         if self.cut_ is None:
-            return self._streamed("predict", X)
-        flags, dtype = self._predictions(self.decision_function(X)).values, self[-1]._label_dtype
+            return self._streamed("predict", X, covariates)
+        flags, dtype = self._predictions(self.decision_function(X, covariates)).values, self[-1]._label_dtype
         return self.classes_[flags.argmax(axis=1)] if dtype is None else flags.astype(dtype)
 
     def _predictions(self, outputs: Array) -> Predictions:
@@ -278,14 +317,14 @@ class BagModel(Pipeline):
         )
 
     @available_if(_estimator_has("decision_function"))
-    def decision_function(self, X: BagsLike) -> Array:
+    def decision_function(self, X: BagsLike, covariates: Any = None) -> Array:
         """Scores, higher is better: (N, K), or (N,) for two classes."""
-        return self._streamed("decision_function", X)
+        return self._streamed("decision_function", X, covariates)
 
     @available_if(_estimator_has("predict_proba"))
-    def predict_proba(self, X: BagsLike) -> Array:
+    def predict_proba(self, X: BagsLike, covariates: Any = None) -> Array:
         """(N, K) calibrated probabilities."""
-        return self._streamed("predict_proba", X)
+        return self._streamed("predict_proba", X, covariates)
 
     @available_if(_estimator_has("class_distances"))
     def class_distances(self, bags: BagsLike) -> Array:
@@ -303,13 +342,12 @@ class BagModel(Pipeline):
 
         ``label`` is a class, or its name, to explain in place of the predicted ones.
         """
-        bags = reiterable(bags)
-        labels = None
+        given, bags, labels = bags, reiterable(bags), None
         if label is not None:
             is_asked = np.arange(len(self.classes_)) == self.task_.position_of(label)
             labels = np.tile(is_asked, (len(bags), 1))
-        elif self.cut_ is not None:
-            labels = self.predict(bags)
+        elif self.cut_ is not None or self.covariate_names_:
+            labels = self.predict(given if isinstance(given, BagData) else bags)
         return self.influences_on(bags, labels, top)
 
     def influences_on(self, bags: BagsLike, labels: Array | None, top: int) -> pd.DataFrame:
@@ -323,24 +361,25 @@ class BagModel(Pipeline):
         """Scores of bags or instances in columns ``score_<class>``. Of two, the positive class is first."""
         return self.task_.score_table(scores)
 
-    def prediction_table(self, bags: BagsLike) -> pd.DataFrame:
+    def prediction_table(self, bags: BagsLike, covariates: Any = None) -> pd.DataFrame:
         """A row per bag: ``label``, the scores, and ``probability_<class>`` if the method has them.
 
         Several labels are joined by ";", and each also has a 0/1 column ``predicted_<label>``.
         ``novelty_percentile`` is the percentage of held-out training bags that are more familiar than the
         bag. A warning names the bags that lie beyond those, if there are more than chance allows.
         """
-        predictions = self.predict_batches(self.batches(bags))
+        counted, table = self._covariates_of(bags, covariates)
+        predictions = self.predict_batches(self.batches(counted), table)
         for caution in novelty_cautions(predictions, bags.bag_ids if isinstance(bags, BagData) else None):
             warnings.warn(caution, stacklevel=2)
         return self.table(predictions)
 
-    def predict_batches(self, batches: Iterable[Bags]) -> Predictions:
-        """All that the model says of checked bags, in one pass over them."""
+    def predict_batches(self, batches: Iterable[Bags], covariates: pd.DataFrame | None = None) -> Predictions:
+        """All that the model says of checked bags, in one pass. It takes the ``covariates`` that it needs."""
         novelty = self.training_record_ and self.training_record_.novelty
         outputs, strangeness = [], []
-        for batch in batches:
-            outputs.append(self[-1]._outputs(self._scaled(batch)))
+        for batch, own in _with_covariates(batches, covariates if self.covariate_names_ else None):
+            outputs.append(self[-1]._outputs(self._scaled(batch), **own))
             if novelty:
                 strangeness.append(novelty.measures(batch))
         predictions = self._predictions(np.concatenate(outputs))
@@ -358,6 +397,16 @@ class BagModel(Pipeline):
         return table if predictions.novelty is None else table.assign(novelty_percentile=predictions.novelty)
 
 
+def _with_covariates(
+    batches: Iterable[Bags], covariates: pd.DataFrame | None
+) -> Iterator[tuple[Bags, dict[str, Any]]]:
+    """Each batch, and the keyword that gives an estimator its rows of the covariates."""
+    first = 0
+    for batch in batches:
+        yield batch, as_keyword(rows_of(covariates, slice(first, first + len(batch))))
+        first += len(batch)
+
+
 class Refit(BaseEstimator):
     """A model's settings and threshold, to fit on a fold. It spares the record that a saved model needs.
 
@@ -372,20 +421,28 @@ class Refit(BaseEstimator):
         position, threshold = fitted.cut_ or (None, None)
         return cls(fitted, None if position is None else fitted.task_.names[position], threshold)
 
-    def fit(self, bags: Bags, y: Any, groups: Any = None, sample_weight: Any = None) -> Self:
+    def fit(
+        self, bags: Bags, y: Any, groups: Any = None, sample_weight: Any = None, covariates: Any = None
+    ) -> Self:
         self.model_ = model = clone(self.model)
         counts = check_weights(sample_weight, len(bags)) > 0
-        if isinstance(targets := parse_targets(model.task_name, y, len(bags))[counts], ClassTargets):
+        if isinstance(targets := model._targets(y, len(bags))[counts], ClassTargets):
             if targets.are_all_alike:
                 raise InputError("A class has too few bags or groups to be both learned and held out.")
             forget_absent_classes(model[-1], targets)
-        model._fit_steps(held_unless_streamed(model[-1], bags), y, groups, sample_weight)
+        model._fit_steps(held_unless_streamed(model[-1], bags), y, groups, sample_weight, covariates)
         if self.positive is None or self.positive in model.task_.names:
             model.set_cut(positive=self.positive, threshold=self.threshold)
         return self
 
-    def predict_all(self, bags: BagsLike) -> Predictions:
-        return self.model_.predict_batches(self.model_.batches(bags))
+    def predict_all(self, bags: BagsLike, covariates: pd.DataFrame | None = None) -> Predictions:
+        return self.model_.predict_batches(self.model_.batches(bags), covariates)
+
+
+def blank_bag(model: BagModel) -> tuple[Array, pd.DataFrame | None]:
+    """Arguments on which to try a model: one instance of zeros, and its covariates all missing."""
+    names = list(model.covariate_names_)
+    return np.zeros((1, 1, model.n_features_in_)), pd.DataFrame(np.nan, [0], names) if names else None
 
 
 def unfamiliar_bags(predictions: Predictions, bag_ids: Array | None) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from superbag.core.errors import InputError
 from superbag.core.plug_ins import METHOD_ENTRY_POINTS, advertised, load_object
-from superbag.tasks import CLASSIFICATION, REGRESSION, check_task
+from superbag.tasks import CLASSIFICATION, ORDINAL, REGRESSION, SURVIVAL, check_task
 
 if TYPE_CHECKING:
     from superbag.estimators.model import BagModel
@@ -87,6 +87,7 @@ METHODS = {
 }
 # The methods that predict from weights, thresholds or frequencies alone.
 WITHOUT_TRAINING_DATA = ("mi-net", "attention", "prior", "pooled-trees")
+WITH_BOTH = ("auto", "codebook")  # the methods that learn from bags and covariates
 # The methods that also regress: a module of superbag.estimators, and its class.
 REGRESSORS = {
     "mi-net": ("regression.networks", "MiNetRegressor"),
@@ -110,6 +111,23 @@ class TaskMethods(NamedTuple):
 BY_TASK = {
     CLASSIFICATION: TaskMethods(("model", "BagModel"), {}),  # every method classifies, as METHODS has it
     REGRESSION: TaskMethods(("regression.model", "RegressionModel"), REGRESSORS),
+    ORDINAL: TaskMethods(
+        ("ordinal", "OrdinalModel"),
+        {
+            "prior": ("ordinal", "PriorOrdinal"),
+            "codebook": ("ordinal", "CodebookOrdinal"),
+            "auto": ("ordinal", "AutoOrdinal"),
+        },
+    ),
+    SURVIVAL: TaskMethods(
+        ("survival.model", "SurvivalModel"),
+        {
+            "attention": ("survival.networks", "GatedAttentionSurvival"),
+            "prior": ("survival.prior", "PriorSurvival"),
+            "codebook": ("survival.codebook", "CodebookSurvival"),
+            "auto": ("survival.auto", "AutoSurvival"),
+        },
+    ),
 }
 
 
@@ -122,7 +140,8 @@ def check_can_do(name: str, task: str) -> None:
     check_task(task)
     if not can_do(name, task):
         able = ", ".join(BY_TASK[task].estimators)
-        raise InputError(f"{name} only classifies. For a {task}, choose from: {able}.")
+        limit = "only classifies" if name not in REGRESSORS else "only classifies and regresses"
+        raise InputError(f"{name} {limit}. For the task {task}, choose from: {able}.")
 
 
 def installed_methods() -> dict[str, str]:
@@ -169,11 +188,11 @@ def make_method(
         The seven class-to-bag methods have both. The other methods have one form, whichever is named.
     blocks : sequence of int, optional
         As for :class:`BagScaler`.
-    task : {"classification", "regression"}, default="classification"
+    task : {"classification", "regression", "ordinal", "survival"}, default="classification"
         "auto", "codebook", "kernel-c2b", "pooled-trees", "pooled-svm", "attention", "mi-net" and "prior"
-        also regress.
+        also regress. "auto", "codebook" and "prior" learn every task, and "attention" survival too.
     **parameters
-        For the estimator, such as ``class_weight="balanced"``.
+        For the estimator, such as ``class_weight="balanced"``, or the order of grades as ``classes``.
 
     Examples
     --------
@@ -226,7 +245,7 @@ def make_estimator(name: str, variant: str, parameters: Mapping[str, Any], task:
         return build_third_party(name, method.load(), parameters, must_score=task == CLASSIFICATION)
     estimator = method.load()()
     if unknown := sorted(set(parameters) - set(known := estimator.get_params())):
-        called = name if task == CLASSIFICATION else f"{name} for a {task}"
+        called = name if task == CLASSIFICATION else f"{name} for the task {task}"
         raise InputError(f"{called} has no parameter {unknown[0]!r}. It has: {', '.join(known) or 'none'}.")
     estimator.set_params(**{**method.fixed, **parameters})
     return estimator.set_params(variant=variant) if len(method.variants) > 1 else estimator

@@ -43,13 +43,17 @@ class SuperBags(TrainingSet[ClassTargets]):
     class_factors: Array | None = None
 
     @classmethod
-    def build(cls, bags: BagsLike, y: Any, groups: Any = None, sample_weight: Any = None) -> SuperBags:
+    def build(
+        cls, bags: BagsLike, y: Any, groups: Any = None, sample_weight: Any = None, covariates: Any = None
+    ) -> SuperBags:
         """From the arguments of ``fit``."""
         checked = check_lazily(bags)
         targets = ClassTargets.checked(y, len(checked))
         if targets.names is None:
             warn_of_labels_per_instance(targets.labels.shape, checked.sizes)
-        train = cls.arrange(checked, targets, groups, sample_weight, getattr(bags, "shared", None))
+        train = cls.arrange(
+            checked, targets, groups, sample_weight, getattr(bags, "shared", None), covariates
+        )
         if train.y.are_all_alike:
             counted = "Every bag" if len(train.bags) == len(checked) else "Every bag of positive weight"
             label = train.y.labels[:1].tolist()[0]

@@ -25,6 +25,8 @@ from superbag.experiment.fold_cache import FoldCache
 from superbag.experiment.folds import Fold
 from superbag.experiment.progress import FITTED, STARTED, Journal
 from superbag.experiment.workers import Workers
+from superbag.tasks import task_of
+from superbag.tasks.ordinal import Ordinal
 
 if TYPE_CHECKING:  # it imports every reader, and a worker needs none
     from superbag.experiment.protocol import Protocol
@@ -33,6 +35,8 @@ FINISHED, FAILED, OVER_BUDGET, SKIPPED = "finished", "failed", "over budget", "s
 BETWEEN_CHOICES = "/"  # in the variant of a reading, such as standard/own/spread/sum
 _USUAL_MEMORY, _COPIES_OF_THE_BAGS = 3 * GIB, 8  # a generous estimate of a fit's peak
 UNCONVERGED = "unconverged"
+# Where the data has covariates, a method's own result is of the bags alone, and these two stand beside it.
+COVARIATES_ALONE, WITH_COVARIATES = "covariates alone", "with covariates"  # a method's name, and a variant
 
 
 @dataclass(frozen=True)
@@ -78,6 +82,8 @@ def build_estimator(result: Result, protocol: Protocol, data: BagData, seed: int
     parameters = protocol.estimators.get(result.method, {})
     estimator = make_estimator(result.method, result.variant, parameters, data.task)
     settings: dict[str, Any] = {"random_state": seed}
+    if isinstance(task := task_of(data), Ordinal):  # a fold may lack a grade
+        settings["classes"] = task.classes.tolist()
     if find_method(result.method).scales_itself:
         settings["blocks"] = data.blocks
     # Also the seeds of the estimators inside it.

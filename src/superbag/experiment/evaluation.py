@@ -54,7 +54,7 @@ class Evaluation:
     @cached_property
     def truth(self) -> Array:
         assert self.data is not None
-        return targets_of(self.data).values
+        return targets_of(self.data).truth
 
     def out_of_fold(self, result: Result) -> list[Scored]:
         return list(out_of_fold(self.task, self.truth, self.splits, result))

@@ -19,7 +19,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from superbag.core.bags import Array
 from superbag.core.targets import ClassTargets, per_class
-from superbag.estimators.bag_estimator import BagEstimator, streams
+from superbag.estimators.bag_estimator import BagEstimator, as_keyword, streams
 from superbag.estimators.class_to_bag.isd import ISD
 from superbag.estimators.class_to_bag.m3i import M3I
 from superbag.estimators.model import Refit
@@ -40,6 +40,7 @@ _FIELDS = {
     "decision": "scores",
     "probabilities": "probabilities",
     "intervals": "intervals",
+    "curves": "curves",
 }
 
 
@@ -107,7 +108,7 @@ def fit_fold(estimator: Any, fold: Fold, *, scores_instances: bool, time_budget:
         fit_seconds = working_seconds() - started
         test = fold.test_input(lazily=is_ours)  # only now, as a fit needs the memory
         started = working_seconds()
-        predicted = model.predict_all(test) if is_ours else model.predict(test)
+        predicted = model.predict_all(test, fold.test_covariates) if is_ours else model.predict(test)
         predict_seconds = working_seconds() - started
         if not is_ours:
             predicted = task.predict(model, predicted, fold.test_input)
@@ -149,9 +150,9 @@ def _convergence(model: Any) -> dict[str, Array]:
     return {}
 
 
-def _metadata_for(model: Any, fold: Fold) -> dict[str, Array]:
-    """The fold's groups and weights, as far as the estimator's ``fit`` takes them."""
-    metadata = {}
+def _metadata_for(model: Any, fold: Fold) -> dict[str, Any]:
+    """The fold's covariates; and its groups and weights, as far as the estimator's ``fit`` takes them."""
+    metadata: dict[str, Any] = as_keyword(fold.train.covariates)
     for name, values in {"groups": fold.train.groups, "sample_weight": fold.train.sample_weight}.items():
         if values is not None and has_fit_parameter(model, name):
             metadata[name] = values.copy()

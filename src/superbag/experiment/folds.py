@@ -17,6 +17,7 @@ import pandas as pd
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.copies import with_copies_joined, with_near_copies_joined
+from superbag.core.covariates import rows_of
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
 from superbag.core.groups import Groups
@@ -121,13 +122,24 @@ class Fold:
     train: BagData
     test: AnyBags
     shared: SharedWork = field(default_factory=SharedWork)
+    test_covariates: pd.DataFrame | None = None
 
     @classmethod
     def build(cls, data: BagData, split: Split, scaler: BagScaler) -> Fold:
         train = data.training_part(split.train)
         values = targets_of(train).values
         scaler.fit(train.bags, values, groups=train.groups, sample_weight=train.sample_weight)
-        return cls(replace(train, bags=scaler.transform(train.bags)), scaler.transform(data.bags[split.test]))
+        train, test = (
+            replace(train, bags=scaler.transform(train.bags)),
+            scaler.transform(data.bags[split.test]),
+        )
+        return cls(train, test, test_covariates=rows_of(data.covariates, split.test))
+
+    @cached_property
+    def without_covariates(self) -> Fold:
+        if self.test_covariates is None:
+            return self
+        return replace(self, train=replace(self.train, covariates=None), test_covariates=None)
 
     @cached_property
     def digest(self) -> str:
@@ -142,8 +154,9 @@ class Fold:
             ),
         ]
         labels = train.task, targets.labels.dtype.str, targets.labels.ndim, targets.labels.tolist()
-        given = train.groups is not None, train.sample_weight is not None
-        return hashlib.sha256(repr((digest_of(numbers), labels, given)).encode()).hexdigest()
+        given = train.groups is not None, train.sample_weight is not None, train.classes
+        tables = [table.to_csv() for table in (train.covariates, self.test_covariates) if table is not None]
+        return hashlib.sha256(repr((digest_of(numbers), labels, given, tables)).encode()).hexdigest()
 
     def training_input(self, *, lazily: bool = False) -> tuple[Any, Any]:
         """Bags and labels for ``fit``. Each call gets its own, since an estimator may write to them.
@@ -179,7 +192,12 @@ class MaskedFold(Fold):
         weights = check_weights(data.sample_weight, len(data.bags))
         weights[split.test] = 0
         refitted = data.refitted(split.train)
-        return cls(replace(refitted, sample_weight=weights), refitted.bags, tested=split.test)
+        return cls(
+            replace(refitted, sample_weight=weights),
+            refitted.bags,
+            test_covariates=rows_of(data.covariates, split.test),
+            tested=split.test,
+        )
 
     def training_input(self, *, lazily: bool = False) -> tuple[Any, Any]:
         return self.train.bags, self.train.named_y

@@ -31,7 +31,7 @@ def scored(result: Result, data: BagData, splits: list[Split], positive: Any = N
     """With the metrics that each fold defines, those of its instances, and its times."""
     if result.status != FINISHED:
         return result
-    task, truth, scores = task_of(data, positive), targets_of(data).values, []
+    task, truth, scores = task_of(data, positive), targets_of(data).truth, []
     tests = out_of_fold(task, truth, splits, result)
     for split, fold, test in zip(splits, result.fold_results, tests, strict=True):
         values = {"optimality_gap": float(fold.arrays.get("gap", np.nan))}

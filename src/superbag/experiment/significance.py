@@ -15,7 +15,8 @@ from scipy.special import ndtri, stdtr, stdtrit
 from scipy.stats import studentized_range
 
 from superbag.core.bags import Array
-from superbag.experiment.evaluation import Evaluation
+from superbag.experiment.cross_validation import Result
+from superbag.experiment.evaluation import Evaluation, fold_values
 from superbag.tasks.metrics import find_metric
 
 LEVEL = 0.05
@@ -95,6 +96,17 @@ def one_bag_of(evaluation: Evaluation, metric: str) -> float:
     """How far one test bag typically moves a fold's score."""
     n_test = float(np.mean([len(split.test) for split in evaluation.splits]))
     return evaluation.task.one_bag(find_metric(metric), evaluation.truth, n_test)
+
+
+def mean_interval(evaluation: Evaluation, result: Result, metric: str) -> tuple[float, float]:
+    """Of a method's mean over the folds, by the same correction. NaN for a single fold."""
+    values = fold_values(result, metric)
+    values = values[~np.isnan(values)]
+    if len(values) < 2:
+        return math.nan, math.nan
+    reach = critical_value(len(values) - 1) * _floored_error(values, size_ratio(evaluation), 0.0)
+    low, high = np.clip([values.mean() - reach, values.mean() + reach], *find_metric(metric).limits)
+    return float(low), float(high)
 
 
 def holm(p_values: Array) -> Array:

@@ -26,7 +26,7 @@ from superbag.readers.imputation import ImputationRefit
 from superbag.readers.reading import read_bags
 from superbag.tasks import CLASSIFICATION
 
-FORMAT_VERSION = 3  # version 1 had no task, and version 2 no bags that stay on disk
+FORMAT_VERSION = 4  # version 1 had no task, 2 no bags that stay on disk, and 3 no covariates or grades
 _KIND = "bags"
 _OF_BAGS = ("y", "bag_ids", "groups", "is_test", "sample_weight")
 _ARRAY_FIELDS = (*_OF_BAGS, "instance_labels", "instance_names", "boxes", "coordinates")
@@ -64,6 +64,8 @@ def write_bags(data: BagData | Absent, path: Path) -> None:
         "recipe": data.recipe,
         "source": data.source,
         "task": data.task,
+        "classes": data.classes,
+        "covariates": _covariate_notes(data.covariates),
         "refit": refit_notes,
         "read_options": data.read_options if is_on_disk else None,
         "objects": objects,  # NumPy would pickle them
@@ -92,6 +94,7 @@ def read_stored_bags(path: Path) -> BagData | Absent:
         source=notes["source"],
         task=notes.get("task", CLASSIFICATION),
         refit=_restored_refit(notes["refit"], arrays, bags),
+        **_clinical_fields(notes),
         **fields,
     )
 
@@ -112,8 +115,20 @@ def _read_again(notes: dict[str, Any], arrays: dict[str, Array]) -> BagData:
         label_names=_as_tuple(notes["label_names"]),
         source=notes["source"],
         task=notes["task"],
+        **_clinical_fields(notes),
         **fields,
     )
+
+
+def _covariate_notes(covariates: pd.DataFrame | None) -> dict[str, list[Any]] | None:
+    if covariates is None:
+        return None
+    return covariates.astype(object).where(covariates.notna(), None).to_dict("list")
+
+
+def _clinical_fields(notes: dict[str, Any]) -> dict[str, Any]:
+    covariates = None if notes.get("covariates") is None else pd.DataFrame(notes["covariates"])
+    return {"covariates": covariates, "classes": _as_tuple(notes.get("classes"))}
 
 
 def _as_tuple(values: list[Any] | None) -> tuple[Any, ...] | None:

@@ -1,4 +1,4 @@
-"""How good predictions are: of classes and label sets, and of a regression."""
+"""How good predictions are: of classes and label sets, of a regression, and of a risk."""
 
 from superbag.metrics.classes import (
     accuracy,
@@ -10,11 +10,13 @@ from superbag.metrics.classes import (
     ranking_loss,
 )
 from superbag.metrics.regression import mae, r2, rmse, spearman
+from superbag.metrics.survival import concordance
 
 __all__ = [
     "accuracy",
     "auc",
     "average_precision",
+    "concordance",
     "coverage",
     "hamming_loss",
     "mae",

@@ -25,6 +25,8 @@ class Predictions:
         Higher for a likelier class.
     intervals : array of shape (N, K, 2), optional
         The low and high end around each number.
+    curves : array of shape (N, G, 2), optional
+        The steps of each bag's survival curve: rising times, and the probability of lasting past each.
     novelty, is_unfamiliar : arrays of shape (N,), optional
         The percentage of held-out training bags that are more familiar, and whether that is too many.
     """
@@ -35,6 +37,7 @@ class Predictions:
     intervals: Array | None = None
     novelty: Array | None = None
     is_unfamiliar: Array | None = None
+    curves: Array | None = None
 
     @property
     def arrays(self) -> dict[str, Array]:
@@ -47,6 +50,9 @@ class Predictions:
         given = [part.arrays for part in parts]
         shared = [name for name in given[0] if all(name in arrays for arrays in given)]
         return cls(**{name: np.concatenate([arrays[name] for arrays in given]) for name in shared})
+
+    def rows(self, chosen: Array) -> Predictions:
+        return Predictions(**{name: array[chosen] for name, array in self.arrays.items()})
 
     def columns(self, chosen: Array) -> Predictions:
         parts = {name: array[:, chosen] for name, array in self.arrays.items() if name in _BY_COLUMN}
@@ -92,6 +98,8 @@ class Metric(NamedTuple):
         Whether it is in the targets' units, and so may be tiny or huge.
     scale : callable
         From the truth to the span of its values. Two methods are tied within a small share of that.
+    limits : pair of float
+        No interval reaches beyond these.
     """
 
     name: str
@@ -103,6 +111,7 @@ class Metric(NamedTuple):
     weighs_classes_alike: bool = False
     has_units: bool = False
     scale: Callable[[Array], float] = _unit_scale
+    limits: tuple[float, float] = (0.0, 1.0)
 
     def by_column(self, truth: Array, predictions: Predictions, counts: Array) -> Array | None:
         """(B, K), or (B, 1) for a metric of whole bags."""

@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtr, stdtrit
 from scipy.stats import binomtest
 
 from superbag.core.bags import Array
@@ -25,6 +26,7 @@ Scorer: TypeAlias = Callable[[Array], dict[str, Array]]  # from (B, N) weights t
 _DRAWS, _DRAWS_OF_MANY_BAGS, _MANY_BAGS = 2000, 1000, 1000
 _QUANTILES = (0.025, 0.975)
 _WEIGHTS_PER_BATCH = 2**20
+_ROUNDING = 1e-12
 
 
 class Extended(NamedTuple):
@@ -51,6 +53,35 @@ def metrics_table(
         {"value": values, "low": ends.min().where(has_interval), "high": ends.max().where(has_interval)}
     )
     return table.loc[values.index].rename_axis("metric").reset_index()
+
+
+def difference_table(
+    ours: Scorer, theirs: Scorer, groups: Groups, n_telling: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    """The columns ``metric``, ``value``, ``other``, ``difference``, ``low``, ``high`` and ``p_value``.
+
+    Both scorers get the same draws. The interval is Student's, around the spread of the differences, as if
+    there were ``n_telling`` groups.
+    """
+    with warnings.catch_warnings(action="ignore"):  # of metrics that are NaN in every draw
+        plain = np.ones((1, len(groups.of)))
+        value, other = (pd.DataFrame(scorer(plain)).iloc[0] for scorer in (ours, theirs))
+        drawn = [
+            pd.DataFrame(ours(weights)) - pd.DataFrame(theirs(weights)) for weights, _ in _draws(groups, rng)
+        ]
+    table = pd.DataFrame({"value": value, "other": other}).loc[
+        [name for name in value.index if name in other]
+    ]
+    # The draws of n groups vary by (n - 1) / (n + 1) of what new samples would.
+    freedom = n_telling - 1 if n_telling > 1 else np.nan
+    errors = (pd.concat(drawn).std()[table.index] * np.sqrt((freedom + 2) / freedom)).clip(_ROUNDING)
+    difference = (table["value"] - table["other"]).where(lambda values: ~(values.abs() < _ROUNDING), 0.0)
+    reach = (stdtrit(freedom, _QUANTILES[1]) * errors).where(lambda values: ~(errors <= _ROUNDING), 0.0)
+    p_values = 2 * stdtr(freedom, -abs(difference / errors))
+    table = table.assign(
+        difference=difference, low=difference - reach, high=difference + reach, p_value=p_values
+    )
+    return table.rename_axis("metric").reset_index()
 
 
 def _draws(groups: Groups, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:

@@ -1,6 +1,7 @@
 """Metrics of classes and of label sets, among them the five of Schapire and Singer (2000).
 
-``Y`` is an (N, K) 0/1 matrix, and a higher score means a likelier label.
+``Y`` is an (N, K) 0/1 matrix, and a higher score means a likelier label. NaN in it is a label that the bag
+was not tested for, which every metric passes over.
 
 **Ties count against the scorer**: a label's rank is the number of labels that score at least as high.
 A constant scorer therefore gets no credit. A bag with no label or with every label has no ranking to
@@ -14,6 +15,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.stats import rankdata
 
 from superbag.core.bags import Array
@@ -25,21 +27,25 @@ from superbag.metrics.base import Metric, Predictions, correlation_scale, mean_o
 # The formulas. Each takes the truth, the predictions and the counts of ``Metric.by_counts``.
 
 
+def are_wrong(truth: Array, predicted: Array) -> Array:
+    return (truth != predicted) & ~pd.isna(truth)
+
+
 def _accuracy(truth: Array, predictions: Predictions, counts: Array) -> Array:
-    return weighted_mean((truth == predictions.values).all(axis=1), counts)
+    return weighted_mean(are_wrong(truth, predictions.values).sum(axis=1) == 0, counts)
 
 
 def _hamming_loss(truth: Array, predictions: Predictions, counts: Array) -> Array:
-    return weighted_mean(np.mean(truth != predictions.values, axis=1), counts)
+    return counts @ are_wrong(truth, predictions.values).sum(axis=1) / (counts @ pd.notna(truth).sum(axis=1))
 
 
 def _sensitivity(truth: Array, predictions: Predictions, counts: Array) -> Array:
     """Each class's recall."""
-    return counts @ (truth & predictions.values) / (counts @ truth)
+    return counts @ ((truth == 1) & predictions.values) / (counts @ (truth == 1))
 
 
 def _specificity(truth: Array, predictions: Predictions, counts: Array) -> Array:
-    return counts @ (~truth & ~predictions.values) / (counts @ ~truth)
+    return counts @ ((truth == 0) & ~predictions.values) / (counts @ (truth == 0))
 
 
 def _balanced_accuracy(truth: Array, predictions: Predictions, counts: Array) -> Array:
@@ -81,6 +87,7 @@ def _area(
     areas = np.full((len(counts), truth.shape[1]), np.nan)
     for k in rankable_columns(truth, predictions.scores):
         order = np.argsort(-predictions.scores[:, k], kind="stable")
+        order = order[pd.notna(truth[order, k])]
         falling, in_order = predictions.scores[order, k], counts[:, order]
         positives = in_order * truth[order, k]
         negatives = in_order - positives
@@ -92,7 +99,7 @@ def _area(
 
 def rankable_columns(truth: Array, scores: Array) -> Array:
     """The classes that the model scores, and that some bags have but not all."""
-    return np.flatnonzero(truth.any(axis=0) & ~truth.all(axis=0) & ~np.isnan(scores).all(axis=0))
+    return np.flatnonzero((truth == 1).any(axis=0) & (truth == 0).any(axis=0) & ~np.isnan(scores).all(axis=0))
 
 
 def _under_roc(positives: Array, negatives: Array) -> Array:
@@ -109,40 +116,42 @@ def _under_precision_recall(positives: Array, negatives: Array) -> Array:
 
 
 def _of_ranking(
-    by_bag: Callable[[Array, Array], Array], truth: Array, predictions: Predictions, counts: Array
+    by_bag: Callable[[Array, Array, Array], Array], truth: Array, predictions: Predictions, counts: Array
 ) -> Array | None:
-    """The mean over the bags that have a ranking. ``by_bag`` gets their labels, and the labels' ranks."""
+    """The mean over the bags that have a ranking. ``by_bag`` gets true labels, false ones and ranks."""
     assert predictions.scores is not None
-    if not (has_ranking := truth.any(axis=1) & ~truth.all(axis=1)).any():
+    if not (has_ranking := (truth == 1).any(axis=1) & (truth == 0).any(axis=1)).any():
         return None
-    ranks = rankdata(-predictions.scores[has_ranking], method="max", axis=1)
-    return weighted_mean(by_bag(truth[has_ranking], ranks), counts[:, has_ranking])
+    truth = truth[has_ranking]
+    places = rankdata(-predictions.scores[has_ranking], method="max", axis=1)
+    ranks = rankdata(np.where(pd.isna(truth), np.inf, places), method="max", axis=1)  # untested ones go last
+    return weighted_mean(by_bag(truth == 1, truth == 0, ranks), counts[:, has_ranking])
 
 
-def _one_error(truth: Array, ranks: Array) -> Array:
-    return np.asarray((~truth & (ranks == ranks.min(axis=1, keepdims=True))).any(axis=1))
+def _one_error(has: Array, lacks: Array, ranks: Array) -> Array:
+    return np.asarray((lacks & (ranks == ranks.min(axis=1, keepdims=True))).any(axis=1))
 
 
-def _coverage(truth: Array, ranks: Array) -> Array:
-    return (ranks * truth).max(axis=1) - 1
+def _coverage(has: Array, lacks: Array, ranks: Array) -> Array:
+    return (ranks * has).max(axis=1) - 1
 
 
-def _ranking_loss(truth: Array, ranks: Array) -> Array:
-    false_above = (ranks - _ranks_among_true(truth, ranks)) * truth
-    return false_above.sum(axis=1) / (truth.sum(axis=1) * (~truth).sum(axis=1))
+def _ranking_loss(has: Array, lacks: Array, ranks: Array) -> Array:
+    false_above = (ranks - _ranks_among_true(has, ranks)) * has
+    return false_above.sum(axis=1) / (has.sum(axis=1) * lacks.sum(axis=1))
 
 
-def _average_precision(truth: Array, ranks: Array) -> Array:
-    return (_ranks_among_true(truth, ranks) / ranks * truth).sum(axis=1) / truth.sum(axis=1)
+def _average_precision(has: Array, lacks: Array, ranks: Array) -> Array:
+    return (_ranks_among_true(has, ranks) / ranks * has).sum(axis=1) / has.sum(axis=1)
 
 
-def _ranks_among_true(truth: Array, ranks: Array) -> Array:
-    return rankdata(np.where(truth, ranks, np.inf), method="max", axis=1)
+def _ranks_among_true(has: Array, ranks: Array) -> Array:
+    return rankdata(np.where(has, ranks, np.inf), method="max", axis=1)
 
 
 def _loss_of_no_label(truth: Array) -> float:
     """The Hamming loss of predicting none, which is tiny where labels are many."""
-    return float(truth.mean())
+    return float(np.nanmean(truth))
 
 
 def _largest_coverage(truth: Array) -> float:
@@ -156,7 +165,7 @@ BALANCED_ACCURACY = Metric(
     "balanced_accuracy", "balanced accuracy", _balanced_accuracy, weighs_classes_alike=True
 )
 BALANCED_ACCURACY_OF_LABELS = BALANCED_ACCURACY._replace(by_counts=_balanced_accuracy_of_labels)
-MCC = Metric("mcc", "MCC", _mcc, weighs_classes_alike=True, scale=correlation_scale)
+MCC = Metric("mcc", "MCC", _mcc, weighs_classes_alike=True, scale=correlation_scale, limits=(-1, 1))
 BRIER = Metric("brier", "Brier score", _brier, lower_is_better=True, of_positive=True)
 AUC = Metric("auc", "AUC", partial(_area, _under_roc), weighs_classes_alike=True)
 AUC_OF_POSITIVE = AUC._replace(of_positive=True)
@@ -176,6 +185,7 @@ COVERAGE = Metric(
     lower_is_better=True,
     is_main=True,
     scale=_largest_coverage,
+    limits=(0, np.inf),
 )
 RANKING_LOSS = Metric(
     "ranking_loss", "ranking loss", partial(_of_ranking, _ranking_loss), lower_is_better=True, is_main=True
@@ -270,4 +280,6 @@ def _check(Y: Any, scores: Any) -> tuple[Array, Array]:
         raise InputError(f"Y must be an (n_bags, n_labels) matrix; got shape {truth.shape}.")
     if np.isnan(values).any():
         raise InputError(f"The scores of bag {np.argwhere(np.isnan(values))[0, 0]} hold NaN.")
-    return _indicator(truth, "Y"), values
+    is_untested = pd.isna(truth)
+    flags = _indicator(np.where(is_untested, 0, truth), "Y")
+    return np.where(is_untested, np.nan, flags) if is_untested.any() else flags, values

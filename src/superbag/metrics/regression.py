@@ -51,14 +51,14 @@ def _mae(truth: Array, predicted: Array, counts: Array) -> Array:
 
 def _r2(truth: Array, predicted: Array, counts: Array) -> Array:
     variation = np.sum(counts * (truth - weighted_mean(truth, counts)[:, None]) ** 2, axis=1)
-    return np.where(_varies(truth, counts), 1 - counts @ (predicted - truth) ** 2 / variation, np.nan)
+    return np.where(varies(truth, counts), 1 - counts @ (predicted - truth) ** 2 / variation, np.nan)
 
 
 def _spearman(truth: Array, predicted: Array, counts: Array) -> Array:
     true_ranks, predicted_ranks = _centred_ranks(truth, counts), _centred_ranks(predicted, counts)
     spreads = np.sum(counts * true_ranks**2, axis=1) * np.sum(counts * predicted_ranks**2, axis=1)
     correlation = np.sum(counts * true_ranks * predicted_ranks, axis=1) / np.sqrt(spreads)
-    return np.where(_varies(truth, counts), np.nan_to_num(correlation), np.nan)
+    return np.where(varies(truth, counts), np.nan_to_num(correlation), np.nan)
 
 
 def _interval_coverage(truth: Array, intervals: Array, counts: Array) -> Array:
@@ -71,7 +71,7 @@ def _interval_width(truth: Array, intervals: Array, counts: Array) -> Array:
     return weighted_mean(high - low, counts)
 
 
-def _varies(truth: Array, counts: Array) -> Array:
+def varies(truth: Array, counts: Array) -> Array:
     """Exactly: rounding leaves a constant a tiny variance."""
     values, is_counted = np.broadcast_to(truth, counts.shape), counts > 0
     highest = values.max(axis=1, where=is_counted, initial=-np.inf)
@@ -97,15 +97,27 @@ def _error_of_the_mean(truth: Array) -> float:
 def _error_metric(name: str, title: str, formula: Formula) -> Metric:
     by_counts = partial(_of_values, formula)
     return Metric(
-        name, title, by_counts, lower_is_better=True, is_main=True, has_units=True, scale=_error_of_the_mean
+        name,
+        title,
+        by_counts,
+        lower_is_better=True,
+        is_main=True,
+        has_units=True,
+        scale=_error_of_the_mean,
+        limits=(0, np.inf),
     )
 
 
-R2 = Metric("r2", "R²", partial(_of_values, _r2), is_main=True)
+R2 = Metric("r2", "R²", partial(_of_values, _r2), is_main=True, limits=(-np.inf, 1))
 RMSE = _error_metric("rmse", "RMSE", _rmse)
 MAE = _error_metric("mae", "MAE", _mae)
 SPEARMAN = Metric(
-    "spearman", "Spearman", partial(_of_values, _spearman), is_main=True, scale=correlation_scale
+    "spearman",
+    "Spearman",
+    partial(_of_values, _spearman),
+    is_main=True,
+    scale=correlation_scale,
+    limits=(-1, 1),
 )
 INTERVAL_COVERAGE = Metric(
     "interval_coverage", "interval coverage", partial(_of_intervals, _interval_coverage)

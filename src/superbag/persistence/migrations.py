@@ -142,6 +142,16 @@ def _from_version_8(model: Any) -> Any:
     return _changed(model, change)
 
 
+def _from_version_9(model: Any) -> Any:
+    """No estimator took covariates."""
+
+    def change(tag: str, state: dict[str, Any]) -> None:
+        if "adjustments" in BY_TAG[tag].state:
+            state["adjustments"] = []
+
+    return _changed(model, change)
+
+
 def _with_state(model: Any, tag: str, added: dict[str, Any]) -> Any:
     return _changed(model, lambda found, state: state.update(added if found == tag else {}))
 
@@ -167,4 +177,5 @@ _STEPS = {
     6: _from_version_6,
     7: _from_version_7,
     8: _from_version_8,
+    9: _from_version_9,
 }

@@ -28,12 +28,12 @@ from superbag.core.outputs import MODEL, MODEL_DOCUMENT, check_replaceable
 from superbag.core.resources import require_memory
 from superbag.core.writing import atomic_path
 from superbag.estimators.bag_estimator import BagEstimator
-from superbag.estimators.model import BagModel
+from superbag.estimators.model import BagModel, blank_bag
 from superbag.estimators.registry import as_model
 from superbag.persistence.migrations import upgrade
-from superbag.persistence.schema import BY_CLASS, BY_TAG, Stored
+from superbag.persistence.schema import BY_TAG, Stored, stored_as
 
-FORMAT_VERSION = 9
+FORMAT_VERSION = 10
 _MAX_DOCUMENT_BYTES = 256 * limits.MIB
 # Values that JSON lacks, mostly labels: their type, how to write one as text, and how to read it.
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -134,7 +134,7 @@ def _try_out(model: BagModel) -> None:
         raise ValueError("it holds no classifier or regressor")
     limits.check_values(model.n_features_in_)
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):  # zeros are unfamiliar
-        model.prediction_table(np.zeros((1, 1, model.n_features_in_)))
+        model.prediction_table(*blank_bag(model))
 
 
 class Encoder:
@@ -172,7 +172,7 @@ class Encoder:
         return {"type": "array", "number": self._positions[id(array)]}
 
     def _object(self, value: Any) -> dict[str, Any]:
-        if (stored := BY_CLASS.get(type(value))) is None:
+        if (stored := stored_as(value)) is None:
             raise InputError(
                 f"A model file cannot hold a {type(value).__qualname__}. It holds superbag's own scaler and "
                 "estimators, with labels that are text, numbers or dates."

@@ -34,6 +34,7 @@ from superbag.estimators.baselines.pooled_svm import PooledSVM
 from superbag.estimators.baselines.pooled_trees import PooledTrees
 from superbag.estimators.baselines.prior import Prior
 from superbag.estimators.baselines.set_kernel import WeightedBags
+from superbag.estimators.by_label import ByLabel
 from superbag.estimators.class_to_bag.c2b import C2B
 from superbag.estimators.class_to_bag.class_distance import ClassDistance
 from superbag.estimators.class_to_bag.decision import Bumps, LogisticRule
@@ -44,6 +45,8 @@ from superbag.estimators.codebook.codebook import Codebook
 from superbag.estimators.codebook.columns import Columns
 from superbag.estimators.codebook.instance_scores import InstanceSum, Patterns
 from superbag.estimators.codebook.learners import CodebookHead, CodebookModel
+from superbag.estimators.covariates.adjustment import Adjustment
+from superbag.estimators.covariates.encoding import Category, Encoding, Measurement
 from superbag.estimators.kernel.auto import Auto
 from superbag.estimators.kernel.kernel_c2b import KernelC2B
 from superbag.estimators.kernel.scalings import Scaling
@@ -54,6 +57,7 @@ from superbag.estimators.networks.mi_net import MiNet
 from superbag.estimators.networks.network import Layer, Network
 from superbag.estimators.networks.network_estimator import Inputs
 from superbag.estimators.novelty import Novelty, Reference
+from superbag.estimators.ordinal import AutoOrdinal, CodebookOrdinal, GradeRule, OrdinalModel, PriorOrdinal
 from superbag.estimators.regression.auto import (
     AutoRegressor,
     Curves,
@@ -73,6 +77,12 @@ from superbag.estimators.regression.pooled_trees import PooledForest, PooledTree
 from superbag.estimators.regression.prior import PriorRegressor
 from superbag.estimators.regression.stacking import WeightedSum
 from superbag.estimators.scaling import BagScaler
+from superbag.estimators.survival.auto import AutoSurvival
+from superbag.estimators.survival.base import Baseline
+from superbag.estimators.survival.codebook import CodebookSurvival
+from superbag.estimators.survival.model import SurvivalModel
+from superbag.estimators.survival.networks import GatedAttentionSurvival
+from superbag.estimators.survival.prior import PriorSurvival
 from superbag.estimators.training_record import TrainingNames, TrainingRecord
 from superbag.estimators.witness.instance_model import MOST_POOLED, InstanceModel, Space
 from superbag.estimators.witness.witness import Ensemble, Term, Witness
@@ -171,7 +181,8 @@ _SIMILARITIES = {
     "intercepts": "_intercepts",
     "instance_origins": "_origins",
 }
-_COUNTING = {"codebook": "_codebook", "instance_sum": "_instance_sum"}
+_ADJUSTED = {"adjustments": "_adjustments"}
+_COUNTING = {"codebook": "_codebook", "instance_sum": "_instance_sum", **_ADJUSTED}
 _AUTO = {
     **_SIMILARITIES,
     "forest": "_forest",
@@ -210,6 +221,16 @@ _REGRESSOR = {
     "is_matrix": "_is_matrix",
     "label_names": "_label_names",
 }
+_ORDINAL = _FEATURES | _same("classes_", "best_params_") | {"regressor": "_regressor", "grade_rule": "_rule"}
+_SURVIVAL = {
+    **_FEATURES,
+    **_ADJUSTED,
+    **_same("best_params_"),
+    "predictor": "_predictor",
+    "baseline": "_baseline",
+    "median_risk": "_median_risk",
+    "label_names": "_label_names",
+}
 
 _ESTIMATORS = (
     Stored("model", BagModel, _MODEL),
@@ -238,7 +259,7 @@ _ESTIMATORS = (
     Stored("mi-svm-bag", MISVMBag, _INSTANCE_SVMS),
     Stored("mi-net", MiNet, _NETWORKS | _ONE_SIDED),
     Stored("attention", GatedAttention, _NETWORKS),
-    Stored("prior", Prior, _CLASSIFIER | {"frequencies": "_frequencies"}),
+    Stored("prior", Prior, _CLASSIFIER | _ADJUSTED | {"frequencies": "_frequencies"}),
     Stored("pooled-svm", PooledSVM, _VECTOR_SVMS),
     Stored("pooled-trees", PooledTrees, _CLASSIFIER | {"forest": "_forest"}),
 )
@@ -292,14 +313,14 @@ _PARTS = (
 )
 _REGRESSION = (
     Stored("regression-model", RegressionModel, _MODEL),
-    Stored("auto-regressor", AutoRegressor, _REGRESSOR),
-    Stored("codebook-regressor", CodebookRegressor, _REGRESSOR),
+    Stored("auto-regressor", AutoRegressor, _REGRESSOR | _ADJUSTED),
+    Stored("codebook-regressor", CodebookRegressor, _REGRESSOR | _ADJUSTED),
     Stored("kernel-c2b-regressor", KernelC2BRegressor, _REGRESSOR),
     Stored("pooled-svm-regressor", PooledSVMRegressor, _REGRESSOR),
     Stored("pooled-trees-regressor", PooledTreesRegressor, _REGRESSOR),
     Stored("mi-net-regressor", MiNetRegressor, _REGRESSOR),
     Stored("attention-regressor", GatedAttentionRegressor, _REGRESSOR),
-    Stored("prior-regressor", PriorRegressor, _REGRESSOR),
+    Stored("prior-regressor", PriorRegressor, _REGRESSOR | _ADJUSTED),
     Stored("concept", Concept, _same("linear", "quadratic", "offset", "bend", "intercept")),
     Stored("curves", Curves, _same("concept", "coefficients", "intercept")),
     Stored("explained", Explained, _same("predictor", "centres", "instance_sum")),
@@ -316,5 +337,37 @@ _REGRESSION = (
     Stored("target-model", TargetModel, _same("predictor", "centre", "unit", "residuals")),
     Stored("weighted-sum", WeightedSum, _same("intercept", "weights", "predictors")),
 )
-BY_TAG = {stored.tag: stored for stored in (*_ESTIMATORS, *_PARTS, *_REGRESSION)}
-BY_CLASS = {stored.kind: stored for stored in BY_TAG.values()}
+_CLINICAL = (
+    Stored("ordinal-model", OrdinalModel, _MODEL),
+    Stored("auto-ordinal", AutoOrdinal, _ORDINAL),
+    Stored("codebook-ordinal", CodebookOrdinal, _ORDINAL),
+    Stored("prior-ordinal", PriorOrdinal, _ORDINAL),
+    Stored("grade-rule", GradeRule, _same("cuts", "slope", "mean", "stretch")),
+    Stored("survival-model", SurvivalModel, _MODEL | {"times": "_times"}),
+    Stored("auto-survival", AutoSurvival, _SURVIVAL),
+    Stored("codebook-survival", CodebookSurvival, _SURVIVAL),
+    Stored("attention-survival", GatedAttentionSurvival, _SURVIVAL),
+    Stored("prior-survival", PriorSurvival, _SURVIVAL),
+    Stored("baseline-hazard", Baseline, _same("times", "hazards", "end")),
+    Stored(
+        "adjustment",
+        Adjustment,
+        _same("encoding", "form", "alpha", "bag_weight", "coefficients", "intercepts"),
+    ),
+    Stored("covariate-encoding", Encoding, _same("covariates", "means", "units")),
+    Stored("covariate-category", Category, _same("name", "levels", "shares")),
+    Stored("covariate-measurement", Measurement, _same("name", "median", "low", "high", "knots", "has_gaps")),
+    Stored("by-label", ByLabel, _same("models")),
+)
+# After a fit on a label matrix with gaps, these hold a classifier for each label and nothing of their own.
+_OF_GAPS = {
+    kind: Stored(f"{name}-by-label", kind, _CLASSIFIER | {"by_label": "_by_label"})
+    for name, kind in {"auto": Auto, "codebook": Codebook, "prior": Prior}.items()
+}
+BY_CLASS = {stored.kind: stored for stored in (*_ESTIMATORS, *_PARTS, *_REGRESSION, *_CLINICAL)}
+BY_TAG = {stored.tag: stored for stored in (*BY_CLASS.values(), *_OF_GAPS.values())}
+
+
+def stored_as(value: Any) -> Stored | None:
+    """None for what a model file cannot hold."""
+    return (_OF_GAPS if getattr(value, "_by_label", None) else BY_CLASS).get(type(value))

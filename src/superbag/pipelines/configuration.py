@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError
 from superbag.core.errors import InputError
 from superbag.datasets import DATASETS
 from superbag.estimators.registry import (
+    WITH_BOTH,
     check_can_do,
 )
 from superbag.experiment.protocol import Protocol, StrictModel, Words
@@ -82,19 +83,23 @@ class Configuration(StrictModel):
             Protocol(**self.model_dump(include={"methods", "variants"}, exclude_none=True))
         )
 
-    def check_task(self, pipeline: str, dataset: str, task: str) -> None:
-        """A pipeline's own list of methods serves both tasks. One that a run names must be able to run."""
+    def check_task(self, pipeline: str, dataset: str, task: str, *, has_covariates: bool = False) -> None:
+        """A pipeline's own list of methods serves every task. One that a run names must be able to run."""
         protocol = self.protocol_for(pipeline, dataset)
         protocol.check_plug_ins(task)
+        if has_covariates and not any(method in WITH_BOTH for method, _ in protocol.selection(task)):
+            raise InputError(
+                f"None of these methods takes covariates. Add {' or '.join(WITH_BOTH)} to methods=."
+            )
         if task == CLASSIFICATION:
             return
         for name in protocol.methods if "methods" in self._overrides.model_fields_set else ():
             check_can_do(name, task)
         if not protocol.selection(task):
-            raise InputError(f"None of the methods {' '.join(protocol.methods)} regresses.")
+            raise InputError(f"None of the methods {' '.join(protocol.methods)} learns the task {task}.")
         if protocol.class_weight is not None:
             raise InputError(
-                "class_weight= is for classes. For a regression, weigh bags with weight_column=."
+                f"class_weight= is for classification. For the task {task}, weigh bags with weight_column=."
             )
 
     def protocol_for(self, pipeline: str, dataset: str) -> Protocol:

@@ -1,4 +1,4 @@
-"""What the columns of a table or a label file say of whole bags: labels, groups, weights and the split."""
+"""What the columns of a table or a label file say of whole bags: labels, groups, covariates and so on."""
 
 from __future__ import annotations
 
@@ -13,10 +13,11 @@ import pandas as pd
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
+from superbag.core.covariates import rows_of
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.spelling import class_key
-from superbag.readers import known_names
+from superbag.readers import covariates, known_names
 from superbag.readers.columns import MOST_NAMED, Columns
 from superbag.readers.continuous_targets import qualified_cells
 from superbag.readers.grouping import Grouping
@@ -24,7 +25,9 @@ from superbag.readers.labels import is_flag_column, labelled_rows
 from superbag.readers.options import ReadOptions
 from superbag.readers.plan import NO_OTHER_ROLE, Role
 from superbag.readers.splits import column_sides, with_split
+from superbag.readers.survival import refuse_censored_times
 from superbag.readers.tables.table import LIST_JOINER, find_decimal
+from superbag.tasks import SURVIVAL
 
 NO_GROUPS = "To turn that off, give group_column=False."
 
@@ -39,6 +42,7 @@ def bag_fields(
         for column in sorted(spare, key=lambda column: column not in sites)[:MOST_NAMED]:
             if (values := grouping.common_values(table, column)) is not None:
                 columns.plan.spare[columns.place, table.names[column]] = values
+    refuse_censored_times(columns, grouping, options)
     if columns[Role.LABEL] and options.labelled:
         rows, fields = _label_fields(columns, grouping, options)
         table, grouping = table.keeping(rows), grouping.keeping(rows)
@@ -58,6 +62,8 @@ def bag_fields(
         fields["sample_weight"] = grouping.weights(table, columns[Role.WEIGHT][0], options.decimal)
     if columns[Role.SPLIT] and options.labelled:
         fields["sides"] = column_sides(table, columns[Role.SPLIT][0], grouping)
+    if columns[Role.COVARIATE]:
+        fields["covariates"] = covariates.bag_covariates(columns, table, grouping, options)
     columns.give(columns.free(), Role.UNUSED, NO_OTHER_ROLE)
     return fields | {"bag_ids": grouping.bag_ids}
 
@@ -68,6 +74,7 @@ def _label_fields(columns: Columns, grouping: Grouping, options: ReadOptions) ->
         options = replace(
             options, decimal=options.decimal or find_decimal(table, [*labels, *columns[Role.FEATURE]])
         )
+    if options.has_numeric_targets and options.task != SURVIVAL:
         cells = qualified_cells(columns, grouping, options)
     else:
         cells = {table.names[column]: table.texts(column) for column in labels}
@@ -91,7 +98,10 @@ def with_fields(data: BagData, fields: dict[str, Any], options: ReadOptions) -> 
         for name, values in fields.items()
     }
     sides = parts.pop("sides", None)
-    data = replace(data.subset(places >= 0), **parts)
+    data = data.subset(places >= 0)
+    if (own := rows_of(parts.get("covariates"), places[places >= 0])) is not None:
+        parts["covariates"] = covariates.joined(data.covariates, own)
+    data = replace(data, **parts)
     return data if sides is None or not options.labelled else with_split(data, sides, options)
 
 

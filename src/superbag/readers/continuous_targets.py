@@ -13,14 +13,14 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
-from superbag.core.spelling import class_key, name_key
+from superbag.core.spelling import class_key, is_missing, name_key
 from superbag.readers import known_names
 from superbag.readers.columns import Columns
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions
 from superbag.readers.plan import Role
 from superbag.readers.tables.headers import is_number
-from superbag.readers.tables.table import is_missing, numbers_in
+from superbag.readers.tables.table import numbers_in
 
 _BOUND = re.compile(r"[\"'\s]*[<>≤≥]")
 _SIGN = re.compile(r"[\"'\s<>=≤≥~]*")

@@ -17,7 +17,7 @@ from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
-from superbag.core.spelling import flag, name_key
+from superbag.core.spelling import flag, is_missing, name_key
 from superbag.core.validation import long_batch
 from superbag.readers import known_names
 from superbag.readers.columns import MOST_NAMED, Columns
@@ -25,7 +25,7 @@ from superbag.readers.grouping import Grouping
 from superbag.readers.leaks import LeakWarning, is_one_to_one, rank_like_targets
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.plan import DATA, LABEL_FILE, NO_OTHER_ROLE, REMEMBERED, Plan, Role
-from superbag.readers.tables.table import is_missing
+from superbag.readers.survival import EVENTS, is_named_like_an_outcome
 
 _FEWEST_ROWS, _FEWEST_BAGS = 20, 10  # fewer may rise by chance
 _FEWEST_REPEATS = 3  # rows beyond their bags' first, to show that a column is constant within bags
@@ -170,6 +170,10 @@ def _reasons(
                 )
     labels = [name_key(label) for place in (DATA, LABEL_FILE) for label in plan.names(place, Role.LABEL)]
     times = [c for c in of_bags if _is_follow_up(names[c], labels)]
+    outcomes = []
+    if EVENTS in plan.recipe:  # of survival. Another endpoint, too, is known only after follow-up
+        outcomes = [c for c in of_bags if is_named_like_an_outcome(names[c], of_bags[c])]
+        outcomes += _copies_of_label(replace(data, y=np.asarray(data.y)[:, 1].astype(int)), of_bags)
     copies = (
         "rank the bags as the target does" if np.asarray(data.y).dtype.kind == "f" else "give the label away"
     )
@@ -178,6 +182,7 @@ def _reasons(
         "count the rows": numbers if are_rows else of_rows,
         "number the bags or their groups": numbers,
         "hold the follow-up time of the label's event": times,
+        "hold an outcome of the follow-up": outcomes,
     }
 
 
@@ -244,13 +249,13 @@ def _copies_of_label(data: BagData, of_bags: dict[int, Array]) -> list[int]:
     if data.y is None or not of_bags:
         return []
     columns, values = np.array(list(of_bags)), np.column_stack(list(of_bags.values()))
-    if data.y.dtype.kind == "f":
+    if data.y.dtype.kind == "f" and not np.isin(data.y[~np.isnan(data.y)], (0, 1)).all():
         return columns[rank_like_targets(data.y, values)].tolist()
     labels = data.y.reshape(len(data.y), -1).T
     n_values = pd.DataFrame(values[:_SCREENED_ROWS]).nunique()
     copies = set()
     for label in labels:
-        classes = pd.factorize(label)[0]
+        classes = pd.factorize(label, use_na_sentinel=False)[0]
         _, firsts = np.unique(classes, return_index=True)
         gaps = abs(values[:_SCREENED_ROWS] - values[firsts[classes[:_SCREENED_ROWS]]])
         may_be = np.flatnonzero(~(gaps > 0).any(axis=0))

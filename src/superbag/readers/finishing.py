@@ -14,11 +14,13 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.grade_targets import GradeTargets
 from superbag.core.groups import Groups
 from superbag.core.lazy_bags import LazyBags, sample_of
 from superbag.core.lazy_rows import LazyRows
 from superbag.core.sentinels import find_sentinels
 from superbag.core.targets import NOT
+from superbag.readers import covariates
 from superbag.readers.bag_columns import with_groups
 from superbag.readers.feature_roles import feature_names
 from superbag.readers.imputation import complete
@@ -28,6 +30,7 @@ from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.plan import DATA, NO_OTHER_ROLE, SPLIT_FILE, Role
 from superbag.readers.splits import with_split_file
 from superbag.readers.table_plans import table_recipe
+from superbag.tasks import ORDINAL, SURVIVAL
 
 _MOST_LISTED = 20
 
@@ -36,12 +39,15 @@ def finish(data: BagData, options: ReadOptions) -> BagData:
     plan = options.plan
     if options.has_numeric_targets:
         data = _as_measured(data, options)
+    elif options.task == ORDINAL:
+        data = _as_graded(data, options)
     elif options.labelled and not options.recipe:
         data = _with_lone_label_as_classes(data)
     if not plan.names(SPLIT_FILE, Role.SPLIT):  # a folder's reader matches it by the bags' paths
         data = with_split_file(data, options)
     if options.skip_bad:
         data = _without_damaged_bags(data, options)
+    data = covariates.with_checked_covariates(data, options)
     data = with_groups(replace(data, is_test=None) if options.split_column is False else data, options)
     if options.merge_groups or options.remembered("merged"):
         data = _merged(data, options)
@@ -74,7 +80,8 @@ def _with_findings(data: BagData, options: ReadOptions) -> BagData:
         sentences, sites = confounders(data, {} if "merged" in data.recipe else spare)
         findings += sentences
         if options.has_numeric_targets:
-            codes = find_sentinels(data.y[np.isfinite(data.y), None])
+            numbers = data.y[:, 0] if options.task == SURVIVAL else data.y
+            codes = find_sentinels(numbers[np.isfinite(numbers), None])
             findings += [
                 f"The target {code:g} repeats far from all others. It may mark a missing one."
                 for code in codes
@@ -105,10 +112,25 @@ def _as_measured(data: BagData, options: ReadOptions) -> BagData:
     has_classes = data.y is not None and data.y.dtype.kind != "f"
     if has_classes and options.labelled:
         raise InputError(
-            "Its folders or annotations give classes. A regression needs a label_file= of numbers."
+            f"Its folders or annotations give classes. A {options.task} task needs a label_file= of numbers."
         )
     data = replace(data, y=None, label_names=None) if has_classes else data
     return replace(data, task=options.task, recipe={**data.recipe, "task": options.task})
+
+
+def _as_graded(data: BagData, options: ReadOptions) -> BagData:
+    """The labels take the spelling of their grades. Those of bags to predict need be none."""
+    classes, recipe = (
+        options.classes or (options.recipe or {}).get("classes"),
+        data.recipe | {"task": ORDINAL},
+    )
+    if data.y is None or not options.labelled:
+        return replace(data, y=None, label_names=None, task=ORDINAL, recipe=recipe)
+    grades = GradeTargets.checked(data.y, len(data.y), classes)
+    order = grades.classes.tolist()
+    return replace(
+        data, y=grades.labels, classes=tuple(order), task=ORDINAL, recipe=recipe | {"classes": order}
+    )
 
 
 def _with_lone_label_as_classes(data: BagData) -> BagData:
@@ -169,6 +191,8 @@ def _merged(data: BagData, options: ReadOptions) -> BagData:
         data.subset(groups.firsts),
         bag_ids=bag_ids,
         instance_labels=ordered.instance_labels,
+        instance_classes=ordered.instance_classes,
+        covariates=covariates.of_groups(data.covariates, groups, pd.Index(bag_ids)),
         coordinates=ordered.coordinates,
         annotations=ordered.annotations,
         slides=tuple(tuple(slide for bag in own for slide, _ in data.slides_of(bag)) for own in members),

@@ -10,7 +10,8 @@ import pandas as pd
 
 from superbag.core.bags import Array, Bags
 from superbag.core.errors import InputError
-from superbag.readers.tables.table import Table, feature_matrix, is_missing
+from superbag.core.spelling import is_missing
+from superbag.readers.tables.table import Table, feature_matrix
 
 _GLANCE = 20  # rows of the first bag, which show of most columns that they vary
 

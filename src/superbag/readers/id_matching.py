@@ -17,12 +17,13 @@ import pandas as pd
 
 from superbag.core.bags import Array
 from superbag.core.files import listed
+from superbag.core.spelling import is_missing
 from superbag.features.pictures import PICTURE_SUFFIXES
 from superbag.readers import known_names
 from superbag.readers.columns import Columns
 from superbag.readers.grouping import Grouping
 from superbag.readers.tables.headers import is_number
-from superbag.readers.tables.table import Table, is_missing
+from superbag.readers.tables.table import Table
 
 # A bag's own id loses only these: "case.A" and "case.B" are two bags.
 _FILE_SUFFIXES = {

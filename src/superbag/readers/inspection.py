@@ -15,10 +15,12 @@ from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.copies import with_copies_joined, with_near_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import listed
+from superbag.core.grade_targets import GradeTargets
 from superbag.core.groups import Groups
 from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
 from superbag.core.residue import residue_columns
-from superbag.core.targets import encode_labels
+from superbag.core.survival_targets import SurvivalTargets
+from superbag.core.targets import ClassTargets, Targets, encode_labels
 from superbag.tasks import targets_of
 
 _FEW_BAGS = 5  # fewer than one for each fold
@@ -46,10 +48,24 @@ def describe(data: BagData) -> list[str]:
         lines.append(
             f"Fixed split: {(~data.is_test).sum():,} training bags, {data.is_test.sum():,} test bags"
         )
+    if data.covariates is not None:
+        lines += [f"Covariates: {data.covariates.shape[1]:,}", *_covariate_lines(data.covariates)]
     if data.y is None:
         return [*lines, "Labels: none"]
     if isinstance(targets := targets_of(data), ContinuousTargets):
         return [*lines, *_target_lines(targets)]
+    if isinstance(targets, SurvivalTargets):
+        times, count = targets.times, targets.events.sum()
+        follow_up = f"Times: {times.min():.4g} to {times.max():.4g}, median {np.median(times):.4g}"
+        return [
+            *lines,
+            follow_up,
+            f"Events: {count:,} ({count / len(times):.0%}); censored: {len(times) - count:,}",
+        ]
+    if isinstance(targets, GradeTargets):
+        counts = zip(targets.classes, targets.strata.sum(axis=0), strict=True)
+        by_grade = [f"  {grade}: {count:,} bags ({count / len(bags):.0%})" for grade, count in counts]
+        return [*lines, f"Grades, from the lowest: {len(by_grade)}", *by_grade]
     names, Y = _classes(data)
     counts = Y.sum(axis=0)
     lines.append(
@@ -58,10 +74,22 @@ def describe(data: BagData) -> list[str]:
         else f"Labels: {len(names):,} ({counts.sum() / len(Y):.2f} a bag)"
     )
     for k in np.argsort(-counts, kind="stable")[:_MOST_LISTED_CLASSES]:
-        lines.append(f"  {names[k]}: {counts[k]:,} bags ({counts[k] / len(Y):.0%})")
+        untested = pd.isna(targets.truth[:, k]).sum()
+        lines.append(f"  {names[k]}: {counts[k]:,} bags ({counts[k] / max(len(Y) - untested, 1):.0%})")
+        lines[-1] += f"; {untested:,} untested" if untested else ""
     if len(names) > _MOST_LISTED_CLASSES:
         lines.append(f"  and {len(names) - _MOST_LISTED_CLASSES:,} more")
     return lines
+
+
+def _covariate_lines(covariates: pd.DataFrame) -> Iterator[str]:
+    for name, cells in covariates.items():
+        known = cells.dropna()
+        if known.empty or cells.dtype.kind != "f":
+            values = f"{known.nunique():,} categories ({listed(known.value_counts().index, 5)})"
+        else:
+            values = f"{known.min():.4g} to {known.max():.4g}"
+        yield f"  {name}: {values}" + (f"; {cells.isna().sum():,} missing" if len(known) < len(cells) else "")
 
 
 def _target_lines(targets: ContinuousTargets) -> Iterator[str]:
@@ -73,12 +101,12 @@ def _target_lines(targets: ContinuousTargets) -> Iterator[str]:
         yield f"{called[0].upper()}{called[1:]}: {spread}in {len(known):,} bags"
 
 
-def _target_problems(targets: ContinuousTargets) -> list[str]:
+def _target_problems(targets: Targets) -> list[str]:
     try:
         targets.check_vary()
     except InputError as error:
         return [str(error)]
-    return targets.lopsided()
+    return targets.lopsided() if isinstance(targets, ContinuousTargets) else []
 
 
 def find_problems(data: BagData) -> list[str]:
@@ -90,9 +118,7 @@ def find_problems(data: BagData) -> list[str]:
     if data.y is None:
         return problems
     targets = targets_of(data)
-    of_targets = (
-        _target_problems(targets) if isinstance(targets, ContinuousTargets) else _label_problems(data)
-    )
+    of_targets = _label_problems(data) if isinstance(targets, ClassTargets) else _target_problems(targets)
     return [*problems, *_near_copies(data), *of_targets]
 
 
@@ -204,5 +230,5 @@ def _label_problems(data: BagData) -> Iterator[str]:
         )
     if (rare := counts < _FEW_BAGS).any():
         yield f"Classes with fewer than {_FEW_BAGS} bags, too few to score reliably: {listed(names[rare])}."
-    if bare := (~Y.any(axis=1)).sum():
+    if not pd.isna(data.y).any() and (bare := (~Y.any(axis=1)).sum()):
         yield f"Bags with no label: {bare:,}, such as {listed(data.bag_ids[~Y.any(axis=1)][:3])}."

@@ -46,11 +46,11 @@ LOGARITHMS = r"p([a-z]c\d\d|k[a-z]|chembl|act).*|.*log.*"
 _ENDPOINT = r"(os|[a-z]{1,3}fs|dss|css|pfi|dfi)"
 _TIME = r"(time|days?|weeks?|months?|mos?|years?|yrs?|duration)"
 EVENTS = (
-    rf".*(event|dead|death|died|deceased|alive|vital|mortal|censor|surviv|relaps|recur|progress).*"
+    rf".*(event|dead|death|died|deceased|alive|vital|mortal|censor|cnsr|cens$|surviv|relaps|recur|progress).*"
     rf"|{_ENDPOINT}(status|ind\w*)?|(fu|surv)?stat(us)?|outcome|e"
 )
 FOLLOW_UPS = (
-    rf".*(surv|follow|{_TIME}to(?!birth|diag|initial|coll)|lastcontact).*|tte|{_TIME}{_ENDPOINT}"
+    rf".*(surv(?!ivin$)|follow|{_TIME}to(?!birth|diag|initial|coll)|lastcontact).*|tte|{_TIME}{_ENDPOINT}"
     rf"|({_ENDPOINT}|fu|obs\w*|event|death|relapse|recurrence|progression|censor\w*)(in)?{_TIME}+"
 )
 TIMES = rf"{_TIME}+|{_ENDPOINT}|t"  # a follow-up only beside an event

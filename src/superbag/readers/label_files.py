@@ -20,12 +20,14 @@ from superbag.core.spelling import name_key
 from superbag.readers import known_names
 from superbag.readers.bag_columns import NO_GROUPS, bag_fields, with_fields
 from superbag.readers.columns import Columns, note_patients, optional_roles, remembered_columns
+from superbag.readers.covariates import follow_covariates
 from superbag.readers.grouping import Grouping
 from superbag.readers.id_matching import Match, Matcher, best_match, report_match
 from superbag.readers.labels import is_flag_column
 from superbag.readers.options import SKIP_ADVICE, ReadOptions, as_names
 from superbag.readers.plan import LABEL_FILE, USUAL_NAME, Plan, Role
 from superbag.readers.splits import NO_SPLIT, TEST, TRAIN, VALIDATION, follow_split_name, with_sides_in_rows
+from superbag.readers.survival import follow_outcome_names
 from superbag.readers.tables.headers import HEAD_ROWS, named_header
 from superbag.readers.tables.sources import frame_table, load_table
 from superbag.readers.tables.table import LIST_JOINER, Row, Table
@@ -71,12 +73,14 @@ def label_file_fields(
         match = _find_ids(columns, matcher, options, key)
         _check_every_bag_has_a_row(table, match, bag_ids, options)
         grouping = matcher.keep_rows(columns, match)
+        follow_covariates(columns, options)
         ignored = table.find_all(as_names(options.ignore_columns))
         columns.give(ignored, Role.LEFT_OUT, "ignore_columns= names it")
         columns.follow_options(options, [Role.GROUP])
         columns.follow_recipe(recipe if table.has_header else {}, _REMEMBERED)
         follow_split_name(columns, options)
         _follow_split_words(columns, options)
+        follow_outcome_names(columns, options)
         columns.follow_name(Role.LABEL, known_names.LABELS)
         if len(columns.free()) > 1 or columns[Role.LABEL]:  # alone, "animal" is the label
             note_patients(columns, grouping, options)
@@ -203,6 +207,7 @@ def _find_labels(columns: Columns, options: ReadOptions) -> None:
 def _load(matcher: Matcher, options: ReadOptions, key: str | int | None = None) -> Table:
     path = Path(str(options.label_file))
     named = [*as_names(options.bag_column or key), *as_names(options.label_columns)]
+    named += [*as_names(options.covariate_columns), *(options.recipe or {}).get("covariates", ())]
     known = [name for name in (*named, *_HEADER_NAMES) if not name.isdigit()]
     if path.is_dir():
         return _from_arrays(path)

@@ -21,12 +21,14 @@ from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import decoding, listed
-from superbag.core.spelling import QUOTED, WHOLE_NUMBER, class_key, flag
+from superbag.core.spelling import QUOTED, WHOLE_NUMBER, class_key, flag, is_missing
 from superbag.core.targets import REGRESSION_ADVICE
 from superbag.readers.continuous_targets import bag_targets
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import SKIP_ADVICE, ReadOptions, as_names
-from superbag.readers.tables.table import LIST_JOINER, is_missing
+from superbag.readers.survival import bag_follow_up
+from superbag.readers.tables.table import LIST_JOINER
+from superbag.tasks import SURVIVAL
 
 Labels: TypeAlias = tuple[Array, tuple[str, ...] | None]  # y, and the names of its columns if it has any
 
@@ -76,6 +78,17 @@ def labelled_rows(cells: dict[str, Array], grouping: Grouping, options: ReadOpti
 
 def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions) -> Labels:
     """``cells`` holds the text of each label column: one of classes or of lists, or several of 0 and 1."""
+    if options.task == SURVIVAL:
+        values, time_name = bag_follow_up(cells, grouping, options)
+        if (is_missing_part := np.isnan(values).any(axis=1)).any():
+            name = time_name if np.isnan(values[is_missing_part, 0]).any() else "event"
+            name = (
+                name
+                if name in cells
+                else next(other for other in reversed(list(cells)) if other != time_name)
+            )
+            raise _UnlabelledError(name, grouping, np.flatnonzero(is_missing_part))
+        return values, (time_name, "event")
     if options.has_numeric_targets:
         values = bag_targets(cells, grouping, options)
         if (is_blank := np.isnan(values).all(axis=1)).any():
@@ -97,8 +110,7 @@ def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions
                 f"It has {found}, but each of several label columns must hold 0 or 1. "
                 "For measurements, give task='regression'."
             )
-        columns = [_flag_column(name, texts, grouping, rule) for name, texts in cells.items()]
-        return np.column_stack(columns), tuple(cells)
+        return _label_matrix(cells, grouping, rule), tuple(cells)
     ((name, texts),) = cells.items()
     codes, distinct = pd.factorize(texts)
     spellings = list(distinct) if literally else with_lists_joined(list(distinct))
@@ -161,12 +173,33 @@ def _one_per_bag(name: str, codes: Array, classes: Array, grouping: Grouping, ru
     return votes.groupby("bag")["code"].agg("first" if rule == "first" else "max").to_numpy()
 
 
+def _label_matrix(cells: dict[str, Array], grouping: Grouping, rule: str) -> Array:
+    """Whole numbers; or floats, with NaN where a bag was not tested for a label."""
+    matrix = np.column_stack([_flag_column(name, texts, grouping, rule) for name, texts in cells.items()])
+    if not (is_untested := np.isnan(matrix)).any():
+        return matrix.astype(np.int64)
+    if not (matrix == 0).any() and (matrix == 1).any():
+        raise InputError(
+            f"The columns {listed(cells)} have empty cells but no 0, so those may mean absent or untested. "
+            "Write 0 where a label is absent."
+        )
+    if is_untested.all(axis=1).any():
+        raise _UnlabelledError(next(iter(cells)), grouping, np.flatnonzero(is_untested.all(axis=1)))
+    return matrix
+
+
 def _flag_column(name: str, texts: Array, grouping: Grouping, rule: str) -> Array:
     codes, spellings = pd.factorize(texts)
     flags = [-1 if is_missing(text) else flag(text) for text in spellings]
     if {"0", "-1"} <= set(spellings):
         raise InputError(f"Column {name!r} holds both 0 and -1, so it is unclear which means absent.")
-    return _one_per_bag(name, np.array(flags)[codes], np.arange(2), grouping, rule).astype(np.int64)
+    row_flags, column = np.array(flags)[codes], np.full(len(grouping.bag_ids), np.nan)
+    if (is_tested := row_flags >= 0).any():
+        tested = grouping.keeping(is_tested)
+        column[np.unique(grouping.owners[is_tested])] = _one_per_bag(
+            name, row_flags[is_tested], np.arange(2), tested, rule
+        )
+    return column
 
 
 def _label_sets(

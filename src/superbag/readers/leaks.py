@@ -20,7 +20,7 @@ from superbag.core.spelling import name_key
 from superbag.core.targets import encode_labels
 from superbag.metrics.classes import auc
 from superbag.readers import known_names
-from superbag.tasks import CLASSIFICATION, targets_of
+from superbag.tasks import CLASSIFICATION, READ_AS_CLASSES, targets_of, task_of
 
 _FALSE_ALARMS = 0.01  # the chance that some column of pure noise parts the classes
 _STRAY_SHARE = 0.02  # of the rarer side's bags may be mislabelled, and a column still gives the label
@@ -46,7 +46,7 @@ def telling_features(data: BagData, names: Sequence[str]) -> Iterator[str]:
     """A sentence for each kind."""
     if data.y is None or len(data.bags) < 2:
         return
-    if data.task != CLASSIFICATION:
+    if data.task not in READ_AS_CLASSES:
         drawn = sample(len(data.bags), _RANKED_BAGS)
         means = _means(data.bags, drawn)
         if copies := np.flatnonzero(rank_like_targets(data.y[drawn], means)).tolist():
@@ -95,9 +95,7 @@ def confounders(data: BagData, columns: Mapping[str, pd.Series]) -> tuple[list[s
     values = {name: cells for name, cells in values.items() if _is_site(name) or not _is_label(cells, data)}
     strengths = _strengths(data, {_SIZE: pd.Series(data.bags.sizes), **values})
     measure, sentences = "an AUC of" if data.task == CLASSIFICATION else "a rank correlation of", []
-    if np.asarray(data.y).ndim > 1 or (
-        data.task == CLASSIFICATION and len(np.unique(np.asarray(data.y))) > 2
-    ):
+    if len((task := task_of(data)).names) > 1 and task.positive is None:
         measure += " up to"  # that of the class or target that it predicts best
     if size := strengths.pop(_SIZE, None):
         sentences.append(
@@ -122,7 +120,7 @@ def _is_site(name: str) -> bool:
 def _is_label(cells: pd.Series, data: BagData) -> bool:
     """Under another name, or in other units. That it predicts itself is no news."""
     assert data.y is not None
-    if data.task != CLASSIFICATION:
+    if data.task not in READ_AS_CLASSES:
         numbers = pd.to_numeric(cells, errors="coerce").to_numpy(float)
         is_known = np.isfinite(numbers)
         return bool(rank_like_targets(data.y[is_known], numbers[is_known, None])[0])
@@ -136,7 +134,8 @@ def is_one_to_one(cells: pd.Series, y: Array) -> bool:
 
 def _strengths(data: BagData, columns: Mapping[str, pd.Series]) -> dict[str, float]:
     """Of those that predict some target well, and too well for chance: their AUC or rank correlation."""
-    groups, targets = Groups.checked(data.groups, len(data.bags)), targets_of(data).values.astype(float)
+    groups = Groups.checked(data.groups, len(data.bags))
+    targets = task_of(data).as_numbers(targets_of(data).truth).astype(float)
     are_classes, folds = data.task == CLASSIFICATION, groups.shuffle(_FOLDS, np.random.default_rng(0))
     is_binary = are_classes and np.asarray(data.y).ndim == 1 and targets.shape[1] == 2
     commonest = np.argsort(-(np.nan_to_num(targets) != 0).sum(axis=0), kind="stable")

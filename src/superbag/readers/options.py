@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 from superbag.core.errors import InputError
 from superbag.core.files import FilePath, listed
 from superbag.readers.plan import Plan
-from superbag.tasks import CLASSIFICATION, TASKS
+from superbag.tasks import CLASSIFICATION, ORDINAL, READ_AS_CLASSES, SURVIVAL, TASKS
 
 Names: TypeAlias = str | int | Sequence[str | int] | None
 
@@ -66,6 +66,9 @@ class ReadOptions:
     cofactor: float | None = None
     compensated: bool = False
     matrix: str | None = None
+    covariate_columns: Names = None
+    event_values: Names = None
+    classes: Sequence[Any] | None = None
     # These are filled while reading.
     cytometry: Cytometry | None = None
     left_out: dict[str, str] = field(default_factory=dict)  # each bad item, and why
@@ -76,13 +79,16 @@ class ReadOptions:
             value = getattr(self, name)
             if value != getattr(ReadOptions, name) and value not in tuple(choices):
                 raise InputError(f"{name}= must be one of {listed(choices)}; got {value!r}.")
+        for name, task in {"event_values": SURVIVAL, "classes": ORDINAL}.items():
+            if getattr(self, name) is not None and self.task != task:
+                raise InputError(f"{name}= applies only with task={task!r}.")
         cofactor = self.cofactor
         if cofactor is not None and not (isinstance(cofactor, Real) and 0 <= float(cofactor) < math.inf):
             raise InputError(f"cofactor= must be a positive number, or 0 for no transform; got {cofactor!r}.")
 
     @property
     def has_numeric_targets(self) -> bool:
-        return self.task != CLASSIFICATION
+        return self.task not in READ_AS_CLASSES
 
     @property
     def joins_replicates(self) -> bool:

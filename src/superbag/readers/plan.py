@@ -34,6 +34,7 @@ class Role(StrEnum):
     INSTANCE = "instance"
     COORDINATE = "coordinate"
     FEATURE = "feature"
+    COVARIATE = "covariate"
     COMPANION = "companion"
     LEFT_OUT = "left out"  # in new files too
     UNUSED = "unused"  # in this one

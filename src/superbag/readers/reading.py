@@ -10,6 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from superbag.core.bag_data import BagData
@@ -120,6 +121,9 @@ def read_bags(
     cofactor: float | None = None,
     compensated: bool = False,
     matrix: str | None = None,
+    covariate_columns: str | Sequence[str] | None = None,
+    event_values: str | int | Sequence[str | int] | None = None,
+    classes: Sequence[Any] | None = None,
 ) -> BagData:
     """Read bags and their labels from a file, a folder or a DataFrame.
 
@@ -136,7 +140,8 @@ def read_bags(
         The column of bag ids; ``bag`` or ``bag_id`` by default. Without a header, columns go by their
         number from 1, and the default layout is label, bag id, features.
     label_columns : str or list of str, optional
-        One column of classes or of lists, or several of 0 and 1; ``label`` or ``class`` by default.
+        One column of classes or of lists, or several of 0 and 1; ``label`` or ``class`` by default. An empty
+        cell among several is a label that the bag was not tested for. For survival, the time and the event.
     ignore_columns : str or list of str, optional
         Columns that are not features.
     label_file : path, optional
@@ -177,8 +182,9 @@ def read_bags(
         Make one bag of each group, such as a patient's slides.
     skip_bad : bool
         Leave out empty, unlabelled and damaged items, with a warning. ``BagData.left_out`` lists them.
-    task : {"classification", "regression"}, optional
+    task : {"classification", "regression", "ordinal", "survival"}, optional
         With "regression" the labels are numbers, in one column or in several, where some may be missing.
+        With "ordinal" they are grades, and with "survival" a time and an event.
         The default is the recipe's task, or else "classification".
     smiles_column : str, optional
         A table's column of molecules, each of which becomes a bag of conformers. It needs the extra ``chem``.
@@ -198,6 +204,13 @@ def read_bags(
     matrix : str, optional
         The features of an AnnData file: "X", "raw", or the name of a layer or of an ``obsm`` entry, such as
         "X_pca". The default is the recipe's, or else "X".
+    covariate_columns : str or list of str, optional
+        Columns of the table or the label file that describe whole bags, such as age and sex. They may be
+        text or missing, and fill ``BagData.covariates``. Those of the ``recipe`` are read in any case.
+    event_values : str or list of str, optional
+        For survival, the values that mean that the event happened, where the column leaves that open.
+    classes : list, optional
+        For an ordinal task, the grades from the lowest to the highest. Numbers need none.
 
     Examples
     --------
@@ -207,6 +220,7 @@ def read_bags(
     (Bags(2 bags, 3 instances, 1 features), [1, 0], ['a', 'b'])
     """
     given = {name: value for name, value in locals().items() if name != "source"}  # the arguments
+    given["classes"] = None if classes is None else np.ravel(classes).tolist()
     given |= {name: None for name, value in given.items() if isinstance(value, list | tuple) and not value}
     given |= {name: Path(given[name]).expanduser() for name in ("label_file", "split_file") if given[name]}
     given["task"] = (recipe or {}).get("task", CLASSIFICATION) if task is None else task

@@ -13,7 +13,7 @@ from superbag.core.bag_data import BagData
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import blaming, listed
-from superbag.core.spelling import flag
+from superbag.core.spelling import flag, is_missing
 from superbag.readers import known_names
 from superbag.readers.columns import Columns, note_patients
 from superbag.readers.grouping import Grouping
@@ -21,7 +21,7 @@ from superbag.readers.id_matching import Match, Matcher, best_match, report_matc
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.plan import NO_OTHER_ROLE, SPLIT_FILE, USUAL_NAME, Plan, Role
 from superbag.readers.tables.sources import frame_table, load_table
-from superbag.readers.tables.table import Table, is_missing
+from superbag.readers.tables.table import Table
 
 TRAIN, VALIDATION, TEST = "train", "validation", "test"
 _WORDS = {TRAIN: "train|training", VALIDATION: "val|valid|validation|dev", TEST: "test|testing|hold-?out"}

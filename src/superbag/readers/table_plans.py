@@ -15,12 +15,15 @@ from superbag.core.files import listed
 from superbag.core.spelling import name_key
 from superbag.readers import known_names
 from superbag.readers.columns import OPTIONS, Columns, Convention, optional_roles, remembered_columns
+from superbag.readers.covariates import follow_covariates
 from superbag.readers.grouping import Grouping
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.plan import DATA, USUAL_NAME, Plan, Role
 from superbag.readers.splits import follow_split_name
+from superbag.readers.survival import follow_outcome_names
 from superbag.readers.tables.headers import is_number
 from superbag.readers.tables.table import Table
+from superbag.tasks import SURVIVAL
 
 _BY_CONVENTION, _OTHER_LABELS = "the format puts it there", "it holds other labels"
 _SCAFFOLD = "scaffold"  # as a group column that a table of molecules lacks, it is computed
@@ -48,6 +51,7 @@ def plan_table(table: Table, options: ReadOptions, convention: Convention) -> Co
     if in_label_file:
         copies = [*recipe.get("label_columns", ()), *as_names(table.has_header and options.label_columns)]
         columns.give(table.find_all(copies), Role.UNUSED, _OTHER_LABELS)
+    follow_covariates(columns, options)
     columns.take_features(recipe.get("features"))
     columns.follow_recipe(recipe, _REMEMBERED)
     if not columns.feature_names:  # ahead of the usual names, as SET is a gene too
@@ -73,10 +77,12 @@ def _follow_names(columns: Columns, options: ReadOptions, convention: Convention
         columns.give([convention.bag], Role.BAG, _BY_CONVENTION)
     if options.label_file is None and not columns[Role.LABEL]:
         columns.follow_recipe(options.remembered("label_file"), [Role.LABEL])
-        if len(convention.labels) < 2:
+        if len(convention.labels) < 2 and options.task != SURVIVAL:
             columns.follow_name(Role.LABEL, known_names.LABELS)
-        if not columns[Role.LABEL]:
+        if not columns[Role.LABEL] and options.task != SURVIVAL:
             columns.give(convention.labels, Role.LABEL, _BY_CONVENTION)
+    if options.label_file is None:
+        follow_outcome_names(columns, options)
     follow_split_name(columns, options)
     if not columns[Role.COORDINATE]:
         columns.give(convention.coordinates, Role.COORDINATE, _BY_CONVENTION)

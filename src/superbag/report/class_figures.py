@@ -1,4 +1,4 @@
-"""What is shown of classes and label sets: recalls, curves, confusion matrices and the worst mistakes."""
+"""What is shown of classes, grades and label sets: recalls, curves, confusion matrices and mistakes."""
 
 from __future__ import annotations
 
@@ -22,14 +22,17 @@ from superbag.metrics.classes import (
     BALANCED_ACCURACY,
     BALANCED_ACCURACY_OF_LABELS,
     SENSITIVITY,
+    are_wrong,
     rankable_columns,
 )
 from superbag.report.canvas import plotted
+from superbag.report.comparison import intervals_table
 from superbag.report.document import Cell, Figure, Section, Table
 from superbag.report.titles import shortened
 from superbag.tasks.base import Scored, Task
 from superbag.tasks.classification import Classification, Multilabel
 from superbag.tasks.metrics import value_text
+from superbag.tasks.ordinal import Ordinal
 
 Curve = tuple[Array, Array]  # x and y
 GRID = np.linspace(0, 1, 201)
@@ -57,7 +60,10 @@ def held_out_facts(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
     value, low, high = table.set_index("metric").loc[AUC.name]
     if not np.isnan(value):  # bags of one class have none
         yield AUC.title, f"{value:.3f} (95% interval {value_text(low)} to {value_text(high)})"
-    counts, recalls = truth.sum(axis=0), SENSITIVITY.by_column(truth, predictions, np.ones((1, len(truth))))
+    counts, recalls = (
+        (truth == 1).sum(axis=0),
+        SENSITIVITY.by_column(truth, predictions, np.ones((1, len(truth)))),
+    )
     assert recalls is not None
     present = np.flatnonzero(counts)
     commonest = np.sort(present[np.argsort(-counts[present], kind="stable")[:_MOST_LISTED_CLASSES]])
@@ -67,10 +73,10 @@ def held_out_facts(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
         yield "and", f"{len(present) - len(commonest):,} rarer classes"
 
 
-def evaluation_sections(test: Scored, bag_ids: Array, method: str) -> list[Section]:
+def evaluation_sections(test: Scored, groups: Groups, bag_ids: Array, method: str) -> list[Section]:
     task, truth, _ = test
-    counted = truth[:, task.is_positive & truth.any(axis=0)]
-    chance_precision = float(counted.mean()) if counted.size else 0
+    counted = truth[:, task.is_positive & (truth == 1).any(axis=0)]
+    chance_precision = float(np.nanmean(counted)) if counted.size else 0
     blocks: list[Table | Figure] = [*_curve_figures({method: lambda: [test]}, task, chance_precision, "test")]
     if not isinstance(task, Multilabel):
         blocks.append(_confusion_block([test], "Confusion matrix", "test"))
@@ -99,6 +105,28 @@ def comparison_section(leaderboards: Sequence[Leaderboard], is_one_of_several: b
     return Section("Curves and mistakes", [_HOW_TO_READ], blocks)
 
 
+def grade_sections(test: Scored, groups: Groups, bag_ids: Array, method: str) -> list[Section]:
+    as_classes = _as_classes(test)
+    confusion = _confusion_block([as_classes], "Confusion matrix", "test")
+    return [Section("Grades", [], [confusion]), _mistakes(as_classes, bag_ids)]
+
+
+def grade_comparison(leaderboards: Sequence[Leaderboard], is_one_of_several: bool) -> Section:
+    blocks: list[Table | Figure] = []
+    for leaderboard in leaderboards:
+        evaluation, best = leaderboard.evaluation, leaderboard.entries[0].result
+        tests = list(map(_as_classes, evaluation.out_of_fold(best)))
+        title = f"Confusion matrix of {marked_label(best)} on {evaluation.dataset}"
+        repeats = repeat_numbers(evaluation.splits)[-1] + 1
+        blocks += [intervals_table(leaderboard), _confusion_block(tests, title, evaluation.dataset, repeats)]
+    return Section("Grades", [], blocks)
+
+
+def _as_classes(test: Scored) -> Scored:
+    assert isinstance(test.task, Ordinal)
+    return test.task.as_classes(test.truth, test.predictions)
+
+
 def _mistakes(test: Scored, bag_ids: Array) -> Section:
     """The worst is the bag whose wrongly predicted class most outscores a class that was missed."""
     task, truth, predictions = test
@@ -106,17 +134,19 @@ def _mistakes(test: Scored, bag_ids: Array) -> Section:
     assert isinstance(task, Classification)
     assert scores is not None
     # A bag may lack either kind of mistake; a score of 0, which decides, then stands in.
-    added = np.where(predicted & ~truth, scores, -np.inf).max(axis=1)
-    missed = np.where(truth & ~predicted, scores, np.inf).min(axis=1)
+    added = np.where(predicted & (truth == 0), scores, -np.inf).max(axis=1)
+    missed = np.where((truth == 1) & ~predicted, scores, np.inf).min(axis=1)
     badness = np.nan_to_num(added, neginf=0) - np.nan_to_num(missed, posinf=0)
-    wrong = np.flatnonzero((truth != predicted).any(axis=1))
+    wrong = np.flatnonzero(are_wrong(truth, predicted).any(axis=1))
     worst = wrong[np.argsort(-badness[wrong], kind="stable")][:_MOST_MISTAKES]
     word, sureness = ("score", scores) if probabilities is None else ("probability", probabilities)
     columns = {
         "bag": bag_ids[worst],
         "truth": task.spelled(truth[worst]),
         "predicted": task.spelled(predicted[worst]),
-        f"{word} of the truth": [value_text(min(sureness[bag, truth[bag]], default=np.nan)) for bag in worst],
+        f"{word} of the truth": [
+            value_text(min(sureness[bag, truth[bag] == 1], default=np.nan)) for bag in worst
+        ],
     }
     if predictions.novelty is not None:
         columns["novelty percentile"] = [f"{value:.0f}" for value in predictions.novelty[worst]]
@@ -148,6 +178,8 @@ def calibration(tests: Sequence[Scored], repeats: int = 1) -> Curve | None:
             return None
         bags, counted = np.arange(len(truth)), np.flatnonzero(task.is_positive)
         column = counted[predictions.probabilities[:, counted].argmax(axis=1)]
+        is_tested = ~np.isnan(truth[bags, column])
+        bags, column = bags[is_tested], column[is_tested]
         stated.append(predictions.probabilities[bags, column])
         came_true.append(truth[bags, column])
     probability, outcome = np.concatenate(stated), np.concatenate(came_true)
@@ -179,7 +211,8 @@ def _mean_curve(tests: Sequence[Scored], curve: Callable[[Array, Array], Array])
         assert predictions.scores is not None
         truth, scores = truth[:, task.is_positive], predictions.scores[:, task.is_positive]
         # Ranks order the bags as the scores do, and unlike them are never infinite.
-        if curves := [curve(truth[:, k], rankdata(scores[:, k])) for k in rankable_columns(truth, scores)]:
+        known = [(k, ~np.isnan(truth[:, k])) for k in rankable_columns(truth, scores)]
+        if curves := [curve(truth[bags, k], rankdata(scores[bags, k])) for k, bags in known]:
             by_fold.append(np.mean(curves, axis=0))
     return (GRID, np.mean(by_fold, axis=0)) if by_fold else None
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
+from superbag.experiment.added_value import AddedValue
 from superbag.experiment.cross_validation import (
     FINISHED,
     SKIPPED,
@@ -32,7 +33,7 @@ from superbag.experiment.leaderboard import (
     overall_ranks,
 )
 from superbag.experiment.provenance import UNKNOWN_COMMIT, commit
-from superbag.experiment.significance import LEVEL
+from superbag.experiment.significance import LEVEL, mean_interval
 from superbag.report.document import Cell, Section, Table
 from superbag.report.suite import MEAN_RANK
 from superbag.report.titles import metric_title
@@ -95,6 +96,38 @@ def differences_table(leaderboard: Leaderboard) -> Table:
     filled = {title: cells for title, cells in columns.items() if any(c.text or c.tag for c in cells)}
     title = f"Against the best: {evaluation.dataset}, {protocol_text(evaluation)}"
     return Table(title, list(filled), list(zip(*filled.values(), strict=True)))
+
+
+def intervals_table(leaderboard: Leaderboard) -> Table:
+    """Each method's means with their intervals."""
+    evaluation, rows = leaderboard.evaluation, []
+    for result in (entry.result for entry in leaderboard.entries):
+        rows.append([name_cell(result)])
+        for metric in evaluation.shown_metrics:
+            mean = spread(result, metric)[0]
+            low, high = (value_text(end, metric) for end in mean_interval(evaluation, result, metric))
+            rows[-1].append(Cell(value_text(mean, metric) + ("" if low == "-" else f" ({low} to {high})")))
+    columns = ["method", *map(metric_title, evaluation.shown_metrics)]
+    note = (
+        "Means over the folds. The intervals allow for the folds' shared training bags (Nadeau and Bengio)."
+    )
+    return Table(f"With {INTERVAL}s: {evaluation.dataset}", columns, rows, [note])
+
+
+def added_value_sections(evaluations: Sequence[Evaluation]) -> Iterator[Section]:
+    """For each data set that has covariates."""
+    for found in filter(None, map(AddedValue.of, evaluations)):
+        evaluation, rows = found.evaluation, []
+        assert evaluation.data is not None
+        assert evaluation.data.covariates is not None
+        for metric in evaluation.shown_metrics:
+            means = [value_text(spread(result, metric)[0], metric) for result in found[1:]]
+            texts = [metric_title(metric), *means, *difference_texts(found.difference(metric), metric)]
+            rows.append(list(map(Cell, texts)))
+        columns = ["metric", "covariates alone", "bags alone", "both", "both less covariates", INTERVAL]
+        notes = [f"The covariates are {', '.join(evaluation.data.covariates)}."]
+        table = Table(f"{evaluation.dataset}, {protocol_text(evaluation)}", columns, rows, notes)
+        yield Section("Do the bags add anything?", [], [table], found.sentences())
 
 
 def methods_by_data_sets(leaderboards: Sequence[Leaderboard]) -> Table:

@@ -11,7 +11,7 @@ import pandas as pd
 from superbag.core.writing import write_csv
 from superbag.experiment.evaluation import Evaluation
 from superbag.experiment.leaderboard import leaderboards_of
-from superbag.report.comparison import conclusion_section, methods_by_data_sets
+from superbag.report.comparison import added_value_sections, conclusion_section, methods_by_data_sets
 from superbag.report.document import Figure, Section
 from superbag.report.formats import to_html, to_latex, to_markdown, to_tabular
 from superbag.report.paper_tables import claim_counts, claims_section, verdict_counts, verdicts_section
@@ -53,6 +53,7 @@ def render_report(
     unjudged = [each for each in loaded if each.dataset not in set(verdicts["measured_on"])]
     further = [judge_cells([each], every_table=False) for each in unjudged] if len(shown) else []
     candidates = [
+        *added_value_sections(loaded),
         conclusion_section(leaderboards, seed, command),
         ranking_section(loaded),
         readings_section(loaded, ranges),

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from superbag.core.bags import Array, sample
+from superbag.core.groups import Groups
 from superbag.experiment.cross_validation import marked_label
 from superbag.experiment.evaluation import spread
 from superbag.experiment.leaderboard import CHANCE, Leaderboard
@@ -30,7 +31,7 @@ _INCHES = 3.5, 3.5
 _INSIDE, _OUTSIDE, _GUIDE = "#1f66ad", "#c2571a", "#8b949e"
 
 
-def evaluation_sections(test: Scored, bag_ids: Array, method: str) -> list[Section]:
+def evaluation_sections(test: Scored, groups: Groups, bag_ids: Array, method: str) -> list[Section]:
     plots = [plot._replace(starts_row=False) for plot in _scatter_figures(test, "test", method)]
     return [
         Section(_TITLE, [_HOW_TO_READ], plots),

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from superbag.experiment.added_value import AddedValue
 from superbag.experiment.cross_validation import (
     FINISHED,
     UNCONVERGED,
@@ -38,6 +39,8 @@ def summary_text(evaluations: Sequence[Evaluation]) -> str:
     leaderboards = leaderboards_of(evaluations)
     skipped = [each for each in evaluations if each.data is None and each.results]
     sections = [Section(f"{each.dataset}: skipped. {each.results[0].reason}", [], []) for each in skipped]
+    for found in filter(None, map(AddedValue.of, evaluations)):
+        sections.append(Section("", [], [], found.sentences()))
     for leaderboard in leaderboards:
         sentences = conclusion(leaderboards) if len(leaderboards) == 1 else leaderboard.sentences()
         sections.append(Section(_title(leaderboard.evaluation), [], _dataset_tables(leaderboard), sentences))

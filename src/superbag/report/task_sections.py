@@ -10,12 +10,14 @@ import numpy as np
 from superbag.core.bags import Array
 from superbag.core.groups import Groups
 from superbag.experiment.leaderboard import Leaderboard
-from superbag.report import class_figures, regression_figures
+from superbag.report import class_figures, regression_figures, survival_figures
 from superbag.report.document import Section
 from superbag.tasks.base import Scored, Task
 from superbag.tasks.classification import Multiclass, Multilabel
-from superbag.tasks.metrics import value_text
+from superbag.tasks.metrics import metric_name, value_text
+from superbag.tasks.ordinal import Ordinal
 from superbag.tasks.regression import Regression
+from superbag.tasks.survival import Survival
 
 
 def _every_metric(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
@@ -30,11 +32,23 @@ def _every_metric(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
         yield f"{target}:", ", ".join(texts)
 
 
+def _with_intervals(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
+    table = test.task.bootstrap(test.truth, test.predictions, groups, np.random.default_rng(0))
+    for name, *values in table.dropna(subset="value").to_numpy().tolist():
+        value, low, high = (value_text(each, name) for each in values)
+        yield metric_name(name), f"{value} (95% interval {low} to {high})"
+
+
+def _of_survival(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
+    yield from _with_intervals(test, groups)
+    yield "events", f"{test.truth[:, 1].sum():,.0f}"
+
+
 class TaskSections(NamedTuple):
-    """``evaluation`` gets the bags' ids and the method; ``comparison``, whether there are several sets."""
+    """``evaluation`` also gets bag ids and the method; ``comparison``, whether there are several sets."""
 
     held_out: Callable[[Scored, Groups], Iterator[tuple[str, str]]] = _every_metric
-    evaluation: Callable[[Scored, Array, str], list[Section]] | None = None
+    evaluation: Callable[[Scored, Groups, Array, str], list[Section]] | None = None
     comparison: Callable[[Sequence[Leaderboard], bool], Section] | None = None
 
 
@@ -45,6 +59,10 @@ _BY_TASK: dict[type[Task], TaskSections] = {
     Multilabel: TaskSections(class_figures.held_out_facts, class_figures.evaluation_sections),
     Regression: TaskSections(
         evaluation=regression_figures.evaluation_sections, comparison=regression_figures.comparison_section
+    ),
+    Ordinal: TaskSections(_with_intervals, class_figures.grade_sections, class_figures.grade_comparison),
+    Survival: TaskSections(
+        _of_survival, survival_figures.evaluation_sections, survival_figures.comparison_section
     ),
 }
 
@@ -63,9 +81,9 @@ def held_out_section(test: Scored, groups: Groups, how: str, sites: Array | None
     return Section(f"Held out: {len(test.truth):,} bags, {how}", [], [], facts=facts)
 
 
-def evaluation_sections(test: Scored, bag_ids: Array, method: str) -> list[Section]:
+def evaluation_sections(test: Scored, groups: Groups, bag_ids: Array, method: str) -> list[Section]:
     make = _sections_of(test.task).evaluation
-    return [] if make is None else make(test, bag_ids, method)
+    return [] if make is None else make(test, groups, bag_ids, method)
 
 
 def comparison_sections(leaderboards: Sequence[Leaderboard]) -> Iterator[Section]:

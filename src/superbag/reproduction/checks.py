@@ -15,7 +15,13 @@ from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.writing import atomic_path
 from superbag.datasets import MissingDataError, load_dataset
-from superbag.datasets.planted import make_cells, make_digit_needles, make_keywords, make_slides
+from superbag.datasets.planted import (
+    make_cells,
+    make_digit_needles,
+    make_keywords,
+    make_relapses,
+    make_slides,
+)
 from superbag.estimators.registry import METHODS
 from superbag.experiment.cross_validation import Result, Runner, build_estimator, cross_validate, fold_scale
 from superbag.experiment.evaluation import Evaluation, long_table, summarise
@@ -24,11 +30,18 @@ from superbag.experiment.progress import ENDED, Job, Journal, say_above_bar, sho
 from superbag.experiment.protocol import Protocol
 from superbag.experiment.scoring import scored
 from superbag.experiment.workers import Workers
-from superbag.tasks import CLASSIFICATION, REGRESSION
+from superbag.tasks import CLASSIFICATION, REGRESSION, SURVIVAL
 
 EXPECTED = Path(__file__).with_name("expected.csv")
 # How far a mean may move, either way. Accuracy's allows for two bags of Musk1.
-TOLERANCES = {"accuracy": 0.025, "average_precision": 0.01, "hamming_loss": 0.005, "r2": 0.02}
+TOLERANCES = {
+    "accuracy": 0.025,
+    "average_precision": 0.01,
+    "hamming_loss": 0.005,
+    "r2": 0.02,
+    "harrell_c": 0.025,
+    "integrated_brier": 0.015,
+}
 _KEY = ["dataset", "method", "variant", "metric"]
 
 
@@ -70,6 +83,7 @@ CHECKS = {
         _RARE_WITNESSES, 3, make=partial(make_slides, n_bags=90, size=400, n_features=32, distance=7)
     ),
     "shares": Check(Protocol(methods=["codebook", "auto"]), 3, make=partial(make_cells, n_bags=90, size=300)),
+    "relapses": Check(Protocol(methods=["codebook", "auto", "prior"]), 5, make=make_relapses, task=SURVIVAL),
     "keywords": Check(_RARE_WITNESSES, 3, make=partial(make_keywords, n_words=2000)),
 }
 

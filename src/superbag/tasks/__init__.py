@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -12,11 +13,14 @@ if TYPE_CHECKING:
     from superbag.core.targets import Targets
     from superbag.tasks.base import Task
 
-CLASSIFICATION, REGRESSION = "classification", "regression"
+CLASSIFICATION, REGRESSION, ORDINAL, SURVIVAL = "classification", "regression", "ordinal", "survival"
+READ_AS_CLASSES = (CLASSIFICATION, ORDINAL)
 # From each value of task= to its module and its classes there. Targets get the first class that fits them.
 TASKS = {
-    CLASSIFICATION: ("superbag.tasks.classification", ("Multilabel", "Binary", "Multiclass")),
+    CLASSIFICATION: ("superbag.tasks.classification", ("PartlyTested", "Multilabel", "Binary", "Multiclass")),
     REGRESSION: ("superbag.tasks.regression", ("Regression",)),
+    ORDINAL: ("superbag.tasks.ordinal", ("Ordinal",)),
+    SURVIVAL: ("superbag.tasks.survival", ("Survival",)),
 }
 
 
@@ -36,7 +40,17 @@ def parse_targets(task: str, y: Any, n_bags: int, names: tuple[str, ...] | None 
 
 
 def targets_of(data: BagData) -> Targets:
-    return parse_targets(data.task, data.y, len(data.bags), data.label_names)
+    y = data.y if data.classes is None else data.named_y
+    return parse_targets(data.task, y, len(data.bags), data.label_names)
+
+
+def with_checked_targets(data: BagData) -> BagData:
+    """A data set that a user has put together, with ``y`` and ``covariates`` as the readers give them."""
+    from superbag.core.covariates import check_covariates
+
+    return replace(
+        data, y=targets_of(data).labels, covariates=check_covariates(data.covariates, len(data.bags))
+    )
 
 
 def task_of(data: BagData, positive: Any = None) -> Task:

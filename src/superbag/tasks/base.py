@@ -37,7 +37,7 @@ class UnseenBag(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Task(ABC):
-    """The targets of one model or data set. ``truth`` is always an (N, K) array, as ``Targets.values``.
+    """The targets of one model or data set. ``truth`` is always a 2-D array, as ``Targets.truth``.
 
     Attributes
     ----------
@@ -88,7 +88,7 @@ class Task(ABC):
         """Such as "3 classes"."""
 
     def with_positive(self, wanted: Any) -> Self:
-        raise InputError("positive= is for a comparison of classes, not of label sets or measurements.")
+        raise InputError("positive= is for a comparison of classes, not of other kinds of target.")
 
     @property
     def is_positive(self) -> Array:
@@ -121,6 +121,10 @@ class Task(ABC):
     def is_scorable(self, truth: Array) -> Array:
         """A mask of the bags that ``align`` could place."""
         return np.ones(len(truth), bool)
+
+    def as_numbers(self, truth: Array) -> Array:
+        """(N, K) flags or numbers that rise with what a model's scores should; NaN where unknown."""
+        return truth
 
     # Predictions
 
@@ -173,7 +177,7 @@ class Task(ABC):
         With ``scores_each_column``, the means are followed by each column's own, as ``metric:column``.
         """
         counts = np.ones((1, len(truth))) if counts is None else counts
-        of_positive = truth[:, self.is_positive], predictions.columns(self.is_positive)
+        of_positive = Scored(self, truth, predictions).only(self.is_positive)[1:]
         by_column = {}
         for metric in metrics:
             values = metric.by_column(*(of_positive if metric.of_positive else (truth, predictions)), counts)
@@ -191,14 +195,18 @@ class Task(ABC):
         groups: Groups,
         rng: np.random.Generator,
         metrics: Sequence[Metric] | None = None,
+        score: Callable[..., dict[str, Array]] | None = None,
     ) -> pd.DataFrame:
-        """The columns ``metric``, ``value``, ``low`` and ``high``, from a bootstrap over the groups."""
-        metrics = self.metrics if metrics is None else metrics
+        """The columns ``metric``, ``value``, ``low`` and ``high``, from a bootstrap over the groups.
+
+        Another ``score`` takes the place of ours. It may get one bag more, a made-up one, as the last.
+        """
+        metrics, score = self.metrics if metrics is None else metrics, score or self.score
         extended = []
         for bag in self.unseen_bags(truth, predictions, groups, metrics):
             together = np.vstack([truth, bag.truth]), Predictions.concatenate([predictions, bag.predictions])
-            extended.append(Extended(partial(self.score, *together, bag.metrics), bag.size))
-        return metrics_table(partial(self.score, truth, predictions, metrics), extended, groups, rng)
+            extended.append(Extended(partial(score, *together, bag.metrics), bag.size))
+        return metrics_table(partial(score, truth, predictions, metrics), extended, groups, rng)
 
     def unseen_bags(
         self, truth: Array, predictions: Predictions, groups: Groups, metrics: Sequence[Metric]
@@ -217,6 +225,10 @@ class Task(ABC):
         """What a user must know about the table of ``bootstrap``."""
         if len(undefined := table["metric"][table["value"].isna()]):
             yield f"The bags do not define these: {listed(undefined)}."
+
+    def comparable(self, truth: Array, predictions: Predictions) -> tuple[Predictions, str]:
+        """The predictions without any part that this truth cannot judge, and the reason if one went."""
+        return predictions, ""
 
     def one_bag(self, metric: Metric, truth: Array, n_test: float) -> float:
         """How far one of ``n_test`` bags typically moves the metric; 0 if it does not move in steps."""
@@ -238,6 +250,15 @@ class Scored(NamedTuple):
     def pooled(cls, parts: Sequence[Scored]) -> Scored:
         truth = np.concatenate([part.truth for part in parts])
         return cls(parts[0].task, truth, Predictions.concatenate([part.predictions for part in parts]))
+
+    def only(self, is_kept: Array) -> Scored:
+        """With the masked columns alone."""
+        if is_kept.all():
+            return self
+        return Scored(self.task.only(is_kept), self.truth[:, is_kept], self.predictions.columns(is_kept))
+
+    def rows(self, chosen: Array) -> Scored:
+        return Scored(self.task, self.truth[chosen], self.predictions.rows(chosen))
 
     def values(self, metrics: Iterable[Metric]) -> dict[str, float]:
         scores = self.task.score(self.truth, self.predictions, metrics)

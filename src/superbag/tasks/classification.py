@@ -14,8 +14,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
-from superbag.core.spelling import class_key, flag
-from superbag.core.targets import ClassTargets, default_positive, find_class, per_class
+from superbag.core.targets import ClassTargets, default_positive, find_class, per_class, position_among
 from superbag.metrics.base import Metric, Predictions
 from superbag.metrics.bootstrap import exact_interval, typical_size
 from superbag.metrics.classes import (
@@ -63,7 +62,7 @@ class Classification(Task):
     def _matched(self, targets: ClassTargets) -> tuple[Array, list[int | None]]:
         """The truth in our columns, and where each of the given classes went."""
         given = targets.class_names
-        positions = [_position(name, self.names, given) for name in given]
+        positions = [position_among(name, self.names, given) for name in given]
         if all(position is None for position in positions):
             raise InputError(
                 f"The labels {listed(given)} are none of the model's classes, {listed(self.names)}. "
@@ -73,6 +72,11 @@ class Classification(Task):
         for column, position in zip(targets.values.T, positions, strict=True):
             if position is not None:
                 truth[:, position] |= column
+        if targets.has_gaps:
+            is_untested = np.isnan(targets.truth) @ (
+                np.array(positions)[:, None] == np.arange(len(self.names))
+            )
+            truth = np.where(is_untested, np.nan, truth)
         return truth, positions
 
     def predict(self, estimator: Any, predicted: Any, bags: Callable[[], Any]) -> Predictions:
@@ -123,7 +127,7 @@ class Classification(Task):
     def spelled(self, flags: Array) -> Array:
         """Each bag's classes as one text."""
         names = np.array(self.names)
-        return np.array([_BETWEEN_LABELS.join(names[row]) for row in flags], dtype=object)
+        return np.array([_BETWEEN_LABELS.join(names[row]) for row in flags == 1], dtype=object)
 
     def truth_columns(self, truth: Array) -> dict[str, Array]:
         return {"truth": self.spelled(truth)}
@@ -137,7 +141,7 @@ class Classification(Task):
     def beside_truth(self, truth: Array, predictions: Predictions) -> dict[str, Array]:
         """A class that the fold's training bags lacked has no columns."""
         assert predictions.scores is not None
-        labels = {"truth": self.spelled(truth), "predicted": self.spelled(predictions.values)}
+        labels = self.truth_columns(truth) | {"predicted": self.spelled(predictions.values)}
         return labels | self._number_columns(
             predictions, np.asarray(np.isnan(predictions.scores).all(axis=0))
         )
@@ -151,7 +155,8 @@ class Classification(Task):
         return columns
 
     def never_predicted(self, truth: Array, predictions: Predictions) -> list[str]:
-        return [self.names[k] for k in np.flatnonzero(truth.any(axis=0) & ~predictions.values.any(axis=0))]
+        is_missed = (truth == 1).any(axis=0) & ~predictions.values.any(axis=0)
+        return [self.names[k] for k in np.flatnonzero(is_missed)]
 
     def doubts(self, table: pd.DataFrame) -> Iterator[str]:
         if len(undefined := table["metric"][table["value"].isna()]):
@@ -161,7 +166,7 @@ class Classification(Task):
         return 1 / n_test
 
     def is_enough(self, truth: Array) -> bool:
-        return bool(truth.sum(axis=0).min() >= _ENOUGH_PER_CLASS)
+        return bool(np.nansum(truth, axis=0).min() >= _ENOUGH_PER_CLASS)
 
 
 class Multiclass(Classification):
@@ -188,7 +193,7 @@ class Multiclass(Classification):
 
     def align(self, targets: ClassTargets, *, are_listed: bool = False) -> tuple[Array, Array]:
         """A bag of a class that the model lacks gets an empty row."""
-        truth = self._matched(targets)[0]
+        truth = self._matched(targets)[0] == 1
         if (truth.sum(axis=1) > 1).any():
             raise InputError("Some bags have several labels, but the model gives each bag one class.")
         return truth, np.ones(len(self.names), bool)
@@ -226,10 +231,11 @@ class Multiclass(Classification):
         groups: Groups,
         rng: np.random.Generator,
         metrics: Sequence[Metric] | None = None,
+        score: Callable[..., dict[str, Array]] | None = None,
     ) -> pd.DataFrame:
         """A share of single bags gets the exact ends that endless draws would give."""
-        table = super().bootstrap(truth, predictions, groups, rng, metrics)
-        if groups.are_single_bags:
+        table = super().bootstrap(truth, predictions, groups, rng, metrics, score)
+        if groups.are_single_bags and score is None:
             for metric, hits in self._shares(truth, predictions.values):
                 if len(hits):
                     table.loc[table["metric"] == metric.name, ["low", "high"]] = exact_interval(hits)
@@ -322,7 +328,7 @@ class Multilabel(Classification):
                     f"The bags have {len(given)} labels, but the model has {len(self.names)}, "
                     "and names are lacking."
                 )
-            return targets.values, is_scored
+            return targets.truth, is_scored
         truth, positions = self._matched(targets)
         if unknown := [name for name, position in zip(given, positions, strict=True) if position is None]:
             warnings.warn(
@@ -347,6 +353,12 @@ class Multilabel(Classification):
         check_shape(method, values, (len(bags), len(self.names)))
         return values
 
+    def truth_columns(self, truth: Array) -> dict[str, Array]:
+        is_untested = pd.isna(truth)
+        return super().truth_columns(truth) | (
+            {"untested": self.spelled(is_untested)} if is_untested.any() else {}
+        )
+
     def _label_columns(self, flags: Array) -> dict[str, Any]:
         by_label = zip(self.columns("predicted"), flags.astype(int).T, strict=True)
         return {"label": self.spelled(flags).tolist(), **dict(by_label)}
@@ -355,29 +367,21 @@ class Multilabel(Classification):
         self, truth: Array, predictions: Predictions, groups: Groups, metrics: Sequence[Metric]
     ) -> Iterator[UnseenBag]:
         """It has the rarest label and any that every bag has, and is predicted all right or all wrong."""
-        counts = truth.sum(axis=0)
-        labels = counts == len(truth)
+        counts = np.nansum(truth, axis=0)
+        labels = ~(truth == 0).any(axis=0)
         labels[np.where(counts > 0, counts, np.inf).argmin()] = True
         for predicted in (labels, ~labels):
             yield UnseenBag(labels, _certain(predicted), typical_size(groups.sizes), metrics)
 
 
-def _position(name: str, own: Sequence[str], given: list[str]) -> int | None:
-    """By the name; else in another case or spacing; else as 1.0, True and yes are all 1."""
-    are_flags = all(flag(each) is not None for each in (*own, *given))
-    # A model of 0 and 1 may meet -1 and 1; but beside 0, -1 is a class of its own.
-    are_flags &= len(set(map(flag, given))) == len(given)
-    for key in (str, class_key, _as_number, *([flag] if are_flags else [])):
-        if len(found := [k for k, known in enumerate(own) if key(known) == key(name)]) == 1:
-            return found[0]
-    return None
+class PartlyTested(Multilabel):
+    """A label matrix with gaps. A bag may have too few known labels to rank, so each label's AUC leads."""
 
+    headline = AUC
 
-def _as_number(name: str) -> float | str:
-    try:
-        return float(name)
-    except ValueError:
-        return name
+    @classmethod
+    def fits(cls, targets: ClassTargets) -> bool:
+        return targets.has_gaps
 
 
 def _matches(predicted: Array, allowed: Array) -> Array:

@@ -162,12 +162,15 @@ class TrackedRun:
         self._log_parameters({f"chosen.{name}": values.tolist() for name, values in chosen.items()})
         self.client.set_terminated(self.run_id, "FINISHED" if result.status == FINISHED else "FAILED")
 
-    def log_scores(self, result: Result, headline: str | None = None) -> None:
+    def log_scores(
+        self, result: Result, headline: str | None = None, further: Mapping[str, float] = {}
+    ) -> None:
         """Log the means under their own names, and the folds as steps. A run's page keeps this order."""
         now, scores = int(1000 * time.time()), pd.DataFrame(result.scores)
         scores = scores[sorted(scores, key=lambda name: name != headline)]
         metrics = [Metric(name, mean, now, 0) for name, mean in scores.mean().items()]
         metrics += [Metric(f"std/{name}", std, now, 0) for name, std in scores.std().dropna().items()]
+        metrics += [Metric(name, value, now, 0) for name, value in further.items()]
         for name, values in scores.items():
             # MLflow shows a metric's last step as its value, so the mean follows the folds.
             steps = {**values.dropna(), len(values): values.mean()}

@@ -18,7 +18,7 @@ from mlflow.models import ModelSignature
 from mlflow.types.schema import AnyType, Array, ColSpec, DataType, Schema
 
 import superbag
-from superbag.estimators.model import BagModel
+from superbag.estimators.model import BagModel, blank_bag
 from superbag.estimators.registry import as_model
 from superbag.persistence.model_file import save_model
 from superbag.tasks import CLASSIFICATION
@@ -45,7 +45,7 @@ def log_model(model: Any, *, run_name: str | None = None, experiment: str = "mod
     """Log a fitted model in a run of its own, and return its URI, ``models:/<id>``.
 
     The logged model takes a column ``bag``, each cell a list of instances with the features in training
-    order, and returns the columns of ``BagModel.prediction_table``.
+    order, and a column for each covariate. It returns the columns of ``BagModel.prediction_table``.
     """
     return log_with_origin(model, {}, {}, run_name=run_name, experiment=experiment)
 
@@ -86,7 +86,7 @@ def log_with_origin(
                 code_paths=[str(Path(superbag.__file__).parent)],
                 pip_requirements=[f"{name}=={version(name)}" for name in _REQUIREMENTS],
                 signature=_signature(model),
-                input_example=pd.DataFrame({"bag": np.zeros((1, 2, model.n_features_in_)).tolist()}),
+                input_example=_example(model),
                 metadata={"features": list(model.feature_names_ or ()), outputs: list(model.task_.names)},
             )
     return logged.model_uri
@@ -100,12 +100,18 @@ def _without_novelty_warnings() -> Iterator[None]:
         yield
 
 
+def _example(model: BagModel) -> pd.DataFrame:
+    bag = np.zeros((1, 2, model.n_features_in_)).tolist()
+    return pd.DataFrame({"bag": bag} | {name: ["NA"] for name in model.covariate_names_})
+
+
 def _signature(model: BagModel) -> ModelSignature:
-    example = model.prediction_table(np.zeros((1, 1, model.n_features_in_)))
+    example = model.prediction_table(*blank_bag(model))
     kinds = {"b": DataType.boolean, "i": DataType.long, "u": DataType.long, "f": DataType.double}
     outputs = [
         ColSpec(kinds.get(dtype.kind, DataType.string), name) for name, dtype in example.dtypes.items()
     ]
     # MLflow would refuse whole numbers as doubles. The model checks the values itself.
     bag = ColSpec(Array(Array(AnyType())), "bag")
-    return ModelSignature(Schema([bag]), Schema([*outputs]))
+    covariates = [ColSpec(AnyType(), name, required=False) for name in model.covariate_names_]
+    return ModelSignature(Schema([bag, *covariates]), Schema([*outputs]))

@@ -17,7 +17,8 @@ class ServedModel(PythonModel):
     def predict(self, context: Any, model_input: pd.DataFrame, params: Any = None) -> pd.DataFrame:
         try:
             # MLflow may hand a bag over as a 1-D array of rows.
-            return self.model.prediction_table([list(bag) for bag in model_input["bag"]])
+            bags = [list(bag) for bag in model_input["bag"]]
+            return self.model.prediction_table(bags, model_input if self.model.covariate_names_ else None)
         except InputError as error:
             raise MlflowException.invalid_parameter_value(str(error)) from error
 

@@ -21,10 +21,12 @@ from mlflow.exceptions import MlflowException
 from skimage.color import rgb2lab
 
 from superbag.core.bag_data import BagData
+from superbag.experiment.added_value import AddedValue
 from superbag.experiment.cross_validation import SKIPPED, UNCONVERGED, Result, convergence_mark
-from superbag.experiment.evaluation import spread
+from superbag.experiment.evaluation import Evaluation, spread
 from superbag.experiment.leaderboard import Leaderboard
 from superbag.experiment.progress import Journal
+from superbag.experiment.significance import mean_interval
 from superbag.tasks.metrics import compared_metrics
 from superbag.tracking import runs
 
@@ -82,7 +84,7 @@ class Tracker:
                 run = runs.TrackedRun(client, result.run_id)
             else:
                 run = self._logged_anew(replace(result, scores=[]), data, one_of_several_sets)
-            run.log_scores(result, leaderboard.metric)
+            run.log_scores(result, leaderboard.metric, _intervals(leaderboard.evaluation, result))
             tags = {"group": self.group, **_rank_tags(number, leaderboard.metric)}
             if entry := verdicts.get(result.label):
                 tags["verdict"] = entry.verdict
@@ -138,6 +140,17 @@ class Tracker:
             run.tag({"fitted_in": result.run_id})
             run.record(result)
         return run
+
+
+def _intervals(evaluation: Evaluation, result: Result) -> dict[str, float]:
+    """The ends of each mean's 95% interval; and with covariates, what the bags add to the headline."""
+    ends = {}
+    for metric in evaluation.shown_metrics:
+        ends[f"low/{metric}"], ends[f"high/{metric}"] = mean_interval(evaluation, result, metric)
+    if (found := AddedValue.of(evaluation)) is not None and result is found.both:
+        added = found.difference(evaluation.headline)
+        ends |= {"bags_add/mean": added.mean, "bags_add/low": added.low, "bags_add/high": added.high}
+    return {name: value for name, value in ends.items() if math.isfinite(value)}
 
 
 def _rank_tags(number: int, metric: str) -> dict[str, str]:

@@ -95,7 +95,7 @@ def test_the_spread_within_bags_is_seen_through_their_offsets(name):
 
 @pytest.mark.parametrize("n_features", [4, 40])
 def test_many_bags_are_held_out_by_folds_of_whole_groups(n_features, monkeypatch):
-    monkeypatch.setattr(learners, "_MOST_DUAL_BAGS", 50)
+    monkeypatch.setattr(learners, "MOST_DUAL_BAGS", 50)
     monkeypatch.setattr(learners, "_LANDMARKS", 30)
     monkeypatch.setattr(learners, "_WIDEST_PRIMAL", 30)
     rng, groups = np.random.default_rng(0), np.arange(600) // 6

@@ -126,7 +126,7 @@ def test_on_noise_it_stops_early_and_returns_to_its_best_epoch(name):
 
 
 def test_each_restart_stops_on_other_whole_groups_that_it_never_learns_from(monkeypatch):
-    learned, judged, original = {}, {}, torch_training.Trainer._total_loss
+    learned, judged, original = {}, {}, torch_training.Trainer._logits
 
     def watched(trainer, network, chosen):
         seen = learned if torch.is_grad_enabled() else judged
@@ -134,7 +134,7 @@ def test_each_restart_stops_on_other_whole_groups_that_it_never_learns_from(monk
         seen.setdefault(network.head.biases, set()).update(trainer.weights[chosen])
         return original(trainer, network, chosen)
 
-    monkeypatch.setattr(torch_training.Trainer, "_total_loss", watched)
+    monkeypatch.setattr(torch_training.Trainer, "_logits", watched)
     groups = np.arange(48) // 4
     bags, y = labelled_bags("binary")
     quick("mi-net", n_restarts=3).fit(bags, y == "bee", groups=groups, sample_weight=groups + 1)

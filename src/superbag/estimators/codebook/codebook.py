@@ -63,7 +63,7 @@ class Codebook(CalibratedClassifier):
     1.0
     """
 
-    _streams = True
+    _streams = _takes_covariates = True
     _rules: ClassVar[dict[str, Rule]] = {"scale": one_of("auto", *SCALES)}
 
     def __init__(
@@ -88,14 +88,16 @@ class Codebook(CalibratedClassifier):
         # The ranking and the instance scores need a learner, so the best one always stays.
         weights[np.argmin([learner.ridge.loss for learner in fit.learners])] += LEAST_WEIGHT
         self._codebook = fit.model(weights)
-        patterns = Part(Patterns.of(fit, weights, train), np.tensordot(weights, fit.held_out, 1))
+        held_out = np.tensordot(weights, fit.held_out, 1)
+        patterns = Part(Patterns.of(fit, weights, train), held_out)
         self._instance_sum = InstanceSum.of([patterns], train.bags)
         self._origins = exemplars(centres, train, rng)
         self.best_params_ |= fit.described(weights)
+        self._adjust(train, self._intercepts + held_out, rng)
 
     @property
     def centres_(self) -> Centres:
-        return self._codebook.centres
+        return self._by_label.fitted[0].centres_ if self._by_label else self._codebook.centres
 
     @property
     def _takes_long_batches(self) -> bool:

@@ -22,7 +22,7 @@ from superbag.solvers.ridge import Loss, Ridge, Rows
 
 _ALPHAS = (0.003, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _FOLD_ALPHAS, _SCREENED_ALPHAS = (0.01, 0.1, 1.0, 10.0), (1.0, 10.0, 30.0)
-_MOST_DUAL_BAGS = 600  # past this, leaving out each group gives way to folds, whose time is linear
+MOST_DUAL_BAGS = 600  # past this, leaving out each group gives way to folds, whose time is linear
 _FOLDS, _FOLDS_OF_MANY_BAGS = 10, 5
 _LANDMARKS, _LEAST_EIGENVALUE = 512, 1e-5  # of the largest, in the kernel among the landmarks
 _WIDTH = 0.5  # of the median squared distance between rows
@@ -93,7 +93,7 @@ class CodebookFit:
     ) -> CodebookFit:
         """``targets`` are (N, K): -1 and 1 for classes, or continuous ones."""
         columns = Columns.fit(centres, summary)
-        n_folds = _FOLDS if len(targets) <= _MOST_DUAL_BAGS else _FOLDS_OF_MANY_BAGS
+        n_folds = _FOLDS if len(targets) <= MOST_DUAL_BAGS else _FOLDS_OF_MANY_BAGS
         folds = train.groups.deal(train.strata, n_folds, rng)
         problem = _Problem(targets, Rows(train.weights, train.groups), folds, criterion)
 
@@ -143,7 +143,7 @@ class _Problem(NamedTuple):
         by_folds = self.rows.weights, self.folds, self.criterion
         screened = screened_ridge(values, self.targets, _SCREENED_ALPHAS, *by_folds)
         yield Learner("screened", CodebookHead(block, screened.coefficients), screened)
-        landmarks = values[sample(len(values), _MOST_DUAL_BAGS if self.is_dual else _LANDMARKS)]
+        landmarks = values[sample(len(values), MOST_DUAL_BAGS if self.is_dual else _LANDMARKS)]
         radial, width = self._on_gaussian(values, landmarks)
         yield Learner("gaussian", CodebookHead(block, radial.coefficients, landmarks, width), radial)
         if block not in _PLAIN_BLOCKS:
@@ -157,7 +157,7 @@ class _Problem(NamedTuple):
 
     @property
     def is_dual(self) -> bool:
-        return len(self.targets) <= _MOST_DUAL_BAGS
+        return len(self.targets) <= MOST_DUAL_BAGS
 
     def _on_gaussian(self, values: Array, landmarks: Array) -> tuple[Ridge, float]:
         distances = squared_distances(values, landmarks)

@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from superbag.core.bags import Array, Bags
 from superbag.core.lazy_bags import over_batches
 from superbag.core.pooling import pool_with_shape
+from superbag.core.training_set import TrainingSet
 from superbag.core.weights import ClassWeight
 from superbag.estimators.codebook.centres import Centres, Summary
 from superbag.estimators.codebook.instance_scores import (
@@ -82,7 +84,7 @@ class Auto(SimilarityClassifier):
     ['a', 'b']
     """
 
-    _streams = True
+    _streams = _takes_covariates = True
     _codebook: CodebookModel | None  # a model file of an early format has none
     _instance_sum: InstanceSum | None
     _ensemble: Ensemble | None
@@ -104,11 +106,13 @@ class Auto(SimilarityClassifier):
         self.class_weight = class_weight
 
     def _fit(self, train: SuperBags, rng: np.random.Generator) -> None:
-        codebook, pooled, unusual = self._first_pass(train, rng.spawn(1)[0])
+        (own_rng,) = rng.spawn(1)
+        centres, summary, pooled, unusual = first_pass(train, self.scale, self.blocks, own_rng)
+        codebook = CodebookFit.of(train, centres, summary, 2.0 * train.targets - 1, squared_hinge, own_rng)
         problem = train.targets, self._is_independent, Rows(train.weights, train.groups)
         within = blend_shares(codebook.held_out, *problem, AMONG_BLOCKS)
         by_codebook = np.tensordot(within, codebook.held_out, 1)
-        learners = self._search_witnesses(train, unusual, by_codebook, rng)
+        learners = search_witnesses(train, unusual, by_codebook, self.scale, self.blocks, rng)
         del unusual  # half as large as the sample
         search, found = self._search_similarities(train, learners, rng)
         n_trees, weights = tree_count(len(pooled), _TREES), train.weights if train.is_weighted else None
@@ -117,7 +121,7 @@ class Auto(SimilarityClassifier):
         )
         others = [2 * votes - 1, by_codebook, *(learner.held_out for learner in learners)]
         family_sizes = [size for size in (len(found), 1, 1, len(learners)) if size]
-        shares, total = self._blend(search, found, others, family_sizes)
+        shares, total, offset = self._blend(search, found, others, family_sizes)
         self._forest_weight, of_codebook, of_witnesses = float(shares[0]), shares[1] * within, shares[2:]
         self._codebook = codebook.model(of_codebook)
         self.best_params_ |= codebook.described(of_codebook)
@@ -136,31 +140,15 @@ class Auto(SimilarityClassifier):
                 parts.append(Part(self._ensemble, by_witnesses))
             self._instance_sum = InstanceSum.of(parts, train.bags)
             self._origins = np.vstack([self._origins, exemplars(codebook.centres, train, rng)])
+        held_out = np.full(train.targets.shape, np.nan)
+        held_out[search.judged] = offset + total
+        self._adjust(train, held_out, rng)
 
     @property
     def centres_(self) -> Centres | None:
+        if self._by_label:
+            return self._by_label.fitted[0].centres_
         return None if self._codebook is None else self._codebook.centres
-
-    def _first_pass(
-        self, train: SuperBags, rng: np.random.Generator
-    ) -> tuple[CodebookFit, Array, list[Chosen]]:
-        """The codebook's learners, the trees' rows, and each sampled bag's unusual instances."""
-        centres = Centres.fit(train.bags, rng, self.scale, self.blocks)
-        unusual = Unusual.fit(centres, train.bags) if is_sampled(train) else None
-        summary, pooled, chosen = _joined(over_batches(partial(_reduced, centres, unusual), train.whole))
-        problem = summary, 2.0 * train.targets - 1, squared_hinge
-        return CodebookFit.of(train, centres, *problem, rng), pooled, chosen
-
-    def _search_witnesses(
-        self, train: SuperBags, unusual: list[Chosen], by_codebook: Array, rng: np.random.Generator
-    ) -> list[Learner]:
-        if not _may_hide_witnesses(train):
-            return []
-        is_quick = len(train.bags) > QUICK_BAGS and train.whole.sizes.mean() <= _LARGEST_PLAIN_BAG
-        search = partial(find_models, scale=self.scale, blocks=self.blocks, rng=rng, is_quick=is_quick)
-        if train.lazy is None:
-            return learners_of(train, search(train))
-        return search_in_turns(train, unusual, search, by_codebook)
 
     def _search_similarities(
         self, train: SuperBags, learners: Sequence[Learner], rng: np.random.Generator
@@ -181,7 +169,8 @@ class Auto(SimilarityClassifier):
 
     @property
     def _takes_long_batches(self) -> bool:
-        return self._size_limit is not None  # thinned bags are small, and share the setting up of tables
+        # Thinned bags are small, and share the setting up of tables.
+        return bool(self._by_label) or self._size_limit is not None
 
     def _witness_scores_and_thinned(self, bags: Bags) -> tuple[Array | float, Bags]:
         """The witness models' scores, and the bags as the similarity models take them."""
@@ -199,7 +188,7 @@ class Auto(SimilarityClassifier):
 
     @property
     def _scores_instances_slowly(self) -> bool:
-        return self._instance_sum is None
+        return bool(self._by_label) or self._instance_sum is None
 
     def _instance_scores(self, bags: Bags) -> Array:
         return self._instance_sum(bags) if self._instance_sum else super()._instance_scores(bags)
@@ -214,6 +203,33 @@ class Auto(SimilarityClassifier):
             scores = sign * factor * patterns(bags.singly())[:, column]
             parts.append(centre_influence(self._codebook.centres, bags, scores))
         return np.hstack(parts)
+
+
+def first_pass(
+    train: TrainingSet[Any], scale: str, blocks: Sequence[int] | None, rng: np.random.Generator
+) -> tuple[Centres, Summary, Array, list[Chosen]]:
+    """The codebook's centres and rows, the trees' rows, and each sampled bag's unusual instances."""
+    centres = Centres.fit(train.bags, rng, scale, blocks)
+    unusual = Unusual.fit(centres, train.bags) if is_sampled(train) else None
+    return centres, *_joined(over_batches(partial(_reduced, centres, unusual), train.whole))
+
+
+def search_witnesses(
+    train: SuperBags,
+    unusual: list[Chosen],
+    by_codebook: Array,
+    scale: str,
+    blocks: Sequence[int] | None,
+    rng: np.random.Generator,
+) -> list[Learner]:
+    """Within ``auto``'s budget. ``by_codebook`` are held-out scores, which may leave little to find."""
+    if not _may_hide_witnesses(train):
+        return []
+    is_quick = len(train.bags) > QUICK_BAGS and train.whole.sizes.mean() <= _LARGEST_PLAIN_BAG
+    search = partial(find_models, scale=scale, blocks=blocks, rng=rng, is_quick=is_quick)
+    if train.lazy is None:
+        return learners_of(train, search(train))
+    return search_in_turns(train, unusual, search, by_codebook)
 
 
 def _reduced(centres: Centres, unusual: Unusual | None, bags: Bags) -> _Reduced:

@@ -42,8 +42,8 @@ class SimilarityClassifier(CalibratedClassifier):
         found: list[Candidate],
         others: Sequence[Array] = (),
         family_sizes: Sequence[int] = (),
-    ) -> tuple[Array, Array]:
-        """Keep the candidates that earn a weight. Returns those of the ``others``, and the held-out sum."""
+    ) -> tuple[Array, Array, Array]:
+        """Keep the candidates that earn a weight. Returns the others' weights, held-out sums, and offset."""
         found = search.refit(found)
         held_out = [candidate.ridge.held_out for candidate in found] + [
             scores[search.judged] for scores in others
@@ -56,7 +56,7 @@ class SimilarityClassifier(CalibratedClassifier):
         self._intercepts = offset + np.sum([weight * c.ridge.intercepts for weight, c in kept], axis=0)
         self._models = similarity_models(kept)
         self.best_params_ |= described(kept)
-        return weights[len(found) :], np.tensordot(weights, held_out, 1)
+        return weights[len(found) :], np.tensordot(weights, held_out, 1), offset
 
     def _scores(self, bags: Bags) -> Array:
         return self._intercepts + np.sum([model(bags) for model in self._models], axis=0)

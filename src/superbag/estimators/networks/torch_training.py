@@ -5,7 +5,7 @@ All randomness comes from NumPy, so PyTorch's global generator is neither read n
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +24,23 @@ _WIDEST_GAP = 30.0  # a smaller share of attention would give subnormal gradient
 _LEAST_GAIN = 1e-3  # in held-out loss; on separable bags it would fall for ever
 
 
+def logistic_loss(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    return binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
+
+
+def squared_loss(values: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    return (weights * mse_loss(values, targets, reduction="none")).sum()
+
+
+def cox_loss(risks: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    """``RiskSets.loss`` among these bags. ``targets`` hold the ranks of their times, and their events."""
+    order = targets[:, 0].argsort(descending=True)
+    risks, (times, events), weights = risks[order, 0], targets[order].T, weights[order, 0]
+    last_of_ties = torch.searchsorted(-times.contiguous(), -times.contiguous(), right=True) - 1
+    at_risk = (risks + weights.log()).logcumsumexp(dim=0)[last_of_ties]
+    return (weights * events * (at_risk - risks)).sum()
+
+
 @dataclass(frozen=True)
 class Trainer:
     """Fits networks to float32 bags, which stay in main memory: the device gets a batch at a time."""
@@ -37,7 +54,7 @@ class Trainer:
     weight_decay: float
     max_epochs: int
     patience: int
-    regresses: bool = False
+    loss: Callable[[Tensor, Tensor, Tensor], Tensor] = logistic_loss
 
     def fit(self, start: Network, is_held_out: Array, rng: np.random.Generator) -> tuple[Network, int]:
         """The network after the epoch with the lowest loss on the held-out bags, and that epoch."""
@@ -50,7 +67,7 @@ class Trainer:
             for epoch in range(1, self.max_epochs + 1):
                 for chosen in self._in_batches(rng.permutation(np.flatnonzero(~is_held_out))):
                     optimiser.zero_grad()
-                    (self._total_loss(network, chosen) / len(chosen)).backward()
+                    (self._total_loss(self._logits(network, chosen), chosen) / len(chosen)).backward()
                     optimiser.step()
                 loss = self._mean_loss(network, np.flatnonzero(is_held_out))
                 if loss < best_loss - _LEAST_GAIN:
@@ -65,17 +82,16 @@ class Trainer:
         """Of nearly equal sizes: a last batch of one bag would take a noisy step just before the test."""
         return np.array_split(chosen, np.ceil(len(chosen) / self.batch_size))
 
-    def _total_loss(self, network: Network, chosen: Array) -> Tensor:
-        logits = bag_logits(network, Batch.of(self.bags, chosen, self.device))
-        targets, weights = self._tensor(self.targets[chosen]), self._tensor(self.weights[chosen, None])
-        if self.regresses:
-            return (weights * mse_loss(logits, targets, reduction="none")).sum()
-        return binary_cross_entropy_with_logits(logits, targets, weights, reduction="sum")
+    def _logits(self, network: Network, chosen: Array) -> Tensor:
+        return bag_logits(network, Batch.of(self.bags, chosen, self.device))
+
+    def _total_loss(self, logits: Tensor, chosen: Array) -> Tensor:
+        return self.loss(logits, self._tensor(self.targets[chosen]), self._tensor(self.weights[chosen, None]))
 
     def _mean_loss(self, network: Network, chosen: Array) -> float:
         with torch.no_grad():
-            total = sum(float(self._total_loss(network, part)) for part in self._in_batches(chosen))
-        return total / self.weights[chosen].sum()
+            logits = torch.cat([self._logits(network, part) for part in self._in_batches(chosen)])
+        return float(self._total_loss(logits, chosen)) / self.weights[chosen].sum()
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array.astype(np.float32)).to(self.device)

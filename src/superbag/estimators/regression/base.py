@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from numbers import Real
 from types import MappingProxyType
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
@@ -11,14 +12,21 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from superbag.core.bag_data import BagData, fit_arguments, truth_for
+from superbag.core.bag_data import BagData, fit_arguments, training_covariates, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
 from superbag.core.groups import Groups
 from superbag.core.validation import check_lazily
 from superbag.core.weights import check_weights
-from superbag.estimators.bag_estimator import BagEstimator, held_unless_streamed, warn_of_near_copies
+from superbag.estimators.bag_estimator import (
+    BagEstimator,
+    as_keyword,
+    held_unless_streamed,
+    needed_covariates,
+    warn_of_near_copies,
+)
+from superbag.estimators.covariates.adjustment import Adjustment, gaussian
 from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.metrics import r2
 from superbag.metrics.base import Predictions
@@ -130,7 +138,12 @@ class BagRegressor(RegressorMixin, BagEstimator):
     _held_out: Array | None = None
 
     def fit(
-        self, bags: BagsLike | BagData, y: Any = None, groups: Any = None, sample_weight: Any = None
+        self,
+        bags: BagsLike | BagData,
+        y: Any = None,
+        groups: Any = None,
+        sample_weight: Any = None,
+        covariates: Any = None,
     ) -> Self:
         """Learn from bags and their measurements.
 
@@ -147,8 +160,11 @@ class BagRegressor(RegressorMixin, BagEstimator):
             the intervals are for bags of new groups. Copies of a bag are one group in any case.
         sample_weight : array of shape (N,), optional
             How much each bag counts. Only ratios matter, and a bag of weight 0 is left out.
+        covariates : DataFrame, optional
+            As for :meth:`BagClassifier.fit`.
         """
         self.check_parameters()
+        covariates = self._checked_for_fit(training_covariates(bags, covariates))
         bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
         checked = check_lazily(held_unless_streamed(self, bags))
         targets, weights = (
@@ -159,17 +175,22 @@ class BagRegressor(RegressorMixin, BagEstimator):
         for finding in targets[weights > 0].lopsided():
             warnings.warn(finding, stacklevel=2)
         models, choices, held_out = [], {}, np.full(targets.values.shape, np.nan)
+        adjustments = []
         for column, name in enumerate(targets.target_names):
-            train = MeasuredBags.build(checked, targets.values[:, column], groups, weights)
+            train = MeasuredBags.build(checked, targets.values[:, column], groups, weights, covariates)
             warn_of_near_copies(train)
-            fit = self._fit_and_hold_out(train, self._start(train))
+            if covariates is None:
+                fit = self._fit_and_hold_out(train, self._start(train))
+            else:
+                train, fit, adjustment = self._fit_with_covariates(train, self._start(train))
+                adjustments.append(adjustment)
             is_judged = ~np.isnan(fit.held_out)
             residuals = Residuals.of((train.target - fit.held_out)[is_judged], train.groups[is_judged])
             models.append(TargetModel(fit.predictor, train.centre, train.unit, residuals))
             choices[name] = dict(fit.chosen)
             held_out[train.bag_order, column] = train.centre + train.unit * fit.held_out
         self._models, self._is_matrix, self._held_out = models, targets.is_matrix, held_out
-        self._label_names = targets.names
+        self._label_names, self._adjustments = targets.names, tuple(adjustments)
         self.best_params_ = choices if len(models) > 1 else choices.popitem()[1]
         return self
 
@@ -184,22 +205,38 @@ class BagRegressor(RegressorMixin, BagEstimator):
         predictor, folds = self._fit(train, rng), train.held_out(INNER_FOLDS, rng)
         return Fit(predictor, cross_fitted(lambda part: self._fit(part, rng), train, folds))
 
+    def _fit_with_covariates(
+        self, train: MeasuredBags, rng: np.random.Generator
+    ) -> tuple[MeasuredBags, Fit, Adjustment]:
+        """The bags learn what the covariates leave open, and then both are weighed, in the unit of that."""
+        no_scores = np.zeros((len(train.bags), 1))
+        known = Adjustment.fit(train, gaussian(train.target), no_scores, rng.spawn(1)[0])[1][:, 0]
+        rest = MeasuredBags.of(train, train.target - known)
+        fit = self._fit_and_hold_out(rest, rng)
+        train = replace(train, y=ContinuousTargets(train.target / rest.unit), unit=train.unit * rest.unit)
+        adjustment, held_out = Adjustment.fit(train, gaussian(train.target), fit.held_out[:, None], rng)
+        return train, Fit(fit.predictor, held_out[:, 0], {**fit.chosen, **adjustment.described}), adjustment
+
     def _values(self, bags: Bags) -> Array:
-        values = np.column_stack([model(bags) for model in self._models])
+        return np.column_stack([model(bags) for model in self._models])
+
+    def predict(self, bags: BagsLike, covariates: Any = None) -> Array:
+        """Floats in the form of the training ``y``: (N,) or (N, K)."""
+        values = self._in_batches(self._values, bags)
+        table = needed_covariates(self, bags, covariates, len(values))
+        for k, (model, adjustment) in enumerate(zip(self._models, self._adjustments, strict=False)):
+            standard = (values[:, [k]] - model.centre) / model.unit
+            values[:, [k]] = model.centre + model.unit * adjustment(standard, table)
         return values if self._is_matrix else values[:, 0]
 
-    def predict(self, bags: BagsLike) -> Array:
-        """Floats in the form of the training ``y``: (N,) or (N, K)."""
-        return self._in_batches(self._values, bags)
-
-    def predict_interval(self, bags: BagsLike, coverage: float = COVERAGE) -> Array:
+    def predict_interval(self, bags: BagsLike, coverage: float = COVERAGE, covariates: Any = None) -> Array:
         """The low and high end of each prediction's interval: (N, 2), or (N, K, 2) for several targets.
 
         It holds the measurement of about ``coverage`` of new bags that are like the training ones. Its
         width comes from the errors on held-out groups, and is the same for every bag.
         """
         check_coverage(coverage)
-        return self._intervals(self.predict(bags), coverage)
+        return self._intervals(self.predict(bags, **as_keyword(covariates)), coverage)
 
     def _intervals(self, predictions: Array, coverage: float = COVERAGE) -> Array:
         if not all(model.residuals.supports(coverage) for model in self._models):
@@ -211,8 +248,8 @@ class BagRegressor(RegressorMixin, BagEstimator):
         reach = np.array([model.unit * model.residuals.half_width(coverage) for model in self._models])
         return np.stack([predictions - reach, predictions + reach], axis=-1)
 
-    def _outputs(self, bags: BagsLike) -> Array:
-        return self.predict(bags)
+    def _outputs(self, bags: BagsLike, **covariates: Any) -> Array:
+        return self.predict(bags, **covariates)
 
     def _predictions(self, outputs: Array) -> Predictions:
         values = outputs.reshape(len(outputs), -1)
@@ -224,7 +261,13 @@ class BagRegressor(RegressorMixin, BagEstimator):
 
     def instance_scores(self, bags: BagsLike) -> list[Array]:
         """For each bag, what each instance would get as a bag of its own: (n_i,) or (n_i, K)."""
-        return [part for batch in self._batches(bags) for part in batch.split(self.predict(batch.singly()))]
+        return [part for batch in self._batches(bags) for part in batch.split(self._instance_values(batch))]
+
+    def _instance_values(self, bags: Bags) -> Array:
+        if not self._adjustments:
+            return self.predict(bags.singly())
+        values = self._in_batches(self._values, bags.singly())
+        return values if self._is_matrix else values[:, 0]
 
     def score(self, bags: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
         """R², over the values that are not missing; of several targets, its mean."""

@@ -69,7 +69,7 @@ class StackedCodebook(NamedTuple):
 class OnePassRegressor(BagRegressor):
     """Base class of the regressors that hold a codebook."""
 
-    _streams = True
+    _streams = _takes_covariates = True
 
     @property
     def centres_(self) -> Centres | None:
@@ -83,7 +83,7 @@ class OnePassRegressor(BagRegressor):
         If the training bags were small, it is what the instance would get as a bag of its own. Otherwise it
         lies above the mean target for the kinds of instance that raise a bag's value.
         """
-        return [part for batch in self._batches(bags) for part in batch.split(self._instance_values(batch))]
+        return super().instance_scores(bags)
 
     def _instance_values(self, bags: Bags) -> Array:
         columns = []

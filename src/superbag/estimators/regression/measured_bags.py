@@ -36,18 +36,25 @@ class MeasuredBags(TrainingSet[ContinuousTargets]):
     unit: float = 1.0
 
     @classmethod
-    def build(cls, bags: AnyBags, values: Array, groups: Any, weights: Array) -> MeasuredBags:
+    def build(
+        cls, bags: AnyBags, values: Array, groups: Any, weights: Array, covariates: Any = None
+    ) -> MeasuredBags:
         """From checked arguments of ``fit``. A bag whose value is NaN is left out."""
         weights = np.where(np.isnan(values), 0, weights)
         origin = values[weights > 0].mean()
         largest = abs(values[weights > 0] - origin).max()  # in this unit, no square overflows
         targets = ContinuousTargets(np.where(weights > 0, values - origin, 0) / largest)
-        train = cls.arrange(bags, targets, groups, weights).with_copies_counted_once()
-        mean = np.average(train.target, weights=train.weights)
-        spread = np.sqrt(np.average((train.target - mean) ** 2, weights=train.weights))
-        standard = np.round((train.target - mean) / spread / _RESOLUTION) * _RESOLUTION
-        centre, unit = float(origin + largest * mean), float(largest * spread)
-        return replace(train, y=ContinuousTargets(standard), centre=centre, unit=unit)
+        train = cls.arrange(bags, targets, groups, weights, covariates=covariates).with_copies_counted_once()
+        train = cls.of(train, train.target)
+        return replace(train, centre=float(origin + largest * train.centre), unit=float(largest * train.unit))
+
+    @classmethod
+    def of(cls, train: TrainingSet[Any], values: Array) -> MeasuredBags:
+        """The bags of any training set, with a value for each that is to be learned."""
+        mean = np.average(values, weights=train.weights)
+        spread = np.sqrt(np.average((values - mean) ** 2, weights=train.weights)) or 1.0
+        standard = np.round((values - mean) / spread / _RESOLUTION) * _RESOLUTION
+        return replace(cls.like(train, ContinuousTargets(standard)), centre=float(mean), unit=float(spread))
 
     @property
     def target(self) -> Array:

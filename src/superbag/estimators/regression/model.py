@@ -31,10 +31,10 @@ class RegressionModel(BagModel):
 
     _usual_task = REGRESSION
 
-    def predict_interval(self, X: BagsLike, coverage: float = COVERAGE) -> Array:
+    def predict_interval(self, X: BagsLike, coverage: float = COVERAGE, covariates: Any = None) -> Array:
         """See :meth:`BagRegressor.predict_interval`."""
         check_coverage(coverage)
-        return self[-1]._intervals(self.predict(X), coverage)
+        return self[-1]._intervals(self.predict(X, covariates), coverage)
 
     def score(self, X: BagsLike, y: Any = None, sample_weight: Any = None) -> float:
         """R², over the values that are not missing; of several targets, its mean."""

@@ -36,10 +36,11 @@ class NetworkRegressor(BagRegressor, NetworkEstimator):
     def _fit_and_hold_out(self, train: MeasuredBags, rng: np.random.Generator) -> Fit:
         inputs, folds = Inputs.of(train.bags), self._stopping_folds(train, rng)
         trainer, seed = self._trainer(train, inputs, train.y.values), rng.integers(2**31)
+        from superbag.estimators.networks.torch_training import squared_loss  # the trainer has found torch
 
         def fit(sign: float) -> Fit:
             rng = np.random.default_rng(seed)  # both directions get the same starts and batches
-            signed = replace(trainer, targets=sign * train.y.values, regresses=True)
+            signed = replace(trainer, targets=sign * train.y.values, loss=squared_loss)
             networks, epochs, held_out = [], [], np.full(len(train.bags), np.nan)
             for held in folds:
                 network, epoch = signed.fit(self._random_network(train.bags.n_features, 1, rng), held, rng)

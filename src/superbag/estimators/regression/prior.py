@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
-from superbag.estimators.regression.base import BagRegressor, Predictor
+from superbag.estimators.regression.base import BagRegressor, Fit, Predictor
 from superbag.estimators.regression.measured_bags import MeasuredBags
 from superbag.estimators.regression.stacking import WeightedSum
 
 
 class PriorRegressor(BagRegressor):
-    """Predict the training bags' weighted mean for every bag.
+    """Predict the training bags' weighted mean for every bag. With covariates, ridge regression on those.
 
     References
     ----------
@@ -22,7 +22,12 @@ class PriorRegressor(BagRegressor):
     [3.0]
     """
 
-    _streams = True
+    _streams = _takes_covariates = True
+
+    def _fit_and_hold_out(self, train: MeasuredBags, rng: np.random.Generator) -> Fit:
+        if train.covariates is None:
+            return super()._fit_and_hold_out(train, rng)
+        return Fit(WeightedSum(0.0), np.zeros(len(train.bags)))
 
     def _fit(self, train: MeasuredBags, rng: np.random.Generator) -> Predictor:
         return WeightedSum(float(np.average(train.target, weights=train.weights)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 from superbag.core.bag_data import BagData
@@ -13,7 +12,7 @@ from superbag.experiment.stage_files import Absent
 from superbag.experiment.workers import Workers
 from superbag.pipelines.catalog_datasets import NOTHING, Nothing, check_read_options, read_own_set
 from superbag.pipelines.namespace import Namespace
-from superbag.tasks import targets_of
+from superbag.tasks import with_checked_targets
 
 
 def load_named_set(
@@ -51,4 +50,4 @@ def check_own_set(namespace: Namespace, data: BagData | Nothing) -> BagData | No
     if data is NOTHING:
         return NOTHING
     with blaming(namespace.dataset):
-        return replace(data, y=targets_of(data).labels)
+        return with_checked_targets(data)

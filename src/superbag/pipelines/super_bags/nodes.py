@@ -29,7 +29,9 @@ def make_folds(
         return []
     protocol = namespace.protocol(layers)
     protocol.check_fits(data)
-    Configuration.model_validate(layers).check_task(namespace.pipeline, namespace.dataset, data.task)
+    Configuration.model_validate(layers).check_task(
+        namespace.pipeline, namespace.dataset, data.task, has_covariates=data.covariates is not None
+    )
     if folds_from is not None:
         return read_folds(Path(folds_from).expanduser(), data, namespace.dataset)
     is_public = isinstance(DATASETS.get(namespace.dataset), Dataset)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -12,11 +12,14 @@ from typing import Any
 from superbag.core.bag_data import BagData
 from superbag.core.errors import InputError
 from superbag.core.lazy_bags import LazyBags
-from superbag.estimators.bag_estimator import check_can_hold
-from superbag.estimators.registry import NO_VARIANT, find_method
+from superbag.core.targets import ClassTargets
+from superbag.estimators.bag_estimator import CLINICAL_METHODS, BagEstimator, check_can_hold, takes_covariates
+from superbag.estimators.registry import NO_VARIANT, WITH_BOTH, find_method
 from superbag.estimators.third_party import parameters_of
 from superbag.experiment.cross_validation import (
+    COVARIATES_ALONE,
     SKIPPED,
+    WITH_COVARIATES,
     Result,
     Runner,
     build_estimator,
@@ -26,6 +29,7 @@ from superbag.experiment.cross_validation import (
 )
 from superbag.experiment.fold_cache import FoldCache
 from superbag.experiment.folds import Split, TrainingFolds, repeat_numbers
+from superbag.experiment.leaderboard import CHANCE
 from superbag.experiment.progress import COUNTED, STORED
 from superbag.experiment.protocol import Protocol
 from superbag.experiment.provenance import without_secrets
@@ -36,7 +40,7 @@ from superbag.pipelines.configuration import PROTOCOL_LAYERS, Configuration
 from superbag.pipelines.namespace import Namespace
 from superbag.pipelines.registry import READINGS
 from superbag.reproduction.readings import CHOICES, chosen_by_inner_folds, read_as, readings_of
-from superbag.tasks import CLASSIFICATION
+from superbag.tasks import CLASSIFICATION, targets_of
 from superbag.tracking.tracker import Tracker
 
 FOLD_CACHE = Path("data", "07_model_output")
@@ -95,7 +99,7 @@ def _train(
         return [replace(result, status=SKIPPED, reason=reason)]
     workers = Workers(settings.n_jobs, settings.cluster)
     estimator = build_estimator(result, protocol, data, settings.seed)
-    if reason := _why_too_large(estimator, data, super_bags.splits, workers):
+    if reason := _why_unable(estimator, data) or _why_too_large(estimator, data, super_bags.splits, workers):
         return [replace(result, status=SKIPPED, reason=reason)]
     runner = Runner(
         workers,
@@ -129,9 +133,47 @@ def _train(
                 readings = _train_readings(result, estimator, data, super_bags, runner)
                 result = chosen_by_inner_folds(result, readings)
             else:
-                readings, result = [], cross_validate(result, estimator, folds, runner)
+                of_bags = [fold.without_covariates for fold in folds]
+                readings, result = [], cross_validate(result, estimator, of_bags, runner)
             run.record(result)
-    return [result, *readings]
+        adjusted = []
+        for own, own_estimator in _with_covariates(result, estimator, protocol, data, settings.seed):
+            with tracker.method_run(own, one_of_several_sets=namespace.is_one_of_several) as run:
+                own = replace(own, run_id=run.run_id)
+                run.describe(own.parameters, namespace.dataset, data)
+                adjusted.append(cross_validate(own, own_estimator, folds, runner))
+                run.record(adjusted[-1])
+    return [result, *adjusted, *readings]
+
+
+def _with_covariates(
+    result: Result, estimator: Any, protocol: Protocol, data: BagData, seed: int
+) -> Iterator[tuple[Result, Any]]:
+    """What else to fit: the method with the covariates and, after the first such method, those alone."""
+    able = [method for method, _ in protocol.selection(data.task) if method in WITH_BOTH]
+    if data.covariates is None or result.method not in able:
+        return
+    chance = build_estimator(Result(result.dataset, CHANCE, NO_VARIANT), protocol, data, seed)
+    runs = [(result.method, WITH_COVARIATES, estimator), (COVARIATES_ALONE, NO_VARIANT, chance)]
+    for method, variant, own in runs if result.method == able[0] else runs[:1]:
+        shown = {
+            name: text for name, text in result.parameters.items() if name not in parameters_of(estimator)
+        }
+        shown |= {name: str(value) for name, value in parameters_of(own).items()}
+        yield (
+            Result(
+                result.dataset, method, variant, parameters=shown | {"method": method, "variant": variant}
+            ),
+            own,
+        )
+
+
+def _why_unable(estimator: Any, data: BagData) -> str | None:
+    """A plug-in is given the gaps, and may know what to do with them."""
+    has_gaps = isinstance(targets := targets_of(data), ClassTargets) and targets.has_gaps
+    if has_gaps and isinstance(estimator, BagEstimator) and not takes_covariates(estimator):
+        return f"It needs every label of every bag. Only {CLINICAL_METHODS} learn from a matrix with gaps."
+    return None
 
 
 def _why_too_large(estimator: Any, data: BagData, splits: list[Split], workers: Workers) -> str | None:
@@ -171,14 +213,21 @@ def _note_work_ahead(
     for method, variant in protocol.selection():
         journal = runner.journal.about(namespace.job(method, variant))
         will_run = (method, variant) in possible and not find_method(method).why_unavailable
-        journal.note(
-            COUNTED, len(super_bags.splits) * fits_per_fold(namespace, method, variant) if will_run else 0
+        n_fits = fits_per_fold(namespace, method, variant) if will_run else 0
+        n_fits += len(
+            list(_with_covariates(Result(namespace.dataset, method, variant), None, protocol, data, seed))
         )
+        journal.note(COUNTED, len(super_bags.splits) * n_fits)
         # Folds are not scaled in another way just to look.
         if will_run and (scale := fold_scale(method, protocol)) in super_bags.scales:
             with suppress(InputError):  # the method's own node reports it
                 estimator = build_estimator(Result(namespace.dataset, method, variant), protocol, data, seed)
-                journal.note(STORED, runner.count_stored(estimator, super_bags.scaled(data, scale)))
+                journal.note(
+                    STORED,
+                    runner.count_stored(
+                        estimator, (fold.without_covariates for fold in super_bags.scaled(data, scale))
+                    ),
+                )
 
 
 def _train_readings(

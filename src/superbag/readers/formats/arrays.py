@@ -135,6 +135,9 @@ def bags_from_arrays(arrays: Mapping[str, Any], options: ReadOptions) -> BagData
         bags = replace(bags, feature_names=feature_names)
     order = slice(None) if rows is None else rows.order
     data = BagData(bags, None, each.bag_ids, coordinates=_coordinates(arrays, bags, order))
+    for name_of_labels in ("instance_labels", "instance_label"):
+        if np.size(cells := arrays.get(name_of_labels, ())) == len(bags.instances) and cells.dtype != object:
+            data = replace(data, instance_classes=as_texts(cells.ravel(), name_of_labels)[order])
     groupings = [each] if rows is None else [rows, each]
     _note_patients(arrays, groupings, options)
     is_labelled = np.ones(len(bags), bool)
@@ -208,8 +211,10 @@ def _without_padding(
     if is_real is None:
         return data
     kept = np.flatnonzero(is_real.ravel()[order])
-    coordinates = None if data.coordinates is None else data.coordinates[kept]
-    return replace(data, bags=data.bags.keeping(kept), coordinates=coordinates)
+    places, classes = (
+        None if rows is None else rows[kept] for rows in (data.coordinates, data.instance_classes)
+    )
+    return replace(data, bags=data.bags.keeping(kept), coordinates=places, instance_classes=classes)
 
 
 def dense(array: Any) -> Array:

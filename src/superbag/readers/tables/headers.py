@@ -14,8 +14,8 @@ import numpy as np
 from superbag.core import limits
 from superbag.core.bags import Array
 from superbag.core.errors import InputError
-from superbag.core.spelling import name_key
-from superbag.readers.tables.table import Row, Table, is_missing, stack_rows
+from superbag.core.spelling import is_missing, name_key
+from superbag.readers.tables.table import Row, Table, stack_rows
 
 DataTest: TypeAlias = Callable[[list[Sequence[str]]], bool]  # do these first rows start without a header?
 

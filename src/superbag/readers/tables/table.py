@@ -23,7 +23,7 @@ from superbag.core.bags import Array
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.resources import thread_count
-from superbag.core.spelling import name_key
+from superbag.core.spelling import MISSING, is_missing, name_key
 
 Row: TypeAlias = tuple[int, Sequence[Any]]  # a line number and its cells
 
@@ -32,25 +32,10 @@ _MOST_LISTED = 30
 _CELLS_PER_BATCH = 1_000_000
 _SCIENTIFIC = re.compile(r"[-+]?\d(\.\d+[eE]|e)[-+](0\d|1[0-4])")  # as numpy.savetxt writes every number
 # What people, spreadsheets and clinical databases write for a missing value, in lower case.
-_MISSING_WORDS = (
-    r"n[./]?a\.?|n[./]d\.?|nan|nat|null|none|_?missing|unknown|unk|unspecified|unavailable|undetermined|pending|"
-    r"no[ _]?data|discrepancy|blank|tbd|not[ _-]?(available|applicable|reported|evaluated|evaluable|assessed|"
-    r"done|performed|tested|known|specified|recorded|determined|collected|provided|measured|"
-    r"allowed to collect)"
-)
-_DASHES = "\u2013\u2014"
-_MISSING = re.compile(
-    rf"^([\[(<]?({_MISSING_WORDS})[\])>]?|\[completed\]|'?[-.?{_DASHES}]*|"
-    r"#(n/a|value!|ref!|div/0!|num!|null!|name\?|spill!|calc!))$"
-)
 _STARTS_AS_NUMBER = r"[-+<>$\s]*[\d.,]+\s*(%|[^\W\d]{0,3})$"  # such as 1,5 or <0.1 or 12 mm
 _ROWS_WORTH_A_THREAD = 10_000
 _COLUMNS_PER_PASS = 16  # rows of a matrix are written faster than its columns
 _NUMBER = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
-
-
-def is_missing(text: str) -> bool:
-    return bool(_MISSING.fullmatch(text.lower()))
 
 
 def _plainly(text: str) -> str:
@@ -201,6 +186,7 @@ def _not_numbers(
         message += f" Nor is {'; '.join(faulty)}."
     if worded:
         message += f" To leave out the {len(worded)} column(s) of text, give ignore_columns={worded}."
+        message += " Text that describes a whole bag, such as its sex, can be in covariate_columns=."
     return InputError(message)
 
 
@@ -230,7 +216,7 @@ def _grouped(mark: str) -> str:
 def _respelled(cells: Any, decimal: str) -> Any:
     """Numbers as Arrow parses them, and null for the missing."""
     cells = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "\u2212", "-")
-    cells = pc.if_else(pc.match_substring_regex(cells, _MISSING.pattern), None, cells)
+    cells = pc.if_else(pc.match_substring_regex(cells, MISSING.pattern), None, cells)
     for word, digit in (("true", "1"), ("false", "0")):
         cells = pc.if_else(pc.equal(cells, word), digit, cells)
     thousands = "[.' \xa0\u202f]" if decimal == "," else "[,' \xa0\u202f]"

@@ -1,0 +1,7 @@
+python: 3.11.7
+build_dependencies:
+- pip
+- setuptools==84.2.1
+- wheel
+dependencies:
+- -r requirements.txt
