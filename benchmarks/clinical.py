@@ -162,10 +162,8 @@ def by_enrolment(seed: int) -> tuple[BagData, Array]:
     rng, is_late = np.random.default_rng(seed), np.arange(N_PATIENTS) % 2
     bags = rng.normal(size=(N_PATIENTS, 50, 10))
     bags[:, :, 0] += 2 * is_late[:, None]
-    until_event, until_end = (
-        rng.exponential(40, N_PATIENTS),
-        rng.uniform(0, 1, N_PATIENTS) * np.where(is_late, 25, 150),
-    )
+    until_event = rng.exponential(40, N_PATIENTS)
+    until_end = rng.uniform(0, 1, N_PATIENTS) * np.where(is_late, 25, 150)
     y = np.column_stack([np.minimum(until_event, until_end), until_event <= until_end])
     return BagData(check_bags(bags), y, np.arange(N_PATIENTS).astype(str), task="survival"), np.zeros(
         N_PATIENTS

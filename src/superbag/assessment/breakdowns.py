@@ -60,14 +60,11 @@ def subgroup_table(test: Scored, names: Array, groups: Groups, rng: np.random.Ge
         of_bag = np.append(names, [pd.Series(names).mode()[0]] * (len(truth) - len(names)))
         sums, sizes = dict[str, Array](), dict[str, Array]()
         for is_own in (of_bag == level for level in levels):
-            for name, values in task.score(
-                truth[is_own], predictions.rows(is_own), metrics, counts[:, is_own]
-            ).items():
+            scores = task.score(truth[is_own], predictions.rows(is_own), metrics, counts[:, is_own])
+            for name, values in scores.items():
                 size = counts[:, is_own].sum(axis=1) * ~np.isnan(values)
-                sums[name], sizes[name] = (
-                    sums.get(name, 0) + size * np.nan_to_num(values),
-                    sizes.get(name, 0) + size,
-                )
+                sums[name] = sums.get(name, 0) + size * np.nan_to_num(values)
+                sizes[name] = sizes.get(name, 0) + size
         return {name: sums[name] / sizes[name] for name in sums}
 
     table = task.bootstrap(test.truth, test.predictions, groups, rng, score=within)
@@ -112,10 +109,10 @@ def breakdown_sections(
 ) -> list[Section]:
     """For the terminal and the page."""
     sections = [] if differences is None else [_difference_section(task, differences)]
-    return sections if subgroups is None else [*sections, _subgroup_section(task, by, subgroups)]
+    return sections if subgroups is None else [*sections, _subgroup_section(by, subgroups)]
 
 
-def _subgroup_section(task: Task, by: str, table: pd.DataFrame) -> Section:
+def _subgroup_section(by: str, table: pd.DataFrame) -> Section:
     rows, last = [], None
     for level, n_bags, metric, *values in table.to_numpy().tolist():
         heading = [level, f"{n_bags:,}"] if level != last else ["", ""]
@@ -123,7 +120,7 @@ def _subgroup_section(task: Task, by: str, table: pd.DataFrame) -> Section:
         rows.append(list(map(Cell, texts)))
     note = (
         f"{WITHIN} is the mean of the subgroups, by their numbers of bags. A model that has learned only "
-        f"{by} has the {task.headline.title} of chance there."
+        f"{by} is at chance there."
     )
     return Section(
         f"By {by}", [], [Table("", [by, "bags", "metric", "value", "low", "high"], rows, [note], 3)]

@@ -76,10 +76,8 @@ def _instance_truth(task: Task, data: BagData) -> Array | None:
 def _of_spellings(task: Task, spellings: list[str]) -> Array | None:
     """A label is one of the model's classes. Where one column is scored, 1 and 0 will do too."""
     known = [text for text in spellings if not is_missing(text)]
-    truth, columns = (
-        np.full((len(spellings), task.is_positive.sum()), np.nan),
-        np.flatnonzero(task.is_positive),
-    )
+    columns = np.flatnonzero(task.is_positive)
+    truth = np.full((len(spellings), len(columns)), np.nan)
     positions = {text: position_among(text, task.names, known) for text in known}
     if isinstance(task, Classification) and None not in positions.values():
         rows: dict[str, Any] = {text: columns == position for text, position in positions.items()}

@@ -192,7 +192,7 @@ class BagClassifier(ClassifierMixin, BagEstimator):
         covariates = self._checked_for_fit(training_covariates(bags, covariates))
         bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
         bags = held_unless_streamed(self, bags)
-        vars(self).pop("_by_label", None)  # of an earlier fit
+        self.__dict__.pop("_by_label", None)  # of an earlier fit
         if ClassTargets.has_gaps_in(y):
             targets = ClassTargets.checked(y, len(bags))
             return self._fit_by_label(bags, targets, groups, sample_weight, covariates)

@@ -72,10 +72,8 @@ class ByLabel(NamedTuple):
     def decisions(self, bags: BagsLike, covariates: Any) -> Array:
         """(N, K)."""
         given, bags = bags, reiterable(bags)
-        table, scores = (
-            needed_covariates(self.fitted[0], given, covariates, len(bags)),
-            self._constants(len(bags)),
-        )
+        table = needed_covariates(self.fitted[0], given, covariates, len(bags))
+        scores = self._constants(len(bags))
         for k, model in self._numbered():
             scores[:, k] = model.decision_function(bags, table)
         return scores

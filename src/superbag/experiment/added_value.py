@@ -49,10 +49,8 @@ class AddedValue(NamedTuple):
         interval = f"{1 - LEVEL:.0%} interval {low} to {high}"
         best_case = -difference.low if lower_is_better(metric) else difference.high
         if not math.isfinite(difference.low):
-            verdict, interval = (
-                "One split cannot tell whether the bags add anything",
-                "too few folds for an interval",
-            )
+            verdict = "One split cannot tell whether the bags add anything"
+            interval = "too few folds for an interval"
         elif self.bags_add:
             verdict = "The bags add something to the covariates"
         elif best_case <= tie_margin(self.evaluation, metric):

@@ -129,10 +129,8 @@ class Fold:
         train = data.training_part(split.train)
         values = targets_of(train).values
         scaler.fit(train.bags, values, groups=train.groups, sample_weight=train.sample_weight)
-        train, test = (
-            replace(train, bags=scaler.transform(train.bags)),
-            scaler.transform(data.bags[split.test]),
-        )
+        train = replace(train, bags=scaler.transform(train.bags))
+        test = scaler.transform(data.bags[split.test])
         return cls(train, test, test_covariates=rows_of(data.covariates, split.test))
 
     @cached_property

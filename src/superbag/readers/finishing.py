@@ -120,10 +120,8 @@ def _as_measured(data: BagData, options: ReadOptions) -> BagData:
 
 def _as_graded(data: BagData, options: ReadOptions) -> BagData:
     """The labels take the spelling of their grades. Those of bags to predict need be none."""
-    classes, recipe = (
-        options.classes or (options.recipe or {}).get("classes"),
-        data.recipe | {"task": ORDINAL},
-    )
+    classes = options.classes or (options.recipe or {}).get("classes")
+    recipe = data.recipe | {"task": ORDINAL}
     if data.y is None or not options.labelled:
         return replace(data, y=None, label_names=None, task=ORDINAL, recipe=recipe)
     grades = GradeTargets.checked(data.y, len(data.y), classes)

@@ -75,8 +75,8 @@ def describe(data: BagData) -> list[str]:
     )
     for k in np.argsort(-counts, kind="stable")[:_MOST_LISTED_CLASSES]:
         untested = pd.isna(targets.truth[:, k]).sum()
-        lines.append(f"  {names[k]}: {counts[k]:,} bags ({counts[k] / max(len(Y) - untested, 1):.0%})")
-        lines[-1] += f"; {untested:,} untested" if untested else ""
+        line = f"  {names[k]}: {counts[k]:,} bags ({counts[k] / max(len(Y) - untested, 1):.0%})"
+        lines.append(f"{line}; {untested:,} untested" if untested else line)
     if len(names) > _MOST_LISTED_CLASSES:
         lines.append(f"  and {len(names) - _MOST_LISTED_CLASSES:,} more")
     return lines

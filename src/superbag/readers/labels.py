@@ -79,14 +79,9 @@ def labelled_rows(cells: dict[str, Array], grouping: Grouping, options: ReadOpti
 def bag_labels(cells: dict[str, Array], grouping: Grouping, options: ReadOptions) -> Labels:
     """``cells`` holds the text of each label column: one of classes or of lists, or several of 0 and 1."""
     if options.task == SURVIVAL:
-        values, time_name = bag_follow_up(cells, grouping, options)
+        values, time_name, event_name = bag_follow_up(cells, grouping, options)
         if (is_missing_part := np.isnan(values).any(axis=1)).any():
-            name = time_name if np.isnan(values[is_missing_part, 0]).any() else "event"
-            name = (
-                name
-                if name in cells
-                else next(other for other in reversed(list(cells)) if other != time_name)
-            )
+            name = time_name if np.isnan(values[:, 0]).any() else event_name
             raise _UnlabelledError(name, grouping, np.flatnonzero(is_missing_part))
         return values, (time_name, "event")
     if options.has_numeric_targets:

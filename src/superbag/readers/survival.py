@@ -100,8 +100,10 @@ def refuse_censored_times(columns: Columns, grouping: Grouping, options: ReadOpt
             )
 
 
-def bag_follow_up(cells: Mapping[str, Array], grouping: Grouping, options: ReadOptions) -> tuple[Array, str]:
-    """(N, 2) times and events, with NaN where one is missing; and what the time is called.
+def bag_follow_up(
+    cells: Mapping[str, Array], grouping: Grouping, options: ReadOptions
+) -> tuple[Array, str, str]:
+    """(N, 2) times and events, with NaN where one is missing; and what the two are called.
 
     Of two columns of times, as days_to_death and days_to_last_follow_up, the first that is filled counts.
     """
@@ -128,7 +130,7 @@ def bag_follow_up(cells: Mapping[str, Array], grouping: Grouping, options: ReadO
         note = f"The time is {listed(names)}. The event is {listed(happened) or 'in no row'} in {event!r}."
         if not any(each.startswith("The time is") for each in options.plan.notes):
             options.plan.notes.append(f"{note} For other values, give event_values=.")
-    return np.column_stack([times, events]), "time" if second else first
+    return np.column_stack([times, events]), "time" if second else first, event
 
 
 def _times(name: str, texts: Array, grouping: Grouping, options: ReadOptions) -> Array:

@@ -60,10 +60,8 @@ def held_out_facts(test: Scored, groups: Groups) -> Iterator[tuple[str, str]]:
     value, low, high = table.set_index("metric").loc[AUC.name]
     if not np.isnan(value):  # bags of one class have none
         yield AUC.title, f"{value:.3f} (95% interval {value_text(low)} to {value_text(high)})"
-    counts, recalls = (
-        (truth == 1).sum(axis=0),
-        SENSITIVITY.by_column(truth, predictions, np.ones((1, len(truth)))),
-    )
+    counts = (truth == 1).sum(axis=0)
+    recalls = SENSITIVITY.by_column(truth, predictions, np.ones((1, len(truth))))
     assert recalls is not None
     present = np.flatnonzero(counts)
     commonest = np.sort(present[np.argsort(-counts[present], kind="stable")[:_MOST_LISTED_CLASSES]])

@@ -82,9 +82,8 @@ class RiskGroups(NamedTuple):
 
     def figure(self, name: str, title: str) -> Figure:
         caption = f"{len(self.patients):,} patients"
-        caption += f", each with the mean risk of her bags ({self.n_bags:,} in all)" * (
-            len(self.patients) < self.n_bags
-        )
+        if len(self.patients) < self.n_bags:
+            caption += f", each at the mean risk of their bags ({self.n_bags:,} in all)"
         return plotted(name, _INCHES, partial(_draw, self), title, f"{caption}; {self.test_text}.")
 
     def table(self) -> Table:

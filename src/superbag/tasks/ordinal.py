@@ -67,10 +67,8 @@ class Ordinal(Task):
         steps = self._steps(np.asarray(predicted))
         if not (hasattr(estimator, "predict_proba") and hasattr(estimator, "classes_")):
             return Predictions(steps, steps)
-        stated, theirs = (
-            np.asarray(estimator.predict_proba(test)),
-            self._steps(np.asarray(estimator.classes_)),
-        )
+        stated = np.asarray(estimator.predict_proba(test))
+        theirs = self._steps(np.asarray(estimator.classes_))
         check_shape("predict_proba", stated, (len(test), len(theirs)))
         return Predictions(steps, stated @ theirs, stated @ (theirs == np.arange(len(self.classes))))
 
@@ -98,10 +96,8 @@ class Ordinal(Task):
 
     def as_classes(self, truth: Array, predictions: Predictions) -> Scored:
         """With a column for each grade, for what is shown of any classes."""
-        steps, task = (
-            np.arange(len(self.classes)),
-            Multiclass(tuple(map(str, self.classes)), classes=self.classes),
-        )
+        steps = np.arange(len(self.classes))
+        task = Multiclass(tuple(map(str, self.classes)), classes=self.classes)
         flags, probabilities = predictions.values == steps, predictions.probabilities
         # Nearer grades score higher, so the worst mistakes are those by the most grades.
         nearness = -abs(predictions.values - steps) + (0 if probabilities is None else probabilities / 2)

@@ -19,9 +19,8 @@ Likelihood: TypeAlias = Callable[[Array], Loss]  # from the bags' weights to its
 
 _ALPHAS = (3000.0, 300.0, 100.0, 30.0, 10.0, 3.0, 1.0, 0.1)  # falling, so that each fit starts from the last
 _FOLDS = 5
-_PRICE_OF_A_FORM = (
-    1.5  # the held-out log-likelihood that curves must gain over lines, and products over those
-)
+# The held-out log-likelihood that curves must gain over lines, and products over those.
+_PRICE_OF_A_FORM = 1.5
 _TOWARD_ONE = 1.0  # the penalty on the weight of the bags' score, which is calibrated already
 _INTERCEPT_PENALTY = 0.01  # keeps it finite for a class that a fold lacks
 
@@ -64,7 +63,7 @@ class Adjustment(NamedTuple):
         # Copies of a bag that differ in their covariates each tell as much about those as any bag.
         weights, bag_scores = is_scored * train.weights / train.shares, np.nan_to_num(bag_scores)
         folds, tried = train.held_out(_FOLDS, rng), []
-        # A patient's slides repeat her covariates, and are no further evidence.
+        # A patient's slides repeat the same covariates, and are no further evidence.
         price = _PRICE_OF_A_FORM * len(weights) / train.groups.count
         for step, form in enumerate(FORMS):
             design = _Design(encoding(train.covariates, form), bag_scores)

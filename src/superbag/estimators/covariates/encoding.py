@@ -19,7 +19,7 @@ from superbag.core.spelling import WHOLE_NUMBER, class_key, flag, is_missing
 FORMS = LINES, CURVES, PRODUCTS = "lines", "curves", "products"  # each has the columns of those before it
 
 _MOST_CODES = 10  # text with more different numbers than this is a measurement
-_MOST_LEVELS, _FEWEST_GROUPS_OF_A_LEVEL = 100, 2  # a level of one patient teaches nothing, and may name her
+_MOST_LEVELS, _FEWEST_GROUPS_OF_A_LEVEL = 100, 2  # a level of one patient teaches nothing, and may be a name
 _TAIL = 0.01  # of the values at each end. An outlier counts as lying half their range beyond the others
 _KNOTS = (0.25, 0.5, 0.75)
 _MOST_CROSSED = 12  # columns, of which each pair has a product
@@ -99,10 +99,7 @@ class Encoding(NamedTuple):
         encoding = cls(covariates, {}, {})
         for form in FORMS:
             values = encoding._raw(form, table)
-            is_flag, deviations = (
-                ((values >= 0) & (values <= 1) & (values % 1 == 0)).all(axis=0),
-                values.std(axis=0),
-            )
+            is_flag, deviations = np.isin(values, (0, 1)).all(axis=0), values.std(axis=0)
             encoding.means[form] = values.mean(axis=0)
             units = np.where(is_flag & (form == LINES), 1 / 2, np.maximum(deviations, form == PRODUCTS))
             units[np.ptp(values, axis=0) == 0] = np.inf  # what training never varied has no say
@@ -120,10 +117,10 @@ class Encoding(NamedTuple):
     def warn_of_new_levels(self, table: pd.DataFrame | None) -> None:
         table = named_columns(table, self.names)
         for covariate in self.covariates:
+            if not isinstance(covariate, Category):
+                continue
             cells = table[covariate.name]
-            if isinstance(covariate, Category) and len(
-                new := cells[~covariate.knows(cells) & (_keys(cells) != "")]
-            ):
+            if len(new := cells[~covariate.knows(cells) & (_keys(cells) != "")]):
                 warnings.warn(
                     f"The covariate {covariate.name!r} has the values {listed(new.unique())}, which training "
                     f"lacked or had only once. They count as an average of {listed(covariate.levels)}.",
