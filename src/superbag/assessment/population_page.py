@@ -276,7 +276,7 @@ def _share_figure(survey: Survey, population: int) -> Figure:
     shares, name = survey.shares[:, population], contrasts.names[k]
     if not contrasts.are_classes:
         values = task.as_numbers(survey.truth)[:, contrasts.columns[k]]
-        title = "events less expected events" if isinstance(task, Survival) else _called(survey, name)
+        title = "martingale residual" if isinstance(task, Survival) else _called(survey, name)
         return population_figures.shares_by_value(shares, values, title)
     if isinstance(task, Multiclass) and len(task.names) <= _MOST_CLASSES:
         classes = [(task.names[j], survey.truth[:, j]) for j in task.column_order if survey.truth[:, j].any()]
@@ -320,6 +320,8 @@ def _examples(survey: Survey, population: int) -> Table | Figure:
         columns["name"] = data.instance_names[rows]
     if data.coordinates is not None:
         columns["place"] = list(map(place_text, data.coordinates[rows]))
+        if columns["place"] == list(columns.get("name", [])):  # a tile is named by its place
+            del columns["name"]
     if data.annotations is not None:
         columns["annotation"] = data.annotations[rows]
     cells = [

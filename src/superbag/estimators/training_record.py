@@ -40,7 +40,8 @@ def score_levels(model: Any, bag_at: Callable[[int], Bags], targets: Targets) ->
     """(K, 3): for each class, an ordinary score, the least that speaks for the class, and a telling one.
 
     Zero will not do as the second: some methods score every lone instance above it, or below.
-    Of a regression they are a low, the median and a high value. ``targets`` are those of ``bag_at(0)`` on.
+    Of other tasks they are the median, and a low and a high value as far from it. ``targets`` are those of
+    ``bag_at(0)`` on.
     """
     is_slow = getattr(model[-1], "_scores_instances_slowly", True)
     budget = _MOST_SLOW_INSTANCES if is_slow else _MOST_INSTANCES
@@ -57,7 +58,9 @@ def score_levels(model: Any, bag_at: Callable[[int], Bags], targets: Targets) ->
         waiting.append(instances)
     scores = [own.reshape(len(own), -1) for own in scores + model.instance_scores(waiting)]
     if not isinstance(targets, ClassTargets):
-        return np.quantile(np.vstack(scores), _OF_VALUES, axis=0).T
+        low, median, high = np.quantile(np.vstack(scores), _OF_VALUES, axis=0)
+        reach = np.maximum(high - median, median - low)  # a narrower half would show its noise in full colour
+        return np.column_stack([median - reach, median, median + reach])
     has_class = model[-1]._indicator(targets.labels[drawn])
     if scores[0].shape[1] < has_class.shape[1]:  # two classes share a column
         scores = [np.hstack([-own, own]) for own in scores]

@@ -107,25 +107,40 @@ def _time_dependent_auc(truth: Array, predictions: Predictions, counts: Array) -
     Its mean over the ``scored_times`` weighs each by the fall of the survival curve since the one before.
     """
     times, survival, followed = _kaplan_meier(truth, counts)
-    order = np.argsort(predictions.values[:, 0], kind="stable")
-    rising = predictions.values[order, 0]
-    below, up_to = np.searchsorted(rising, rising, "left"), np.searchsorted(rising, rising, "right")
-    cases, counts = (counts * _event_weights(truth, times, followed))[:, order], counts[:, order]
-    total, total_fall, before = np.zeros(len(counts)), np.zeros(len(counts)), np.ones(len(counts))
-    for time in scored_times(truth):
-        is_case = (truth[order, 0] <= time) & (truth[order, 1] == 1)
-        controls = np.pad(np.cumsum(counts * (truth[order, 0] > time), axis=1), ((0, 0), (1, 0)))
-        outranked = (controls[:, below[is_case]] + controls[:, up_to[is_case]]) / 2
-        auc = np.vecdot(cases[:, is_case], outranked) / (cases[:, is_case].sum(axis=1) * controls[:, -1])
-        now = survival[:, np.searchsorted(times, time)]
-        fall, before = np.where(np.isnan(auc), 0, before - now), now
-        total, total_fall = total + fall * np.nan_to_num(auc), total_fall + fall
-    return total / total_fall
+    order, scored = np.argsort(predictions.values[:, 0], kind="stable"), scored_times(truth)
+    ties = np.append(np.unique(predictions.values[order, 0], return_index=True)[1], len(order))
+    event_weights = counts * _event_weights(truth, times, followed)
+    by_draw = (np.ascontiguousarray(each[:, order], float) for each in (counts, event_weights))
+    in_order, pairs = _count_pairs_at(scored, truth[order, 0], ties, *by_draw)
+    falls = -np.diff(survival[:, np.searchsorted(times, scored)], prepend=1, axis=1) * (pairs > 0)
+    return (falls * np.nan_to_num(in_order / pairs)).sum(axis=1) / falls.sum(axis=1)
 
 
-def survival_at(curves: Array, time: float) -> Array:
-    """Each bag's probability of lasting past a time, by the steps of ``Predictions.curves``."""
-    return np.where(curves[..., 0] <= time, curves[..., 1], 1).min(axis=1)
+@compiled()
+def _count_pairs_at(
+    scored: Array, times: Array, ties: Array, counts: Array, event_weights: Array
+) -> tuple[Array, Array]:
+    """(B, T) each. The bags come by rising risk, and those between two ``ties`` have the same."""
+    in_order, pairs = np.zeros((len(counts), len(scored))), np.zeros((len(counts), len(scored)))
+    for draw in range(len(counts)):
+        for step, time in enumerate(scored):
+            outranked = all_cases = all_controls = 0.0
+            for tie in range(len(ties) - 1):
+                cases = controls = 0.0
+                for bag in range(ties[tie], ties[tie + 1]):
+                    cases += event_weights[draw, bag] * (times[bag] <= time)
+                    controls += counts[draw, bag] * (times[bag] > time)
+                outranked += cases * (all_controls + controls / 2)
+                all_cases, all_controls = all_cases + cases, all_controls + controls
+            in_order[draw, step], pairs[draw, step] = outranked, all_cases * all_controls
+    return in_order, pairs
+
+
+def survival_at(curves: Array, times: Array) -> Array:
+    """(N, T) probabilities of lasting past rising times, by the steps of ``Predictions.curves``."""
+    chances, bags = np.ones((len(curves), len(times) + 1)), np.arange(len(curves))[:, None]
+    np.minimum.at(chances, (bags, np.searchsorted(times, curves[..., 0])), curves[..., 1])
+    return np.minimum.accumulate(chances, axis=1)[:, :-1]
 
 
 def _integrated_brier(truth: Array, predictions: Predictions, counts: Array) -> Array | None:
@@ -135,7 +150,7 @@ def _integrated_brier(truth: Array, predictions: Predictions, counts: Array) -> 
     if len(scored := scored_times(truth)) < 2:
         return np.full(len(counts), np.nan)
     times, _, followed = _kaplan_meier(truth, counts)
-    stated = np.column_stack([survival_at(predictions.curves, time) for time in scored])
+    stated = survival_at(predictions.curves, scored)
     has_ended = truth[:, [0]] <= scored
     of_events = (counts * _event_weights(truth, times, followed)) @ (has_ended * stated**2)
     of_others = counts @ (~has_ended * (1 - stated) ** 2) / followed[:, np.searchsorted(times, scored)]
