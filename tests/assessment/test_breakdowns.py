@@ -1,15 +1,18 @@
 """``evaluate`` by subgroup, against another model, and on the instances that have labels."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
 from superbag import InputError, evaluate, make_method, read_bags
-from superbag.assessment.breakdowns import paired_table
+from superbag.cli import main
 from superbag.core.groups import Groups
+from superbag.experiment.significance import paired_table
 from superbag.metrics.base import Predictions
 from superbag.tasks.base import Scored
 from superbag.tasks.survival import Survival
@@ -118,3 +121,19 @@ def test_instances_are_scored_where_they_have_labels(spellings):
         row["low"] < row["value"] == pytest.approx(roc_auc_score(is_lesion[is_labelled], scores[is_labelled]))
     )
     assert "instance_auc" not in set(evaluate(trained("prior"), read(table))["metric"])
+
+
+@pytest.mark.filterwarnings("ignore:The data has a fixed split")
+def test_a_fixed_split_tells_whether_the_bags_add_anything(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table = slides(0, count=160)
+    table["split"] = np.where(np.arange(len(table)) < len(table) / 2, "train", "test")
+    table.to_csv("slides.csv", index=False)
+    arguments = ["slides.csv", "--covariates", "site", "--methods", "codebook", "--params", "n_jobs=1"]
+    output = CliRunner().invoke(main, ["compare", *arguments], catch_exceptions=False).output
+
+    data = read_bags(table, covariate_columns="site")
+    both, alone = (make_method(name).fit(data) for name in ("codebook", "prior"))
+    expected = evaluate(both, data, against=alone).set_index(["part", "metric"]).T["difference", "auc"]
+    said = re.search(r"add something to the covariates: (\S+) in AUC \(95% interval (\S+) to (\S+)\)", output)
+    assert list(map(float, said.groups())) == pytest.approx(expected.tolist(), abs=0.02)

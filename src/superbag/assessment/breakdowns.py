@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,10 +16,8 @@ from superbag.estimators.model import BagModel
 from superbag.experiment.evaluation import p_text
 from superbag.experiment.significance import LEVEL
 from superbag.metrics.base import Metric, Predictions
-from superbag.metrics.bootstrap import difference_table
 from superbag.report.document import Cell, Section, Table
 from superbag.tasks.base import Scored, Task
-from superbag.tasks.classification import Multiclass
 from superbag.tasks.metrics import lower_is_better, metric_name, signed_text, value_text
 
 WITHIN, MISSING = "(within)", "(missing)"
@@ -88,20 +85,6 @@ def check_alike(model: BagModel, other: BagModel) -> None:
         raise InputError(
             f"The models predict different things: {listed(question(ours))} and {listed(question(theirs))}."
         )
-
-
-def paired_table(test: Scored, theirs: Predictions, groups: Groups, rng: np.random.Generator) -> pd.DataFrame:
-    """The metrics that both models have: ``value``, ``other``, and the ``difference`` with its interval."""
-    task, truth, ours = test
-
-    def scorer(predictions: Predictions) -> Any:
-        return lambda counts: task.score(truth, predictions, task.metrics, counts)
-
-    n_telling = groups.count
-    if isinstance(task, Multiclass):  # what is known of a rare class bounds what is known of the difference
-        by_class = np.count_nonzero(groups.sum(truth), axis=0)
-        n_telling = int(by_class[by_class > 0].min())
-    return difference_table(scorer(ours), scorer(theirs), groups, n_telling, rng)
 
 
 def breakdown_sections(

@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted
 from superbag.assessment.breakdowns import (
     breakdown_sections,
     check_alike,
-    paired_table,
     subgroup_names,
     subgroup_table,
 )
@@ -39,6 +38,7 @@ from superbag.estimators.model import BagModel, unfamiliar_bags
 from superbag.estimators.registry import as_model
 from superbag.experiment.folds import groups_of
 from superbag.experiment.provenance import shown_path
+from superbag.experiment.significance import paired_table
 from superbag.metrics.base import Predictions
 from superbag.report.document import Cell, Section, Table
 from superbag.report.formats import to_html

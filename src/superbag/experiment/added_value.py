@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from superbag.estimators.registry import NO_VARIANT, WITH_BOTH
 from superbag.experiment.cross_validation import COVARIATES_ALONE, WITH_COVARIATES, Result
 from superbag.experiment.evaluation import Evaluation, finished, fold_values, spread
+from superbag.experiment.folds import groups_of
 from superbag.experiment.leaderboard import tie_margin
-from superbag.experiment.significance import LEVEL, Difference, one_bag_of, size_ratio
-from superbag.tasks.metrics import lower_is_better, metric_name, signed_text, value_text
+from superbag.experiment.significance import LEVEL, Difference, one_bag_of, paired_table, size_ratio
+from superbag.tasks.metrics import find_metric, lower_is_better, metric_name, signed_text, value_text
 
 
 class AddedValue(NamedTuple):
@@ -33,8 +36,23 @@ class AddedValue(NamedTuple):
 
     def difference(self, metric: str) -> Difference:
         """Both, less the covariates alone."""
+        if len(self.evaluation.splits) == 1:
+            return self._on_one_test_set(metric)
         by_fold = fold_values(self.both, metric) - fold_values(self.covariates, metric)
         return Difference.of(by_fold, size_ratio(self.evaluation), one_bag_of(self.evaluation, metric))
+
+    def _on_one_test_set(self, metric: str) -> Difference:
+        """There are no folds that could vary, so its groups are drawn anew."""
+        evaluation = self.evaluation
+        assert evaluation.data is not None
+        (both,), (alone,) = evaluation.out_of_fold(self.both), evaluation.out_of_fold(self.covariates)
+        groups = groups_of(evaluation.data, join_copies=True)[evaluation.splits[0].test]
+        table = paired_table(both, alone.predictions, groups, np.random.default_rng(0), [find_metric(metric)])
+        rows = table.loc[table["metric"] == metric, ["difference", "low", "high", "p_value"]].to_numpy()
+        if not len(rows):
+            return Difference()
+        mean, low, high, p_value = rows[0].tolist()
+        return Difference(mean, low, high, p_value, n_folds=1)
 
     @property
     def bags_add(self) -> bool:
@@ -49,8 +67,8 @@ class AddedValue(NamedTuple):
         interval = f"{1 - LEVEL:.0%} interval {low} to {high}"
         best_case = -difference.low if lower_is_better(metric) else difference.high
         if not math.isfinite(difference.low):
-            verdict = "One split cannot tell whether the bags add anything"
-            interval = "too few folds for an interval"
+            verdict = "The comparison cannot tell whether the bags add anything"
+            interval = "too few test bags for an interval"
         elif self.bags_add:
             verdict = "The bags add something to the covariates"
         elif best_case <= tie_margin(self.evaluation, metric):

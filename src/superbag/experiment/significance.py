@@ -1,4 +1,4 @@
-"""Whether methods differ: two on paired folds, and many over several data sets (Demsar 2006)."""
+"""Whether methods differ: two on the same test bags, and many over several data sets (Demsar 2006)."""
 
 from __future__ import annotations
 
@@ -15,8 +15,13 @@ from scipy.special import ndtri, stdtr, stdtrit
 from scipy.stats import studentized_range
 
 from superbag.core.bags import Array
+from superbag.core.groups import Groups
 from superbag.experiment.cross_validation import Result
 from superbag.experiment.evaluation import Evaluation, fold_values
+from superbag.metrics.base import Metric, Predictions
+from superbag.metrics.bootstrap import Scorer, difference_table
+from superbag.tasks.base import Scored
+from superbag.tasks.classification import Multiclass
 from superbag.tasks.metrics import find_metric
 
 LEVEL = 0.05
@@ -84,6 +89,26 @@ class Difference(NamedTuple):
         if error < _ROUNDING and mean != 0 and p_value >= LEVEL:
             half_width = math.inf  # the sign test has too few folds to bound it
         return cls(mean, mean - half_width, mean + half_width, p_value, len(by_fold))
+
+
+def paired_table(
+    test: Scored,
+    theirs: Predictions,
+    groups: Groups,
+    rng: np.random.Generator,
+    metrics: Sequence[Metric] = (),
+) -> pd.DataFrame:
+    """Two models on one test set: each metric's ``value``, ``other``, and ``difference`` with its ends."""
+    task, truth, ours = test
+
+    def scorer(predictions: Predictions) -> Scorer:
+        return lambda counts: task.score(truth, predictions, metrics or task.metrics, counts)
+
+    n_telling = groups.count
+    if isinstance(task, Multiclass):  # what is known of a rare class bounds what is known of the difference
+        by_class = np.count_nonzero(groups.sum(truth), axis=0)
+        n_telling = int(by_class[by_class > 0].min())
+    return difference_table(scorer(ours), scorer(theirs), groups, n_telling, rng)
 
 
 def size_ratio(evaluation: Evaluation) -> float:
