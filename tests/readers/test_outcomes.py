@@ -202,3 +202,39 @@ def test_gaps_among_label_columns_are_untested_unless_no_cell_is_zero(read):
     np.testing.assert_array_equal(data.y[:3], [[1, np.nan], [np.nan, 0], [0, 1]])
     with pytest.raises(InputError, match="may mean absent or untested"):
         read({"a": [1, ""] * 6, "b": ["", 1] * 6}, **options)
+
+
+def slides_of_patients(seed, n_patients, slides_each, hazard_ratio=1.0):
+    """Times in whole months, so that strangers tie too. Only the first feature sets the hazard."""
+    rng = np.random.default_rng(seed)
+    looks = rng.normal(size=(n_patients, 1 if hazard_ratio > 100 else 6))
+    months = np.ceil(
+        40 + 10 * (np.log(rng.exponential(size=n_patients)) / np.log(3 * hazard_ratio) - looks[:, 0])
+    )
+    slide = np.repeat(np.arange(n_patients * slides_each), 5)
+    patient = slide // slides_each
+    table = pd.DataFrame(looks[patient] + 0.5 * rng.normal(size=looks[patient].shape)).add_prefix("marker")
+    months = months.clip(1)[patient]
+    return table.assign(bag=[f"s{each}" for each in slide], months=months, died=(patient % 3 > 0)), patient
+
+
+def test_a_patients_slides_are_not_held_out_singly():
+    table, patient = slides_of_patients(0, 40, 3)
+    with pytest.raises(InputError, match=r"look alike and have the very same time.*group_column=False"):
+        read_bags(table, task="survival")
+    assert read_bags(table, task="survival", group_column=False).groups is None
+    assert len(set(read_bags(table.assign(who=patient), task="survival", group_column="who").groups)) == 40
+
+
+@pytest.mark.filterwarnings("ignore::superbag.LeakWarning")
+@pytest.mark.parametrize("hazard_ratio", [1.0, 1e6])
+def test_strangers_whose_times_tie_are_read(hazard_ratio):
+    for seed, count in enumerate([2, 12, 60, 400, 2000]):
+        assert (
+            len(read_bags(slides_of_patients(seed, count, 1, hazard_ratio)[0], task="survival").bags) == count
+        )
+
+
+def test_bags_of_one_time_are_read():
+    table = slides_of_patients(0, 600, 1)[0].assign(months=60)
+    assert len(read_bags(table, task="survival").bags) == 600

@@ -25,7 +25,7 @@ from superbag.readers.bag_columns import with_groups
 from superbag.readers.feature_roles import feature_names
 from superbag.readers.imputation import complete
 from superbag.readers.label_files import label_file_recipe
-from superbag.readers.leaks import confounders, telling_features
+from superbag.readers.leaks import confounders, refuse_ungrouped_patients, telling_features
 from superbag.readers.options import ReadOptions, as_names
 from superbag.readers.plan import DATA, NO_OTHER_ROLE, SPLIT_FILE, Role
 from superbag.readers.splits import with_split_file
@@ -76,6 +76,8 @@ def _with_findings(data: BagData, options: ReadOptions) -> BagData:
         ]
         findings += telling_features(data, names) if options.labelled else ()
     if options.labelled and data.y is not None:
+        if options.task == SURVIVAL and data.groups is None and options.group_column is not False:
+            refuse_ungrouped_patients(data)
         spare = {name: values for (_, name), values in options.plan.spare.items() if name}
         sentences, sites = confounders(data, {} if "merged" in data.recipe else spare)
         findings += sentences

@@ -8,10 +8,13 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln, ndtri
+from scipy.special import gammaln, ndtri, pdtrc
+from sklearn.metrics import euclidean_distances
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, sample
+from superbag.core.copies import with_copies_joined, with_near_copies_joined
+from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
 from superbag.core.lazy_bags import AnyBags, LazyBags, sample_of
@@ -40,6 +43,10 @@ _SUMMARIES = (
 
 class LeakWarning(UserWarning):
     """A column gives the label away, or is a counter, and so was left out or should be checked."""
+
+
+_MOST_COMPARED, _RARE_OUTCOME = 1500, 0.1  # bags; and the share of them that one patient may have
+_TIMES_CHANCE, _CHANCE_OF_RELATIVES = 4, 1e-4
 
 
 def telling_features(data: BagData, names: Sequence[str]) -> Iterator[str]:
@@ -74,6 +81,43 @@ def _means(bags: AnyBags, chosen: Array) -> Array:
     if isinstance(bags, LazyBags):
         return bags.outline[chosen, 0].astype(np.float32)
     return np.array([bags[bag].mean(axis=0, dtype=float) for bag in chosen], np.float32)
+
+
+def refuse_ungrouped_patients(data: BagData) -> None:
+    """A patient's slides look alike and have one time. Held out singly, each is predicted from the others.
+
+    A hazard makes similar bags end at similar times, but at the very same no more often than at the next.
+    """
+    assert data.y is not None
+    if len(np.unique(data.y, axis=0)) == len(data.y):
+        return
+    copies = with_copies_joined(Groups.singletons(len(data.y)), data.bags)  # which are held out together
+    chosen = with_near_copies_joined(copies, data.bags, targets_of(data).strata).firsts
+    outcomes = Groups(np.unique(data.y[chosen], axis=0, return_inverse=True)[1].ravel())
+    is_small = outcomes.sizes[outcomes.of] <= _RARE_OUTCOME * _MOST_COMPARED
+    if is_small.sum() < 2:
+        return
+    chosen = chosen[is_small][outcomes[is_small].sample(_MOST_COMPARED, np.random.default_rng(0))]
+    times, events = data.y[chosen].T
+    steps = np.unique(times, return_inverse=True)[1]
+    _, outcome, sizes = np.unique(2 * steps + events, return_inverse=True, return_counts=True)
+    means = _means(data.bags, chosen).astype(float)
+    spreads = np.where(np.ptp(means, axis=0) > 0, means.std(axis=0), np.inf)
+    distances = euclidean_distances((means - means.mean(axis=0)) / spreads)
+    np.fill_diagonal(distances, np.inf)
+    nearest, chances = distances.argmin(axis=1), (sizes[outcome] - 1) / len(chosen)
+    is_rare = (chances > 0) & (chances <= _RARE_OUTCOME) & (distances.min(axis=1) > 0)
+    is_same = is_rare & (outcome[nearest] == outcome)
+    is_next = is_rare & (abs(steps[nearest] - steps) == 1) & (events[nearest] == events)
+    # Each is halved: two bags are often each other's nearest, and a time has two neighbours.
+    found, expected = is_same.sum() // 2, max(chances[is_rare].sum(), is_next.sum() / 2) / 2
+    if found > _TIMES_CHANCE * expected and pdtrc(found - 1, expected) < _CHANCE_OF_RELATIVES:
+        pair = data.bag_ids[chosen[[is_same.argmax(), nearest[is_same.argmax()]]]]
+        raise InputError(
+            f"Many bags look alike and have the very same time, such as {listed(pair)}. If they are one "
+            "patient's, a model would be scored on patients that it has seen. Name the patients with "
+            "group_column=. If each bag is its own patient, give group_column=False."
+        )
 
 
 def rank_like_targets(y: Array, columns: Array) -> Array:
