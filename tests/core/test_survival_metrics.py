@@ -7,10 +7,10 @@ from sklearn.metrics import cohen_kappa_score
 
 from superbag import InputError
 from superbag.core.groups import Groups
+from superbag.core.risk_sets import RiskSets
 from superbag.metrics import concordance, grades, survival
 from superbag.metrics.base import Predictions
 from superbag.report.survival_figures import RiskGroups
-from superbag.solvers.cox import RiskSets
 from superbag.tasks.base import Scored
 from superbag.tasks.survival import Survival
 

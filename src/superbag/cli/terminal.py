@@ -13,15 +13,14 @@ from contextlib import contextmanager
 import click
 
 from superbag.core.spelling import OFF_FLAGS, QUOTED, csv_row
+from superbag.tasks import TASKS
 
 ARGUMENTS = "superbag.arguments"  # where click's context keeps the words that were typed
 # Quoted text is the user's own, and matches first so that it stays as it is.
 _QUOTED_OR_KEYWORD = re.compile(
     rf"""(?<!\w)(?:{QUOTED})|(?<![^\s(])(\w+)=(False|\[(?:(?:{QUOTED})(?:, )?)+\])?(?=(['"\w\[])?)"""
 )
-_TASK = re.compile(
-    r"(?<= )task='(classification|regression|ordinal|survival)'"
-)  # a command line needs no quotes there
+_TASK = re.compile(rf"(?<= )task='({'|'.join(TASKS)})'")  # a command line needs no quotes there
 
 
 def say(*lines: str, err: bool = False) -> None:

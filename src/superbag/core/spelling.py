@@ -12,6 +12,7 @@ QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""  # as Python's repr writes 
 OFF_FLAGS = {"group_column": "--no-groups", "split_column": "--no-split"}  # how the commands spell False
 _SPACING = re.compile(r"(?<!\d)[\s_]+|[\s_]+(?!\d)|[\u200b\ufeff]")
 _FLAGS = {"0": 0, "-1": 0, "false": 0, "no": 0, "1": 1, "true": 1, "yes": 1}
+# What people, spreadsheets and clinical databases write for a missing value, in lower case.
 _MISSING_WORDS = (
     r"n[./]?a\.?|n[./]d\.?|nan|nat|null|none|_?missing|unknown|unk|unspecified|unavailable|undetermined|pending|"
     r"no[ _]?data|discrepancy|blank|tbd|not[ _-]?(available|applicable|reported|evaluated|evaluable|assessed|"

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from superbag.core import lazy_bags, limits
-from superbag.core.bag_data import BagData
+from superbag.core.bag_data import BagData, fit_arguments, training_covariates
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.covariates import check_covariates, named_columns
 from superbag.core.errors import InputError
@@ -61,10 +61,15 @@ class BagEstimator(BaseEstimator):
         """Those that the model was fitted with, and so needs of new bags."""
         return self._adjustments[0].encoding.names if self._adjustments else ()
 
-    def _checked_for_fit(self, covariates: Any) -> Any:
+    def _fit_arguments(
+        self, bags: BagsLike | BagData, y: Any, groups: Any, sample_weight: Any, covariates: Any
+    ) -> tuple[BagsLike, Any, Any, Any, Any]:
+        """How every ``fit`` starts: it checks the parameters, and unpacks a data set's training bags."""
+        self.check_parameters()
+        covariates = training_covariates(bags, covariates)
         if covariates is not None and not self._takes_covariates:
             raise InputError(f"{type(self).__name__} takes no covariates. Only {CLINICAL_METHODS} do.")
-        return covariates
+        return *fit_arguments(bags, y, groups, sample_weight), covariates
 
     def _start(self, train: TrainingSet) -> np.random.Generator:
         """Set the attributes that every fit has, and return the fit's source of randomness."""
@@ -90,6 +95,10 @@ class BagEstimator(BaseEstimator):
 
     def _in_batches(self, function: Callable[[Bags], Array], bags: BagsLike) -> Array:
         return np.concatenate([function(batch) for batch in self._batches(bags)])
+
+    def _by_instance(self, function: Callable[[Bags], Array], bags: BagsLike) -> list[Array]:
+        """For each bag, its rows of what ``function`` gives for the instances of a batch."""
+        return [part for batch in self._batches(bags) for part in batch.split(function(batch))]
 
     def predict_all(self, bags: BagsLike, covariates: Any = None) -> Predictions:
         """Values, scores, probabilities and intervals, as far as the method has them, in one pass."""

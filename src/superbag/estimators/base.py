@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.base import ClassifierMixin, clone
 
-from superbag.core.bag_data import BagData, fit_arguments, training_covariates, truth_for
+from superbag.core.bag_data import BagData, truth_for
 from superbag.core.bags import Array, Bags, BagsLike, sample
 from superbag.core.errors import InputError
 from superbag.core.files import listed
@@ -188,9 +188,8 @@ class BagClassifier(ClassifierMixin, BagEstimator):
             A row per bag, of numbers and text that may be missing. ``auto``, ``codebook`` and ``prior`` take
             them, and then need the same columns to predict.
         """
-        self.check_parameters()
-        covariates = self._checked_for_fit(training_covariates(bags, covariates))
-        bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
+        given = bags, y, groups, sample_weight, covariates
+        bags, y, groups, sample_weight, covariates = self._fit_arguments(*given)
         bags = held_unless_streamed(self, bags)
         self.__dict__.pop("_by_label", None)  # of an earlier fit
         if ClassTargets.has_gaps_in(y):

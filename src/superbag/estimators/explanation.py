@@ -33,11 +33,7 @@ class InstanceScoring(BagClassifier):
         """
         if self._by_label:
             return self._by_label.instance_scores(bags)
-        return [
-            part
-            for batch in self._batches(bags)
-            for part in batch.split(self._decision(self._instance_scores(batch)))
-        ]
+        return self._by_instance(lambda batch: self._decision(self._instance_scores(batch)), bags)
 
 
 class Explainable(InstanceScoring):

@@ -10,7 +10,7 @@ from scipy.special import expit, logit
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from superbag.core.bag_data import BagData, fit_arguments, training_covariates, truth_for
+from superbag.core.bag_data import BagData, truth_for
 from superbag.core.bags import Array, BagsLike
 from superbag.core.grade_targets import GradeTargets
 from superbag.core.parameters import Rule
@@ -119,9 +119,8 @@ class OrdinalClassifier(ClassifierMixin, BagEstimator):
         bags, groups, sample_weight, covariates
             As for :meth:`BagClassifier.fit`.
         """
-        self.check_parameters()
-        covariates = training_covariates(bags, covariates)
-        bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
+        given = bags, y, groups, sample_weight, covariates
+        bags, y, groups, sample_weight, covariates = self._fit_arguments(*given)
         grades, weights = self._targets(y, len(bags)), check_weights(sample_weight, len(bags))
         grades[weights > 0].check_vary()
         settings = {name: value for name, value in self.get_params().items() if name != "classes"}

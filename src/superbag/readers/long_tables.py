@@ -148,10 +148,9 @@ def _instances(columns: Columns, grouping: Grouping, options: ReadOptions, conve
     if len(columns[Role.COORDINATE]) == 2:
         places = feature_matrix(table, columns[Role.COORDINATE], options.decimal, grouping.bag_of)
         data = replace(data, coordinates=places[grouping.order])
-    for column in [c for c in table.matching(known_names.INSTANCE_LABELS) if c not in columns[Role.LABEL]][
-        :1
-    ]:
-        data = replace(data, instance_classes=table.texts(column)[grouping.order])
+    of_instances = [c for c in table.matching(known_names.INSTANCE_LABELS) if c not in columns[Role.LABEL]]
+    if of_instances:
+        data = replace(data, instance_classes=table.texts(of_instances[0])[grouping.order])
     if (annotations := read_annotations(table, options)) is not None:
         data = replace(data, annotations=annotations[grouping.order])
     return data

@@ -12,6 +12,7 @@ import pandas as pd
 from superbag.core.bags import Array
 from superbag.core.files import listed
 from superbag.core.groups import Groups
+from superbag.core.risk_sets import RiskSets
 from superbag.core.survival_targets import SurvivalTargets
 from superbag.metrics.base import Metric, Predictions
 from superbag.metrics.bootstrap import typical_size
@@ -59,9 +60,9 @@ class Survival(Task):
 
     def as_numbers(self, truth: Array) -> Array:
         """Martingale residuals: the event, less the events that an average bag has in as long a time."""
-        times, place, ended = np.unique(truth[:, 0], return_inverse=True, return_counts=True)
-        hazards = np.bincount(place, truth[:, 1], len(times)) / np.cumsum(ended[::-1])[::-1]
-        return (truth[:, 1] - np.cumsum(hazards)[place])[:, None]
+        times, events = truth.T
+        expected = RiskSets(times, events, np.ones(len(truth))).expected_events(np.zeros(len(truth)))
+        return (events - expected)[:, None]
 
     def predict(self, estimator: Any, predicted: Any, bags: Callable[[], Any]) -> Predictions:
         """Another's estimator gives a risk, and so has no Brier score and no risk groups."""

@@ -10,11 +10,11 @@ from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 
 from superbag import InputError, evaluate, find_populations, load_model, make_method, save_model
+from superbag.core.risk_sets import RiskSets
 from superbag.datasets.planted import make_relapses, make_slides, planted_risks, with_follow_up
 from superbag.estimators.registry import BY_TASK
 from superbag.experiment.folds import split_bags
 from superbag.metrics import concordance
-from superbag.solvers.cox import RiskSets
 
 needs_torch = pytest.mark.skipif(find_spec("torch") is None, reason="needs torch")
 METHODS = [

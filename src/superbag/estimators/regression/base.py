@@ -12,7 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import numpy as np
 from sklearn.base import RegressorMixin
 
-from superbag.core.bag_data import BagData, fit_arguments, training_covariates, truth_for
+from superbag.core.bag_data import BagData, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.continuous_targets import ContinuousTargets
 from superbag.core.errors import InputError
@@ -163,9 +163,8 @@ class BagRegressor(RegressorMixin, BagEstimator):
         covariates : DataFrame, optional
             As for :meth:`BagClassifier.fit`.
         """
-        self.check_parameters()
-        covariates = self._checked_for_fit(training_covariates(bags, covariates))
-        bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
+        given = bags, y, groups, sample_weight, covariates
+        bags, y, groups, sample_weight, covariates = self._fit_arguments(*given)
         checked = check_lazily(held_unless_streamed(self, bags))
         targets, weights = (
             ContinuousTargets.checked(y, len(checked)),
@@ -261,7 +260,7 @@ class BagRegressor(RegressorMixin, BagEstimator):
 
     def instance_scores(self, bags: BagsLike) -> list[Array]:
         """For each bag, what each instance would get as a bag of its own: (n_i,) or (n_i, K)."""
-        return [part for batch in self._batches(bags) for part in batch.split(self._instance_values(batch))]
+        return self._by_instance(self._instance_values, bags)
 
     def _instance_values(self, bags: Bags) -> Array:
         if not self._adjustments:

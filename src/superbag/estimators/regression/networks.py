@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,6 +27,16 @@ class NetworkMean(NamedTuple):
         return self.sign * np.mean([network.bag_scores(inputs)[:, 0] for network in self.networks], axis=0)
 
 
+def mean_of_restarts(
+    fits: Sequence[tuple[Network, int]], folds: Sequence[Array], bags: Bags, inputs: Inputs, sign: float = 1.0
+) -> Fit:
+    """From each fold's network and its epoch. A bag's held-out value is from the one that stopped on it."""
+    networks, held_out = [network for network, _ in fits], np.full(len(bags), np.nan)
+    for network, held in zip(networks, folds, strict=True):
+        held_out[held] = NetworkMean(inputs, [network], sign)(bags[held])
+    return Fit(NetworkMean(inputs, networks, sign), held_out, {"epochs": [epoch for _, epoch in fits]})
+
+
 class NetworkRegressor(BagRegressor, NetworkEstimator):
     """Base class of the two. Their intervals come from the folds that the restarts stopped on."""
 
@@ -35,19 +46,15 @@ class NetworkRegressor(BagRegressor, NetworkEstimator):
 
     def _fit_and_hold_out(self, train: MeasuredBags, rng: np.random.Generator) -> Fit:
         inputs, folds = Inputs.of(train.bags), self._stopping_folds(train, rng)
+        n_features = train.bags.n_features
         trainer, seed = self._trainer(train, inputs, train.y.values), rng.integers(2**31)
         from superbag.estimators.networks.torch_training import squared_loss  # the trainer has found torch
 
         def fit(sign: float) -> Fit:
             rng = np.random.default_rng(seed)  # both directions get the same starts and batches
             signed = replace(trainer, targets=sign * train.y.values, loss=squared_loss)
-            networks, epochs, held_out = [], [], np.full(len(train.bags), np.nan)
-            for held in folds:
-                network, epoch = signed.fit(self._random_network(train.bags.n_features, 1, rng), held, rng)
-                held_out[held] = NetworkMean(inputs, [network], sign)(train.bags[held])
-                networks.append(network)
-                epochs.append(epoch)
-            return Fit(NetworkMean(inputs, networks, sign), held_out, {"epochs": epochs})
+            fits = [signed.fit(self._random_network(n_features, 1, rng), held, rng) for held in folds]
+            return mean_of_restarts(fits, folds, train.bags, inputs, sign)
 
         return min(map(fit, self._signs(train)), key=lambda found: train.mean_squared_error(found.held_out))
 

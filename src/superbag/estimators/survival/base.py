@@ -8,9 +8,10 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from superbag.core.bag_data import BagData, fit_arguments, training_covariates, truth_for
+from superbag.core.bag_data import BagData, truth_for
 from superbag.core.bags import Array, Bags, BagsLike
 from superbag.core.errors import InputError
+from superbag.core.risk_sets import RiskSets
 from superbag.core.survival_targets import SurvivalTargets
 from superbag.core.training_set import TrainingSet
 from superbag.core.validation import check_lazily
@@ -24,7 +25,6 @@ from superbag.estimators.covariates.adjustment import Adjustment, Loss
 from superbag.estimators.regression.base import Fit
 from superbag.metrics import concordance
 from superbag.metrics.base import Predictions
-from superbag.solvers.cox import RiskSets
 from superbag.tasks import SURVIVAL
 from superbag.tasks.survival import Survival
 
@@ -110,9 +110,8 @@ class SurvivalEstimator(BagEstimator):
         bags, groups, sample_weight, covariates
             As for :meth:`BagClassifier.fit`.
         """
-        self.check_parameters()
-        covariates = self._checked_for_fit(training_covariates(bags, covariates))
-        bags, y, groups, sample_weight = fit_arguments(bags, y, groups, sample_weight)
+        given = bags, y, groups, sample_weight, covariates
+        bags, y, groups, sample_weight, covariates = self._fit_arguments(*given)
         checked = check_lazily(held_unless_streamed(self, bags))
         targets = SurvivalTargets.checked(y, len(checked))
         train = FollowedBags.arrange(checked, targets, groups, sample_weight, covariates=covariates)

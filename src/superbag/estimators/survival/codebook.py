@@ -169,7 +169,7 @@ class CodebookSurvival(SurvivalEstimator):
 
     def instance_scores(self, bags: BagsLike) -> list[Array]:
         """For each bag, (n_i,) scores. They are above 0 for the kinds of instance that raise its risk."""
-        return [part for batch in self._batches(bags) for part in batch.split(self._instance_risks(batch))]
+        return self._by_instance(self._instance_risks, bags)
 
     def _instance_risks(self, bags: Bags) -> Array:
         if (instance_sum := self._predictor.instance_sum) is not None:

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from superbag.core.bags import Array, Bags, BagsLike, sample
 from superbag.estimators.networks.network_estimator import Inputs, NetworkEstimator
 from superbag.estimators.regression.base import Fit
-from superbag.estimators.regression.networks import NetworkMean
+from superbag.estimators.regression.networks import NetworkMean, mean_of_restarts
 from superbag.estimators.survival.base import FollowedBags, SurvivalEstimator
 
 _FEWEST_BAGS_PER_BATCH = 16  # an event is set only against the bags of its batch
@@ -55,20 +55,16 @@ class GatedAttentionSurvival(SurvivalEstimator, NetworkEstimator):
 
         batch_size = self.batch_size or max(trainer.batch_size, _FEWEST_BAGS_PER_BATCH)
         trainer = replace(trainer, loss=cox_loss, batch_size=batch_size)
+        folds, n_features = self._stopping_folds(train, rng), train.bags.n_features
+        fits = [trainer.fit(self._random_network(n_features, 1, rng), held, rng) for held in folds]
         some = train.bags[sample(len(train.bags), _CENTRED_BAGS)]
-        networks, epochs, held_out = [], [], np.full(len(train.bags), np.nan)
-        for held in self._stopping_folds(train, rng):
-            network, epoch = trainer.fit(self._random_network(train.bags.n_features, 1, rng), held, rng)
-            alone = NetworkMean(inputs, [network], 1.0)
-            network.head.biases[:] -= alone(some).mean()  # Cox's loss leaves the level open
-            held_out[held] = alone(train.bags[held])
-            networks.append(network)
-            epochs.append(epoch)
-        return Fit(NetworkMean(inputs, networks, 1.0), held_out, {"epochs": epochs})
+        for network, _ in fits:  # Cox's loss leaves the level open
+            network.head.biases[:] -= NetworkMean(inputs, [network], 1.0)(some).mean()
+        return mean_of_restarts(fits, folds, train.bags, inputs)
 
     def instance_scores(self, bags: BagsLike) -> list[Array]:
         """For each bag, each instance's attention times its own risk. They add up to the bag's."""
-        return [part for batch in self._batches(bags) for part in batch.split(self._instance_risks(batch))]
+        return self._by_instance(self._instance_risks, bags)
 
     def _instance_risks(self, bags: Bags) -> Array:
         inputs = self._predictor.inputs(bags)

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import softmax
 
 from superbag.core.bags import Array
+from superbag.core.risk_sets import RiskSets
 from superbag.estimators.kernel.blending import LEAST_WEIGHT, trust_in
 from superbag.estimators.survival.base import FollowedBags
-from superbag.solvers.cox import RiskSets
 from superbag.solvers.logistic import descend
 
 _TEMPERATURE = 2.5  # of the log-likelihoods; held-out scores of few events are too noisy to pick one learner

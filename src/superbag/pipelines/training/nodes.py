@@ -146,26 +146,27 @@ def _train(
     return [result, *adjusted, *readings]
 
 
+def _further_fits(method: str, protocol: Protocol, data: BagData) -> list[tuple[str, str]]:
+    """Methods and variants: this one with the covariates and, after the first such method, those alone."""
+    able = [name for name, _ in protocol.selection(data.task) if name in WITH_BOTH]
+    if data.covariates is None or method not in able:
+        return []
+    alone = [(COVARIATES_ALONE, NO_VARIANT)] if method == able[0] else []
+    return [(method, WITH_COVARIATES), *alone]
+
+
 def _with_covariates(
     result: Result, estimator: Any, protocol: Protocol, data: BagData, seed: int
 ) -> Iterator[tuple[Result, Any]]:
-    """What else to fit: the method with the covariates and, after the first such method, those alone."""
-    able = [method for method, _ in protocol.selection(data.task) if method in WITH_BOTH]
-    if data.covariates is None or result.method not in able:
-        return
-    chance = build_estimator(Result(result.dataset, CHANCE, NO_VARIANT), protocol, data, seed)
-    runs = [(result.method, WITH_COVARIATES, estimator), (COVARIATES_ALONE, NO_VARIANT, chance)]
-    for method, variant, own in runs if result.method == able[0] else runs[:1]:
-        shown = {
-            name: text for name, text in result.parameters.items() if name not in parameters_of(estimator)
-        }
-        shown |= {name: str(value) for name, value in parameters_of(own).items()}
-        yield (
-            Result(
-                result.dataset, method, variant, parameters=shown | {"method": method, "variant": variant}
-            ),
-            own,
-        )
+    """Each of the ``_further_fits`` as an empty result, with its estimator."""
+    of_run = {name: text for name, text in result.parameters.items() if name not in parameters_of(estimator)}
+    for method, variant in _further_fits(result.method, protocol, data):
+        own = estimator
+        if method == COVARIATES_ALONE:
+            own = build_estimator(Result(result.dataset, CHANCE, NO_VARIANT), protocol, data, seed)
+        shown = of_run | {name: str(value) for name, value in parameters_of(own).items()}
+        shown |= {"method": method, "variant": variant}
+        yield Result(result.dataset, method, variant, parameters=shown), own
 
 
 def _why_unable(estimator: Any, data: BagData) -> str | None:
@@ -214,9 +215,7 @@ def _note_work_ahead(
         journal = runner.journal.about(namespace.job(method, variant))
         will_run = (method, variant) in possible and not find_method(method).why_unavailable
         n_fits = fits_per_fold(namespace, method, variant) if will_run else 0
-        n_fits += len(
-            list(_with_covariates(Result(namespace.dataset, method, variant), None, protocol, data, seed))
-        )
+        n_fits += len(_further_fits(method, protocol, data))
         journal.note(COUNTED, len(super_bags.splits) * n_fits)
         # Folds are not scaled in another way just to look.
         if will_run and (scale := fold_scale(method, protocol)) in super_bags.scales:

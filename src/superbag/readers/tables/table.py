@@ -31,7 +31,6 @@ LIST_JOINER = "\x1f"  # between the items of a cell that held a list
 _MOST_LISTED = 30
 _CELLS_PER_BATCH = 1_000_000
 _SCIENTIFIC = re.compile(r"[-+]?\d(\.\d+[eE]|e)[-+](0\d|1[0-4])")  # as numpy.savetxt writes every number
-# What people, spreadsheets and clinical databases write for a missing value, in lower case.
 _STARTS_AS_NUMBER = r"[-+<>$\s]*[\d.,]+\s*(%|[^\W\d]{0,3})$"  # such as 1,5 or <0.1 or 12 mm
 _ROWS_WORTH_A_THREAD = 10_000
 _COLUMNS_PER_PASS = 16  # rows of a matrix are written faster than its columns
