@@ -17,6 +17,7 @@ from superbag.distances import fused_kernel
 from superbag.distances.table import Quantiser
 from superbag.estimators.codebook import centres as centres_module
 from superbag.estimators.codebook.centres import Centres, sampled_rows
+from superbag.estimators.kernel.scalings import principal_axes
 from superbag.solvers.clustering import ward_nodes
 from superbag.solvers.fold_ridge import fold_ridge, screened_ridge
 from superbag.solvers.ridge import Rows, kernel_ridge, squared_error
@@ -53,6 +54,15 @@ def test_the_pass_matches_a_loop_though_bags_straddle_its_pieces(n_features, sca
         moments = scaled.sum(axis=0), (scaled**2).sum(axis=0), scaled.min(axis=0), scaled.max(axis=0)
         for found, expected in zip(summary, (counts, distances.min(axis=0), *moments), strict=True):
             assert_allclose(found[number], expected, atol=1e-8)
+
+
+def test_a_strong_direction_does_not_drown_the_lesser_principal_axes():
+    rng = np.random.default_rng(0)
+    directions = np.linalg.qr(rng.normal(size=(200, 20)))[0].T
+    spreads = np.append(1000, np.full(19, 5))
+    points = (rng.normal(size=(500, 20)) * spreads) @ directions + rng.normal(size=(500, 200))
+    exact = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)[2][:20]
+    assert_allclose(np.linalg.norm(exact @ principal_axes(points, 20), axis=1), 1, atol=1e-3)
 
 
 def test_centres_refuse_bags_of_another_width():

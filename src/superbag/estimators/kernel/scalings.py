@@ -111,7 +111,11 @@ def rows_for_axes(n_rows: int, n_features: int) -> Array:
 def principal_axes(points: Array, count: int) -> Array:
     """(d, count) at most: the directions in which the points vary most."""
     centred = (points - points.mean(axis=0)).astype(np.float32, copy=False)
-    return randomized_svd(centred, count, n_iter=_POWER_ITERATIONS, random_state=0)[2].T
+    # Unless each iteration is normalised, a strong direction drowns the lesser axes in float32's rounding.
+    _, _, axes = randomized_svd(
+        centred, count, n_iter=_POWER_ITERATIONS, power_iteration_normalizer="LU", random_state=0
+    )
+    return axes.T
 
 
 def _whitening(axes: Array, variances: Array) -> Array:
