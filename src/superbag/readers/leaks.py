@@ -9,11 +9,9 @@ from itertools import product
 import numpy as np
 import pandas as pd
 from scipy.special import gammaln, ndtri, pdtrc
-from sklearn.metrics import euclidean_distances
 
 from superbag.core.bag_data import BagData
 from superbag.core.bags import Array, Bags, sample
-from superbag.core.copies import with_copies_joined, with_near_copies_joined
 from superbag.core.errors import InputError
 from superbag.core.files import listed
 from superbag.core.groups import Groups
@@ -91,6 +89,11 @@ def refuse_ungrouped_patients(data: BagData) -> None:
     assert data.y is not None
     if len(np.unique(data.y, axis=0)) == len(data.y):
         return
+    # Both load scikit-learn, which is slow, and which reading does not otherwise need.
+    from sklearn.metrics import euclidean_distances
+
+    from superbag.core.copies import with_copies_joined, with_near_copies_joined
+
     copies = with_copies_joined(Groups.singletons(len(data.y)), data.bags)  # which are held out together
     chosen = with_near_copies_joined(copies, data.bags, targets_of(data).strata).firsts
     outcomes = Groups(np.unique(data.y[chosen], axis=0, return_inverse=True)[1].ravel())
