@@ -348,10 +348,10 @@ def _on_unfamiliar_bags(test: Scored, bag_ids: Array) -> list[str]:
     if not (finding := unfamiliar_bags(predictions, bag_ids)):
         return []
     metric, is_unfamiliar = task.plainest, np.asarray(predictions.is_unfamiliar)
-    if np.isnan(on_them := metric.value(truth, predictions, is_unfamiliar)):
-        return [f"{finding} Check their features, units and source."]
-    finding += f" The {metric.title} is {value_text(on_them, metric.name)} on them"
     advice = "Check their features, units and source."
+    if np.isnan(on_them := metric.value(truth, predictions, is_unfamiliar)):
+        return [f"{finding} {advice}"]
+    finding += f" The {metric.title} is {value_text(on_them, metric.name)} on them"
     if is_unfamiliar.all():
         is_perfect = on_them == 1 and not metric.lower_is_better
         return [f"{finding}." if is_perfect else f"{finding}. {advice}"]

@@ -26,14 +26,21 @@ class RiskSets:
 
     def loss(self, risks: Array) -> tuple[float, Array]:
         """-sum_i w_i d_i (r_i - log sum_{t_j >= t_i} w_j exp r_j), and its gradient."""
-        lowered, at_risk, _ = self._hazards(risks)
+        lowered, at_risk, hazards = self._hazards(risks)
         value = self._n_events @ np.log(at_risk) - (self._weights * self._events) @ lowered
-        return float(value), self._weights * (self.expected_events(risks) - self._events)
+        return float(value), self._weights * (self._expected(lowered, hazards) - self._events)
 
     def expected_events(self, risks: Array) -> Array:
-        """Each bag's cumulative hazard at its own time. Its event less this is its martingale residual."""
+        """Each bag's cumulative hazard at its own time."""
         lowered, _, hazards = self._hazards(risks)
+        return self._expected(lowered, hazards)
+
+    def _expected(self, lowered: Array, hazards: Array) -> Array:
         return np.cumsum(hazards)[self._place] * np.exp(lowered)
+
+    def martingale_residuals(self, risks: Array) -> Array:
+        """Each bag's event, less its expected events."""
+        return self._events - self.expected_events(risks)
 
     def cumulative_hazard(self, risks: Array) -> tuple[Array, Array]:
         """The times of the events, and up to each the hazard of a bag whose risk is 0."""

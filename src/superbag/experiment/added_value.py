@@ -56,8 +56,8 @@ class AddedValue(NamedTuple):
 
     @property
     def bags_add(self) -> bool:
-        difference = self.difference(metric := self.evaluation.headline)
-        return difference.p_value < LEVEL and (difference.mean < 0) == lower_is_better(metric)
+        metric = self.evaluation.headline
+        return _is_gain(self.difference(metric), metric)
 
     def sentences(self) -> list[str]:
         metric = self.evaluation.headline
@@ -69,7 +69,7 @@ class AddedValue(NamedTuple):
         if not math.isfinite(difference.low):
             verdict = "The comparison cannot tell whether the bags add anything"
             interval = "too few test bags for an interval"
-        elif self.bags_add:
+        elif _is_gain(difference, metric):
             verdict = "The bags add something to the covariates"
         elif best_case <= tie_margin(self.evaluation, metric):
             verdict = "The bags add nothing of note to the covariates"
@@ -80,3 +80,7 @@ class AddedValue(NamedTuple):
             f"The covariates alone have {covariates}, the bags alone {bags}, and both {both} "
             f"({self.both.method}).",
         ]
+
+
+def _is_gain(difference: Difference, metric: str) -> bool:
+    return difference.p_value < LEVEL and (difference.mean < 0) == lower_is_better(metric)

@@ -75,8 +75,9 @@ def difference_table(
     # The draws of n groups vary by (n - 1) / (n + 1) of what new samples would.
     freedom = n_telling - 1 if n_telling > 1 else np.nan
     errors = (pd.concat(drawn).std()[table.index] * np.sqrt((freedom + 2) / freedom)).clip(_ROUNDING)
-    difference = (table["value"] - table["other"]).where(lambda values: ~(values.abs() < _ROUNDING), 0.0)
-    reach = (stdtrit(freedom, _QUANTILES[1]) * errors).where(lambda values: ~(errors <= _ROUNDING), 0.0)
+    difference = table["value"] - table["other"]
+    difference = difference.mask(difference.abs() < _ROUNDING, 0.0)
+    reach = (stdtrit(freedom, _QUANTILES[1]) * errors).mask(errors <= _ROUNDING, 0.0)
     p_values = 2 * stdtr(freedom, -abs(difference / errors))
     table = table.assign(
         difference=difference, low=difference - reach, high=difference + reach, p_value=p_values

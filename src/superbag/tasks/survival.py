@@ -61,8 +61,8 @@ class Survival(Task):
     def as_numbers(self, truth: Array) -> Array:
         """Martingale residuals: the event, less the events that an average bag has in as long a time."""
         times, events = truth.T
-        expected = RiskSets(times, events, np.ones(len(truth))).expected_events(np.zeros(len(truth)))
-        return (events - expected)[:, None]
+        risk_sets = RiskSets(times, events, np.ones(len(truth)))
+        return risk_sets.martingale_residuals(np.zeros(len(truth)))[:, None]
 
     def predict(self, estimator: Any, predicted: Any, bags: Callable[[], Any]) -> Predictions:
         """Another's estimator gives a risk, and so has no Brier score and no risk groups."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -62,7 +63,7 @@ class Adjustment(NamedTuple):
         encoding, is_scored = Encoding.fit(train.covariates, train.groups), ~np.isnan(bag_scores[:, 0])
         # Copies of a bag that differ in their covariates each tell as much about those as any bag.
         weights, bag_scores = is_scored * train.weights / train.shares, np.nan_to_num(bag_scores)
-        folds, tried = train.held_out(_FOLDS, rng), []
+        folds, loss, tried = train.held_out(_FOLDS, rng), likelihood(weights), []
         # A patient's slides repeat the same covariates, and are no further evidence.
         price = _PRICE_OF_A_FORM * len(weights) / train.groups.count
         for step, form in enumerate(FORMS):
@@ -71,11 +72,11 @@ class Adjustment(NamedTuple):
             for held in folds:
                 for scores, point in zip(held_out, design.path(likelihood(weights * ~held)), strict=True):
                     scores[held] = design.scores(point)[held]
-            losses = [likelihood(weights)(scores)[0] for scores in held_out]
+            losses = [loss(scores)[0] for scores in held_out]
             best = int(np.argmin(losses))
             tried.append((losses[best] + step * price, form, best, design, held_out[best]))
         _, form, best, design, held_out = min(tried, key=lambda each: each[0])
-        point = list(design.path(likelihood(weights)))[best]
+        point = next(islice(design.path(loss), best, None))  # the weaker penalties are not fitted
         adjustment = cls(encoding, form, _ALPHAS[best], *design.parts(point))
         return adjustment, np.where(is_scored[:, None], held_out, np.nan)
 

@@ -72,7 +72,7 @@ def residuals_of(train: FollowedBags, known: Array) -> MeasuredBags:
 
     Its mean is 0 however long a bag was followed, so nothing can be learned from who was censored early.
     """
-    return MeasuredBags.of(train, train.y.events - train.risk_sets().expected_events(known))
+    return MeasuredBags.of(train, train.risk_sets().martingale_residuals(known))
 
 
 def stacked_risk(

@@ -25,7 +25,7 @@ def cox_weights(held_out: Array, favour: Array, train: FollowedBags, known: Arra
     """
     spreads = held_out.std(axis=0)
     units = np.where(spreads > _LEAST_SPREAD, spreads, np.inf)
-    scores, residuals = held_out / units, train.y.events - train.risk_sets().expected_events(known)
+    scores, residuals = held_out / units, train.risk_sets().martingale_residuals(known)
     # Bags of one group say less than as many independent ones.
     redundancy = train.groups.redundancy(
         scores.mean(axis=1, keepdims=True), residuals[:, None], train.weights
